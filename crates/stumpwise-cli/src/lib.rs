@@ -1,0 +1,1 @@
+//! The stumpwise command line.

@@ -1,0 +1,1 @@
+//! CSV, Parquet, LibSVM and Arrow readers for stumpwise.

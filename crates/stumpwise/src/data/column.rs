@@ -1,0 +1,189 @@
+//! One column of a table, borrowed or owned.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use ndarray::{Array1, CowArray, Ix1, s};
+use serde::{Deserialize, Serialize};
+
+/// What the seconds in a [`Column::Seconds`] measure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unit {
+    /// Time since 1970-01-01 00:00 UTC.
+    Date,
+    /// A length of time, or the time of day.
+    Duration,
+}
+
+/// The values of one feature. NaN is a missing number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Column<'a> {
+    /// Numbers with any stride.
+    F32(CowArray<'a, f32, Ix1>),
+    /// Numbers with any stride.
+    F64(CowArray<'a, f64, Ix1>),
+    /// Dates or durations.
+    Seconds(Unit, CowArray<'a, f64, Ix1>),
+    /// Categories. Booleans are named `false` and `true`.
+    Categories {
+        /// Each row's position in `names`. Any code past its end is a missing value.
+        codes: Cow<'a, [u32]>,
+        /// The names, in any order.
+        names: Cow<'a, [String]>,
+    },
+    /// Numbers that are mostly zero.
+    Sparse {
+        /// The rows that have a value, strictly ascending.
+        rows: Cow<'a, [u32]>,
+        /// Their values.
+        values: Cow<'a, [f64]>,
+    },
+}
+
+impl From<Vec<f32>> for Column<'_> {
+    fn from(values: Vec<f32>) -> Self {
+        Self::F32(Array1::from(values).into())
+    }
+}
+
+impl From<Vec<f64>> for Column<'_> {
+    fn from(values: Vec<f64>) -> Self {
+        Self::F64(Array1::from(values).into())
+    }
+}
+
+impl Column<'_> {
+    /// The usual code of a missing category.
+    pub const MISSING: u32 = u32::MAX;
+
+    /// A column of categories, from each row's name.
+    pub fn from_names<S: AsRef<str>>(cells: impl IntoIterator<Item = Option<S>>) -> Self {
+        let mut names = Vec::new();
+        let mut known = HashMap::new();
+        let mut code_of = |name: S| {
+            let name = name.as_ref();
+            known.get(name).copied().unwrap_or_else(|| {
+                known.insert(name.to_owned(), names.len() as u32);
+                names.push(name.to_owned());
+                names.len() as u32 - 1
+            })
+        };
+        let codes =
+            cells.into_iter().map(|cell| cell.map_or(Self::MISSING, &mut code_of)).collect();
+        Self::Categories { codes, names: names.into() }
+    }
+
+    /// The same column, borrowed.
+    pub fn view(&self) -> Column<'_> {
+        match self {
+            Self::F32(values) => Column::F32(values.view().into()),
+            Self::F64(values) => Column::F64(values.view().into()),
+            Self::Seconds(unit, values) => Column::Seconds(*unit, values.view().into()),
+            Self::Categories { codes, names } => {
+                Column::Categories { codes: codes[..].into(), names: names[..].into() }
+            }
+            Self::Sparse { rows, values } => {
+                Column::Sparse { rows: rows[..].into(), values: values[..].into() }
+            }
+        }
+    }
+
+    /// The number of rows, which a sparse column does not know.
+    pub(super) fn dense_len(&self) -> Option<usize> {
+        match self {
+            Self::F32(values) => Some(values.len()),
+            Self::F64(values) | Self::Seconds(_, values) => Some(values.len()),
+            Self::Categories { codes, .. } => Some(codes.len()),
+            Self::Sparse { .. } => None,
+        }
+    }
+
+    /// A row's number, or its category's code. A missing value is NaN.
+    #[inline]
+    pub fn get(&self, row: usize) -> f64 {
+        match self {
+            Self::F32(values) => values[row].into(),
+            Self::F64(values) | Self::Seconds(_, values) => values[row],
+            Self::Categories { codes, names } if (codes[row] as usize) < names.len() => {
+                codes[row].into()
+            }
+            Self::Categories { .. } => f64::NAN,
+            Self::Sparse { rows, values } => {
+                rows.binary_search(&(row as u32)).map_or(0.0, |at| values[at])
+            }
+        }
+    }
+
+    /// Fills `out` as [`Column::get`] would, from row `first` on.
+    pub fn read(&self, first: usize, out: &mut [f64]) {
+        let end = first + out.len();
+        let mut target = ndarray::aview_mut1(out);
+        match self {
+            Self::F32(values) => target
+                .zip_mut_with(&values.slice(s![first..end]), |out, &value| *out = value.into()),
+            Self::F64(values) | Self::Seconds(_, values) => {
+                target.assign(&values.slice(s![first..end]))
+            }
+            Self::Categories { .. } => {
+                (first..end).zip(out).for_each(|(row, out)| *out = self.get(row))
+            }
+            Self::Sparse { rows, values } => {
+                out.fill(0.0);
+                let from = rows.partition_point(|&row| (row as usize) < first);
+                let stored = rows[from..].iter().zip(&values[from..]);
+                for (&row, &value) in stored.take_while(|(row, _)| (**row as usize) < end) {
+                    out[row as usize - first] = value;
+                }
+            }
+        }
+    }
+
+    /// A copy of the given rows, which strictly ascend.
+    pub(super) fn take(&self, taken: &[u32]) -> Column<'static> {
+        let at = || taken.iter().map(|&row| row as usize);
+        match self {
+            Self::F32(values) => Column::F32(at().map(|row| values[row]).collect()),
+            Self::F64(values) => Column::F64(at().map(|row| values[row]).collect()),
+            Self::Seconds(unit, values) => {
+                Column::Seconds(*unit, at().map(|row| values[row]).collect())
+            }
+            Self::Categories { codes, names } if names.len() > taken.len() => {
+                Column::from_names(at().map(|row| names.get(codes[row] as usize)))
+            }
+            Self::Categories { codes, names } => Column::Categories {
+                codes: at().map(|row| codes[row]).collect(),
+                names: names.to_vec().into(),
+            },
+            Self::Sparse { rows, values } => {
+                let stored = rows.iter().zip(values.iter());
+                let kept = stored.filter_map(|(row, &value)| {
+                    Some((taken.binary_search(row).ok()? as u32, value))
+                });
+                let (rows, values): (Vec<_>, Vec<_>) = kept.unzip();
+                Column::Sparse { rows: rows.into(), values: values.into() }
+            }
+        }
+    }
+
+    /// The column as categories. A number is named as it prints, so 7 and 7.0 are both `7`.
+    pub(crate) fn to_categories(&self, rows: usize) -> Column<'_> {
+        if let Self::Categories { .. } = self {
+            return self.view();
+        }
+        let mut names = Vec::new();
+        let mut known = HashMap::new();
+        let code_of = |row| match self.get(row) + 0.0 {
+            value if value.is_nan() => Self::MISSING,
+            value => *known.entry(value.to_bits()).or_insert_with(|| {
+                names.push(if let Self::F32(_) = self {
+                    (value as f32).to_string()
+                } else {
+                    value.to_string()
+                });
+                names.len() as u32 - 1
+            }),
+        };
+        let codes = (0..rows).map(code_of).collect();
+        Column::Categories { codes, names: names.into() }
+    }
+}

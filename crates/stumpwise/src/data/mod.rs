@@ -1,0 +1,11 @@
+//! Tables, targets, and the schema that maps a table onto a model's features.
+
+mod column;
+mod dataset;
+mod schema;
+mod table;
+
+pub use column::{Column, Unit};
+pub use dataset::{Dataset, Label, Target, Task};
+pub use schema::{Kind, Schema};
+pub use table::Table;

@@ -1,0 +1,19 @@
+//! Fast, exact AdaBoost for tables.
+
+mod data;
+mod error;
+pub mod limits;
+mod math;
+mod model;
+mod params;
+mod threads;
+mod train;
+
+pub use ndarray;
+
+pub use data::*;
+pub use error::{Error, Result};
+pub use model::*;
+pub use params::*;
+pub use threads::Threads;
+pub use train::*;

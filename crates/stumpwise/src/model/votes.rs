@@ -1,0 +1,153 @@
+//! The running vote on a set of rows, one round at a time.
+
+use ndarray::Array2;
+
+use super::{Model, Output, Scores, Tree};
+use crate::{Algorithm, Error, Result, Table, math};
+
+/// What a [`Learner`](crate::Learner) of the caller's predicts for some rows.
+#[derive(Clone, Debug)]
+pub enum Predictions {
+    /// For SAMME: each row's position in [`Schema::labels`](crate::Schema::labels).
+    Classes(Vec<u32>),
+    /// For SAMME.R: each row's probability of every class in the schema.
+    Probabilities(Array2<f64>),
+    /// For R2.
+    Values(Vec<f64>),
+}
+
+impl Predictions {
+    /// What each of `rows` rows gets from these predictions in a round with this learning rate.
+    pub(crate) fn outputs(&self, model: &Model, rate: f64, rows: usize) -> Result<Vec<Output>> {
+        let classes = model.class_shares.len();
+        let outputs: Vec<_> = match (self, model.algorithm()) {
+            (Self::Classes(codes), Algorithm::Samme)
+                if codes.iter().all(|&code| (code as usize) < classes) =>
+            {
+                codes.iter().map(|&code| Output::Class(code)).collect()
+            }
+            (Self::Probabilities(shares), Algorithm::SammeR)
+                if shares.ncols() == classes && shares.iter().all(|share| share.is_finite()) =>
+            {
+                shares
+                    .rows()
+                    .into_iter()
+                    .map(|row| model.log_share_output(&row.to_vec(), rate))
+                    .collect()
+            }
+            (Self::Values(values), Algorithm::R2)
+                if values.iter().all(|value| value.is_finite()) =>
+            {
+                values.iter().map(|&value| Output::Values(vec![value])).collect()
+            }
+            (_, algorithm) => {
+                return Err(Error::Data(format!(
+                    "the estimator's predictions are not finite, or not of the kind that {algorithm} needs"
+                )));
+            }
+        };
+        if outputs.len() != rows {
+            return Err(Error::Data(format!(
+                "the estimator made {} predictions for {rows} rows",
+                outputs.len()
+            )));
+        }
+        Ok(outputs)
+    }
+}
+
+impl Model {
+    /// SAMME.R's vote for these class shares: their logarithms, centred.
+    pub(crate) fn log_share_output(&self, shares: &[f64], rate: f64) -> Output {
+        let present = |class: &usize| self.class_shares[*class] > 0.0;
+        let log = |class: usize| math::ln(shares[class].max(f64::EPSILON));
+        let logs: Vec<f64> = (0..shares.len()).filter(present).map(log).collect();
+        let mean = logs.iter().sum::<f64>() / logs.len() as f64;
+        self.output_of(logs.iter().map(|log| rate * (log - mean)))
+    }
+
+    /// The output that gives each present class, in order, its score.
+    pub(crate) fn output_of(&self, mut scores: impl Iterator<Item = f64>) -> Output {
+        let score = |share: &f64| if *share > 0.0 { scores.next().unwrap_or(0.0) } else { 0.0 };
+        let by_class: Vec<f64> = self.class_shares.iter().map(score).collect();
+        Output::Values(if let [first, second] = by_class[..] {
+            vec![second - first]
+        } else {
+            by_class
+        })
+    }
+}
+
+/// The vote of the rounds so far on a fixed set of rows.
+#[derive(Clone, Debug)]
+pub struct Votes {
+    scores: Scores,
+    /// For R2, each row's `(prediction, vote)` pairs, ascending.
+    ranked: Vec<Vec<(f64, f64)>>,
+}
+
+impl Votes {
+    /// The vote on `rows` rows before the first round.
+    pub fn new(model: &Model, rows: usize) -> Self {
+        let base = &model.base_scores;
+        let values = Array2::from_shape_fn((rows, base.len()), |(_, output)| base[output]);
+        let ranked_rows = if model.algorithm() == Algorithm::R2 { rows } else { 0 };
+        Self { scores: Scores { values, total_weight: 0.0 }, ranked: vec![Vec::new(); ranked_rows] }
+    }
+
+    /// The scores so far.
+    pub fn scores(&self) -> &Scores {
+        &self.scores
+    }
+
+    /// Adds a round of a model with an outside learner, given what that learner predicts.
+    pub fn add_predictions(
+        &mut self,
+        model: &Model,
+        tree: &Tree,
+        predictions: &Predictions,
+    ) -> Result<()> {
+        let outputs = predictions.outputs(model, tree.rate, self.scores.values.nrows())?;
+        self.add(model, tree, outputs.iter());
+        Ok(())
+    }
+
+    /// Adds a tree's vote on an [encoded](crate::Schema::encode) table.
+    pub(crate) fn add_tree(&mut self, model: &Model, tree: &Tree, encoded: &Table) {
+        let output = |row| &tree.leaf(|feature| encoded.columns[feature].get(row)).output;
+        self.add(model, tree, (0..encoded.rows).map(output));
+    }
+
+    pub(crate) fn add<'a>(
+        &mut self,
+        model: &Model,
+        tree: &Tree,
+        outputs: impl Iterator<Item = &'a Output>,
+    ) {
+        self.scores.total_weight += model.round_weight(tree);
+        let width = self.scores.values.ncols();
+        let rows = self.scores.values.as_slice_mut().unwrap_or_default().chunks_exact_mut(width);
+        for (row, (scores, output)) in rows.zip(outputs).enumerate() {
+            match (self.ranked.get_mut(row), output) {
+                (Some(ranked), Output::Values(value)) => {
+                    ranked.insert(
+                        ranked.partition_point(|earlier| earlier.0 <= value[0]),
+                        (value[0], tree.vote),
+                    );
+                    scores[0] = weighted_median(ranked, self.scores.total_weight);
+                }
+                _ => output.add_to(tree.vote, scores),
+            }
+        }
+    }
+}
+
+/// The first of the ascending `(value, weight)` pairs at which the weights reach half their total.
+fn weighted_median(ranked: &[(f64, f64)], total: f64) -> f64 {
+    let mut running = 0.0;
+    let reaches_half = |(_, weight): &&(f64, f64)| {
+        running += weight;
+        running >= 0.5 * total
+    };
+    ranked.iter().find(reaches_half).or(ranked.last()).map_or(0.0, |pair| pair.0)
+}

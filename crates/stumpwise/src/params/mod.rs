@@ -1,0 +1,168 @@
+//! The one parameter list. Command-line flags, Python signatures and the reference derive from it.
+
+mod check;
+mod values;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use check::CheckedParams;
+pub use values::{
+    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, Loss,
+    MaxFeatures, RowCount, WeightBounds,
+};
+
+/// Everything that decides which model a fit gives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Params {
+    /// The most rounds to boost.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().n_estimators))]
+    pub n_estimators: usize,
+    /// The factor on every round's vote.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().learning_rate))]
+    pub learning_rate: f64,
+    /// The variant of boosting. The default is SAMME for classes and R2 for regression.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub algorithm: Option<Algorithm>,
+    /// For R2: linear (the default), square or exponential. For gradient: log_loss (the default)
+    /// or exponential with classes, and squared_error (the default) or huber in regression.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub loss: Option<Loss>,
+
+    /// The most levels of splits in a tree. The default is 1 for classes and 3 for regression,
+    /// or no limit if max_leaf_nodes is set.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub max_depth: Option<usize>,
+    /// The most leaves in a tree, which then grows best split first.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub max_leaf_nodes: Option<usize>,
+    /// What a split minimises: gini (the default), entropy or error. R2 and gradient always
+    /// minimise squared_error.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub criterion: Option<Criterion>,
+    /// The fewest rows in a node that is split, or a fraction of all rows.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().min_samples_split))]
+    pub min_samples_split: RowCount,
+    /// The fewest rows in a leaf, or a fraction of all rows.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().min_samples_leaf))]
+    pub min_samples_leaf: RowCount,
+    /// The least share of a round's weight in a leaf.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().min_weight_fraction_leaf))]
+    pub min_weight_fraction_leaf: f64,
+    /// The least by which a split must lower the tree's weighted impurity.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().min_impurity_decrease))]
+    pub min_impurity_decrease: f64,
+    /// How many randomly drawn features each split may choose from: a count, a fraction, sqrt
+    /// or log2. The default is all of them.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub max_features: Option<MaxFeatures>,
+
+    /// Factors on the starting weights: balanced gives every class the same total, and a
+    /// mapping gives a factor for each label that it names.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "balanced|LABEL=FACTOR,..."))]
+    pub class_weight: Option<ClassWeight>,
+    /// Round t, counted from 0, uses learning_rate times this factor to the power t.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().learning_rate_decay))]
+    pub learning_rate_decay: f64,
+    /// The lowest and highest multiple of its starting weight that a row may hold, so that wrong
+    /// labels cannot take over.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LOW,HIGH"))]
+    pub weight_bounds: Option<WeightBounds>,
+    /// The share of the rows, drawn afresh each round, that a tree is fitted to.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().subsample))]
+    pub subsample: f64,
+    /// Fit each tree to a fresh draw in which every class is about as small as the smallest
+    /// (RUSBoost).
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub undersample: bool,
+    /// Fit each tree without the lightest rows that together hold this share of the weight.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().weight_trimming))]
+    pub weight_trimming: f64,
+
+    /// Stop when the loss on validation rows stops falling, and go back to the best round.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub early_stopping: bool,
+    /// The share of the rows that early stopping holds out, up to 100,000 rows, unless
+    /// validation rows are given.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().validation_fraction))]
+    pub validation_fraction: f64,
+    /// How many rounds early stopping waits for a better validation loss.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().n_iter_no_change))]
+    pub n_iter_no_change: usize,
+    /// The share by which the validation loss must fall to count as better.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().tol))]
+    pub tol: f64,
+    /// Early stopping also stops once the validation loss is this many times the best so far.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub early_stopping_ratio: Option<f64>,
+
+    /// How votes become probabilities: auto fits one factor on the votes, none leaves that
+    /// factor at 1, and sklearn is scikit-learn's formula. Trees and labels are the same for all.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().calibration))]
+    pub calibration: Calibration,
+    /// Text, boolean and category columns are always split by category. This names more
+    /// columns, by name or position, whose numbers are only codes.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN,...", default_value = "auto"))]
+    pub categorical_features: CategoricalFeatures,
+    /// The seed of every random draw. The default is a fixed seed, so fits repeat.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub random_state: Option<u64>,
+}
+
+impl Default for Params {
+    fn default() -> Self {
+        Self {
+            n_estimators: 50,
+            learning_rate: 1.0,
+            algorithm: None,
+            loss: None,
+            max_depth: None,
+            max_leaf_nodes: None,
+            criterion: None,
+            min_samples_split: RowCount::Count(2),
+            min_samples_leaf: RowCount::Count(1),
+            min_weight_fraction_leaf: 0.0,
+            min_impurity_decrease: 0.0,
+            max_features: None,
+            class_weight: None,
+            learning_rate_decay: 1.0,
+            weight_bounds: None,
+            subsample: 1.0,
+            undersample: false,
+            weight_trimming: 0.0,
+            early_stopping: false,
+            validation_fraction: 0.1,
+            n_iter_no_change: 30,
+            tol: 1e-4,
+            early_stopping_ratio: None,
+            calibration: Calibration::Auto,
+            categorical_features: CategoricalFeatures::default(),
+            random_state: None,
+        }
+    }
+}
+
+/// How a fit is run. None of this changes the model, so none of it is saved with one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct RunOptions {
+    /// The most threads to use; -1 is every core. The default is every core, or OMP_NUM_THREADS.
+    #[cfg_attr(feature = "clap", arg(long, allow_negative_numbers = true))]
+    pub n_jobs: Option<i64>,
+    /// Where to train: cpu, cuda, or cuda:N for the GPU with that number.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = RunOptions::default().device))]
+    pub device: String,
+    /// Above 0, print each round's error and vote.
+    #[cfg_attr(feature = "clap", arg(long, action = clap::ArgAction::Count))]
+    pub verbose: u8,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self { n_jobs: None, device: "cpu".into(), verbose: 0 }
+    }
+}

@@ -1,0 +1,74 @@
+//! What a caller can plug into a fit.
+
+use std::ops::ControlFlow;
+
+use ndarray::{ArrayView2, ArrayViewMut2};
+
+use crate::{Predictions, Result, Tree};
+
+/// How far a fit has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    /// The rounds fitted since the last report. Empty while the data is prepared or the
+    /// probabilities are calibrated.
+    pub new_rounds: &'a [Tree],
+    /// The rounds fitted so far, with those.
+    pub done: usize,
+    /// The most rounds that the fit may take.
+    pub total: usize,
+}
+
+/// Watches a fit from the caller's thread, about twenty times a second or once a round,
+/// whichever is rarer.
+pub trait Observer {
+    /// `Break` ends the fit and keeps the rounds so far. An error abandons it.
+    fn observe(&mut self, progress: Progress) -> Result<ControlFlow<()>>;
+}
+
+impl<F: FnMut(Progress) -> Result<ControlFlow<()>>> Observer for F {
+    fn observe(&mut self, progress: Progress) -> Result<ControlFlow<()>> {
+        self(progress)
+    }
+}
+
+/// A loss of the caller's own, for [`Algorithm::Gradient`](crate::Algorithm::Gradient).
+/// It is called on the caller's thread.
+pub trait CustomLoss: Send {
+    /// Writes the loss's first and second derivatives with respect to each score.
+    ///
+    /// `targets` holds each row's number, or its class's position. The arrays have a row for
+    /// each of those, and one column, or one for each class if there are more than two.
+    /// Row weights are applied afterwards.
+    fn derivatives(
+        &mut self,
+        targets: &[f64],
+        scores: ArrayView2<f64>,
+        gradients: ArrayViewMut2<f64>,
+        hessians: ArrayViewMut2<f64>,
+    ) -> Result<()>;
+}
+
+/// The rows that one round of a [`Learner`] is fitted to, numbered as in the caller's data.
+#[derive(Clone, Copy, Debug)]
+pub struct Lesson<'a> {
+    /// The rows, ascending. A resample repeats some of them.
+    pub rows: &'a [u32],
+    /// A weight for each, with mean 1, or `None` for a resample.
+    pub weights: Option<&'a [f64]>,
+    /// A seed for the learner's own random draws.
+    pub seed: u64,
+    /// The round of the model that this will be, in place of any earlier try at it. `None` in
+    /// the twin fits that calibrate probabilities, whose learners need not be kept.
+    pub round: Option<usize>,
+}
+
+/// A weak learner of the caller's own, in place of the built-in trees, for SAMME, SAMME.R and
+/// R2. It holds the features itself, and is called on the caller's thread.
+pub trait Learner: Send {
+    /// Whether it can be fitted with weights. If not, it gets resamples drawn by weight.
+    fn takes_weights(&self) -> bool;
+
+    /// Fits a new learner, and predicts every row of the training data and then every row of
+    /// the validation data that the caller gave.
+    fn fit(&mut self, lesson: Lesson) -> Result<Predictions>;
+}
