@@ -88,6 +88,23 @@ impl Column<'_> {
         }
     }
 
+    /// The same column, with a copy of whatever it borrowed.
+    pub fn into_owned<'b>(self) -> Column<'b> {
+        match self {
+            Self::F32(values) => Column::F32(values.into_owned().into()),
+            Self::F64(values) => Column::F64(values.into_owned().into()),
+            Self::Seconds(unit, values) => Column::Seconds(unit, values.into_owned().into()),
+            Self::Categories { codes, names } => Column::Categories {
+                codes: codes.into_owned().into(),
+                names: names.into_owned().into(),
+            },
+            Self::Sparse { rows, values } => Column::Sparse {
+                rows: rows.into_owned().into(),
+                values: values.into_owned().into(),
+            },
+        }
+    }
+
     /// The number of rows, which a sparse column does not know.
     pub(super) fn dense_len(&self) -> Option<usize> {
         match self {
@@ -166,7 +183,7 @@ impl Column<'_> {
     }
 
     /// The column as categories. A number is named as it prints, so 7 and 7.0 are both `7`.
-    pub(crate) fn to_categories(&self, rows: usize) -> Column<'_> {
+    pub fn to_categories(&self, rows: usize) -> Column<'_> {
         if let Self::Categories { .. } = self {
             return self.view();
         }

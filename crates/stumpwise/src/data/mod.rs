@@ -4,6 +4,7 @@ mod column;
 mod dataset;
 mod schema;
 mod table;
+mod whole;
 
 pub use column::{Column, Unit};
 pub use dataset::{Dataset, Label, Target, Task};

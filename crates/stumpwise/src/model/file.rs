@@ -18,9 +18,7 @@ impl Model {
 
     /// Writes the model file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        std::fs::write(path, self.to_json()?)
-            .map_err(|source| Error::Io { path: path.into(), source })
+        crate::write_file(path, &self.to_json()?)
     }
 
     /// Reads a model file.

@@ -1,0 +1,236 @@
+//! Arrow record batches as a table.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{AnyDictionaryArray, Array, RecordBatch, RecordBatchReader, downcast_integer};
+use arrow_schema::{DataType, Schema, TimeUnit};
+use stumpwise::ndarray::{Array1, CowArray, Ix1, aview1};
+use stumpwise::{Column, Error, Result, Table, Threads, Unit, limits};
+
+use crate::categories::Categories;
+
+/// Reads all batches into a table with named columns. See [`table_from_batches`] for the types.
+pub fn table_from_arrow(reader: impl RecordBatchReader) -> Result<Table<'static>> {
+    let schema = reader.schema();
+    let batches: Vec<_> = reader
+        .map(|batch| batch.map_err(|error| Error::Data(error.to_string())))
+        .collect::<Result<_>>()?;
+    table_of(&schema, &batches, Threads::default(), Column::into_owned)
+}
+
+/// A table over `batches`, which borrows float columns that are in one piece and have no nulls.
+///
+/// Integers, floats and decimals become numbers. Strings, booleans and dictionaries become
+/// categories. Dates, timestamps, times and durations become seconds. Any other type is refused
+/// by the column's name.
+pub fn table_from_batches<'a>(
+    schema: &Schema,
+    batches: &'a [RecordBatch],
+    threads: Threads,
+) -> Result<Table<'a>> {
+    table_of(schema, batches, threads, |column| column)
+}
+
+fn table_of<'a, 'b>(
+    schema: &Schema,
+    batches: &'a [RecordBatch],
+    threads: Threads,
+    finish: fn(Column<'a>) -> Column<'b>,
+) -> Result<Table<'b>> {
+    let fields = schema.fields();
+    let rows = batches.iter().map(RecordBatch::num_rows).sum();
+    limits::check("rows", rows, limits::ROWS)?;
+    let types = || fields.iter().map(|field| field.data_type());
+    if !batches.iter().all(|batch| batch.columns().iter().map(Array::data_type).eq(types())) {
+        return Err(Error::Data("the Arrow batches do not all have the same columns".into()));
+    }
+    let convert = |at: usize| {
+        let arrays = batches.iter().map(|batch| batch.column(at).as_ref()).collect();
+        Chunks { name: fields[at].name(), arrays }.column(fields[at].data_type()).map(finish)
+    };
+    let columns = threads.for_work(rows * fields.len()).map(0..fields.len(), convert);
+    Table::new(rows, columns.into_iter().collect::<Result<_>>()?)?
+        .with_names(fields.iter().map(|field| field.name().clone()).collect())
+}
+
+/// The pieces of one column, all of one type.
+pub(crate) struct Chunks<'a, 'n> {
+    pub name: &'n str,
+    pub arrays: Vec<&'a dyn Array>,
+}
+
+impl<'a> Chunks<'a, '_> {
+    pub fn column(&self, data_type: &DataType) -> Result<Column<'a>> {
+        use {DataType::*, TimeUnit::*};
+        macro_rules! integers {
+            ($type:ty) => {
+                Column::from_integers(self.name, self.cells::<$type>())
+            };
+        }
+        match data_type {
+            Null => Ok(vec![f32::NAN; self.rows()].into()),
+            Float16 => {
+                let cells = self.cells::<Float16Type>();
+                Ok(Column::F32(cells.map(|cell| cell.map_or(f32::NAN, f32::from)).collect()))
+            }
+            Float32 => Ok(Column::F32(self.floats::<Float32Type>(f32::NAN))),
+            Float64 => Ok(Column::F64(self.floats::<Float64Type>(f64::NAN))),
+            Decimal32(_, scale) => self.decimals(self.cells::<Decimal32Type>(), *scale),
+            Decimal64(_, scale) => self.decimals(self.cells::<Decimal64Type>(), *scale),
+            Decimal128(_, scale) => self.decimals(self.cells::<Decimal128Type>(), *scale),
+            Decimal256(_, scale) => self.wide_decimals(*scale),
+            Boolean | Utf8 | LargeUtf8 | Utf8View | Dictionary(..) => self.categories(),
+            Date32 => {
+                let days = self.cells::<Date32Type>();
+                let seconds = days.map(|days| Some(i64::from(days?) * 86_400));
+                Column::from_ticks(self.name, Unit::Date, 1, seconds)
+            }
+            Date64 => self.times::<Date64Type>(),
+            Timestamp(Second, _) => self.times::<TimestampSecondType>(),
+            Timestamp(Millisecond, _) => self.times::<TimestampMillisecondType>(),
+            Timestamp(Microsecond, _) => self.times::<TimestampMicrosecondType>(),
+            Timestamp(Nanosecond, _) => self.times::<TimestampNanosecondType>(),
+            Duration(Second) => self.times::<DurationSecondType>(),
+            Duration(Millisecond) => self.times::<DurationMillisecondType>(),
+            Duration(Microsecond) => self.times::<DurationMicrosecondType>(),
+            Duration(Nanosecond) => self.times::<DurationNanosecondType>(),
+            Time32(Second) => self.times::<Time32SecondType>(),
+            Time32(Millisecond) => self.times::<Time32MillisecondType>(),
+            Time64(Microsecond) => self.times::<Time64MicrosecondType>(),
+            Time64(Nanosecond) => self.times::<Time64NanosecondType>(),
+            _ => downcast_integer! {
+                data_type => (integers),
+                _ => Err(self.refuse(format!(
+                    "has the type {data_type}, which is not a number, a category or a time"
+                ))),
+            },
+        }
+    }
+
+    /// The column as categories, whatever its type. Integers are named exactly.
+    pub fn categories(&self) -> Result<Column<'a>> {
+        let mut out = Categories::default();
+        out.codes.reserve(self.rows());
+        self.arrays.iter().try_for_each(|array| self.add_categories(*array, &mut out))?;
+        Ok(out.into_column())
+    }
+
+    fn add_categories(&self, array: &dyn Array, out: &mut Categories) -> Result<()> {
+        macro_rules! integers {
+            ($type:ty) => {
+                for cell in array.as_primitive::<$type>() {
+                    out.push(cell.map(|value| value.to_string()).as_deref())
+                }
+            };
+        }
+        match array.data_type() {
+            DataType::Utf8 => array.as_string::<i32>().iter().for_each(|cell| out.push(cell)),
+            DataType::LargeUtf8 => array.as_string::<i64>().iter().for_each(|cell| out.push(cell)),
+            DataType::Utf8View => array.as_string_view().iter().for_each(|cell| out.push(cell)),
+            DataType::Boolean => {
+                let codes = array.as_boolean().iter().map(|cell| cell.map_or(2, usize::from));
+                out.extend_coded(codes, [Some("false"), Some("true")].into_iter());
+            }
+            DataType::Dictionary(..) => self.add_dictionary(array.as_any_dictionary(), out)?,
+            other => downcast_integer! {
+                other => (integers),
+                _ => out.extend_column(&self.alone(array).column(other)?, array.len()),
+            },
+        }
+        Ok(())
+    }
+
+    fn add_dictionary(&self, array: &dyn AnyDictionaryArray, out: &mut Categories) -> Result<()> {
+        if array.values().is_empty() {
+            out.codes.resize(out.codes.len() + array.len(), Column::MISSING);
+        } else if let Column::Categories { codes, names } =
+            self.alone(array.values()).categories()?
+        {
+            let keys = array.normalized_keys().into_iter().enumerate();
+            let keys = keys.map(|(row, key)| if array.is_null(row) { usize::MAX } else { key });
+            let name = |code: &u32| names.get(*code as usize).map(String::as_str);
+            out.extend_coded(keys, codes.iter().map(name));
+        }
+        Ok(())
+    }
+
+    fn alone<'b>(&self, array: &'b dyn Array) -> Chunks<'b, '_> {
+        Chunks { name: self.name, arrays: vec![array] }
+    }
+
+    fn rows(&self) -> usize {
+        self.arrays.iter().map(|array| array.len()).sum()
+    }
+
+    fn cells<T: ArrowPrimitiveType>(&self) -> impl Iterator<Item = Option<T::Native>> + Clone {
+        self.arrays.iter().flat_map(|array| array.as_primitive::<T>())
+    }
+
+    fn floats<T: ArrowPrimitiveType>(&self, missing: T::Native) -> CowArray<'a, T::Native, Ix1> {
+        if let [array] = self.arrays[..]
+            && array.null_count() == 0
+        {
+            return aview1(array.as_primitive::<T>().values()).into();
+        }
+        let mut values = Vec::with_capacity(self.rows());
+        for array in self.arrays.iter().map(|array| array.as_primitive::<T>()) {
+            let first = values.len();
+            values.extend_from_slice(array.values());
+            if let Some(nulls) = array.nulls() {
+                (!nulls.inner()).set_indices().for_each(|row| values[first + row] = missing);
+            }
+        }
+        Array1::from(values).into()
+    }
+
+    fn times<T: ArrowPrimitiveType<Native: Into<i64>>>(&self) -> Result<Column<'a>> {
+        use DataType::*;
+        let (unit, tick) = match T::DATA_TYPE {
+            Timestamp(tick, _) => (Unit::Date, tick),
+            Duration(tick) | Time32(tick) | Time64(tick) => (Unit::Duration, tick),
+            _ => (Unit::Date, TimeUnit::Millisecond),
+        };
+        let per_second = match tick {
+            TimeUnit::Second => 1,
+            TimeUnit::Millisecond => 1_000,
+            TimeUnit::Microsecond => 1_000_000,
+            TimeUnit::Nanosecond => 1_000_000_000,
+        };
+        let ticks = self.cells::<T>().map(|cell| cell.map(Into::into));
+        Column::from_ticks(self.name, unit, per_second, ticks)
+    }
+
+    /// Each decimal becomes the float that its text would be read as.
+    fn decimals<T: Into<i128>>(
+        &self,
+        cells: impl Iterator<Item = Option<T>> + Clone,
+        scale: i8,
+    ) -> Result<Column<'a>> {
+        if scale == 0 {
+            return Column::from_integers(self.name, cells);
+        }
+        let divisor = (0..=22).contains(&scale).then(|| 10i128.pow(scale as u32) as f64);
+        let nearest = |digits: i128| match divisor {
+            // Both operands are exact, so the one rounding is the right one.
+            Some(divisor) if digits.unsigned_abs() < 1 << 53 => digits as i64 as f64 / divisor,
+            _ => format!("{digits}e{}", -i32::from(scale)).parse().unwrap_or(f64::NAN),
+        };
+        Ok(Column::F64(cells.map(|cell| cell.map_or(f64::NAN, |d| nearest(d.into()))).collect()))
+    }
+
+    fn wide_decimals(&self, scale: i8) -> Result<Column<'a>> {
+        let cells = self.cells::<Decimal256Type>();
+        if cells.clone().flatten().all(|digits| digits.to_i128().is_some()) {
+            return self.decimals(cells.map(|cell| cell?.to_i128()), scale);
+        }
+        if scale == 0 {
+            return Err(self.refuse("holds whole numbers of over 38 digits".into()));
+        }
+        let nearest = |digits| format!("{digits}e{}", -i32::from(scale)).parse().ok();
+        Ok(Column::F64(cells.map(|cell| cell.and_then(nearest).unwrap_or(f64::NAN)).collect()))
+    }
+
+    fn refuse(&self, problem: String) -> Error {
+        Error::Column { column: format!("{:?}", self.name), problem }
+    }
+}

@@ -1,0 +1,52 @@
+//! Builds a column of categories from names that arrive in pieces.
+
+use foldhash::HashMap;
+use stumpwise::Column;
+
+/// Rows of categories, numbered in the order of their first appearance.
+#[derive(Debug, Default)]
+pub(crate) struct Categories {
+    pub codes: Vec<u32>,
+    known: HashMap<String, u32>,
+}
+
+impl Categories {
+    /// The code of a name, which is added if it is new.
+    pub fn code_of(&mut self, name: &str) -> u32 {
+        self.known.get(name).copied().unwrap_or_else(|| {
+            let code = self.known.len() as u32;
+            self.known.insert(name.to_owned(), code);
+            code
+        })
+    }
+
+    pub fn push(&mut self, name: Option<&str>) {
+        let code = name.map_or(Column::MISSING, |name| self.code_of(name));
+        self.codes.push(code);
+    }
+
+    /// Adds rows that are coded by position in `names`. A code past its end is a missing value.
+    pub fn extend_coded<'a>(
+        &mut self,
+        codes: impl Iterator<Item = usize>,
+        names: impl Iterator<Item = Option<&'a str>>,
+    ) {
+        let recoded: Vec<u32> =
+            names.map(|name| name.map_or(Column::MISSING, |name| self.code_of(name))).collect();
+        self.codes.extend(codes.map(|code| *recoded.get(code).unwrap_or(&Column::MISSING)));
+    }
+
+    /// Adds the `rows` rows of a column of any kind.
+    pub fn extend_column(&mut self, column: &Column, rows: usize) {
+        if let Column::Categories { codes, names } = column.to_categories(rows) {
+            let codes = codes.iter().map(|&code| code as usize);
+            self.extend_coded(codes, names.iter().map(|name| Some(name.as_str())));
+        }
+    }
+
+    pub fn into_column<'a>(self) -> Column<'a> {
+        let mut names = vec![String::new(); self.known.len()];
+        self.known.into_iter().for_each(|(name, code)| names[code as usize] = name);
+        Column::Categories { codes: self.codes.into(), names: names.into() }
+    }
+}

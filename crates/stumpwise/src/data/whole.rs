@@ -1,0 +1,118 @@
+//! Columns from whole numbers and clock ticks, which a float cannot always tell apart.
+
+use ndarray::Array1;
+
+use super::{Column, Unit};
+use crate::{Error, Result};
+
+/// Counts up to this size stay apart as floats, whatever unit they are divided by.
+const ALWAYS_APART: u128 = 1 << 51;
+
+impl Column<'_> {
+    /// A column of numbers from integers of any width, where `None` is a missing value.
+    ///
+    /// Refuses, with `name` in the message, if two of them would become the same float.
+    pub fn from_integers<T: Into<i128>>(
+        name: &str,
+        cells: impl Iterator<Item = Option<T>> + Clone,
+    ) -> Result<Self> {
+        // The conversion from 64 bits is one instruction, and from 128 a library call.
+        let to_float = |value| i64::try_from(value).map_or_else(|_| value as f64, |v| v as f64);
+        let refuse = |(a, b)| Error::Column {
+            column: format!("{name:?}"),
+            problem: format!(
+                "holds {a} and {b}, which are too large to tell apart as floats: \
+                 drop it, make it text, or subtract a constant"
+            ),
+        };
+        Ok(Self::F64(floats_kept_apart(cells, to_float).map_err(refuse)?.into()))
+    }
+
+    /// A column of dates or durations from counts of ticks, where `None` is a missing value.
+    /// The same time gives the same number whatever the length of a tick.
+    ///
+    /// Refuses, with `name` in the message, if two times would become the same float.
+    pub fn from_ticks(
+        name: &str,
+        unit: Unit,
+        ticks_per_second: u32,
+        cells: impl Iterator<Item = Option<i64>> + Clone,
+    ) -> Result<Self> {
+        let seconds = |ticks: i128| Self::seconds(ticks as i64, ticks_per_second);
+        let refuse = |(a, b): (i128, i128)| Error::Column {
+            column: format!("{name:?}"),
+            problem: format!(
+                "holds times {} seconds apart, which is too close to tell apart as floats: \
+                 round it to a coarser unit, or subtract a starting time",
+                (b - a) as f64 / f64::from(ticks_per_second)
+            ),
+        };
+        Ok(Self::Seconds(unit, floats_kept_apart(cells, seconds).map_err(refuse)?.into()))
+    }
+
+    /// The fraction is rounded on its own, so that the result depends only on the ratio.
+    fn seconds(ticks: i64, per_second: u32) -> f64 {
+        let per_second = i64::from(per_second.max(1));
+        (ticks / per_second) as f64 + (ticks % per_second) as f64 / per_second as f64
+    }
+}
+
+/// Each cell under `to_float`, which never decreases, or else two values that it merges.
+fn floats_kept_apart<T: Into<i128>>(
+    cells: impl Iterator<Item = Option<T>> + Clone,
+    to_float: impl Fn(i128) -> f64,
+) -> std::result::Result<Array1<f64>, (i128, i128)> {
+    let cells = cells.map(|cell| cell.map(Into::into));
+    let mut floats = Vec::with_capacity(cells.size_hint().0);
+    let mut any_large = false;
+    cells.clone().for_each(|cell| {
+        any_large |= cell.is_some_and(|value| value.unsigned_abs() > ALWAYS_APART);
+        floats.push(cell.map_or(f64::NAN, &to_float));
+    });
+    if any_large {
+        let mut sorted: Vec<i128> = cells.flatten().collect();
+        sorted.sort_unstable();
+        let merges = |pair: &&[i128]| pair[0] != pair[1] && to_float(pair[0]) == to_float(pair[1]);
+        if let Some(pair) = sorted.windows(2).find(merges) {
+            return Err((pair[0], pair[1]));
+        }
+    }
+    Ok(floats.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn date(ticks_per_second: u32, ticks: &[i64]) -> Result<Column<'static>> {
+        Column::from_ticks("when", Unit::Date, ticks_per_second, ticks.iter().copied().map(Some))
+    }
+
+    #[test]
+    fn large_integers_are_refused_by_name_only_if_they_merge() {
+        let column = |cells: [u64; 3]| Column::from_integers("id", cells.map(Some).into_iter());
+        assert_eq!(column([u64::MAX, 1 << 53, 1 << 53]).unwrap().get(1), 2f64.powi(53));
+        let message = column([(1 << 53) + 1, 5, 1 << 53]).unwrap_err().to_string();
+        assert!(message.contains("\"id\" holds 9007199254740992 and 9007199254740993"));
+    }
+
+    #[test]
+    fn neighbouring_microseconds_stay_apart_and_nanoseconds_are_refused() {
+        let now = 1_700_000_000_000_000_000;
+        let column = date(1_000_000_000, &[now, now + 1_000]).unwrap();
+        assert!(column.get(0) < column.get(1));
+        let message = date(1_000_000_000, &[now, now + 1]).unwrap_err().to_string();
+        assert!(message.contains("\"when\""));
+    }
+
+    proptest! {
+        #[test]
+        fn the_tick_unit_does_not_matter(millis in -9_000_000_000_000i64..9_000_000_000_000) {
+            let expected = date(1_000, &[millis]).unwrap();
+            prop_assert_eq!(&date(1_000_000, &[millis * 1_000]).unwrap(), &expected);
+            prop_assert_eq!(&date(1_000_000_000, &[millis * 1_000_000]).unwrap(), &expected);
+        }
+    }
+}
