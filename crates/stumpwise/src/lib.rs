@@ -2,8 +2,10 @@
 
 mod data;
 mod error;
+mod explain;
 pub mod limits;
 mod math;
+mod metrics;
 mod model;
 mod output;
 mod params;
@@ -14,6 +16,7 @@ pub use ndarray;
 
 pub use data::*;
 pub use error::{Error, Result};
+pub use metrics::{ClassMetrics, Metrics, ValueMetrics};
 pub use model::*;
 pub use output::{OutputFile, write_file};
 pub use params::*;
