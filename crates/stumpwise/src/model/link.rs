@@ -1,7 +1,10 @@
 //! From summed votes to labels, decision values and probabilities.
 
-use ndarray::{Array2, ArrayView1, ArrayViewMut1, Zip};
+use std::borrow::Cow;
 
+use ndarray::{Array2, ArrayView1};
+
+use super::blocks::{BLOCK, vectorised};
 use super::{Model, Tree};
 use crate::{Algorithm, Calibration, math};
 
@@ -13,6 +16,13 @@ pub struct Scores {
     pub values: Array2<f64>,
     /// The sum of [`Model::round_weight`] over those rounds.
     pub total_weight: f64,
+}
+
+impl Scores {
+    /// The values, row after row.
+    pub(crate) fn flat(&self) -> Cow<'_, [f64]> {
+        self.values.as_slice().map_or_else(|| self.values.iter().copied().collect(), Cow::from)
+    }
 }
 
 impl Model {
@@ -49,23 +59,26 @@ impl Model {
 
     /// scikit-learn's `decision_function`, in the shape of the scores.
     pub fn decisions(&self, scores: &Scores) -> Array2<f64> {
-        let (scale, offset) = self.decision_map(scores.total_weight);
-        scores.values.mapv(|score| score * scale + offset)
+        let is_mean = matches!(self.algorithm(), Algorithm::Samme | Algorithm::SammeR);
+        let total = if is_mean { scores.total_weight } else { 1.0 };
+        // Dividing first makes a unanimous vote exactly 1.
+        let (scale, offset) = self.decision_map(1.0);
+        scores.values.mapv(|score| score / total * scale + offset)
     }
 
     /// Each row's class, as a position in [`Schema::labels`](crate::Schema::labels). A tie goes
     /// to the first.
     pub fn classes(&self, scores: &Scores) -> Vec<u32> {
-        scores.values.rows().into_iter().map(|row| self.best_class(row) as u32).collect()
+        let mut classes = vec![0; scores.values.nrows()];
+        self.write_classes(&scores.flat(), &mut classes);
+        classes
     }
 
     /// Each row's probability of each class.
     pub fn probabilities(&self, scores: &Scores) -> Array2<f64> {
         let factor = self.softmax_factor(scores.total_weight);
         let mut out = Array2::zeros((scores.values.nrows(), self.class_shares.len()));
-        Zip::from(scores.values.rows())
-            .and(out.rows_mut())
-            .for_each(|row, out| self.softmax(row, factor, out));
+        self.write_softmax(&scores.flat(), factor, out.as_slice_mut().unwrap_or_default());
         out
     }
 
@@ -77,17 +90,84 @@ impl Model {
         })
     }
 
-    fn best_class(&self, row: ArrayView1<f64>) -> usize {
-        let best =
-            self.class_scores(row).reduce(|best, next| if next.1 > best.1 { next } else { best });
-        best.map_or(0, |(class, _)| class)
+    /// Writes the class of each row of scores.
+    pub(crate) fn write_classes(&self, scores: &[f64], out: &mut [u32]) {
+        match self.class_shares[..] {
+            [first, second] if first > 0.0 && second > 0.0 => {
+                out.iter_mut().zip(scores).for_each(|(out, &lead)| *out = u32::from(lead > 0.0))
+            }
+            [] | [_] | [_, _] => out.fill(u32::from(self.class_shares.first() == Some(&0.0))),
+            _ => {
+                let handicaps = self.handicaps();
+                for (out, row) in out.iter_mut().zip(scores.chunks_exact(handicaps.len())) {
+                    *out = best_of(row, &handicaps).0;
+                }
+            }
+        }
     }
 
-    fn softmax(&self, row: ArrayView1<f64>, factor: f64, mut out: ArrayViewMut1<f64>) {
-        let top = self.class_scores(row).fold(f64::MIN, |top, (_, score)| top.max(score));
-        for (class, score) in self.class_scores(row) {
-            out[class] = math::exp(factor * (score - top));
+    /// Writes `softmax(factor * scores)` for each row of scores.
+    pub(crate) fn write_softmax(&self, scores: &[f64], factor: f64, out: &mut [f64]) {
+        match self.class_shares[..] {
+            [first, second] if first > 0.0 && second > 0.0 => sigmoids(scores, factor, out),
+            [] | [_] | [_, _] => {
+                let certain = self.class_shares.iter().cycle().map(|&share| f64::from(share > 0.0));
+                out.iter_mut().zip(certain).for_each(|(out, certain)| *out = certain);
+            }
+            _ => softmaxes(scores, &self.handicaps(), factor, out),
         }
-        out /= out.sum();
+    }
+
+    /// For each class, 0 if it can be predicted and otherwise minus infinity.
+    fn handicaps(&self) -> Vec<f64> {
+        let handicap = |&share: &f64| if share > 0.0 { 0.0 } else { f64::NEG_INFINITY };
+        self.class_shares.iter().map(handicap).collect()
+    }
+}
+
+/// The first class with the highest score, and that score.
+#[inline(always)]
+fn best_of(scores: &[f64], handicaps: &[f64]) -> (u32, f64) {
+    let (mut best, mut top) = (0, f64::NEG_INFINITY);
+    for (class, (score, handicap)) in scores.iter().zip(handicaps).enumerate() {
+        let score = score + handicap;
+        best = std::hint::select_unpredictable(score > top, class as u32, best);
+        top = if score > top { score } else { top };
+    }
+    (best, top)
+}
+
+vectorised! {
+    fn sigmoids(leads: &[f64], factor: f64, out: &mut [f64]) {
+        for (out, &lead) in out.as_chunks_mut::<2>().0.iter_mut().zip(leads) {
+            let odds = math::exp(-factor * lead.abs());
+            let (likely, unlikely) = (1.0 / (1.0 + odds), odds / (1.0 + odds));
+            out[0] = if lead > 0.0 { unlikely } else { likely };
+            out[1] = if lead > 0.0 { likely } else { unlikely };
+        }
+    }
+}
+
+vectorised! {
+    fn softmaxes(scores: &[f64], handicaps: &[f64], factor: f64, out: &mut [f64]) {
+        let classes = handicaps.len();
+        for (scores, out) in scores.chunks(BLOCK * classes).zip(out.chunks_mut(BLOCK * classes)) {
+            for (row, out) in scores.chunks_exact(classes).zip(out.chunks_exact_mut(classes)) {
+                let top = best_of(row, handicaps).1;
+                out.iter_mut().zip(row).for_each(|(out, score)| *out = factor * (score - top));
+            }
+            // One loop over the block fills the vectors, however few the classes.
+            for out in out.iter_mut() {
+                *out = math::exp(*out);
+            }
+            for row in out.chunks_exact_mut(classes) {
+                let mut total = 0.0;
+                for (odds, &handicap) in row.iter_mut().zip(handicaps) {
+                    *odds = if handicap == 0.0 { *odds } else { 0.0 };
+                    total += *odds;
+                }
+                row.iter_mut().for_each(|odds| *odds /= total);
+            }
+        }
     }
 }

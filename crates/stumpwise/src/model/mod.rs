@@ -1,8 +1,11 @@
 //! A fitted model: what it holds, how it predicts, and its file.
 
+pub(crate) mod blocks;
 mod file;
 mod link;
-mod predict;
+pub(crate) mod predict;
+#[cfg(test)]
+pub(crate) mod samples;
 mod tree;
 mod votes;
 

@@ -2,6 +2,8 @@
 
 use ndarray::Array2;
 
+use super::blocks::RunningMedian;
+use super::predict::{Scorer, is_worth_flattening};
 use super::{Model, Output, Scores, Tree};
 use crate::{Algorithm, Error, Result, Table, math};
 
@@ -82,8 +84,8 @@ impl Model {
 #[derive(Clone, Debug)]
 pub struct Votes {
     scores: Scores,
-    /// For R2, each row's `(prediction, vote)` pairs, ascending.
-    ranked: Vec<Vec<(f64, f64)>>,
+    /// One for each row with R2, and otherwise none.
+    medians: Vec<RunningMedian>,
 }
 
 impl Votes {
@@ -91,8 +93,9 @@ impl Votes {
     pub fn new(model: &Model, rows: usize) -> Self {
         let base = &model.base_scores;
         let values = Array2::from_shape_fn((rows, base.len()), |(_, output)| base[output]);
-        let ranked_rows = if model.algorithm() == Algorithm::R2 { rows } else { 0 };
-        Self { scores: Scores { values, total_weight: 0.0 }, ranked: vec![Vec::new(); ranked_rows] }
+        let medians = if model.algorithm() == Algorithm::R2 { rows } else { 0 };
+        let medians = vec![RunningMedian::default(); medians];
+        Self { scores: Scores { values, total_weight: 0.0 }, medians }
     }
 
     /// The scores so far.
@@ -114,6 +117,23 @@ impl Votes {
 
     /// Adds a tree's vote on an [encoded](crate::Schema::encode) table.
     pub(crate) fn add_tree(&mut self, model: &Model, tree: &Tree, encoded: &Table) {
+        let trees = std::slice::from_ref(tree);
+        if !is_worth_flattening(trees, encoded.rows) {
+            return self.walk_tree(model, tree, encoded);
+        }
+        self.scores.total_weight += model.round_weight(tree);
+        let scores = self.scores.values.as_slice_mut().unwrap_or_default();
+        if !self.medians.is_empty() {
+            scores.fill(0.0);
+        }
+        Scorer::summing(model, trees, encoded).vote(0..encoded.rows, scores);
+        for (median, score) in self.medians.iter_mut().zip(scores) {
+            *score = median.add(*score, tree.vote);
+        }
+    }
+
+    /// The plain twin of [`Votes::add_tree`].
+    pub(super) fn walk_tree(&mut self, model: &Model, tree: &Tree, encoded: &Table) {
         let output = |row| &tree.leaf(|feature| encoded.columns[feature].get(row)).output;
         self.add(model, tree, (0..encoded.rows).map(output));
     }
@@ -128,26 +148,12 @@ impl Votes {
         let width = self.scores.values.ncols();
         let rows = self.scores.values.as_slice_mut().unwrap_or_default().chunks_exact_mut(width);
         for (row, (scores, output)) in rows.zip(outputs).enumerate() {
-            match (self.ranked.get_mut(row), output) {
-                (Some(ranked), Output::Values(value)) => {
-                    ranked.insert(
-                        ranked.partition_point(|earlier| earlier.0 <= value[0]),
-                        (value[0], tree.vote),
-                    );
-                    scores[0] = weighted_median(ranked, self.scores.total_weight);
+            match (self.medians.get_mut(row), output) {
+                (Some(median), Output::Values(value)) => {
+                    scores[0] = median.add(value[0], tree.vote)
                 }
                 _ => output.add_to(tree.vote, scores),
             }
         }
     }
-}
-
-/// The first of the ascending `(value, weight)` pairs at which the weights reach half their total.
-fn weighted_median(ranked: &[(f64, f64)], total: f64) -> f64 {
-    let mut running = 0.0;
-    let reaches_half = |(_, weight): &&(f64, f64)| {
-        running += weight;
-        running >= 0.5 * total
-    };
-    ranked.iter().find(reaches_half).or(ranked.last()).map_or(0.0, |pair| pair.0)
 }
