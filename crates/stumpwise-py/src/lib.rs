@@ -1,1 +1,48 @@
-//! The Python bindings of stumpwise.
+//! `stumpwise._engine`: converts Python's objects, and leaves every decision to the core crate.
+
+mod borrowed;
+mod column;
+mod dataset;
+mod errors;
+mod fit;
+mod hooks;
+mod labels;
+mod model;
+mod params;
+mod predict;
+mod table;
+mod tree;
+
+use pyo3::prelude::*;
+
+/// The compiled half of stumpwise. It is private, and changes without notice.
+#[pymodule]
+mod _engine {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        column::{PyColumn, check_apart},
+        dataset::PyDataset,
+        fit::fit,
+        labels::{factorize, label_name},
+        model::PyModel,
+        params::{check_params, parameter_schemas},
+        predict::{PyStaged, PyVotes, predict},
+        table::PyTable,
+        tree::{leaf_values, tree_arrays},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const DEPTH_LIMIT: usize = stumpwise::limits::DEPTH;
+
+    /// Runs the command line, and gives its exit status.
+    #[pyfunction]
+    fn run_command(py: Python, args: Vec<OsString>) -> u8 {
+        py.detach(|| stumpwise_cli::run(args))
+    }
+}

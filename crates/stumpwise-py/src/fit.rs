@@ -1,0 +1,69 @@
+//! Runs a fit with the GIL released.
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use stumpwise::{CpuRows, Dataset, Error, Fit, FitOptions, Params, RunOptions, Threads, Trainer};
+
+use crate::dataset::PyDataset;
+use crate::errors::Result;
+use crate::hooks::{PyLearner, PyLoss, PyObserver};
+use crate::model::PyModel;
+use crate::params::settings_of;
+
+/// A `stumpwise._request.Request`: all that a fit needs but its training rows.
+#[derive(FromPyObject)]
+pub struct Request<'py> {
+    params: Bound<'py, PyDict>,
+    run_options: Bound<'py, PyDict>,
+    target_name: Option<String>,
+    label_type: Option<String>,
+    validation: Option<Py<PyDataset>>,
+    warm_start: Option<Py<PyModel>>,
+    on_progress: Option<Py<PyAny>>,
+    loss: Option<Py<PyAny>>,
+    learner: Option<PyLearner>,
+}
+
+impl Request<'_> {
+    /// Hands the request to a back end, on this thread, and gives the model and its warnings.
+    pub fn run(
+        mut self,
+        back_end: impl Send + FnOnce(&Params, &RunOptions, FitOptions) -> stumpwise::Result<Fit>,
+    ) -> Result<(PyModel, Vec<String>)> {
+        let (params, run_options) = (settings_of(&self.params)?, settings_of(&self.run_options)?);
+        let (mut observer, mut loss) = (PyObserver(self.on_progress), self.loss.map(PyLoss));
+        let Fit { mut model, warnings } = self.params.py().detach(|| {
+            let options = FitOptions {
+                validation: self.validation.as_ref().map(|data| data.get().dataset()),
+                warm_start: self.warm_start.as_ref().map(|model| &model.get().0),
+                observer: Some(&mut observer),
+                loss: loss.as_mut().map(|loss| loss as _),
+                learner: self.learner.as_mut().map(|learner| learner as _),
+                ..FitOptions::default()
+            };
+            back_end(&params, &run_options, options)
+        })?;
+        model.describe_target(self.target_name, self.label_type);
+        Ok((PyModel(model), warnings))
+    }
+}
+
+/// Fits a model to rows in this process.
+#[pyfunction]
+pub fn fit(data: &PyDataset, request: Request) -> Result<(PyModel, Vec<String>)> {
+    request.run(|params, run, options| fit_on_device(data.dataset().view(), params, run, options))
+}
+
+fn fit_on_device(
+    data: Dataset,
+    params: &Params,
+    run: &RunOptions,
+    options: FitOptions,
+) -> stumpwise::Result<Fit> {
+    if run.device != "cpu" {
+        let value = format!("{:?}", run.device);
+        return Err(Error::Parameter { name: "device", expected: "cpu".into(), value });
+    }
+    let threads = Threads::new(run.n_jobs);
+    Trainer::new(CpuRows::new(data, threads), params, threads)?.fit(params, options)
+}

@@ -1,0 +1,119 @@
+//! A fitted model, and its file.
+
+use std::path::PathBuf;
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use pythonize::pythonize;
+use stumpwise::{Kind, Model, Tree};
+
+use crate::errors::Result;
+
+/// A fitted classifier or regressor.
+#[pyclass(name = "Model", module = "stumpwise._engine", frozen)]
+pub struct PyModel(pub Model);
+
+impl PyModel {
+    /// One of its rounds.
+    pub fn tree(&self, round: usize) -> PyResult<&Tree> {
+        let absent = || pyo3::exceptions::PyIndexError::new_err(format!("no round {round}"));
+        self.0.trees().get(round).ok_or_else(absent)
+    }
+
+    fn by_round<'py>(
+        &self,
+        py: Python<'py>,
+        figure: fn(&Tree) -> f64,
+    ) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_iter(py, self.0.trees().iter().map(figure))
+    }
+}
+
+#[pymethods]
+impl PyModel {
+    /// Reads the bytes of a model file.
+    #[new]
+    fn new(py: Python, json: &[u8]) -> Result<Self> {
+        Ok(Self(py.detach(|| Model::from_json(json))?))
+    }
+
+    /// Pickles as the bytes of the model file.
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, PyBytes>,)> {
+        Ok((PyBytes::new(py, &py.detach(|| self.0.to_json())?),))
+    }
+
+    /// Reads a model file.
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf) -> Result<Self> {
+        Ok(Self(py.detach(|| Model::load(path))?))
+    }
+
+    /// Writes the model file.
+    fn save(&self, py: Python, path: PathBuf) -> Result<()> {
+        Ok(py.detach(|| self.0.save(path))?)
+    }
+
+    #[getter]
+    fn params<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, self.0.params())?)
+    }
+
+    #[getter]
+    fn algorithm(&self) -> String {
+        self.0.algorithm().to_string()
+    }
+
+    #[getter]
+    fn stop_reason<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.stop_reason())?)
+    }
+
+    #[getter]
+    fn has_outside_learner(&self) -> bool {
+        self.0.has_outside_learner()
+    }
+
+    #[getter]
+    fn n_features(&self) -> usize {
+        self.0.schema().kinds.len()
+    }
+
+    #[getter]
+    fn feature_names(&self) -> Option<&[String]> {
+        self.0.schema().names.as_deref()
+    }
+
+    /// The positions of the features that are split by category.
+    #[getter]
+    fn categorical_features(&self) -> Vec<usize> {
+        let kinds = &self.0.schema().kinds;
+        (0..kinds.len()).filter(|&at| matches!(kinds[at], Kind::Categories(_))).collect()
+    }
+
+    /// The sorted labels, or `None` for regression.
+    #[getter]
+    fn classes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.schema().classes)?)
+    }
+
+    #[getter]
+    fn label_type(&self) -> Option<&str> {
+        self.0.schema().label_type.as_deref()
+    }
+
+    #[getter]
+    fn n_rounds(&self) -> usize {
+        self.0.trees().len()
+    }
+
+    #[getter]
+    fn votes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        self.by_round(py, |tree| tree.vote)
+    }
+
+    #[getter]
+    fn errors<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        self.by_round(py, |tree| tree.error)
+    }
+}

@@ -1,0 +1,110 @@
+//! A model's outputs: at once, round by round, or from an outside learner's predictions.
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2, ToPyArray};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use stumpwise::{Model, Predictions, Scores, Staged, Threads, Votes};
+
+use crate::borrowed::{Borrowed, extend};
+use crate::dataset::copy_of;
+use crate::errors::Result;
+use crate::model::PyModel;
+use crate::table::PyTable;
+
+/// Scores as the `classes`, `probabilities`, `decisions` or `scores` that were asked for.
+fn output_of<'py>(
+    py: Python<'py>,
+    model: &Model,
+    scores: &Scores,
+    output: &str,
+) -> PyResult<Bound<'py, PyAny>> {
+    Ok(match output {
+        "classes" => model.classes(scores).into_pyarray(py).into_any(),
+        "probabilities" => model.probabilities(scores).into_pyarray(py).into_any(),
+        "decisions" => model.decisions(scores).into_pyarray(py).into_any(),
+        "scores" => scores.values.to_pyarray(py).into_any(),
+        _ => return Err(PyValueError::new_err(format!("there is no output {output:?}"))),
+    })
+}
+
+/// The output of all rounds.
+#[pyfunction]
+pub fn predict<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    table: &PyTable,
+    output: &str,
+    n_jobs: Option<i64>,
+) -> Result<Bound<'py, PyAny>> {
+    let scores = py.detach(|| model.0.scores(table.table(), Threads::new(n_jobs)))?;
+    Ok(output_of(py, &model.0, &scores, output)?)
+}
+
+/// An iterator over the output after each round.
+#[pyclass(name = "Staged", module = "stumpwise._engine")]
+pub struct PyStaged {
+    model: Py<PyModel>,
+    staged: Borrowed<Staged<'static>>,
+    output: String,
+}
+
+#[pymethods]
+impl PyStaged {
+    #[new]
+    fn new(model: Py<PyModel>, table: Py<PyTable>, output: String) -> Result<Self> {
+        // SAFETY: the frozen table becomes the owner.
+        let staged = model.get().0.staged(unsafe { extend(table.get()) }.table().view())?;
+        Ok(Self { model, staged: Borrowed::new(staged, table), output })
+    }
+
+    fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
+        this
+    }
+
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (model, staged) = (&self.model.get().0, &mut self.staged.value);
+        let scores = py.detach(|| staged.advance(model));
+        scores.map(|scores| output_of(py, model, scores, &self.output)).transpose()
+    }
+}
+
+/// The running vote of a model whose rounds are outside learners.
+#[pyclass(name = "Votes", module = "stumpwise._engine")]
+pub struct PyVotes {
+    model: Py<PyModel>,
+    votes: Votes,
+}
+
+#[pymethods]
+impl PyVotes {
+    #[new]
+    fn new(model: Py<PyModel>, rows: usize) -> Self {
+        Self { votes: Votes::new(&model.get().0, rows), model }
+    }
+
+    /// Adds what the learner of a round predicts.
+    fn add(&mut self, round: usize, predictions: Bound<PyAny>) -> Result<()> {
+        let model = self.model.get();
+        Ok(self.votes.add_predictions(
+            &model.0,
+            model.tree(round)?,
+            &predictions_of(&predictions)?,
+        )?)
+    }
+
+    /// The output of the rounds so far.
+    fn read<'py>(&self, py: Python<'py>, output: &str) -> PyResult<Bound<'py, PyAny>> {
+        output_of(py, &self.model.get().0, self.votes.scores(), output)
+    }
+}
+
+/// Classes from uint32, values from float64, and probabilities from a float64 matrix.
+pub fn predictions_of(array: &Bound<PyAny>) -> PyResult<Predictions> {
+    Ok(if array.is_instance_of::<PyArray1<u32>>() {
+        Predictions::Classes(copy_of(array)?)
+    } else if array.is_instance_of::<PyArray1<f64>>() {
+        Predictions::Values(copy_of(array)?)
+    } else {
+        Predictions::Probabilities(array.extract::<PyReadonlyArray2<f64>>()?.as_array().to_owned())
+    })
+}

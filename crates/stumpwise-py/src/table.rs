@@ -1,0 +1,132 @@
+//! Tables over NumPy's, SciPy's and Arrow's memory.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow_array::ffi_stream::RecordBatchStreamReader;
+use arrow_array::{RecordBatch, RecordBatchReader};
+use numpy::{PyArray2, PyReadonlyArray1};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use stumpwise::{Column, Table, Threads, limits};
+
+use crate::borrowed::{Borrowed, cells_of, extend};
+use crate::column::PyColumn;
+use crate::errors::{Result, value_error};
+
+/// The features of some rows.
+#[pyclass(name = "Table", module = "stumpwise._engine", frozen)]
+pub struct PyTable(Borrowed<Table<'static>>);
+
+impl PyTable {
+    /// The table, for as long as this object is borrowed.
+    pub fn table(&self) -> &Table<'_> {
+        // SAFETY: only shortens the lifetime, which `CowArray` is needlessly invariant in.
+        unsafe { &*std::ptr::from_ref(&self.0.value).cast() }
+    }
+}
+
+fn named(table: Table, names: Option<Vec<String>>) -> stumpwise::Result<Table> {
+    match names {
+        Some(names) => table.with_names(names),
+        None => Ok(table),
+    }
+}
+
+#[pymethods]
+impl PyTable {
+    /// Borrows a matrix of float32 or float64, of any order or stride.
+    #[staticmethod]
+    #[pyo3(signature = (matrix, names=None))]
+    fn from_matrix(matrix: Bound<PyAny>, names: Option<Vec<String>>) -> Result<Self> {
+        // SAFETY: the array becomes the owner.
+        let table = unsafe {
+            match matrix.cast::<PyArray2<f32>>() {
+                Ok(singles) => Table::from_f32(cells_of(singles)?),
+                Err(_) => Table::from_f64(cells_of(matrix.cast().map_err(PyErr::from)?)?),
+            }
+        };
+        Ok(Self(Borrowed::new(named(table?, names)?, matrix.unbind())))
+    }
+
+    /// Borrows columns.
+    #[staticmethod]
+    #[pyo3(signature = (rows, columns, names=None))]
+    fn from_columns(
+        rows: usize,
+        columns: Vec<Py<PyColumn>>,
+        names: Option<Vec<String>>,
+    ) -> Result<Self> {
+        // SAFETY: the frozen columns become the owner.
+        let views = columns.iter().map(|column| unsafe { extend(column.get()) }.column());
+        let table = named(Table::new(rows, views.collect())?, names)?;
+        Ok(Self(Borrowed::new(table, columns)))
+    }
+
+    /// Copies the three arrays of a compressed sparse column matrix.
+    #[staticmethod]
+    fn from_sparse(
+        rows: usize,
+        starts: PyReadonlyArray1<usize>,
+        stored_rows: PyReadonlyArray1<u32>,
+        values: PyReadonlyArray1<f64>,
+    ) -> Result<Self> {
+        let starts = starts.as_slice().map_err(PyErr::from)?;
+        limits::check("columns", starts.len().saturating_sub(1), limits::COLUMNS)?;
+        // The core trusts row numbers once it has checked them, so Python must not reach them.
+        let owner = (stored_rows.as_array().to_vec(), values.as_array().to_vec());
+        // SAFETY: the vectors become the owner, and moving them leaves their cells in place.
+        let (stored_rows, values) = unsafe { (extend(&owner.0[..]), extend(&owner.1[..])) };
+        let column = |ends: &[usize]| {
+            let rows = stored_rows.get(ends[0]..ends[1])?.into();
+            Some(Column::Sparse { rows, values: values.get(ends[0]..ends[1])?.into() })
+        };
+        let columns = starts.windows(2).map(column).collect::<Option<_>>();
+        let columns =
+            columns.ok_or_else(|| value_error("the sparse matrix has a damaged indptr"))?;
+        Ok(Self(Borrowed::new(Table::new(rows, columns)?, owner)))
+    }
+
+    /// Reads an Arrow C stream, or only the `wanted` columns of one.
+    #[staticmethod]
+    fn from_arrow(
+        stream: Bound<PyCapsule>,
+        wanted: Option<Vec<String>>,
+        n_jobs: Option<i64>,
+    ) -> Result<Self> {
+        let pointer = stream.pointer_checked(Some(c"arrow_array_stream"))?;
+        // SAFETY: the capsule's name vouches for its type, and this marks the stream as moved.
+        let reader = unsafe { RecordBatchStreamReader::from_raw(pointer.as_ptr().cast()) };
+        let reader = reader.map_err(value_error)?;
+        let (schema, wanted) = (reader.schema(), wanted.map(HashSet::<String>::from_iter));
+        let is_wanted = |at: &usize| {
+            wanted.as_ref().is_none_or(|wanted| wanted.contains(schema.field(*at).name()))
+        };
+        let kept: Vec<usize> = (0..schema.fields().len()).filter(is_wanted).collect();
+        let schema = schema.project(&kept).map_err(value_error)?;
+        stream.py().detach(|| {
+            let batches = reader.map(|batch| batch?.project(&kept));
+            let batches: Arc<[RecordBatch]> =
+                batches.collect::<std::result::Result<_, _>>().map_err(value_error)?;
+            // SAFETY: the batches become the owner.
+            let borrowed = unsafe { extend(&batches[..]) };
+            let table = stumpwise_io::table_from_batches(&schema, borrowed, Threads::new(n_jobs))?;
+            Ok(Self(Borrowed::new(table, batches)))
+        })
+    }
+
+    /// The numbers of rows and of columns.
+    #[getter]
+    fn shape(&self) -> (usize, usize) {
+        (self.table().rows(), self.table().columns().len())
+    }
+
+    /// The columns, each of which keeps the table alive.
+    fn columns(this: Bound<Self>) -> Vec<PyColumn> {
+        // SAFETY: the frozen table becomes each column's owner.
+        let columns = unsafe { extend(this.get()) }.table().columns().iter();
+        columns
+            .map(|column| PyColumn(Borrowed::new(column.view(), this.clone().unbind())))
+            .collect()
+    }
+}

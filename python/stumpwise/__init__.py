@@ -1,0 +1,30 @@
+"""Fast, exact AdaBoost for tables: a drop-in for scikit-learn's."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stumpwise._engine import VERSION as __version__
+
+if TYPE_CHECKING:
+    from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor, load
+    from stumpwise._trees import RuleTree
+
+__all__ = ["AdaBoostClassifier", "AdaBoostRegressor", "RuleTree", "__version__", "load"]
+
+# Importing scikit-learn takes a second, which the command must not pay.
+_HOMES = {
+    "AdaBoostClassifier": "_estimators",
+    "AdaBoostRegressor": "_estimators",
+    "RuleTree": "_trees",
+    "load": "_estimators",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,153 @@
+"""`estimator=`: a tree that the engine can grow itself, or anything else, boosted as it is."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from stumpwise import _engine
+from stumpwise._columns import plain
+from stumpwise._params import TREE_PARAMS
+from stumpwise._tables import check_not_empty, check_two_dimensions, is_arrow, is_pandas
+
+_CRITERIA = {
+    "gini": "gini",
+    "entropy": "entropy",
+    "log_loss": "entropy",
+    "squared_error": "squared_error",
+}
+_USUAL_CRITERION = {"classification": "gini", "regression": "squared_error"}
+
+
+def tree_params_of(estimator: Any, task: str) -> dict[str, Any] | None:
+    """The engine's parameters for a scikit-learn tree, or None if it cannot grow that one."""
+    trees = sys.modules.get("sklearn.tree")
+    kind = type(estimator)
+    if trees is None or kind not in (trees.DecisionTreeClassifier, trees.DecisionTreeRegressor):
+        return None
+    given, usual = estimator.get_params(), kind().get_params()
+    others = given.keys() - {*TREE_PARAMS, "random_state"}
+    if any(not np.array_equal(given[name], usual[name]) for name in others):
+        return None
+    if given["criterion"] not in _CRITERIA:
+        return None
+    params = {name: plain(given[name]) for name in TREE_PARAMS}
+    criterion = _CRITERIA[given["criterion"]]
+    params["criterion"] = None if criterion == _USUAL_CRITERION[task] else criterion
+    depth = params["max_depth"]
+    if depth is None or (isinstance(depth, int) and depth > _engine.DEPTH_LIMIT):
+        params["max_depth"] = _engine.DEPTH_LIMIT
+    return params
+
+
+@dataclass
+class Learners:
+    """The fitted copies of an outside estimator, and what they were fitted to."""
+
+    n_features: int
+    columns: list[Any] | None
+    classes: np.ndarray | None
+    use_probabilities: bool
+    fitted: list[Any] = field(default_factory=list)
+
+    def features_of(self, X: Any) -> Any:
+        """X as the learners take it, with a frame's columns in their order."""
+        X, columns = learner_input(X)
+        if columns is not None and self.columns is not None and columns != self.columns:
+            positions = {column: at for at, column in enumerate(columns)}
+            for column in self.columns:
+                if column not in positions:
+                    raise ValueError(f'column "{column}" is needed by the model, but is missing')
+            X = _safe_indexing(X, [positions[column] for column in self.columns], axis=1)
+        if X.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {X.shape[1]} features, "
+                f"but stumpwise is expecting {self.n_features} features as input"
+            )
+        return X
+
+    def predictions(self, learner: Any, X: Any) -> np.ndarray:
+        """What one learner says of X, in the form that the engine counts."""
+        if self.classes is None:
+            return np.asarray(learner.predict(X), dtype=np.float64).reshape(-1)
+        if not self.use_probabilities:
+            return self._positions(self.classes, learner.predict(X))
+        shares = np.zeros((X.shape[0], len(self.classes)))
+        shares[:, self._positions(self.classes, learner.classes_)] = learner.predict_proba(X)
+        return shares
+
+    def votes(self, model: _engine.Model, X: Any) -> Iterator[_engine.Votes]:
+        """The running vote after each round."""
+        votes = _engine.Votes(model, X.shape[0])
+        for number, learner in enumerate(self.fitted):
+            votes.add(number, self.predictions(learner, X))
+            yield votes
+
+    @staticmethod
+    def _positions(classes: np.ndarray, predicted: Any) -> np.ndarray:
+        labels = np.asarray(predicted).reshape(-1)
+        positions = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        if (unknown := classes[positions] != labels).any():
+            label = plain(labels[unknown.argmax()])
+            raise ValueError(f"the estimator predicted {label!r}, which is not one of the classes")
+        return positions.astype(np.uint32)
+
+
+class Teacher:
+    """Fits a copy of an outside estimator each time the engine asks."""
+
+    def __init__(self, estimator: Any, learners: Learners, X: Any, y: np.ndarray) -> None:
+        if learners.use_probabilities and not hasattr(estimator, "predict_proba"):
+            raise ValueError(
+                "algorithm=SAMME.R cannot be combined with an estimator that has no "
+                f"predict_proba, as {type(estimator).__name__}: use algorithm=SAMME"
+            )
+        self.estimator, self.learners, self.y = estimator, learners, y
+        #: The training rows, then any validation rows.
+        self.tables = [X]
+        self.takes_weights = has_fit_parameter(estimator, "sample_weight")
+
+    def teach(
+        self, rows: np.ndarray, weights: np.ndarray | None, seed: int, number: int | None
+    ) -> np.ndarray:
+        learner = _seeded_copy(self.estimator, seed)
+        X, y = self.tables[0], self.y
+        if weights is None or len(rows) < len(y):
+            X, y = _safe_indexing(X, rows.astype(np.intp)), y[rows]
+        if weights is None:
+            learner.fit(X, y)
+        else:
+            learner.fit(X, y, sample_weight=weights)
+        if number is not None:
+            self.learners.fitted[number:] = [learner]
+        return np.concatenate([self.learners.predictions(learner, X) for X in self.tables])
+
+
+def learner_input(X: Any) -> tuple[Any, list[Any] | None]:
+    """X in a form whose rows can be picked, and its column labels if it is a frame."""
+    columns = None
+    if is_pandas(X) or is_arrow(X):
+        columns = list(X.column_names if is_arrow(X) and not hasattr(X, "dtypes") else X.columns)
+    elif issparse(X):
+        X = X if X.format in ("csr", "csc") else X.tocsr()
+    else:
+        X = np.asarray(X)
+    check_two_dimensions(X.shape[:2])
+    check_not_empty(X.shape)
+    return X, columns
+
+
+def _seeded_copy(estimator: Any, seed: int) -> Any:
+    learner = clone(estimator, safe=False)
+    names = sorted(learner.get_params()) if hasattr(learner, "get_params") else []
+    names = [name for name in names if name.rpartition("__")[2] == "random_state"]
+    if names:
+        seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(names))
+        learner.set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+    return learner

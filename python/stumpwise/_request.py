@@ -1,0 +1,137 @@
+"""An estimator's parameters as a request to the engine."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stumpwise import _engine
+from stumpwise._columns import plain
+from stumpwise._learner import Teacher, tree_params_of
+from stumpwise._params import RUN_OPTIONS, TREE_PARAMS
+
+ProgressCallback = Callable[[int, int, list[tuple[float, float]]], object]
+Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass
+class Request:
+    """All that a fit needs but its training rows."""
+
+    params: dict[str, Any]
+    run_options: dict[str, Any]
+    #: A weak learner that the engine's own trees cannot stand in for.
+    outside_estimator: Any = None
+    target_name: str | None = None
+    label_type: str | None = None
+    validation: _engine.Dataset | None = None
+    warm_start: _engine.Model | None = None
+    on_progress: ProgressCallback | None = None
+    loss: Loss | None = None
+    learner: Teacher | None = None
+
+
+def request_of(
+    values: dict[str, Any], defaults: dict[str, Any], task: str, labels: list[Any] | None
+) -> Request:
+    """Checks an estimator's parameters.
+
+    Those at their default are left out, so that the model file equals the command line's.
+    """
+    params = {name: _plain_data(value) for name, value in values.items()}
+    params = {
+        name: value
+        for name, value in params.items()
+        if (type(value), value) != (type(defaults[name]), defaults[name])
+    }
+    request = Request(params, {name: params.pop(name) for name in RUN_OPTIONS if name in params})
+    if not isinstance(warm_start := params.pop("warm_start", False), bool):
+        raise ValueError(f"warm_start must be True or False, but is {warm_start!r}")
+    if (estimator := params.pop("estimator", None)) is not None:
+        _add_estimator(request, estimator, task)
+    if callable(params.get("loss")):
+        request.loss = _loss_on_matrices(params.pop("loss"), task)
+    if isinstance(params.get("class_weight"), Mapping):
+        params["class_weight"] = _by_label_name(params["class_weight"], labels or [])
+    if "random_state" in params:
+        params["random_state"] = _seed(params["random_state"])
+    if request.run_options.get("verbose"):
+        request.on_progress = _print_rounds
+    _engine.check_params(params, task)
+    return request
+
+
+def params_of(model: _engine.Model, defaults: dict[str, Any]) -> dict[str, Any]:
+    """The estimator's parameters that fit `model`."""
+    params = {name: value for name, value in model.params.items() if name in defaults}
+    if isinstance(factors := params.get("class_weight"), dict):
+        labels = {_engine.label_name(label): label for label in model.classes or []}
+        params["class_weight"] = {labels.get(name, name): factors[name] for name in factors}
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def _plain_data(value: Any) -> Any:
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _add_estimator(request: Request, estimator: Any, task: str) -> None:
+    if isinstance(estimator, type) or not all(
+        callable(getattr(estimator, method, None)) for method in ("fit", "predict")
+    ):
+        raise ValueError(f"estimator must be an object with fit and predict, but is {estimator!r}")
+    for name in TREE_PARAMS:
+        if name in request.params:
+            raise ValueError(
+                f"{name} cannot be combined with estimator: "
+                "set it on the estimator, or leave estimator out"
+            )
+    tree_params = tree_params_of(estimator, task)
+    if tree_params is not None:
+        request.params.update(tree_params)
+    elif "categorical_features" in request.params:
+        raise ValueError(
+            "categorical_features cannot be combined with this estimator: it reads X by itself"
+        )
+    else:
+        request.outside_estimator = estimator
+
+
+def _by_label_name(factors: Mapping[Any, Any], labels: list[Any]) -> dict[str, Any]:
+    # In a mapping 1, 1.0 and True are one key, which the engine knows by the label's own name.
+    known = {label: label for label in labels}
+    return {
+        _engine.label_name(known.get(key, plain(key))): plain(factor)
+        for key, factor in factors.items()
+    }
+
+
+def _seed(random_state: Any) -> Any:
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4))
+    return random_state
+
+
+def _loss_on_matrices(loss: Callable[..., Any], task: str) -> Loss:
+    def derivatives(targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        y = targets.astype(np.intp) if task == "classification" else targets
+        shown = scores[:, 0] if scores.shape[1] == 1 else scores
+        reply = loss(y, shown)
+        try:
+            gradient, hessian = (np.asarray(part, dtype=np.float64) for part in reply)
+            # One number may stand for every Hessian.
+            hessian = np.full(shown.shape, hessian) if hessian.ndim == 0 else hessian
+            if gradient.shape == hessian.shape == shown.shape:
+                return gradient.reshape(scores.shape), hessian.reshape(scores.shape)
+        except (TypeError, ValueError):
+            pass
+        raise ValueError(f"loss must return a gradient and a Hessian, each of shape {shown.shape}")
+
+    return derivatives
+
+
+def _print_rounds(done: int, total: int, rounds: list[tuple[float, float]]) -> None:
+    for number, (error, vote) in enumerate(rounds, done - len(rounds) + 1):
+        print(f"round {number}/{total}: error {error:.6f}, vote {vote:.6f}", flush=True)

@@ -1,0 +1,122 @@
+"""Whatever is passed as X, as a table of the engine's. Floats are borrowed, not copied."""
+
+import sys
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from stumpwise._columns import as_floats, check_integers, column_of_array, column_of_series, exceeds
+from stumpwise._engine import Column, Model, Table
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+# Up to this many cells, copying a frame of floats is quicker than visiting its columns.
+_SMALL_FRAME = 50_000
+
+
+def is_pandas(X: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+
+
+def is_arrow(X: Any) -> bool:
+    return hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", (0, 0))) == 2
+
+
+def table_of(X: Any, model: Model | None = None, n_jobs: int | None = None) -> Table:
+    """With a `model`, a frame's columns that it does not need are left unread."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.flags.aligned:
+        return Table.from_matrix(X)
+    if is_pandas(X):
+        return _table_of_pandas(X, model.feature_names if model else None)
+    if is_arrow(X):
+        wanted = model.feature_names if model else None
+        return Table.from_arrow(X.__arrow_c_stream__(), wanted, n_jobs)
+    if issparse(X):
+        return _table_of_sparse(X)
+    return _table_of_array(array_of(X), model)
+
+
+def array_of(X: Any) -> np.ndarray:
+    """`np.asarray`, except that no number becomes text or merges with another."""
+    if isinstance(X, np.ma.MaskedArray):
+        if X.dtype.kind == "f":
+            return np.asarray(X.filled(np.nan))
+        return np.where(np.ma.getmaskarray(X), np.array(None), X.data.astype(object))
+    array = np.asarray(X)
+    kind = array.dtype.kind
+    if isinstance(X, list | tuple) and (kind in "US" or (kind == "f" and exceeds(array))):
+        return np.asarray(X, dtype=object)
+    return array
+
+
+def check_not_empty(shape: tuple[int, ...]) -> None:
+    for count, what in zip(shape, ("sample", "feature"), strict=False):
+        if count == 0:
+            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def check_two_dimensions(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected 2D array, got {len(shape)}D array instead, of shape {shape}. Reshape your "
+            "data: X.reshape(-1, 1) makes one feature, and X.reshape(1, -1) makes one row."
+        )
+
+
+def _table_of_array(array: np.ndarray, model: Model | None) -> Table:
+    if array.dtype.names and array.ndim == 1:
+        names = list(array.dtype.names)
+        columns = [column_of_array(name, array[name]) for name in names]
+        return Table.from_columns(len(array), columns, names)
+    check_two_dimensions(array.shape)
+    if array.dtype.kind in "biufc":
+        floats = as_floats(array)
+        if array.dtype.kind in "iu" and floats.dtype == np.float64:
+            for position, values in enumerate(array.T):
+                check_integers(str(position), values)
+        return Table.from_matrix(floats)
+    categorical = set(model.categorical_features if model else ())
+    columns = [_column(at, values, at in categorical) for at, values in enumerate(array.T)]
+    return Table.from_columns(len(array), columns)
+
+
+def _column(position: int, values: np.ndarray, categorical: bool) -> Column:
+    # NumPy turns the numbers of a mixed table into text.
+    if values.dtype.kind in "US" and not categorical:
+        for number in (np.int64, np.float64):
+            with suppress(ValueError, OverflowError):
+                values = values.astype(number)
+                break
+    return column_of_array(str(position), values)
+
+
+def _table_of_pandas(frame: Any, wanted: list[str] | None) -> Table:
+    names = [str(label) for label in frame.columns.tolist()]
+    if frame.size <= _SMALL_FRAME:
+        dtypes = set(frame.dtypes.tolist())
+        if len(dtypes) == 1 and dtypes <= set(_FLOATS):
+            return Table.from_matrix(as_floats(frame.to_numpy()), names)
+    needed = set(names if wanted is None else wanted)
+    kept = [
+        (name, series)
+        for name, (_, series) in zip(names, frame.items(), strict=True)
+        if name in needed
+    ]
+    columns = [column_of_series(name, series) for name, series in kept]
+    return Table.from_columns(len(frame), columns, [name for name, _ in kept])
+
+
+def _table_of_sparse(matrix: Any) -> Table:
+    check_two_dimensions(matrix.shape)
+    by_column = matrix.tocsc()
+    if not by_column.has_canonical_format:
+        by_column = by_column.copy()
+        by_column.sum_duplicates()
+    starts, values = by_column.indptr.astype(np.uintp), by_column.data
+    if values.dtype.kind in "iu" and exceeds(values):
+        for position, (start, end) in enumerate(pairwise(starts)):
+            check_integers(str(position), values[start:end])
+    values = as_floats(values).astype(np.float64, copy=False)
+    return Table.from_sparse(matrix.shape[0], starts, by_column.indices.astype(np.uint32), values)

@@ -1,0 +1,122 @@
+"""The engine's trees as objects for `estimators_`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree._tree import NODE_DTYPE, Tree
+
+from stumpwise import _engine
+from stumpwise._params import TREE_PARAMS
+from stumpwise._tables import table_of
+from stumpwise._targets import classes_of
+
+_CLASS_VOTERS = ("SAMME", "SAMME.R")
+
+
+class RuleTree:
+    """A round's tree that scikit-learn's classes cannot express.
+
+    It splits on a set of categories or on a date, or makes a cut that float32 cannot. It takes
+    the same input as its ensemble, and `print` shows its rules.
+    """
+
+    def __init__(self, model: _engine.Model, number: int, importances: np.ndarray) -> None:
+        self._model, self._number = model, number
+        self.n_features_in_, self.feature_importances_ = model.n_features, importances
+        if model.algorithm in _CLASS_VOTERS:
+            self.classes_ = classes_of(model.classes or [], model.label_type)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's label for SAMME and SAMME.R, and otherwise what the tree adds or predicts."""
+        values = self._leaf_values(X)
+        if hasattr(self, "classes_"):
+            return self.classes_.take(values.argmax(axis=1))
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """For SAMME and SAMME.R, each class's share of the weight in each row's leaf."""
+        if not hasattr(self, "classes_"):
+            raise ValueError(f"the trees of algorithm={self._model.algorithm} predict numbers")
+        return self._leaf_values(X)
+
+    def _leaf_values(self, X: Any) -> np.ndarray:
+        return _engine.leaf_values(self._model, self._number, table_of(X, self._model))
+
+
+def template_of(model: _engine.Model) -> Any:
+    """An unfitted scikit-learn tree with the model's parameters."""
+    kind, params = _kind_and_params(model)
+    return kind(**params)
+
+
+def trees_of(model: _engine.Model, n_features: int) -> list[Any]:
+    kind, params = _kind_and_params(model)
+    labels, criterion = model.classes, model.params["criterion"]
+    classes = None
+    if labels is not None and kind is DecisionTreeClassifier:
+        classes = classes_of(labels, model.label_type)
+    trees: list[Any] = []
+    for number in range(model.n_rounds):
+        arrays = _engine.tree_arrays(model, number)
+        if arrays["plain"]:
+            trees.append(kind(**params, random_state=number))
+            _fill(trees[-1], arrays, n_features, classes, criterion)
+        else:
+            trees.append(RuleTree(model, number, _importances(arrays, n_features)))
+    return trees
+
+
+def _kind_and_params(model: _engine.Model) -> tuple[Any, dict[str, Any]]:
+    given = model.params
+    params = {name: given[name] for name in TREE_PARAMS}
+    if params["max_depth"] == _engine.DEPTH_LIMIT:
+        params["max_depth"] = None
+    elif params["max_depth"] is None and params["max_leaf_nodes"] is None:
+        params["max_depth"] = 3 if model.classes is None else 1
+    criterion = params.pop("criterion")
+    if model.algorithm not in _CLASS_VOTERS:
+        return DecisionTreeRegressor, params
+    return DecisionTreeClassifier, params | {"criterion": criterion or "gini"}
+
+
+def _fill(
+    tree: Any, arrays: dict[str, Any], n_features: int, classes: np.ndarray | None, criterion: str
+) -> None:
+    values = arrays["value"]
+    if classes is None:
+        impurity, values = _impurity_removed(arrays), values[:, :, np.newaxis]
+    else:
+        impurity, values = _impurity(values, criterion), values[:, np.newaxis, :]
+        tree.classes_, tree.n_classes_ = classes, len(classes)
+    count, outputs, width = values.shape
+    # The layout is private to scikit-learn, so it is taken from the installed version.
+    nodes = np.zeros(count, NODE_DTYPE)
+    for name in NODE_DTYPE.names:
+        nodes[name] = impurity if name == "impurity" else arrays.get(name, 0)
+    tree.tree_ = Tree(n_features, np.full(outputs, width, np.intp), outputs)
+    state = {"max_depth": arrays["depth"], "node_count": count, "nodes": nodes, "values": values}
+    tree.tree_.__setstate__(state)
+    tree.n_features_in_ = tree.max_features_ = n_features
+    tree.n_outputs_ = outputs
+
+
+def _impurity(shares: np.ndarray, criterion: str | None) -> np.ndarray:
+    if criterion == "entropy":
+        return -(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1) + 0.0
+    return 1 - (shares.max(axis=1) if criterion == "error" else (shares**2).sum(axis=1))
+
+
+def _impurity_removed(arrays: dict[str, Any]) -> np.ndarray:
+    """A model keeps no leaf's own spread, so a node shows what the splits below it remove."""
+    removed, left, right = arrays["gain"].copy(), arrays["left_child"], arrays["right_child"]
+    for node in np.flatnonzero(left >= 0)[::-1]:
+        removed[node] += removed[left[node]] + removed[right[node]]
+    weights = arrays["weighted_n_node_samples"]
+    return np.divide(removed, weights, out=np.zeros_like(removed), where=weights > 0)
+
+
+def _importances(arrays: dict[str, Any], n_features: int) -> np.ndarray:
+    splits = arrays["left_child"] >= 0
+    gains = np.bincount(arrays["feature"][splits], arrays["gain"][splits], n_features)
+    return gains / (gains.sum() or 1)
