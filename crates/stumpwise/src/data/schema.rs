@@ -58,6 +58,9 @@ pub struct Schema {
     pub target: Option<String>,
     /// The NumPy type in which Python returns labels, where their JSON type does not tell.
     pub label_type: Option<String>,
+    /// The index of the first feature, if training read a LibSVM file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_index: Option<u32>,
 }
 
 impl Schema {
@@ -129,7 +132,7 @@ impl Schema {
             _ => {
                 let (found, expected) = (table.columns.len(), self.kinds.len());
                 Err(Error::Data(format!(
-                    "X has {found} features, but the model is expecting {expected} features as input"
+                    "X has {found} features, but stumpwise is expecting {expected} features as input"
                 )))
             }
         }
@@ -145,13 +148,25 @@ impl Schema {
         if let Kind::Categories(known) = expected
             && let Column::Categories { codes, names } = column.to_categories(rows)
         {
-            let position = |name| known.binary_search(name).map_or(f32::NAN, |at| at as f32);
+            let find = |name: &str| known.binary_search_by(|known| known.as_str().cmp(name)).ok();
+            let position = |name: &String| {
+                let found = find(name).or_else(|| find(boolean_twin(name)?));
+                found.map_or(f32::NAN, |at| at as f32)
+            };
             let positions: Vec<f32> = names.iter().map(position).collect();
             return Ok(Column::F32(
                 codes
                     .iter()
                     .map(|&code| *positions.get(code as usize).unwrap_or(&f32::NAN))
                     .collect(),
+            ));
+        }
+        if let (Kind::Number, Column::Categories { codes, names }) = (expected, &column)
+            && are_booleans(names)
+        {
+            let bit = |&code| names.get(code as usize).map(|name| f32::from(name == "true"));
+            return Ok(Column::F32(
+                codes.iter().map(|code| bit(code).unwrap_or(f32::NAN)).collect(),
             ));
         }
         // A column with no value in it says nothing about its kind.
@@ -162,4 +177,14 @@ impl Schema {
             format!("holds {}, but the model was trained on {}", found.plural(), expected.plural());
         Err(Error::Column { column: column_title(self.names.as_deref(), feature), problem })
     }
+}
+
+fn are_booleans(names: &[String]) -> bool {
+    names.iter().all(|name| name == "false" || name == "true")
+}
+
+/// A boolean's other name: a matrix of numbers has 0 and 1 where a frame has booleans.
+fn boolean_twin(name: &str) -> Option<&'static str> {
+    let twins = [("0", "false"), ("1", "true"), ("false", "0"), ("true", "1")];
+    twins.iter().find(|twins| twins.0 == name).map(|twins| twins.1)
 }

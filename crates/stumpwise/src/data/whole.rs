@@ -38,7 +38,7 @@ impl Column<'_> {
         ticks_per_second: u32,
         cells: impl Iterator<Item = Option<i64>> + Clone,
     ) -> Result<Self> {
-        let seconds = |ticks: i128| Self::seconds(ticks as i64, ticks_per_second);
+        let seconds = |ticks| Self::seconds(ticks, ticks_per_second);
         let refuse = |(a, b): (i128, i128)| Error::Column {
             column: format!("{name:?}"),
             problem: format!(
@@ -50,10 +50,12 @@ impl Column<'_> {
         Ok(Self::Seconds(unit, floats_kept_apart(cells, seconds).map_err(refuse)?.into()))
     }
 
-    /// The fraction is rounded on its own, so that the result depends only on the ratio.
-    fn seconds(ticks: i64, per_second: u32) -> f64 {
-        let per_second = i64::from(per_second.max(1));
-        (ticks / per_second) as f64 + (ticks % per_second) as f64 / per_second as f64
+    /// The number that [`Column::from_ticks`] gives one time.
+    pub fn seconds(ticks: i128, ticks_per_second: u32) -> f64 {
+        let per_second = i128::from(ticks_per_second.max(1));
+        // The fraction is rounded on its own, so that the result depends only on the ratio.
+        let (whole, rest) = ((ticks / per_second) as i64, (ticks % per_second) as i64);
+        whole as f64 + rest as f64 / per_second as f64
     }
 }
 

@@ -1,31 +1,102 @@
 //! The model file.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
+use serde::Deserialize;
+
 use super::Model;
-use crate::{Error, Result};
+use crate::{Error, Result, limits, write_file};
+
+/// The one field that every version of the file has.
+#[derive(Deserialize)]
+struct Versioned {
+    format_version: u64,
+}
 
 impl Model {
-    /// The bytes of the model file.
+    /// Records the index of the first feature in the LibSVM file that it was trained on, since
+    /// another file need not show whether its own start at 0 or 1.
+    pub fn describe_first_index(&mut self, first_index: Option<u32>) {
+        self.schema.first_index = first_index;
+    }
+
+    /// The bytes of the model file. Unlike [`Model::save`], it takes a model with an outside
+    /// learner, for a caller who stores that learner too.
     pub fn to_json(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(self).map_err(|error| Error::InvalidModel(error.to_string()))
+        // Never write what could not be read back.
+        self.validate()?;
+        let mut bytes = serde_json::to_vec(self).map_err(invalid)?;
+        bytes.push(b'\n');
+        check_size(bytes.len())?;
+        Ok(bytes)
     }
 
-    /// Reads the bytes of a model file.
+    /// Reads the bytes of a model file, and checks all of it.
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
-        serde_json::from_slice(bytes).map_err(|error| Error::InvalidModel(error.to_string()))
+        check_size(bytes.len())?;
+        // An editor on Windows may have added a byte-order mark.
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let model: Self = serde_json::from_slice(bytes).or_else(|error| {
+            // Another version may differ in anything, so its number is the better explanation.
+            if let Ok(Versioned { format_version }) = serde_json::from_slice(bytes) {
+                check_version(format_version)?;
+            }
+            Err(invalid(error))
+        })?;
+        check_version(model.format_version.into())?;
+        model.validate()?;
+        Ok(model)
     }
 
-    /// Writes the model file.
+    /// Writes the model file. If that fails, a file already at `path` stays as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        crate::write_file(path, &self.to_json()?)
+        if self.has_outside_learner() {
+            return Err(Error::Unsupported(
+                "a model file cannot hold the outside estimator that this model predicts with; \
+                 in Python, use pickle"
+                    .into(),
+            ));
+        }
+        write_file(path, &self.to_json()?)
     }
 
-    /// Reads a model file.
+    /// Reads a model file, and checks all of it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_json(
-            &std::fs::read(path).map_err(|source| Error::Io { path: path.into(), source })?,
-        )
+        let failed = |source| Error::Io { path: path.into(), source };
+        let file = File::open(path).map_err(failed)?;
+        check_size(file.metadata().map_err(failed)?.len().try_into().unwrap_or(usize::MAX))?;
+        let mut bytes = Vec::new();
+        // A pipe has no size to check beforehand.
+        file.take(limits::MODEL_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(failed)?;
+        let model = Self::from_json(&bytes)?;
+        if model.has_outside_learner() {
+            return Err(invalid("a tree has no nodes"));
+        }
+        Ok(model)
+    }
+}
+
+fn invalid(problem: impl ToString) -> Error {
+    Error::InvalidModel(problem.to_string())
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    limits::check("bytes in a model file", bytes, limits::MODEL_BYTES)
+}
+
+fn check_version(found: u64) -> Result<()> {
+    let known = Model::FORMAT_VERSION.into();
+    match found.cmp(&known) {
+        std::cmp::Ordering::Equal => Ok(()),
+        std::cmp::Ordering::Less => {
+            Err(invalid(format_args!("there is no format_version {found}")))
+        }
+        std::cmp::Ordering::Greater => Err(invalid(format_args!(
+            "its format_version is {found}, but this release reads {known}: \
+             it needs a newer stumpwise"
+        ))),
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod predict;
 #[cfg(test)]
 pub(crate) mod samples;
 mod tree;
+mod validate;
 mod votes;
 
 use std::fmt;
