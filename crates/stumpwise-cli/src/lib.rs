@@ -1,20 +1,49 @@
 //! The `stumpwise` command line, as a library so that the Python wheel can hold it too.
 
+mod evaluate;
+mod fitting;
+mod input;
+mod inspect;
+mod output;
+mod predict;
+mod progress;
+mod train;
+
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
-/// Fast, exact AdaBoost for tables.
+/// Fast, exact AdaBoost for tables in CSV, Parquet or LibSVM files.
+///
+/// Results go to standard output, and progress and warnings to standard error. A file called -
+/// is standard input or output. The exit status is 1 for bad data and 2 for bad usage.
 #[derive(Parser)]
-#[command(name = "stumpwise", bin_name = "stumpwise", version, arg_required_else_help = true)]
-struct Cli {}
+#[command(name = "stumpwise", bin_name = "stumpwise", version)]
+enum Command {
+    /// Fit a model to a table, and save it.
+    Train(Box<train::Train>),
+    /// Write a model's prediction for each row of a table.
+    Predict(predict::Predict),
+    /// Compare a model's predictions with the truth.
+    Evaluate(evaluate::Evaluate),
+    /// Show what a model holds.
+    Inspect(inspect::Inspect),
+}
+
+/// A fault in the command line that its parser cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status:
 /// 0 for success, 1 for bad data and 2 for bad usage.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let status = match Cli::try_parse_from(args) {
-        Ok(Cli {}) => 0,
+    let parsed = Command::command()
+        .try_get_matches_from(args)
+        .and_then(|matches| Ok((Command::from_arg_matches(&matches)?, matches)));
+    let status = match parsed {
+        Ok((command, matches)) => command.run(&matches).map_or_else(report, |()| 0),
         Err(usage) => {
             _ = usage.print();
             usage.exit_code() as u8
@@ -23,4 +52,30 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     // Inside Python, nothing else flushes Rust's buffer.
     _ = io::stdout().flush();
     status
+}
+
+impl Command {
+    fn run(self, matches: &ArgMatches) -> anyhow::Result<()> {
+        let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
+        match self {
+            Self::Train(command) => command.run(flags),
+            Self::Predict(command) => command.run(),
+            Self::Evaluate(command) => command.run(),
+            Self::Inspect(command) => command.run(),
+        }
+    }
+}
+
+/// Prints an error, and gives its exit status.
+fn report(error: anyhow::Error) -> u8 {
+    use stumpwise::Error::{Conflict, Parameter};
+    // A reader such as `head` has had all that it wants.
+    if error.is::<output::ReaderLeft>() {
+        return 0;
+    }
+    output::say(format_args!("error: {error}"));
+    let is_usage = error.is::<Usage>()
+        || matches!(error.downcast_ref(), Some(Parameter { .. } | Conflict { .. }))
+        || matches!(error.downcast_ref(), Some(stumpwise_io::Error { is_usage: true, .. }));
+    if is_usage { 2 } else { 1 }
 }

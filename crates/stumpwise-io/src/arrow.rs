@@ -131,6 +131,7 @@ impl<'a> Chunks<'a, '_> {
                 let codes = array.as_boolean().iter().map(|cell| cell.map_or(2, usize::from));
                 out.extend_coded(codes, [Some("false"), Some("true")].into_iter());
             }
+            DataType::Decimal128(_, 0) => integers!(Decimal128Type),
             DataType::Dictionary(..) => self.add_dictionary(array.as_any_dictionary(), out)?,
             other => downcast_integer! {
                 other => (integers),

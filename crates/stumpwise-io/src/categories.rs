@@ -11,6 +11,25 @@ pub(crate) struct Categories {
 }
 
 impl Categories {
+    /// Rows coded by position in `names`, which may repeat. `None` is a missing value.
+    pub fn from_coded<'a>(codes: &[u32], names: impl Iterator<Item = Option<&'a str>>) -> Self {
+        let mut categories = Self::default();
+        categories.extend_coded(codes.iter().map(|&code| code as usize), names);
+        categories
+    }
+
+    /// The names, by code.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names = vec![""; self.known.len()];
+        self.known.iter().for_each(|(name, &code)| names[code as usize] = name);
+        names
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        let codes = other.codes.iter().map(|&code| code as usize);
+        self.extend_coded(codes, other.names().into_iter().map(Some));
+    }
+
     /// The code of a name, which is added if it is new.
     pub fn code_of(&mut self, name: &str) -> u32 {
         self.known.get(name).copied().unwrap_or_else(|| {

@@ -1,0 +1,114 @@
+//! `stumpwise inspect`.
+
+use std::iter;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use stumpwise::{Kind, Model, Params, Tree};
+
+use crate::input;
+use crate::output::{self, aligned, counted, figure, printable, some_of};
+
+#[derive(clap::Args)]
+pub struct Inspect {
+    /// The model file.
+    model: PathBuf,
+    /// How many features and rounds to list.
+    #[arg(long, value_name = "COUNT", default_value_t = 10, conflicts_with = "json")]
+    top: usize,
+    /// Write everything as JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+impl Inspect {
+    pub fn run(self) -> Result<()> {
+        let model = input::model(&self.model)?;
+        if self.json {
+            return output::print(as_json(&model));
+        }
+        let sections = [overview(&model)?, features(&model, self.top), rounds(&model, self.top)];
+        output::print(sections.join("\n\n"))
+    }
+}
+
+fn overview(model: &Model) -> Result<String> {
+    let schema = model.schema();
+    let target = schema.target.as_ref().map(|name| format!(" of {name:?}")).unwrap_or_default();
+    let rounds = counted(model.trees().len(), "round", "rounds");
+    let mut lines = vec![
+        format!("Task:        {}{target}", model.task()),
+        format!("Model:       {rounds} of {}; {}", model.algorithm(), model.stop_reason()),
+        format!("Parameters:  {}", printable(&changed_parameters(model.params())?)),
+    ];
+    if let Some(labels) = &schema.classes {
+        lines.insert(1, format!("Classes:     {}", some_of(labels.iter())));
+    }
+    Ok(lines.join("\n"))
+}
+
+/// The two parameters that every fit is known by, and the others that are not at their defaults.
+fn changed_parameters(params: &Params) -> Result<String> {
+    let (given, usual) = (serde_json::to_value(params)?, serde_json::to_value(Params::default())?);
+    let is_shown = |(name, value): &(&String, &Value)| {
+        ["n_estimators", "learning_rate"].contains(&name.as_str()) || usual[name] != **value
+    };
+    let shown = given.as_object().into_iter().flatten().filter(is_shown);
+    let shown: Vec<_> = shown.map(|(name, value)| format!("{name}={value}")).collect();
+    Ok(format!("{}; the rest are defaults", shown.join(", ")))
+}
+
+fn features(model: &Model, top: usize) -> String {
+    let (importances, counts) = (model.feature_importances(), model.feature_counts());
+    let mut used: Vec<usize> = (0..counts.len()).filter(|&feature| counts[feature] > 0).collect();
+    used.sort_by(|&a, &b| importances[b].total_cmp(&importances[a]));
+    let row = |&feature: &usize| {
+        let kind = match &model.schema().kinds[feature] {
+            Kind::Categories(names) => counted(names.len(), "category", "categories"),
+            kind => kind.plural().into(),
+        };
+        let importance = format!("{:.4}", importances[feature]);
+        vec![model.schema().feature_name(feature), kind, importance, counts[feature].to_string()]
+    };
+    let header = ["feature", "holds", "importance", "splits"].map(String::from).to_vec();
+    let rows: Vec<_> = iter::once(header).chain(used.iter().take(top).map(row)).collect();
+    let all = counted(counts.len(), "feature", "features");
+    format!("{} of {all} used:\n{}", used.len(), aligned(&rows))
+}
+
+fn rounds(model: &Model, top: usize) -> String {
+    let row = |(round, tree): (usize, &Tree)| {
+        let leaves = tree.leaves().count().to_string();
+        vec![round.to_string(), leaves, figure(tree.error), figure(tree.vote)]
+    };
+    let header = ["round", "leaves", "error", "vote"].map(String::from).to_vec();
+    let shown = (1..).zip(model.trees()).take(top).map(row);
+    let table = aligned(&iter::once(header).chain(shown).collect::<Vec<_>>());
+    match model.trees().len().saturating_sub(top) {
+        0 => table,
+        more => format!("{table}\nand {more} more (--top lists more)"),
+    }
+}
+
+fn as_json(model: &Model) -> Value {
+    let (schema, counts) = (model.schema(), model.feature_counts());
+    let feature = |(at, importance): (usize, f64)| {
+        let (name, kind) = (schema.feature_name(at), schema.kinds[at].plural());
+        json!({"name": name, "holds": kind, "importance": importance, "splits": counts[at]})
+    };
+    let features = model.feature_importances().into_iter().enumerate().map(feature);
+    let round = |tree: &Tree| json!({"leaves": tree.leaves().count(), "error": tree.error, "vote": tree.vote});
+    json!({
+        "task": model.task(),
+        "target": schema.target,
+        "classes": schema.classes,
+        "algorithm": model.algorithm(),
+        "rounds": model.trees().len(),
+        "stop_reason": model.stop_reason(),
+        "params": model.params(),
+        "features": features.collect::<Value>(),
+        "history": model.trees().iter().map(round).collect::<Value>(),
+        "validation_loss": model.validation_loss(),
+    })
+}

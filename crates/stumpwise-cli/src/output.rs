@@ -1,0 +1,120 @@
+//! Where results and messages go. Nothing here panics on a closed pipe, as `println!` would.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use stumpwise::OutputFile;
+
+use crate::Usage;
+
+/// Whoever read the output has closed the pipe.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+pub struct ReaderLeft;
+
+/// A file that is replaced only by [`Output::finish`], or standard output.
+pub struct Output {
+    path: PathBuf,
+    file: Option<OutputFile>,
+}
+
+pub fn is_standard(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+impl Output {
+    /// Opens `path`, where `-` is standard output. Do so before any long work, to fail early.
+    /// It refuses to replace one of the command's `inputs`.
+    pub fn create(path: &Path, inputs: &[&Path]) -> Result<Self> {
+        let same = |input: &&Path| same_file::is_same_file(input, path).unwrap_or(false);
+        if path.is_file() && inputs.iter().filter(|input| input.is_file()).any(same) {
+            bail!(Usage(format!("{} is an input, and would be overwritten", path.display())));
+        }
+        let file = (!is_standard(path)).then(|| OutputFile::create(path)).transpose()?;
+        Ok(Self { path: path.into(), file })
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = match &mut self.file {
+            Some(file) => file.write_all(bytes),
+            None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+        };
+        written.map_err(|error| match (error.kind(), &self.file) {
+            (io::ErrorKind::BrokenPipe, _) => ReaderLeft.into(),
+            (_, None) => anyhow!("standard output: {error}"),
+            (_, Some(_)) => anyhow!("{}: {error}", self.path.display()),
+        })
+    }
+
+    pub fn finish(self) -> Result<()> {
+        Ok(self.file.map_or(Ok(()), OutputFile::commit)?)
+    }
+}
+
+/// Writes a result, and a line end, to standard output.
+pub fn print(result: impl Display) -> Result<()> {
+    Output { path: "-".into(), file: None }.write(format!("{result}\n").as_bytes())
+}
+
+/// Writes a line to standard error.
+pub fn say(message: impl Display) {
+    _ = writeln!(io::stderr(), "{message}");
+}
+
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+}
+
+/// A name from a file, with nothing in it that a terminal would act on.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if text.contains(char::is_control) {
+        text.escape_debug().to_string().into()
+    } else {
+        text.into()
+    }
+}
+
+/// A count with its noun: `1 row`, `32,561 rows`.
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{} {}", indicatif::HumanCount(count as u64), if count == 1 { one } else { many })
+}
+
+/// The first few names, and how many more there are.
+pub fn some_of(names: impl ExactSizeIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 8;
+    let more = names.len().saturating_sub(SHOWN);
+    let shown: Vec<_> = names.take(SHOWN).map(|name| name.to_string()).collect();
+    let shown = printable(&shown.join(", ")).into_owned();
+    if more > 0 { format!("{shown} and {more} more") } else { shown }
+}
+
+/// Rows of cells in columns, the first to the left and the others to the right.
+pub fn aligned(rows: &[Vec<String>]) -> String {
+    use console::{Alignment, measure_text_width, pad_str};
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |at| {
+        let cells = rows.iter().filter_map(|row| row.get(at));
+        cells.map(|cell: &String| measure_text_width(&printable(cell))).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..columns).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let padded = |(at, cell): (usize, &String)| {
+            let side = if at == 0 { Alignment::Left } else { Alignment::Right };
+            pad_str(&printable(cell), widths[at], side, None).into_owned()
+        };
+        row.iter().enumerate().map(padded).collect::<Vec<_>>().join("  ")
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A figure to four decimals, or in scientific notation where those would hide it.
+pub fn figure(value: f64) -> String {
+    if value == 0.0 || (1e-3..1e9).contains(&value.abs()) {
+        format!("{value:.4}")
+    } else {
+        format!("{value:.3e}")
+    }
+}

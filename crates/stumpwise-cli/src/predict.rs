@@ -1,0 +1,205 @@
+//! `stumpwise predict`.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde_json::{Map, Value, json};
+use stumpwise::ndarray::Array2;
+use stumpwise::{Column, Label, Model, Table, Task, Threads};
+use stumpwise_io::{Batch, Batches, Input};
+
+use crate::Usage;
+use crate::input::ModelAndTable;
+use crate::output::{self, Output};
+
+/// The most scores held at once, however many classes there are.
+const MOST_SCORES: usize = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Predict {
+    /// Where to write the predictions.
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    /// Add each class's probability.
+    #[arg(long)]
+    proba: bool,
+    /// Write a JSON object on each line, in place of CSV.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    files: ModelAndTable,
+}
+
+impl Predict {
+    pub fn run(self) -> Result<()> {
+        let (model, threads) = (self.files.load_model()?, self.files.threads());
+        if self.proba && model.task() == Task::Regression {
+            bail!(Usage("--proba needs classes, but the model is for regression".into()));
+        }
+        let mut out = Output::create(&self.output, &self.files.paths())?;
+        let (input, flags) = (Input::open(&self.files.data)?, &self.files.table);
+        let batches = Batches::open(input, &flags.read, &flags.roles, model.schema(), threads)?;
+        let writer = Writer::new(&model, &batches.id_names(), &self, threads)?;
+        // The header waits for the first rows, so that a file which is refused prints nothing.
+        let mut header = if self.json { Vec::new() } else { writer.header()? };
+        let mut warned = HashSet::new();
+        for batch in batches {
+            let mut batch = batch?;
+            batch.warnings.retain(|warning| warned.insert(warning.clone()));
+            output::warn(&batch.warnings);
+            writer.write(&batch, |text| {
+                out.write(&std::mem::take(&mut header))?;
+                out.write(text)
+            })?;
+        }
+        out.write(&header)?;
+        out.finish()
+    }
+}
+
+/// What the model says of some rows.
+struct Answers {
+    /// Empty for regression.
+    classes: Vec<u32>,
+    /// A regressor's predictions, the probabilities if they were asked for, or no columns.
+    numbers: Array2<f64>,
+}
+
+/// Turns rows into lines of output.
+struct Writer<'a> {
+    model: &'a Model,
+    id_names: Vec<String>,
+    /// The classes as CSV cells.
+    labels: Vec<String>,
+    proba: bool,
+    json: bool,
+    threads: Threads,
+}
+
+impl<'a> Writer<'a> {
+    fn new(model: &'a Model, id_names: &[&str], flags: &Predict, threads: Threads) -> Result<Self> {
+        if id_names.contains(&"prediction") {
+            bail!(Usage("an --id column cannot be called \"prediction\", as the output is".into()));
+        }
+        let cell = |label: &Label| match label {
+            Label::Float(value) => ryu::Buffer::new().format(*value).into(),
+            other => as_text(&other.to_string()).into_owned(),
+        };
+        let labels = model.schema().labels().iter().map(cell).collect();
+        let id_names = id_names.iter().map(|&name| name.into()).collect();
+        Ok(Self { model, id_names, labels, proba: flags.proba, json: flags.json, threads })
+    }
+
+    fn header(&self) -> Result<Vec<u8>> {
+        let ids = self.id_names.iter().map(|name| as_text(name));
+        let classes = self.labels.iter().filter(|_| self.proba).map(Cow::from);
+        let mut csv = csv::Writer::from_writer(Vec::new());
+        csv.write_record(ids.chain(["prediction".into()]).chain(classes).map(Cow::into_owned))?;
+        Ok(csv.into_inner()?)
+    }
+
+    fn write(&self, batch: &Batch, mut emit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (rows, step) = (batch.table.rows(), MOST_SCORES / self.labels.len().max(1));
+        for first in (0..rows).step_by(step) {
+            let count = step.min(rows - first);
+            let answers = if count == rows {
+                self.answers(&batch.table)?
+            } else {
+                let taken: Vec<u32> = (first..first + count).map(|row| row as u32).collect();
+                self.answers(&batch.table.take(&taken))?
+            };
+            let share = count.div_ceil(self.threads.count());
+            let shares = (0..count).step_by(share).map(|start| start..count.min(start + share));
+            let lines = |rows: Range<usize>| match self.json {
+                true => self.json_lines(&answers, rows, &batch.ids, first),
+                false => self.csv_lines(&answers, rows, &batch.ids, first),
+            };
+            let texts = self.threads.for_work(count * 20).map(shares, lines);
+            texts.into_iter().try_for_each(|text| emit(&text?))?;
+        }
+        Ok(())
+    }
+
+    fn answers(&self, table: &Table) -> Result<Answers> {
+        let model = self.model;
+        Ok(if model.task() == Task::Regression {
+            Answers { classes: Vec::new(), numbers: model.scores(table, self.threads)?.values }
+        } else if self.proba {
+            let scores = model.scores(table, self.threads)?;
+            Answers { classes: model.classes(&scores), numbers: model.probabilities(&scores) }
+        } else {
+            let numbers = Array2::zeros((table.rows(), 0));
+            Answers { classes: model.predict_classes(table, self.threads)?, numbers }
+        })
+    }
+
+    /// `rows` are positions in `answers`, whose first is row `first` of `ids`.
+    fn csv_lines(
+        &self,
+        answers: &Answers,
+        rows: Range<usize>,
+        ids: &[Column],
+        first: usize,
+    ) -> Result<Vec<u8>> {
+        let (mut csv, mut digits) = (csv::Writer::from_writer(Vec::new()), ryu::Buffer::new());
+        for row in rows {
+            for id in ids {
+                csv.write_field(&*as_text(id_at(id, first + row).unwrap_or_default()))?;
+            }
+            if let Some(&class) = answers.classes.get(row) {
+                csv.write_field(&self.labels[class as usize])?;
+            }
+            for &number in answers.numbers.row(row) {
+                csv.write_field(digits.format(number))?;
+            }
+            csv.write_record(None::<&str>)?;
+        }
+        Ok(csv.into_inner()?)
+    }
+
+    /// Takes what [`Writer::csv_lines`] does.
+    fn json_lines(
+        &self,
+        answers: &Answers,
+        rows: Range<usize>,
+        ids: &[Column],
+        first: usize,
+    ) -> Result<Vec<u8>> {
+        let (labels, mut text) = (self.model.schema().labels(), Vec::new());
+        for row in rows {
+            let values = ids.iter().map(|id| json!(id_at(id, first + row)));
+            let mut line: Map<String, Value> = self.id_names.iter().cloned().zip(values).collect();
+            let numbers = answers.numbers.row(row);
+            let class = answers.classes.get(row).map(|&class| json!(labels[class as usize]));
+            line.insert("prediction".into(), class.unwrap_or_else(|| json!(numbers[0])));
+            if self.proba {
+                let by_class = labels.iter().map(Label::to_string).zip(numbers.iter().copied());
+                line.insert("probabilities".into(), by_class.collect());
+            }
+            serde_json::to_writer(&mut text, &line)?;
+            text.push(b'\n');
+        }
+        Ok(text)
+    }
+}
+
+fn id_at<'a>(id: &'a Column, row: usize) -> Option<&'a str> {
+    let Column::Categories { codes, names } = id else { return None };
+    names.get(codes[row] as usize).map(String::as_str)
+}
+
+/// A cell that a spreadsheet will not run as a formula. Numbers and bare signs are none.
+fn as_text(cell: &str) -> Cow<'_, str> {
+    let is_number = || cell.trim_end_matches('%').parse().is_ok_and(f64::is_finite);
+    let is_harmless = || is_number() || cell.bytes().all(|byte| b"+-".contains(&byte));
+    let starts_formula =
+        cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if starts_formula && !is_harmless() || cell.starts_with(['\t', '\r']) {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
+}

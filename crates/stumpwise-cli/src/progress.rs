@@ -1,0 +1,41 @@
+//! Shows how far a fit has come.
+
+use std::ops::ControlFlow;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use stumpwise::{Observer, Progress};
+
+use crate::output;
+
+/// A bar on standard error, if that is a terminal. It is cleared when dropped.
+pub struct Bar {
+    bar: ProgressBar,
+    verbose: bool,
+}
+
+impl Bar {
+    /// If `verbose`, each round also gets a line, on a terminal or not.
+    pub fn new(verbose: bool) -> Self {
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} rounds, {eta} left")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { bar, verbose }
+    }
+}
+
+impl Observer for Bar {
+    fn observe(&mut self, progress: Progress) -> stumpwise::Result<ControlFlow<()>> {
+        if self.verbose {
+            let first = progress.done.saturating_sub(progress.new_rounds.len()) + 1;
+            self.bar.suspend(|| {
+                for (round, tree) in (first..).zip(progress.new_rounds) {
+                    let (error, vote) = (tree.error, tree.vote);
+                    output::say(format_args!("round {round}: error {error:.6}, vote {vote:.6}"));
+                }
+            });
+        }
+        self.bar.set_length(progress.total as u64);
+        self.bar.set_position(progress.done as u64);
+        Ok(ControlFlow::Continue(()))
+    }
+}

@@ -1,0 +1,161 @@
+//! `stumpwise train`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+use serde_json::{Value, json};
+use stumpwise::{Fit, FitOptions, Metrics, Model, Params, RunOptions, Task, Threads};
+use stumpwise_io::Loaded;
+
+use crate::input::{self, TableFlags};
+use crate::output::{self, Output, counted};
+use crate::progress::Bar;
+use crate::{Usage, evaluate, fitting};
+
+#[derive(clap::Args)]
+pub struct Train {
+    /// The table: CSV, Parquet or LibSVM, plain or gzipped.
+    data: PathBuf,
+    /// Where to save the model.
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The default goes by the target: text and a few whole numbers are classes.
+    #[arg(long)]
+    task: Option<Task>,
+    /// A table for early stopping and calibration, in place of rows held out of training.
+    #[arg(long, value_name = "FILE")]
+    validation: Option<PathBuf>,
+    /// A model to add rounds to, up to --n-estimators in all. Its parameters are the defaults.
+    #[arg(long, value_name = "MODEL")]
+    warm_start: Option<PathBuf>,
+    /// Write the results as JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten, next_help_heading = "Parameters")]
+    params: Params,
+    #[command(flatten, next_help_heading = "Running")]
+    run: RunOptions,
+    #[command(flatten)]
+    table: TableFlags,
+}
+
+impl Train {
+    pub fn run(mut self, flags: &ArgMatches) -> Result<()> {
+        let is_piped = output::is_standard(&self.output);
+        if is_piped && self.json {
+            bail!(Usage("--json and --output - both need standard output".into()));
+        }
+        let tables: Vec<&Path> =
+            self.validation.as_deref().into_iter().chain([&*self.data]).collect();
+        input::check_one_standard(&[&tables, self.warm_start.as_deref().as_slice()].concat())?;
+        let mut file = Output::create(&self.output, &tables)?;
+        let earlier = self.warm_start.as_deref().map(input::model).transpose()?;
+        let loaded = self.read(earlier.as_ref(), flags)?;
+        let (Fit { model, warnings }, validation) = self.fit(&loaded, earlier.as_ref())?;
+        output::warn(&warnings);
+        file.write(&model.to_json()?)?;
+        file.finish()?;
+        if self.json {
+            let warnings = [loaded.warnings.clone(), warnings].concat();
+            return output::print(as_json(&model, &loaded, validation, &warnings));
+        }
+        let summary = self.summary(&model, validation);
+        if is_piped {
+            output::say(summary);
+            return Ok(());
+        }
+        output::print(summary)
+    }
+
+    fn read(&mut self, earlier: Option<&Model>, flags: &ArgMatches) -> Result<Loaded> {
+        let threads = Threads::new(self.run.n_jobs);
+        let Some(earlier) = earlier else {
+            return self.table.training(&self.data, self.task, &mut self.params, threads);
+        };
+        if let Some(task) = self.task.filter(|&task| task != earlier.task()) {
+            bail!(Usage(format!("--task is {task}, but --warm-start is for {}", earlier.task())));
+        }
+        self.params = inherited(earlier.params(), &self.params, flags)?;
+        self.params.validate(earlier.task())?;
+        let loaded = self.table.with_known_labels(&self.data, earlier.schema(), threads)?;
+        input::describe(&loaded, false);
+        Ok(loaded)
+    }
+
+    /// The fit, and its metrics on the validation file if there is one.
+    fn fit(&self, loaded: &Loaded, earlier: Option<&Model>) -> Result<(Fit, Option<Metrics>)> {
+        let threads = Threads::new(self.run.n_jobs);
+        let mut trainer = fitting::trainer(loaded.data.view(), &self.params, &self.run)?;
+        let mut schema = trainer.schema().clone();
+        (schema.target, schema.first_index) = (loaded.target.clone(), loaded.first_index);
+        let validation = self.validation.as_deref();
+        let validation =
+            validation.map(|path| self.table.with_known_labels(path, &schema, threads));
+        let validation = validation.transpose()?;
+        let validation = validation.as_ref().map(|loaded| loaded.data.view());
+        let mut bar = Bar::new(self.run.verbose > 0);
+        let options = FitOptions {
+            validation: validation.as_ref(),
+            warm_start: earlier,
+            observer: Some(&mut bar),
+            ..FitOptions::default()
+        };
+        let mut fit = trainer.fit(&self.params, options)?;
+        let label_type = earlier.and_then(|model| model.schema().label_type.clone());
+        fit.model.describe_target(schema.target, label_type);
+        fit.model.describe_first_index(schema.first_index);
+        let metrics =
+            validation.as_ref().map(|data| fit.model.evaluate(data, threads)).transpose()?;
+        Ok((fit, metrics))
+    }
+
+    fn summary(&self, model: &Model, validation: Option<Metrics>) -> String {
+        let mut lines = vec![format!(
+            "Saved {} of {} to {}: {}.",
+            counted(model.trees().len(), "round", "rounds"),
+            model.algorithm(),
+            self.output.display(),
+            model.stop_reason()
+        )];
+        lines.extend(validation.map(|metrics| {
+            let figures = evaluate::figures(&metrics).map(|pair| pair.join(" "));
+            format!("Validation: {}.", figures.join(", "))
+        }));
+        lines.join("\n")
+    }
+}
+
+/// An earlier model's parameters, but for those given as flags.
+fn inherited(earlier: &Params, given: &Params, flags: &ArgMatches) -> Result<Params> {
+    let (mut merged, mut given) = (serde_json::to_value(earlier)?, serde_json::to_value(given)?);
+    for (name, value) in merged.as_object_mut().into_iter().flatten() {
+        if flags.value_source(name) == Some(ValueSource::CommandLine) {
+            *value = given[name].take();
+        }
+    }
+    serde_json::from_value(merged)
+        .map_err(|error| Usage(format!("a parameter is not finite: {error}")).into())
+}
+
+fn as_json(
+    model: &Model,
+    loaded: &Loaded,
+    validation: Option<Metrics>,
+    warnings: &[String],
+) -> Value {
+    json!({
+        "task": model.task(),
+        "target": loaded.target,
+        "rows": loaded.data.table().rows(),
+        "features": model.schema().kinds.len(),
+        "left_out": loaded.left_out,
+        "classes": model.schema().classes,
+        "algorithm": model.algorithm(),
+        "rounds": model.trees().len(),
+        "stop_reason": model.stop_reason(),
+        "validation": validation,
+        "warnings": warnings,
+    })
+}

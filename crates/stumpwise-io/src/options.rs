@@ -1,0 +1,119 @@
+//! The options of reading. With the `clap` feature, they are flags too.
+
+/// A kind of file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[allow(missing_docs, reason = "the variants are the formats' names")]
+pub enum Format {
+    #[cfg_attr(feature = "clap", value(alias = "tsv"))]
+    Csv,
+    Parquet,
+    Libsvm,
+}
+
+/// The mark between a number's whole part and its fraction. The other one groups thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+pub enum Decimal {
+    /// 1,234.5
+    #[cfg_attr(feature = "clap", value(alias = "."))]
+    Point,
+    /// 1.234,5
+    #[cfg_attr(feature = "clap", value(alias = ","))]
+    Comma,
+}
+
+/// Overrides for whatever is otherwise worked out from the file.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[cfg_attr(feature = "clap", command(next_help_heading = "Reading (guessed unless given)"))]
+pub struct ReadOptions {
+    /// The kind of file. Any of them may be gzipped.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
+    pub input_format: Option<Format>,
+    /// The text encoding, such as utf-8, utf-16le, windows-1252 or gbk.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = encoding))]
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    /// The character between cells, or tab.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR", value_parser = mark))]
+    pub delimiter: Option<u8>,
+    /// The character around quoted cells.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR", value_parser = mark))]
+    pub quote: Option<u8>,
+    /// Treat quotes as ordinary characters.
+    #[cfg_attr(feature = "clap", arg(long, conflicts_with = "quote"))]
+    pub no_quote: bool,
+    /// The number of lines above the table.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LINES"))]
+    pub skip_rows: Option<usize>,
+    /// The table's first row holds the columns' names.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub header: bool,
+    /// The table's first row is data. The columns are called x0, x1 and so on.
+    #[cfg_attr(feature = "clap", arg(long, conflicts_with = "header"))]
+    pub no_header: bool,
+    /// The columns' names, for a file without a header, or with --header in place of its own.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME,...", value_delimiter = ','))]
+    pub names: Vec<String>,
+    /// The decimal mark.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "MARK"))]
+    pub decimal: Option<Decimal>,
+    /// How dates are written, such as %d/%m/%Y or %m/%d/%y. A time may follow in the cell.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
+    pub date_format: Option<String>,
+    /// One more way that a missing value is written. May be repeated.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "TEXT", allow_negative_numbers = true))]
+    pub missing: Vec<String>,
+    /// Count only empty cells and --missing as missing, and not NA, null, ? and the like.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub no_default_missing: bool,
+    /// Columns that hold numbers, in which any other text counts as missing.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN,...", value_delimiter = ','))]
+    pub numeric_features: Vec<String>,
+    /// The index of a LibSVM file's first feature.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "0|1", value_parser = clap::value_parser!(u32).range(0..=1)))]
+    pub first_index: Option<u32>,
+}
+
+/// What the columns are for. Each is given by its name, or by its position counted from 0.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[cfg_attr(
+    feature = "clap",
+    command(next_help_heading = "Columns (by name, or by position from 0)")
+)]
+pub struct Roles {
+    /// The column to predict; -1 is the last. A model remembers its own.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN", allow_negative_numbers = true))]
+    pub target: Option<String>,
+    /// The column of row weights.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN", allow_negative_numbers = true))]
+    pub weight: Option<String>,
+    /// Columns that identify a row. They are not features, and predict copies them to its output.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN,...", value_delimiter = ','))]
+    pub id: Vec<String>,
+    /// Columns that are not features.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN,...", value_delimiter = ','))]
+    pub drop: Vec<String>,
+    /// The only columns that are features.
+    #[cfg_attr(
+        feature = "clap",
+        arg(long, value_name = "COLUMN,...", value_delimiter = ',', conflicts_with = "drop")
+    )]
+    pub keep: Vec<String>,
+}
+
+#[cfg(feature = "clap")]
+fn encoding(label: &str) -> Result<&'static encoding_rs::Encoding, &'static str> {
+    encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or("expected an encoding such as utf-8, utf-16le, windows-1252 or gbk")
+}
+
+#[cfg(feature = "clap")]
+fn mark(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[mark] if crate::csv::can_be_mark(mark) => Ok(mark),
+        _ => Err("expected tab, or one ASCII character that cannot be part of a number"),
+    }
+}

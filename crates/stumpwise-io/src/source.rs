@@ -1,0 +1,96 @@
+//! What the file formats have in common.
+
+use stumpwise::{Column, Kind, Schema, Task, Unit};
+
+use crate::Result;
+use crate::error::Places;
+use crate::header::Header;
+
+/// Why a file is read.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    /// To train a new model.
+    Training { task: Option<Task>, categorical: &'a [String] },
+    /// To compare a model's predictions with the truth.
+    Labelled(&'a Schema),
+    /// To predict.
+    Prediction(&'a Schema),
+}
+
+impl<'a> Purpose<'a> {
+    pub fn schema(self) -> Option<&'a Schema> {
+        match self {
+            Self::Training { .. } => None,
+            Self::Labelled(schema) | Self::Prediction(schema) => Some(schema),
+        }
+    }
+
+    pub fn amount(self) -> Amount {
+        if let Self::Prediction(_) = self { Amount::Batch } else { Amount::All }
+    }
+}
+
+/// How much to read at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Amount {
+    All,
+    /// A few megabytes at most, whatever the size of the file.
+    Batch,
+}
+
+/// What a column is to be read as, in a format that does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Want {
+    /// Whatever it turns out to hold.
+    Any,
+    /// A target of either task. A few distinct numbers stay as they are written.
+    Label,
+    Number,
+    /// Numbers, with all other text missing.
+    NumberOrMissing,
+    Time(Unit),
+    Categories,
+    /// Text as it is, even if it is a word for a missing value.
+    Verbatim,
+}
+
+impl From<&Kind> for Want {
+    fn from(kind: &Kind) -> Self {
+        match kind {
+            Kind::Number => Self::Number,
+            Kind::Date => Self::Time(Unit::Date),
+            Kind::Duration => Self::Time(Unit::Duration),
+            Kind::Categories(_) => Self::Categories,
+        }
+    }
+}
+
+/// A column to read, by its position in the file.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    pub position: usize,
+    pub want: Want,
+}
+
+/// Some rows of a file.
+pub(crate) struct Rows {
+    pub count: usize,
+    /// A column for each request, in order.
+    pub columns: Vec<Column<'static>>,
+    pub places: Places,
+    pub warnings: Vec<String>,
+}
+
+/// A file of columns, whose header has been read.
+pub(crate) trait Source {
+    fn header(&self) -> &Header;
+
+    /// The format and whatever was guessed about it, in a few words.
+    fn description(&self) -> String;
+
+    /// Chooses what [`Source::read`] gives. It is called once.
+    fn select(&mut self, requests: &[Request]) -> Result<()>;
+
+    /// The next rows, which are none only at the end.
+    fn read(&mut self) -> Result<Rows>;
+}

@@ -1,0 +1,93 @@
+//! Turns the target's column into classes or numbers.
+
+use foldhash::HashSet;
+use stumpwise::{Column, Error, Label, Result, Schema, Target, Task, limits};
+
+use crate::error::quoted;
+use crate::spelling::{Known, number};
+
+/// Whole numbers are taken for classes if there are no more distinct ones than this.
+const MOST_NUMBERED_CLASSES: usize = 30;
+
+/// The target of a new model, for `task` or else for the task that the column suggests.
+pub(crate) fn for_training(column: &Column, rows: usize, task: Option<Task>) -> Result<Target> {
+    let are_numbers = match column {
+        Column::Categories { names, .. } => names.iter().all(|name| number(name).is_some()),
+        _ => true,
+    };
+    if task == Some(Task::Regression) || task.is_none() && are_numbers {
+        let values = values(column, rows)?;
+        if task.is_some() || !look_like_classes(&values) {
+            return Ok(Target::Values(values));
+        }
+    }
+    classes(column, rows, labels_of)
+}
+
+/// The target with its labels spelled as the model's. Labels that the model lacks are kept.
+pub(crate) fn for_model(column: &Column, rows: usize, schema: &Schema) -> Result<Target> {
+    let Some(labels) = &schema.classes else { return values(column, rows).map(Target::Values) };
+    let known = Known::new(&labels.iter().map(Label::to_string).collect::<Vec<_>>());
+    let label = |name: &String| {
+        known.position(name).map_or_else(|| Label::Text(name.clone()), |at| labels[at].clone())
+    };
+    classes(column, rows, |names| names.iter().map(label).collect())
+}
+
+/// A column's numbers, which may still be text.
+pub(crate) fn values(column: &Column, rows: usize) -> Result<Vec<f64>> {
+    let Column::Categories { codes, names } = column else {
+        return Ok((0..rows).map(|row| column.get(row)).collect());
+    };
+    let value = |(row, code): (usize, &u32)| match names.get(*code as usize) {
+        None => Ok(f64::NAN),
+        Some(name) => name.parse().map_err(|_| Error::Row {
+            row,
+            problem: format!("has {} where a number is needed", quoted(name)),
+        }),
+    };
+    codes.iter().enumerate().map(value).collect()
+}
+
+fn look_like_classes(values: &[f64]) -> bool {
+    let mut distinct = HashSet::default();
+    let are_few = values.iter().all(|value| {
+        distinct.insert((value + 0.0).to_bits());
+        distinct.len() <= MOST_NUMBERED_CLASSES
+    });
+    let are_whole = distinct.iter().all(|&bits| f64::from_bits(bits).fract() == 0.0);
+    are_few && (distinct.len() <= 2 || are_whole && 2 * distinct.len() <= values.len())
+}
+
+fn classes(
+    column: &Column,
+    rows: usize,
+    labels_of: impl FnOnce(&[String]) -> Vec<Label>,
+) -> Result<Target> {
+    let Column::Categories { codes, names } = column.to_categories(rows) else {
+        unreachable!("to_categories gives categories")
+    };
+    // A dictionary may list names that no row has.
+    let used = Column::from_names(codes.iter().map(|&code| names.get(code as usize)));
+    let Column::Categories { codes, names } = used else { unreachable!("so does from_names") };
+    limits::check("classes", names.len(), limits::CLASSES)?;
+    let Target::Classes { codes: merged, labels } = Target::from_labels(labels_of(&names)) else {
+        unreachable!("from_labels gives classes")
+    };
+    let codes = codes.iter().map(|&code| *merged.get(code as usize).unwrap_or(&Column::MISSING));
+    Ok(Target::Classes { codes: codes.collect(), labels })
+}
+
+/// Numbers or booleans if all the names are, and otherwise text.
+fn labels_of(names: &[String]) -> Vec<Label> {
+    let booleans = || names.iter().map(|name| name.parse().ok().map(Label::Bool)).collect();
+    let numbers = || {
+        let labels: Vec<Label> = names.iter().map(|name| number(name)).collect::<Option<_>>()?;
+        if !labels.iter().any(|label| matches!(label, Label::Float(_))) {
+            return Some(labels);
+        }
+        names.iter().map(|name| name.parse().ok().map(Label::Float)).collect()
+    };
+    let text = || names.iter().cloned().map(Label::Text).collect();
+    numbers().or_else(booleans).unwrap_or_else(text)
+}
