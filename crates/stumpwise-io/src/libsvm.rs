@@ -12,12 +12,18 @@ use crate::{Error, ReadOptions, Result, Roles};
 /// Whether the first line is LibSVM, and a pair comes soon.
 pub(crate) fn looks_like(sample: &str) -> bool {
     let is_pair = |word: &str| pair(word).is_some() || word.starts_with("qid:");
-    let rows = || lines(sample).map(words).filter(|row| row.clone().next().is_some());
-    let first_fits = rows().next().is_some_and(|row| {
-        let is_bare = row.clone().all(|word| word.parse::<f64>().is_ok() || is_pair(word));
-        row.clone().skip(1).all(is_pair) && (is_bare || row.count() > 1)
-    });
-    first_fits && rows().take(100).flatten().any(is_pair)
+    let mut rows = lines(sample).map(words).filter(|row| row.clone().next().is_some());
+    let Some(mut first) = rows.next() else { return false };
+    let label = first.next().unwrap_or_default();
+    let is_enough = match first.clone().count() {
+        // A lone word may be a header, and `1,2024-01-31 12:30` is a row of CSV.
+        0 => {
+            is_pair(label) || label.parse::<f64>().is_ok() && rows.take(100).flatten().any(is_pair)
+        }
+        1 => !label.contains([',', ';', '|']),
+        _ => true,
+    };
+    is_enough && first.all(is_pair)
 }
 
 fn pair(word: &str) -> Option<(usize, f64)> {

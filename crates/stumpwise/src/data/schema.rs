@@ -188,3 +188,22 @@ fn boolean_twin(name: &str) -> Option<&'static str> {
     let twins = [("0", "false"), ("1", "true"), ("false", "0"), ("true", "1")];
     twins.iter().find(|twins| twins.0 == name).map(|twins| twins.1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn booleans_and_bits_stand_for_each_other() {
+        let encoded = |kind, column| {
+            let schema = Schema { kinds: vec![kind], ..Schema::default() };
+            let table = schema.encode(Table::new(2, vec![column]).unwrap()).unwrap();
+            [0, 1].map(|row| table.columns[0].get(row))
+        };
+        let categories = |names: [&str; 2]| Kind::Categories(names.map(String::from).into());
+        let booleans = || Column::from_names([Some("true"), Some("false")]);
+        assert_eq!(encoded(categories(["false", "true"]), vec![1.0, 0.0].into()), [1.0, 0.0]);
+        assert_eq!(encoded(categories(["0", "1"]), booleans()), [1.0, 0.0]);
+        assert_eq!(encoded(Kind::Number, booleans()), [1.0, 0.0]);
+    }
+}

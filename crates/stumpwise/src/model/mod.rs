@@ -2,6 +2,8 @@
 
 pub(crate) mod blocks;
 mod file;
+#[cfg(test)]
+mod file_tests;
 mod link;
 pub(crate) mod predict;
 #[cfg(test)]

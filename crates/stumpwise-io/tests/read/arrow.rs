@@ -1,0 +1,149 @@
+//! Arrow batches and Parquet files.
+
+use std::sync::Arc;
+
+use arrow_array::types::{Int8Type, Int32Type};
+use arrow_array::*;
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
+use proptest::prelude::*;
+use stumpwise_io::{table_from_arrow, table_from_batches};
+
+use crate::*;
+
+fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+fn table(batches: Vec<RecordBatch>) -> stumpwise::Result<Table<'static>> {
+    let schema = batches[0].schema();
+    table_from_arrow(RecordBatchIterator::new(batches.into_iter().map(Ok), schema))
+}
+
+fn parquet(batch: &RecordBatch) -> Vec<u8> {
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(2)).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    writer.write(batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn mixed() -> RecordBatch {
+    let prices = Decimal128Array::from(vec![Some(1999), None, Some(-7)]);
+    let moments =
+        TimestampNanosecondArray::from(vec![Some(1_700_000_000_123_000_000), Some(-1_000), None]);
+    batch(vec![
+        ("count", Arc::new(Int64Array::from(vec![Some(1), None, Some(3)]))),
+        ("price", Arc::new(prices.with_precision_and_scale(9, 2).unwrap())),
+        ("city", Arc::new(StringArray::from(vec![None, Some("Köln"), Some("Bern")]))),
+        ("flag", Arc::new(BooleanArray::from(vec![Some(true), Some(false), None]))),
+        ("day", Arc::new(Date32Array::from(vec![1, 2, 3]))),
+        ("moment", Arc::new(moments.with_timezone("Europe/Paris"))),
+        ("label", Arc::new(Int8Array::from(vec![0, 1, 0]))),
+    ])
+}
+
+const MIXED: &str = "\
+count,price,city,flag,day,moment,label
+1,19.99,,True,1970-01-02,2023-11-14 23:13:20.123+01:00,0
+,,Köln,False,1970-01-03,1970-01-01 00:59:59.999999+01:00,1
+3,-0.07,Bern,,1970-01-04,,0
+";
+
+#[test]
+fn arrow_parquet_and_csv_give_the_same_table() {
+    let expected = read(MIXED);
+    assert_eq!(content(&read(parquet(&mixed()))), content(&expected));
+    let in_pieces = table(vec![mixed().slice(0, 1), mixed().slice(1, 2)]).unwrap();
+    assert_eq!(columns(&in_pieces)[..6], columns(expected.data.table()));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, parquet(&mixed())).unwrap();
+    let Setup { options, roles, training, threads } = Setup::default();
+    let from_disk =
+        read_training(Input::open(&file).unwrap(), &options, &roles, &training, threads);
+    assert_eq!(content(&from_disk.unwrap()), content(&expected));
+}
+
+#[test]
+fn the_other_types() {
+    let codes = Int8Array::from(vec![Some(1), None]);
+    let numbered = DictionaryArray::new(codes, Arc::new(Int64Array::from(vec![0, i64::MAX])));
+    let cases: [(ArrayRef, &str); 9] = [
+        (Arc::new(UInt64Array::from(vec![Some(7), None])), "7 _"),
+        (Arc::new(Float32Array::from(vec![Some(0.5), None])), "0.5 _"),
+        (Arc::new(NullArray::new(2)), "_ _"),
+        (Arc::new(StringViewArray::from(vec![Some("a"), None])), "'a' _"),
+        (Arc::new(LargeStringArray::from(vec![Some("a"), None])), "'a' _"),
+        (Arc::new(numbered), "'9223372036854775807' _"),
+        (Arc::new(DictionaryArray::<Int8Type>::from_iter([None::<&str>, None])), "_ _"),
+        (Arc::new(DurationMillisecondArray::from(vec![Some(1500), None])), "+1.5 _"),
+        (Arc::new(Time32SecondArray::from(vec![Some(60), None])), "+60 _"),
+    ];
+    for (array, expected) in cases {
+        assert_eq!(columns(&table(vec![batch(vec![("x", array)])]).unwrap()), [expected]);
+    }
+}
+
+#[test]
+fn each_batch_may_have_its_own_dictionary() {
+    let piece = |names: [&str; 2]| {
+        batch(vec![("x", Arc::new(DictionaryArray::<Int8Type>::from_iter(names)))])
+    };
+    assert_eq!(
+        columns(&table(vec![piece(["a", "b"]), piece(["c", "a"])]).unwrap()),
+        ["'a' 'b' 'c' 'a'"]
+    );
+}
+
+#[test]
+fn float32_is_borrowed_as_it_is() {
+    let batches = [batch(vec![("x", Arc::new(Float32Array::from(vec![0.1, 0.2])))])];
+    let table = table_from_batches(&batches[0].schema(), &batches, Threads::ONE).unwrap();
+    assert!(matches!(&table.columns()[0], Column::F32(values) if values.is_view()));
+}
+
+#[test]
+fn what_cannot_be_a_feature_is_refused_by_name_unless_it_is_dropped() {
+    let lists =
+        ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1)]), Some([Some(2)])]);
+    let unfit: [ArrayRef; 2] =
+        [Arc::new(lists), Arc::new(Int64Array::from(vec![1 << 60, (1 << 60) + 1]))];
+    for array in unfit {
+        let numbers = || Arc::new(Int8Array::from(vec![0, 1]));
+        let batch = batch(vec![("odd", array), ("x", numbers()), ("label", numbers())]);
+        assert_mentions(&table(vec![batch.clone()]).unwrap_err().to_string(), &["column \"odd\""]);
+        assert_mentions(&refusal(parquet(&batch)), &["data: column \"odd\""]);
+        let dropping = Setup::with(|setup| setup.roles.drop = strings(&["odd"]));
+        assert_eq!(columns(dropping.read(parquet(&batch)).unwrap().data.table()), ["0 1"]);
+    }
+}
+
+#[test]
+fn parquet_streams_with_ids_and_names_rows() {
+    let setup = Setup::with(|setup| setup.roles.id = strings(&["day", "count"]));
+    let model = schema(&[("price", Kind::Number), ("count", Kind::Categories(strings(&["1"])))]);
+    let batch = setup.stream(parquet(&mixed()), &model).unwrap().remove(0);
+    assert_eq!(columns(&batch.table), ["19.99 _ -0.07", "'1' _ '3'"]);
+    assert_eq!(cells(&batch.ids[0], 1), ["'1970-01-02'"]);
+    let unlabelled = Setup::with(|setup| setup.roles.target = Some("count".into()));
+    assert_mentions(
+        &unlabelled.refusal(parquet(&mixed())),
+        &["row 2, column \"count\"", "missing"],
+    );
+}
+
+proptest! {
+    #![proptest_config(properties::config(200))]
+
+    #[test]
+    fn damaged_parquet_is_refused_or_read(at in any::<prop::sample::Index>(), byte: u8) {
+        let mut bytes = parquet(&mixed());
+        let at = at.index(bytes.len() - 5) + 5;
+        assert_mentions(&refusal(&bytes[..at]), &["Parquet", "cut off"]);
+        bytes[at] = byte;
+        match Setup::default().read(bytes) {
+            Ok(loaded) => prop_assert!(loaded.data.table().rows() <= 3),
+            Err(error) => prop_assert_eq!(error.file, "data"),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Any bytes, loaded as a model. What is accepted must round-trip, and predict without a NaN.
+
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use stumpwise::{Column, Kind, Model, Table, Task, Threads, Unit, ndarray};
+
+const NUMBERS: [f64; 6] = [f64::NAN, f64::NEG_INFINITY, -1.0, 0.0, 2.5, 1e300];
+
+fn column_of(kind: &Kind) -> Column<'static> {
+    let numbers = ndarray::arr1(&NUMBERS).into();
+    match kind {
+        Kind::Number => Column::F64(numbers),
+        Kind::Date => Column::Seconds(Unit::Date, numbers),
+        Kind::Duration => Column::Seconds(Unit::Duration, numbers),
+        Kind::Categories(names) => Column::from_names((0..NUMBERS.len()).map(|at| names.get(at))),
+    }
+}
+
+fuzz_target!(|bytes: &[u8]| {
+    let Ok(model) = Model::from_json(bytes) else { return };
+    assert_eq!(Model::from_json(&model.to_json().unwrap()).unwrap(), model);
+    if model.has_outside_learner() {
+        return;
+    }
+    let columns = model.schema().kinds.iter().map(column_of).collect();
+    let table = Table::new(NUMBERS.len(), columns).unwrap();
+    let scores = model.scores(&table, Threads::ONE).unwrap();
+    assert!(scores.values.iter().all(|score| score.is_finite()));
+    if model.task() == Task::Classification {
+        assert!(model.probabilities(&scores).iter().all(|share| (0.0..=1.0).contains(share)));
+        model.predict(&table).unwrap();
+    }
+    assert!(model.feature_importances().iter().all(|share| share.is_finite()));
+    let mut staged = model.staged(table).unwrap();
+    while staged.advance(&model).is_some() {}
+});
