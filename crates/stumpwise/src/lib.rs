@@ -16,6 +16,7 @@ pub use ndarray;
 
 pub use data::*;
 pub use error::{Error, Result};
+pub use explain::*;
 pub use metrics::{ClassMetrics, Metrics, ValueMetrics};
 pub use model::*;
 pub use output::{OutputFile, write_file};

@@ -93,12 +93,12 @@ impl ClassMetrics {
         let totals = cells.rows().into_iter().map(|row| row.sum());
         let recall = |(right, total): (&f64, f64)| (total > 0.0).then(|| right / total);
         let recalls: Vec<f64> = cells.diag().into_iter().zip(totals).filter_map(recall).collect();
-        let likelihood = |row: usize| probabilities[[row, truth[row] as usize]].max(f64::EPSILON);
+        let likelihood = |row: usize| probabilities[[row, truth[row] as usize]];
         let unscaled = |cell: &f64| cell * weights.unit;
         Ok(Self {
             accuracy: (cells.diag().sum() / weights.total).min(1.0),
             balanced_accuracy: recalls.iter().sum::<f64>() / recalls.len() as f64,
-            log_loss: weights.mean(|row| 0.0 - math::ln(likelihood(row))),
+            log_loss: weights.mean(|row| surprisal(likelihood(row))),
             confusion: cells.outer_iter().map(|row| row.iter().map(unscaled).collect()).collect(),
         })
     }
@@ -122,6 +122,12 @@ impl ValueMetrics {
             mae: weights.mean(|row| miss(row).abs()) * unit,
         })
     }
+}
+
+/// A row's log loss, from the probability of its class.
+#[inline(always)]
+pub(crate) fn surprisal(probability: f64) -> f64 {
+    0.0 - math::ln(probability.max(f64::EPSILON))
 }
 
 /// A power of two near the largest of these numbers. Dividing by it is exact, and keeps their

@@ -119,7 +119,7 @@ impl Model {
     }
 
     /// For each class, 0 if it can be predicted and otherwise minus infinity.
-    fn handicaps(&self) -> Vec<f64> {
+    pub(crate) fn handicaps(&self) -> Vec<f64> {
         let handicap = |&share: &f64| if share > 0.0 { 0.0 } else { f64::NEG_INFINITY };
         self.class_shares.iter().map(handicap).collect()
     }

@@ -67,7 +67,7 @@ impl<'a, 't> Scorer<'a, 't> {
         if model.algorithm() != Algorithm::R2 {
             return Self::summing(model, &model.trees, encoded);
         }
-        let tally = Tally::Median(Medians::new(&model.trees));
+        let tally = Tally::Median(Medians::new(model));
         Self { router: Router::new(&model.schema, &model.trees, encoded), tally, width: 1 }
     }
 
@@ -172,7 +172,7 @@ impl Model {
     }
 
     /// The sum of [`Model::round_weight`] over all rounds.
-    pub(crate) fn total_weight(&self) -> f64 {
+    pub fn total_weight(&self) -> f64 {
         self.trees.iter().fold(0.0, |total, tree| total + self.round_weight(tree))
     }
 

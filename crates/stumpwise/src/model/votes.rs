@@ -123,13 +123,10 @@ impl Votes {
         }
         self.scores.total_weight += model.round_weight(tree);
         let scores = self.scores.values.as_slice_mut().unwrap_or_default();
-        if !self.medians.is_empty() {
-            scores.fill(0.0);
-        }
-        Scorer::summing(model, trees, encoded).vote(0..encoded.rows, scores);
-        for (median, score) in self.medians.iter_mut().zip(scores) {
-            *score = median.add(*score, tree.vote);
-        }
+        let add = |scores: &mut [f64]| {
+            Scorer::summing(model, trees, encoded).vote(0..encoded.rows, scores)
+        };
+        RunningMedian::add_round(&mut self.medians, tree.vote, scores, add);
     }
 
     /// The plain twin of [`Votes::add_tree`].

@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{BLOCK, Router, vectorised};
-use crate::{Output, Tree};
+use crate::{Model, Output};
 
 /// Just under a half, so that an exact tie reaches it whatever the order of the sum.
 const HALF: f64 = 0.5 - 1e-13;
@@ -14,6 +14,15 @@ const HALF: f64 = 0.5 - 1e-13;
 /// A lone tree has a say even if its vote is 0.
 fn say(vote: f64) -> f64 {
     vote.max(1e-300)
+}
+
+impl Model {
+    /// The trees' weights in R2's median, and the running sum of them that marks it.
+    pub fn median_votes(&self) -> (Vec<f64>, f64) {
+        let says: Vec<f64> = self.trees.iter().map(|tree| say(tree.vote)).collect();
+        let half = HALF * says.iter().sum::<f64>();
+        (says, half)
+    }
 }
 
 fn value_of(output: &Output) -> f64 {
@@ -30,13 +39,14 @@ pub(crate) struct Medians {
     /// For each tree, its leaves' positions in `values`.
     ranks: Vec<Vec<i32>>,
     says: Vec<f64>,
+    half: f64,
 }
 
 impl Medians {
-    pub fn new(trees: &[Tree]) -> Self {
+    pub fn new(model: &Model) -> Self {
         let mut leaves = Vec::new();
         let mut ranks = Vec::new();
-        for (round, tree) in trees.iter().enumerate() {
+        for (round, tree) in model.trees.iter().enumerate() {
             let values = tree.leaves().map(|leaf| value_of(&leaf.output));
             leaves.extend(values.enumerate().map(|(leaf, value)| (value, round, leaf)));
             ranks.push(vec![0; tree.nodes.len().div_ceil(2)]);
@@ -45,8 +55,8 @@ impl Medians {
         for (rank, &(_, round, leaf)) in leaves.iter().enumerate() {
             ranks[round][leaf] = rank as i32;
         }
-        let says = trees.iter().map(|tree| say(tree.vote)).collect();
-        Self { values: leaves.iter().map(|leaf| leaf.0).collect(), ranks, says }
+        let (says, half) = model.median_votes();
+        Self { values: leaves.iter().map(|leaf| leaf.0).collect(), ranks, says, half }
     }
 
     /// Writes the median of each of `rows`.
@@ -56,7 +66,7 @@ impl Medians {
             let ranks = &self.ranks[round];
             reached[round].iter_mut().zip(leaves).for_each(|(to, &at)| *to = ranks[at as usize]);
             if round + 1 == self.ranks.len() {
-                let medians = bisect(&reached, &self.says, self.values.len());
+                let medians = bisect(self, &reached);
                 for (out, rank) in out[block].iter_mut().zip(medians) {
                     *out = self.values[rank as usize];
                 }
@@ -67,10 +77,10 @@ impl Medians {
 
 vectorised! {
     /// For each row, the highest rank that has less than half of the votes below it.
-    fn bisect(reached: &[[i32; BLOCK]], says: &[f64], ranks: usize) -> [i32; BLOCK] {
-        let half = HALF * says.iter().sum::<f64>();
+    fn bisect(ranked: &Medians, reached: &[[i32; BLOCK]]) -> [i32; BLOCK] {
+        let Medians { values, says, half, .. } = ranked;
         let mut medians = [0; BLOCK];
-        for bit in (0..=ranks.ilog2()).rev() {
+        for bit in (0..=values.len().ilog2()).rev() {
             let tried = medians.map(|median| median | 1 << bit);
             let mut below = [0.0; BLOCK];
             for (reached, &say) in reached.iter().zip(says) {
@@ -79,7 +89,7 @@ vectorised! {
                 }
             }
             for row in 0..BLOCK {
-                medians[row] = select_unpredictable(below[row] < half, tried[row], medians[row]);
+                medians[row] = select_unpredictable(below[row] < *half, tried[row], medians[row]);
             }
         }
         medians
@@ -117,6 +127,22 @@ impl PartialOrd for Ballot {
 }
 
 impl RunningMedian {
+    /// Brings a round into the scores, given `add`, which adds its tree's values to a slice.
+    /// With R2 each row has one of `medians`; other algorithms have none, and just sum.
+    pub fn add_round(
+        medians: &mut [Self],
+        vote: f64,
+        scores: &mut [f64],
+        add: impl FnOnce(&mut [f64]),
+    ) {
+        scores[..medians.len()].fill(0.0);
+        add(scores);
+        medians
+            .iter_mut()
+            .zip(scores)
+            .for_each(|(median, score)| *score = median.add(*score, vote));
+    }
+
     /// Adds a tree's value, and gives the new median.
     pub fn add(&mut self, value: f64, vote: f64) -> f64 {
         let ballot = Ballot { value, say: say(vote) };

@@ -1,0 +1,194 @@
+//! How the ensemble fares on some rows, round by round.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::labelled::{Labelled, quantiles};
+use crate::metrics::unit_of;
+use crate::model::blocks::{BLOCK, Payout, Router, RunningMedian, vectorised};
+use crate::{Algorithm, Model, Task, Threads};
+
+/// Past this many rows, evenly spaced blocks of them draw the same curves.
+const MOST_ROWS: usize = 200_000;
+
+/// The ensemble's figures after each round.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Curves {
+    /// The number of rows behind them: all, up to about 200,000.
+    pub rows: usize,
+    /// The share of the rows that it gets wrong, or a regressor's mean absolute error.
+    pub error: Vec<f64>,
+    /// The log loss, or a regressor's root mean squared error.
+    pub loss: Vec<f64>,
+    /// The number of the round with the least loss, from 1.
+    pub best_round: usize,
+    /// At a few rounds up to the last: the margins, or a regressor's target less its prediction.
+    pub distributions: Vec<Distribution>,
+}
+
+/// How a figure of the rows is spread at one round.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Distribution {
+    /// The round's number, from 1.
+    pub round: usize,
+    /// Its weighted quantiles, evenly spaced from the least value to the largest.
+    pub quantiles: Vec<f64>,
+}
+
+/// The weighted sums of some rows.
+struct Sums {
+    weight: f64,
+    /// By round: error and loss.
+    rounds: Vec<(f64, f64)>,
+    /// By checkpoint: each row's figure and weight.
+    figures: Vec<Vec<(f64, f64)>>,
+}
+
+struct Tracer<'a, 't> {
+    model: &'a Model,
+    rows: &'a Labelled<'t>,
+    router: Router<'a, 't>,
+    payouts: Vec<Payout>,
+    /// By round: the factor inside the softmax.
+    factors: Vec<f64>,
+    /// The numbers of the rounds that get a distribution.
+    checkpoints: Vec<usize>,
+    /// A regressor's errors are summed in this unit, so that their squares stay finite.
+    unit: f64,
+}
+
+impl Curves {
+    pub(super) fn new(model: &Model, rows: &Labelled, threads: Threads) -> Self {
+        let tracer = Tracer::new(model, rows);
+        let count = rows.encoded.rows;
+        let weighty = |block: &Range<usize>| rows.weights[block.clone()].iter().any(|&w| w > 0.0);
+        let all = (0..count).step_by(BLOCK).map(|first| first..count.min(first + BLOCK));
+        let mut blocks: Vec<_> = all.filter(weighty).collect();
+        let (found, kept) = (blocks.len(), blocks.len().min(MOST_ROWS.div_ceil(BLOCK)));
+        blocks = (0..kept).map(|at| blocks[at * found / kept].clone()).collect();
+        let parts = threads.map(blocks.chunks(kept.div_ceil(32)), |blocks| tracer.sum(blocks));
+
+        let weight: f64 = parts.iter().map(|part| part.weight).sum();
+        let mean = |figure: fn(&(f64, f64)) -> f64, round: usize| {
+            parts.iter().map(|part| figure(&part.rounds[round])).sum::<f64>() / weight
+        };
+        let root = |loss: f64| if model.task() == Task::Regression { loss.sqrt() } else { loss };
+        let rounds = 0..model.trees.len();
+        let error = rounds.clone().map(|round| mean(|sums| sums.0, round) * tracer.unit).collect();
+        let loss: Vec<f64> =
+            rounds.clone().map(|round| root(mean(|sums| sums.1, round)) * tracer.unit).collect();
+        let best_round = 1 + rounds.min_by(|&a, &b| loss[a].total_cmp(&loss[b])).unwrap_or(0);
+        let distributions = threads.map(tracer.checkpoints.iter().enumerate(), |(at, &round)| {
+            let mut figures: Vec<_> =
+                parts.iter().flat_map(|part| &part.figures[at]).copied().collect();
+            let scale = if model.task() == Task::Regression { 1.0 } else { model.reach(round) };
+            let quantiles = quantiles(&mut figures, (0..=200).map(|step| f64::from(step) / 200.0));
+            Distribution { round, quantiles: quantiles.iter().map(|value| value / scale).collect() }
+        });
+        let rows = parts.iter().map(|part| part.figures[0].len()).sum();
+        Self { rows, error, loss, best_round, distributions }
+    }
+}
+
+impl<'a, 't> Tracer<'a, 't> {
+    fn new(model: &'a Model, rows: &'a Labelled<'t>) -> Self {
+        let (trees, width) = (&model.trees, model.base_scores.len());
+        let factor = |total: &mut f64, tree| {
+            *total += model.round_weight(tree);
+            Some(model.softmax_factor(*total))
+        };
+        let mut checkpoints = [25, 5, 1].map(|part| trees.len().div_ceil(part)).to_vec();
+        checkpoints.dedup();
+        Self {
+            model,
+            rows,
+            router: Router::new(&model.schema, trees, &rows.encoded),
+            payouts: trees.iter().map(|tree| Payout::new(tree, width)).collect(),
+            factors: trees.iter().scan(0.0, factor).collect(),
+            checkpoints,
+            unit: unit_of(rows.values()).max(if rows.values().is_empty() { 1.0 } else { 1e-100 }),
+        }
+    }
+
+    fn sum(&self, blocks: &[Range<usize>]) -> Sums {
+        let model = self.model;
+        let mut sums = Sums {
+            weight: 0.0,
+            rounds: vec![(0.0, 0.0); model.trees.len()],
+            figures: vec![Vec::new(); self.checkpoints.len()],
+        };
+        let mut probabilities = vec![0.0; BLOCK * model.class_shares.len()];
+        for block in blocks {
+            let weights = ndarray::aview1(&self.rows.weights[block.clone()]);
+            sums.weight += weights.sum();
+            let mut scores = model.base_scores.repeat(block.len());
+            let is_median = model.algorithm() == Algorithm::R2;
+            let mut medians =
+                vec![RunningMedian::default(); if is_median { block.len() } else { 0 }];
+            self.router.route(block.clone(), |_, round, leaves| {
+                let add = |scores: &mut [f64]| self.payouts[round].add(leaves, scores);
+                RunningMedian::add_round(&mut medians, model.trees[round].vote, &mut scores, add);
+                let [errors, losses] = self.judge(block, round, &scores, &mut probabilities);
+                sums.rounds[round].0 += weights.dot(&ndarray::aview1(&errors[..block.len()]));
+                sums.rounds[round].1 += weights.dot(&ndarray::aview1(&losses[..block.len()]));
+                if let Some(at) = self.checkpoints.iter().position(|&number| number == round + 1) {
+                    sums.figures[at].extend(self.figures(block, &scores));
+                }
+            });
+        }
+        sums
+    }
+
+    /// Each row's error and loss.
+    fn judge(
+        &self,
+        block: &Range<usize>,
+        round: usize,
+        scores: &[f64],
+        probabilities: &mut [f64],
+    ) -> [[f64; BLOCK]; 2] {
+        let [mut errors, mut losses] = [[0.0; BLOCK]; 2];
+        if let Some(values) = self.rows.values().get(block.clone()) {
+            for (row, (value, score)) in values.iter().zip(scores).enumerate() {
+                errors[row] = (value - score).abs() / self.unit;
+                losses[row] = errors[row] * errors[row];
+            }
+            return [errors, losses];
+        }
+        let classes = self.model.class_shares.len();
+        let mut predicted = [0; BLOCK];
+        self.model.write_classes(scores, &mut predicted[..block.len()]);
+        self.model.write_softmax(
+            scores,
+            self.factors[round],
+            &mut probabilities[..block.len() * classes],
+        );
+        for (row, &class) in self.rows.codes()[block.clone()].iter().enumerate() {
+            errors[row] = f64::from(predicted[row] != class);
+            losses[row] = probabilities[row * classes + class as usize];
+        }
+        surprisals(&mut losses);
+        [errors, losses]
+    }
+
+    /// The lead or residual of each row that has any weight, with that weight.
+    fn figures(&self, block: &Range<usize>, scores: &[f64]) -> impl Iterator<Item = (f64, f64)> {
+        let rows = block.clone().zip(scores.chunks_exact(self.model.base_scores.len()));
+        rows.filter(|(row, _)| self.rows.weights[*row] > 0.0).map(|(row, scores)| {
+            let figure = match self.rows.codes().get(row) {
+                Some(&class) => self.model.lead(scores, class),
+                None => self.rows.values()[row] - scores[0],
+            };
+            (figure, self.rows.weights[row])
+        })
+    }
+}
+
+vectorised! {
+    fn surprisals(probabilities: &mut [f64]) {
+        for probability in probabilities {
+            *probability = crate::metrics::surprisal(*probability);
+        }
+    }
+}

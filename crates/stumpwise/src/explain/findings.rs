@@ -1,0 +1,251 @@
+//! What stands out in a diagnosis, in plain words.
+
+use serde::Serialize;
+
+use super::text::{self, counted, grouped, percent};
+use super::{Diagnosis, Origin};
+use crate::{Algorithm, Metrics, Model, StopReason, Task};
+
+/// Something worth knowing about a model.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    /// Which finding it is.
+    pub kind: FindingKind,
+    /// The finding in a few words.
+    pub title: &'static str,
+    /// The evidence.
+    pub message: String,
+    /// What to try.
+    pub advice: String,
+}
+
+/// The findings that there are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    /// The model does about as well as a constant.
+    NoBetterThanGuessing,
+    /// Some classes of the rows are never predicted.
+    NeverPredicted,
+    /// A few rows hold much of the weight.
+    HeavyRows,
+    /// The loss on held-out rows was lowest well before the last round.
+    ValidationTurned,
+    /// Many trees are barely better than chance.
+    NearChance,
+    /// The last rounds were still lowering the loss.
+    StillImproving,
+}
+
+pub(super) fn of(model: &Model, diagnosis: &Diagnosis) -> Vec<Finding> {
+    let checks = [guessing, never_predicted, heavy_rows, turned, near_chance, still_improving];
+    checks.iter().filter_map(|check| check(model, diagnosis)).collect()
+}
+
+fn finding(kind: FindingKind, message: String, advice: impl Into<String>) -> Option<Finding> {
+    let title = match kind {
+        FindingKind::NoBetterThanGuessing => "The model is no better than guessing",
+        FindingKind::NeverPredicted => "Some classes are never predicted",
+        FindingKind::HeavyRows => "A few rows hold much of the weight",
+        FindingKind::ValidationTurned => "The validation loss turned",
+        FindingKind::NearChance => "Many rounds are near chance",
+        FindingKind::StillImproving => "Still improving at the last round",
+    };
+    Some(Finding { kind, title, message, advice: advice.into() })
+}
+
+fn loss_name(model: &Model) -> &'static str {
+    if model.task() == Task::Regression { "RMSE" } else { "log loss" }
+}
+
+fn guessing(_: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
+    let rows = diagnosis.headline();
+    let message = match &rows.metrics {
+        Metrics::Classes(metrics) => {
+            let classes = metrics.confusion.iter().filter(|row| row.iter().any(|&cell| cell > 0.0));
+            let chance = 1.0 / classes.count() as f64;
+            // A model that finds a rare class is useful even if its accuracy is no higher.
+            (chance < 1.0
+                && metrics.accuracy < rows.baseline + 0.05 * (1.0 - rows.baseline)
+                && metrics.balanced_accuracy < chance + 0.1 * (1.0 - chance))
+                .then(|| {
+                    format!(
+                        "Its accuracy is {}, and always naming the commonest class scores {}.",
+                        percent(metrics.accuracy),
+                        percent(rows.baseline)
+                    )
+                })?
+        }
+        Metrics::Values(metrics) => (metrics.r2 < 0.05).then(|| {
+            format!("Its R² is {:.3}, and always giving the mean scores 0.", metrics.r2)
+        })?,
+    };
+    let advice = "Check that the target and the features belong together, and try a larger \
+        max_depth in case the features matter only in combination.";
+    finding(FindingKind::NoBetterThanGuessing, message, advice)
+}
+
+fn never_predicted(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
+    let weight = |of: &dyn Fn(&[Vec<f64>]) -> f64| {
+        let matrices = diagnosis.assessments.iter().filter_map(|rows| match &rows.metrics {
+            Metrics::Classes(metrics) => Some(of(&metrics.confusion)),
+            Metrics::Values(_) => None,
+        });
+        matrices.sum::<f64>()
+    };
+    let labels = model.schema.labels();
+    let is_ignored = |&class: &usize| {
+        weight(&|cells| cells[class].iter().sum()) > 0.0
+            && weight(&|cells| cells.iter().map(|row| row[class]).sum()) == 0.0
+    };
+    let ignored: Vec<usize> = (0..labels.len()).filter(is_ignored).collect();
+    if ignored.is_empty() {
+        return None;
+    }
+    let names = ignored.iter().map(|&class| format!("{:?}", labels[class].to_string()));
+    let message = format!(
+        "The model never names {} of the {} classes, though the rows have them: {}.",
+        ignored.len(),
+        labels.len(),
+        text::some_of(names)
+    );
+    let advice = if labels.len() > 2 && model.algorithm() == Algorithm::Samme {
+        "Use a larger max_depth, or algorithm=\"real\", whose leaves vote on every class. If \
+         these classes are rare, set class_weight=\"balanced\"."
+    } else {
+        "If they are rare, set class_weight=\"balanced\". Otherwise use a larger max_depth or \
+         more rounds."
+    };
+    finding(FindingKind::NeverPredicted, message, advice)
+}
+
+fn heavy_rows(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
+    let (weighing, rows) = (&diagnosis.weighing, diagnosis.assessments[0].rows);
+    let is_regression = model.task() == Task::Regression;
+    let much: f64 = if is_regression { 0.4 } else { 0.25 };
+    if weighing.suspect_weight < much.max(4.0 * weighing.suspect_start) || rows < 20 {
+        return None;
+    }
+    let suspects = weighing.suspects.len();
+    let (how, cause) = if is_regression {
+        ("", "outliers or wrong targets")
+    } else {
+        (" that the model still gets wrong", "wrong labels or outliers")
+    };
+    let message = format!(
+        "{}{how} ({} of all) {} {} of the weight. That is the mark of {cause}.",
+        counted(suspects, "row", "rows"),
+        percent(suspects as f64 / rows as f64),
+        if suspects == 1 { "holds" } else { "hold" },
+        percent(weighing.suspect_weight),
+    );
+    let remedy = match (model.algorithm(), model.params.weight_bounds) {
+        (Algorithm::R2 | Algorithm::Gradient, _) if is_regression => {
+            "algorithm=\"gradient\" with loss=\"huber\", or a logarithm of the target, limits their pull"
+        }
+        (Algorithm::Gradient | Algorithm::Logit, _) | (_, Some(_)) => {
+            "early_stopping=True keeps later rounds from chasing them"
+        }
+        _ => "weight_bounds=(0, 10) or algorithm=\"logit\" limits their pull",
+    };
+    let advice = format!(
+        "Look at the heaviest rows, and mend or drop the bad ones. If they must stay, {remedy}."
+    );
+    finding(FindingKind::HeavyRows, message, advice)
+}
+
+fn turned(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
+    let (rows, rounds) = (diagnosis.headline(), model.trees.len());
+    if model.stop_reason == StopReason::EarlyStopping {
+        let message = format!(
+            "It was lowest at round {rounds} of the {} that were tried, so early stopping kept \
+             the model of that round.",
+            model.validation_loss.len().max(rounds)
+        );
+        let advice = "More rounds will not help. A smaller learning_rate or another max_depth may.";
+        return finding(FindingKind::ValidationTurned, message, advice);
+    }
+    let (curves, best) = (&rows.curves, rows.curves.best_round);
+    let (least, last) = (curves.loss[best - 1], curves.loss[rounds - 1]);
+    // Fewer rows give a rougher curve.
+    let rise = 0.02 + 1.0 / (curves.rows as f64).sqrt();
+    if rows.origin != Origin::HeldOut || last <= least * (1.0 + rise) || 10 * best > 9 * rounds {
+        return None;
+    }
+    let message = format!(
+        "On the held-out rows the {} was lowest at round {best}, at {}, and had risen to {} by \
+         round {rounds}.",
+        loss_name(model),
+        grouped(least, 3),
+        grouped(last, 3),
+    );
+    let advice = format!(
+        "Set early_stopping=True or n_estimators={best}, or lower learning_rate or max_depth."
+    );
+    finding(FindingKind::ValidationTurned, message, advice)
+}
+
+fn near_chance(model: &Model, _: &Diagnosis) -> Option<Finding> {
+    let (chance, rounds) = (model.chance_error(), model.trees.len());
+    let is_gradient = matches!(model.algorithm(), Algorithm::Gradient | Algorithm::Logit);
+    // A gradient's tree reports a squared share, so the same small edge is that squared.
+    let limit = chance * (1.0 - if is_gradient { 0.04 * 0.04 } else { 0.04 });
+    let weak = model.trees.iter().filter(|tree| tree.error > limit).count();
+    let message = if model.stop_reason == StopReason::NoBetterThanChance {
+        format!(
+            "The fit ended after {}: the next tree was no better than chance.",
+            counted(rounds, "round", "rounds")
+        )
+    } else if weak >= 10 && 2 * weak > rounds {
+        format!(
+            "In {weak} of the {rounds} rounds the tree's error is above {}, where chance is {}. \
+             Such rounds add little.",
+            percent(limit),
+            percent(chance)
+        )
+    } else {
+        return None;
+    };
+    let advice = match model.algorithm() {
+        Algorithm::R2 => "Use a larger max_depth, or algorithm=\"gradient\".",
+        Algorithm::Samme if model.present_classes() > 2 => {
+            "Use a larger max_depth, or algorithm=\"real\", whose leaves vote on every class."
+        }
+        _ => "Use a larger max_depth, so that a tree can combine features, or add better features.",
+    };
+    finding(FindingKind::NearChance, message, advice)
+}
+
+fn still_improving(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
+    let (rows, rounds) = (diagnosis.headline(), model.trees.len());
+    let span = rounds / 5;
+    if model.stop_reason != StopReason::NEstimators || span == 0 {
+        return None;
+    }
+    // Means over the last two fifths, since a single round's figures jump about.
+    let fall = |curve: &[f64]| {
+        let sum = |end: usize| curve[end - span..end].iter().sum::<f64>();
+        1.0 - sum(rounds) / sum(rounds - span)
+    };
+    let (loss, error) = (fall(&rows.curves.loss), fall(&rows.curves.error));
+    let is_falling = loss >= 0.01 && error >= 0.01 && rows.curves.error[rounds - 1] > 0.0;
+    if !is_falling || rounds - rows.curves.best_round > span {
+        return None;
+    }
+    let (whose, check) = match rows.origin {
+        Origin::HeldOut => ("held-out", ""),
+        Origin::Training => ("training", ", with early_stopping=True to check it on held-out rows"),
+    };
+    let message = format!(
+        "The {whose} {} was {} lower over the last {} than over those before.",
+        loss_name(model),
+        percent(loss),
+        counted(span, "round", "rounds"),
+    );
+    let rate = if model.params.learning_rate < 1.0 { " or a higher learning_rate" } else { "" };
+    finding(
+        FindingKind::StillImproving,
+        message,
+        format!("Try n_estimators={}{rate}{check}.", 4 * rounds),
+    )
+}
