@@ -7,20 +7,33 @@ from stumpwise._engine import VERSION as __version__
 
 if TYPE_CHECKING:
     from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor, load
+    from stumpwise._explain import Diagnosis, Finding
     from stumpwise._trees import RuleTree
 
-__all__ = ["AdaBoostClassifier", "AdaBoostRegressor", "RuleTree", "__version__", "load"]
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "Diagnosis",
+    "Finding",
+    "RuleTree",
+    "__version__",
+    "load",
+]
 
 # Importing scikit-learn takes a second, which the command must not pay.
 _HOMES = {
     "AdaBoostClassifier": "_estimators",
     "AdaBoostRegressor": "_estimators",
+    "Diagnosis": "_explain",
+    "Finding": "_explain",
     "RuleTree": "_trees",
     "load": "_estimators",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module(f"{__name__}.plot")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

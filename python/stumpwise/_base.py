@@ -155,12 +155,7 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         return Teacher(request.outside_estimator, learners, X, target.cells)
 
     def _validation(self, request: Request, eval_set: Any) -> _engine.Dataset:
-        # Other boosters take a list of pairs.
-        if isinstance(eval_set, list) and len(eval_set) == 1:
-            eval_set = eval_set[0]
-        if not isinstance(eval_set, tuple) or len(eval_set) not in (2, 3):
-            raise ValueError("eval_set must be one tuple, (X, y) or (X, y, sample_weight)")
-        X, y, *sample_weight = eval_set
+        X, y, *sample_weight = eval_set_parts(eval_set)
         try:
             if request.learner is None:
                 table = table_of(X, n_jobs=self._threads())
@@ -223,6 +218,15 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         if learners is not None and model.has_outside_learner:
             return (votes.read(output) for votes in learners.votes(model, learners.features_of(X)))
         return _engine.Staged(model, self._table(X), output)
+
+
+def eval_set_parts(eval_set: Any) -> tuple[Any, ...]:
+    # Other boosters take a list of pairs.
+    if isinstance(eval_set, list) and len(eval_set) == 1:
+        eval_set = eval_set[0]
+    if not isinstance(eval_set, tuple) or len(eval_set) not in (2, 3):
+        raise ValueError("eval_set must be one tuple, (X, y) or (X, y, sample_weight)")
+    return eval_set
 
 
 def _rows_only(X: Any) -> _engine.Table:

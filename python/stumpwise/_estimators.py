@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from stumpwise import _engine
-from stumpwise._base import BaseAdaBoost
+from stumpwise._explain import ExplainMixin
 from stumpwise._params import ClassifierParams, RegressorParams
 from stumpwise._request import params_of
 
@@ -38,7 +38,7 @@ _ATTRIBUTES = """
         Their names, if X had text for column labels."""
 
 
-class AdaBoostClassifier(ClassifierParams, ClassifierMixin, BaseAdaBoost):
+class AdaBoostClassifier(ClassifierParams, ClassifierMixin, ExplainMixin):
     __doc__ = f"""AdaBoost for classes, with exact splits. A drop-in for scikit-learn's.
     {ClassifierParams.__doc__}{_ATTRIBUTES}
     classes_ : ndarray of shape (n_classes_,)
@@ -93,7 +93,7 @@ class AdaBoostClassifier(ClassifierParams, ClassifierMixin, BaseAdaBoost):
         return decisions[:, 0] if self.n_classes_ == 2 else decisions
 
 
-class AdaBoostRegressor(RegressorParams, RegressorMixin, BaseAdaBoost):
+class AdaBoostRegressor(RegressorParams, RegressorMixin, ExplainMixin):
     __doc__ = f"""AdaBoost for numbers, with exact splits. A drop-in for scikit-learn's.
     {RegressorParams.__doc__}{_ATTRIBUTES}
     """

@@ -40,6 +40,9 @@ class RuleTree:
             raise ValueError(f"the trees of algorithm={self._model.algorithm} predict numbers")
         return self._leaf_values(X)
 
+    def __str__(self) -> str:
+        return _engine.tree_rules(self._model, self._number)
+
     def _leaf_values(self, X: Any) -> np.ndarray:
         return _engine.leaf_values(self._model, self._number, table_of(X, self._model))
 

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use stumpwise::{Kind, Model, Params, Tree};
+use stumpwise::{Kind, Model, Tree, text};
 
 use crate::input;
-use crate::output::{self, aligned, counted, figure, printable, some_of};
+use crate::output::{self, aligned, counted, printable, some_of};
 
 #[derive(clap::Args)]
 pub struct Inspect {
@@ -28,35 +28,25 @@ impl Inspect {
         if self.json {
             return output::print(as_json(&model));
         }
-        let sections = [overview(&model)?, features(&model, self.top), rounds(&model, self.top)];
+        let sections = [overview(&model), features(&model, self.top), rounds(&model, self.top)];
         output::print(sections.join("\n\n"))
     }
 }
 
-fn overview(model: &Model) -> Result<String> {
+fn overview(model: &Model) -> String {
     let schema = model.schema();
     let target = schema.target.as_ref().map(|name| format!(" of {name:?}")).unwrap_or_default();
     let rounds = counted(model.trees().len(), "round", "rounds");
+    let settings = text::settings(model.params()).join(", ");
     let mut lines = vec![
         format!("Task:        {}{target}", model.task()),
         format!("Model:       {rounds} of {}; {}", model.algorithm(), model.stop_reason()),
-        format!("Parameters:  {}", printable(&changed_parameters(model.params())?)),
+        format!("Parameters:  {}; the rest are defaults", printable(&settings)),
     ];
     if let Some(labels) = &schema.classes {
         lines.insert(1, format!("Classes:     {}", some_of(labels.iter())));
     }
-    Ok(lines.join("\n"))
-}
-
-/// The two parameters that every fit is known by, and the others that are not at their defaults.
-fn changed_parameters(params: &Params) -> Result<String> {
-    let (given, usual) = (serde_json::to_value(params)?, serde_json::to_value(Params::default())?);
-    let is_shown = |(name, value): &(&String, &Value)| {
-        ["n_estimators", "learning_rate"].contains(&name.as_str()) || usual[name] != **value
-    };
-    let shown = given.as_object().into_iter().flatten().filter(is_shown);
-    let shown: Vec<_> = shown.map(|(name, value)| format!("{name}={value}")).collect();
-    Ok(format!("{}; the rest are defaults", shown.join(", ")))
+    lines.join("\n")
 }
 
 fn features(model: &Model, top: usize) -> String {
@@ -78,16 +68,10 @@ fn features(model: &Model, top: usize) -> String {
 }
 
 fn rounds(model: &Model, top: usize) -> String {
-    let row = |(round, tree): (usize, &Tree)| {
-        let leaves = tree.leaves().count().to_string();
-        vec![round.to_string(), leaves, figure(tree.error), figure(tree.vote)]
-    };
-    let header = ["round", "leaves", "error", "vote"].map(String::from).to_vec();
-    let shown = (1..).zip(model.trees()).take(top).map(row);
-    let table = aligned(&iter::once(header).chain(shown).collect::<Vec<_>>());
+    let rules = model.rules(top);
     match model.trees().len().saturating_sub(top) {
-        0 => table,
-        more => format!("{table}\nand {more} more (--top lists more)"),
+        0 => rules.trim_end().into(),
+        more => format!("{rules}and {more} more (--top lists more)"),
     }
 }
 
@@ -98,7 +82,10 @@ fn as_json(model: &Model) -> Value {
         json!({"name": name, "holds": kind, "importance": importance, "splits": counts[at]})
     };
     let features = model.feature_importances().into_iter().enumerate().map(feature);
-    let round = |tree: &Tree| json!({"leaves": tree.leaves().count(), "error": tree.error, "vote": tree.vote});
+    let round = |tree: &Tree| {
+        let (leaves, rules) = (tree.leaves().count(), model.tree_rules(tree));
+        json!({"leaves": leaves, "error": tree.error, "vote": tree.vote, "rules": rules})
+    };
     json!({
         "task": model.task(),
         "target": schema.target,

@@ -1,12 +1,14 @@
 //! The `stumpwise` command line, as a library so that the Python wheel can hold it too.
 
 mod evaluate;
+mod export;
 mod fitting;
 mod input;
 mod inspect;
 mod output;
 mod predict;
 mod progress;
+mod report;
 mod train;
 
 use std::ffi::OsString;
@@ -29,6 +31,10 @@ enum Command {
     Evaluate(evaluate::Evaluate),
     /// Show what a model holds.
     Inspect(inspect::Inspect),
+    /// Write an HTML page on how a model fares on a table.
+    Report(report::Report),
+    /// Write a model in another program's format.
+    Export(export::Export),
 }
 
 /// A fault in the command line that its parser cannot see.
@@ -62,6 +68,8 @@ impl Command {
             Self::Predict(command) => command.run(),
             Self::Evaluate(command) => command.run(),
             Self::Inspect(command) => command.run(),
+            Self::Report(command) => command.run(),
+            Self::Export(command) => command.run(),
         }
     }
 }

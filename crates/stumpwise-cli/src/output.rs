@@ -1,12 +1,12 @@
 //! Where results and messages go. Nothing here panics on a closed pipe, as `println!` would.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use stumpwise::OutputFile;
+pub use stumpwise::text::{counted, printable, some_of};
 
 use crate::Usage;
 
@@ -66,29 +66,6 @@ pub fn say(message: impl Display) {
 
 pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-}
-
-/// A name from a file, with nothing in it that a terminal would act on.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if text.contains(char::is_control) {
-        text.escape_debug().to_string().into()
-    } else {
-        text.into()
-    }
-}
-
-/// A count with its noun: `1 row`, `32,561 rows`.
-pub fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{} {}", indicatif::HumanCount(count as u64), if count == 1 { one } else { many })
-}
-
-/// The first few names, and how many more there are.
-pub fn some_of(names: impl ExactSizeIterator<Item = impl Display>) -> String {
-    const SHOWN: usize = 8;
-    let more = names.len().saturating_sub(SHOWN);
-    let shown: Vec<_> = names.take(SHOWN).map(|name| name.to_string()).collect();
-    let shown = printable(&shown.join(", ")).into_owned();
-    if more > 0 { format!("{shown} and {more} more") } else { shown }
 }
 
 /// Rows of cells in columns, the first to the left and the others to the right.

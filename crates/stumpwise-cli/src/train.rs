@@ -12,7 +12,7 @@ use stumpwise_io::Loaded;
 use crate::input::{self, TableFlags};
 use crate::output::{self, Output, counted};
 use crate::progress::Bar;
-use crate::{Usage, evaluate, fitting};
+use crate::{Usage, evaluate, fitting, report};
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -30,6 +30,9 @@ pub struct Train {
     /// A model to add rounds to, up to --n-estimators in all. Its parameters are the defaults.
     #[arg(long, value_name = "MODEL")]
     warm_start: Option<PathBuf>,
+    /// Also write an HTML report on the model.
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     /// Write the results as JSON.
     #[arg(long)]
     json: bool,
@@ -51,12 +54,19 @@ impl Train {
             self.validation.as_deref().into_iter().chain([&*self.data]).collect();
         input::check_one_standard(&[&tables, self.warm_start.as_deref().as_slice()].concat())?;
         let mut file = Output::create(&self.output, &tables)?;
+        let page = self.open_report(&tables)?;
         let earlier = self.warm_start.as_deref().map(input::model).transpose()?;
         let loaded = self.read(earlier.as_ref(), flags)?;
         let (Fit { model, warnings }, validation) = self.fit(&loaded, earlier.as_ref())?;
         output::warn(&warnings);
         file.write(&model.to_json()?)?;
         file.finish()?;
+        let threads = Threads::new(self.run.n_jobs);
+        let validation = validation.map(|loaded| loaded.data);
+        if let Some(page) = page {
+            report::write(page, &model, &loaded.data, validation.as_ref(), threads)?;
+        }
+        let validation = validation.map(|data| model.evaluate(&data, threads)).transpose()?;
         if self.json {
             let warnings = [loaded.warnings.clone(), warnings].concat();
             return output::print(as_json(&model, &loaded, validation, &warnings));
@@ -67,6 +77,17 @@ impl Train {
             return Ok(());
         }
         output::print(summary)
+    }
+
+    fn open_report(&self, tables: &[&Path]) -> Result<Option<Output>> {
+        let Some(path) = &self.report else { return Ok(None) };
+        if output::is_standard(path)
+            || std::path::absolute(path)? == std::path::absolute(&self.output)?
+        {
+            bail!(Usage("--report needs a file of its own".into()));
+        }
+        let models = [&*self.output].into_iter().chain(self.warm_start.as_deref());
+        Output::create(path, &models.chain(tables.iter().copied()).collect::<Vec<_>>()).map(Some)
     }
 
     fn read(&mut self, earlier: Option<&Model>, flags: &ArgMatches) -> Result<Loaded> {
@@ -84,8 +105,8 @@ impl Train {
         Ok(loaded)
     }
 
-    /// The fit, and its metrics on the validation file if there is one.
-    fn fit(&self, loaded: &Loaded, earlier: Option<&Model>) -> Result<(Fit, Option<Metrics>)> {
+    /// The fit, and the validation file if there is one.
+    fn fit(&self, loaded: &Loaded, earlier: Option<&Model>) -> Result<(Fit, Option<Loaded>)> {
         let threads = Threads::new(self.run.n_jobs);
         let mut trainer = fitting::trainer(loaded.data.view(), &self.params, &self.run)?;
         let mut schema = trainer.schema().clone();
@@ -94,21 +115,21 @@ impl Train {
         let validation =
             validation.map(|path| self.table.with_known_labels(path, &schema, threads));
         let validation = validation.transpose()?;
-        let validation = validation.as_ref().map(|loaded| loaded.data.view());
         let mut bar = Bar::new(self.run.verbose > 0);
-        let options = FitOptions {
-            validation: validation.as_ref(),
-            warm_start: earlier,
-            observer: Some(&mut bar),
-            ..FitOptions::default()
+        let mut fit = {
+            let validation = validation.as_ref().map(|loaded| loaded.data.view());
+            let options = FitOptions {
+                validation: validation.as_ref(),
+                warm_start: earlier,
+                observer: Some(&mut bar),
+                ..FitOptions::default()
+            };
+            trainer.fit(&self.params, options)?
         };
-        let mut fit = trainer.fit(&self.params, options)?;
         let label_type = earlier.and_then(|model| model.schema().label_type.clone());
         fit.model.describe_target(schema.target, label_type);
         fit.model.describe_first_index(schema.first_index);
-        let metrics =
-            validation.as_ref().map(|data| fit.model.evaluate(data, threads)).transpose()?;
-        Ok((fit, metrics))
+        Ok((fit, validation))
     }
 
     fn summary(&self, model: &Model, validation: Option<Metrics>) -> String {

@@ -4,6 +4,7 @@ mod borrowed;
 mod column;
 mod dataset;
 mod errors;
+mod explain;
 mod fit;
 mod hooks;
 mod labels;
@@ -26,6 +27,10 @@ mod _engine {
     use crate::{
         column::{PyColumn, check_apart},
         dataset::PyDataset,
+        explain::{
+            PyDiagnosis, history, model_pictures, plane, row_figures, rules, shap_values,
+            step_functions, step_picture, summary, tree_rules, truncated, write_onnx,
+        },
         fit::fit,
         labels::{factorize, label_name},
         model::PyModel,

@@ -1,0 +1,50 @@
+//! `stumpwise report`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use stumpwise::{Dataset, Model, Threads};
+
+use crate::input::{self, ModelAndTable};
+use crate::output::{self, Output};
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// Where to write the HTML page.
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Held-out rows, to show beside the training rows of the main table.
+    #[arg(long, value_name = "FILE")]
+    validation: Option<PathBuf>,
+    #[command(flatten)]
+    files: ModelAndTable,
+}
+
+impl Report {
+    pub fn run(self) -> Result<()> {
+        let inputs = [&self.files.paths(), self.validation.as_deref().as_slice()].concat();
+        input::check_one_standard(&inputs)?;
+        let file = Output::create(&self.output, &inputs)?;
+        let (model, threads) = (self.files.load_model()?, self.files.threads());
+        let read = |path| self.files.table.with_known_labels(path, model.schema(), threads);
+        let data = read(&self.files.data)?.data;
+        let validation = self.validation.as_deref().map(read).transpose()?;
+        write(file, &model, &data, validation.as_ref().map(|loaded| &loaded.data), threads)
+    }
+}
+
+/// Writes the report, and says its findings.
+pub fn write(
+    mut file: Output,
+    model: &Model,
+    data: &Dataset,
+    validation: Option<&Dataset>,
+    threads: Threads,
+) -> Result<()> {
+    let diagnosis = model.diagnose(data, validation, threads)?;
+    file.write(stumpwise_report::report(model, &diagnosis, 1)?.as_bytes())?;
+    for finding in &diagnosis.findings {
+        output::say(format_args!("Finding: {}. {}", finding.title, finding.message));
+    }
+    file.finish()
+}

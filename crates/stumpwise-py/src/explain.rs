@@ -1,0 +1,210 @@
+//! Diagnostics, SHAP values, pictures, the report and ONNX.
+
+use std::path::PathBuf;
+
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use pythonize::pythonize;
+use stumpwise::{Diagnosis, Kind, Target, Threads, write_file};
+use stumpwise_onnx::Precision;
+use stumpwise_report::{Picture, charts};
+
+use crate::dataset::PyDataset;
+use crate::errors::{Result, value_error};
+use crate::model::PyModel;
+use crate::table::PyTable;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+fn to_python<'py>(py: Python<'py>, value: &impl serde::Serialize) -> Result<Object<'py>> {
+    Ok(pythonize(py, value).map_err(PyErr::from)?)
+}
+
+/// The model's own columns of figures by round.
+#[pyfunction]
+pub fn history<'py>(py: Python<'py>, model: &PyModel) -> Result<Object<'py>> {
+    to_python(py, &model.0.history())
+}
+
+/// The model as it was after some rounds.
+#[pyfunction]
+pub fn truncated(model: &PyModel, rounds: usize) -> Result<PyModel> {
+    Ok(PyModel(model.0.truncated(rounds)?))
+}
+
+/// The `margins` or `boosted_weights` of the rows.
+#[pyfunction]
+pub fn row_figures<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    data: &PyDataset,
+    figure: &str,
+    n_jobs: Option<i64>,
+) -> Result<Object<'py>> {
+    let compute = match figure {
+        "margins" => stumpwise::Model::margins,
+        "boosted_weights" => stumpwise::Model::boosted_weights,
+        _ => return Err(value_error(format!("there is no figure {figure:?}"))),
+    };
+    let figures = py.detach(|| compute(&model.0, data.dataset(), Threads::new(n_jobs)))?;
+    Ok(figures.into_pyarray(py).into_any())
+}
+
+/// The values by row, feature and score, and each score's baseline.
+#[pyfunction]
+pub fn shap_values<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    table: &PyTable,
+    n_jobs: Option<i64>,
+) -> Result<(Object<'py>, Object<'py>)> {
+    let shap = py.detach(|| model.0.shap_values(table.table(), Threads::new(n_jobs)))?;
+    Ok((shap.values.into_pyarray(py).into_any(), shap.baseline.into_pyarray(py).into_any()))
+}
+
+/// A model of stumps as its step functions and intercept.
+#[pyfunction]
+pub fn step_functions<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+) -> Result<(Vec<Object<'py>>, Vec<f64>)> {
+    let functions = model.0.step_functions()?;
+    let convert = |function: &stumpwise::StepFunction| {
+        let object = to_python(py, function)?;
+        if let Kind::Categories(names) = &model.0.schema().kinds[function.feature] {
+            object.set_item("categories", names)?;
+        }
+        Ok(object)
+    };
+    Ok((functions.features.iter().map(convert).collect::<Result<_>>()?, functions.intercept))
+}
+
+/// A grid's two axes, the probabilities or predictions on it, and the rows' places and target.
+#[pyfunction]
+pub fn plane<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    data: &PyDataset,
+    features: [usize; 2],
+    n_jobs: Option<i64>,
+) -> Result<Bound<'py, PyTuple>> {
+    let plane = py.detach(|| model.0.plane(data.dataset(), features, Threads::new(n_jobs)))?;
+    let (grid, target) = match plane.target {
+        Target::Values(values) => (plane.scores.values, values),
+        Target::Classes { codes, .. } => {
+            (model.0.probabilities(&plane.scores), codes.into_iter().map(f64::from).collect())
+        }
+    };
+    let [axes, points] =
+        [plane.axes, plane.points].map(|pair| pair.map(|side| side.into_pyarray(py)));
+    Ok((axes, grid.into_pyarray(py), points, target.into_pyarray(py)).into_pyobject(py)?)
+}
+
+/// The rules of one round's tree.
+#[pyfunction]
+pub fn tree_rules(model: &PyModel, round: usize) -> PyResult<String> {
+    Ok(model.0.tree_rules(model.tree(round)?))
+}
+
+/// The rules of the first rounds.
+#[pyfunction]
+pub fn rules(model: &PyModel, rounds: usize) -> String {
+    model.0.rules(rounds)
+}
+
+/// A few lines of HTML for a notebook.
+#[pyfunction]
+pub fn summary(model: &PyModel) -> Result<String> {
+    Ok(stumpwise_report::summary(&model.0)?)
+}
+
+/// Writes an ONNX file.
+#[pyfunction]
+pub fn write_onnx(py: Python, model: &PyModel, path: PathBuf, single: bool) -> Result<()> {
+    let precision = if single { Precision::Single } else { Precision::Double };
+    Ok(py.detach(|| write_file(&path, &stumpwise_onnx::export(&model.0, precision)?))?)
+}
+
+/// The pictures of this name that need no rows, with at most `most` features.
+#[pyfunction]
+pub fn model_pictures<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    name: &str,
+    most: usize,
+) -> Result<Object<'py>> {
+    let model = &model.0;
+    let pictures = match name {
+        "impurity" => vec![Picture::Bars(charts::importances(model, most))],
+        "count" => vec![Picture::Bars(charts::counts(model, most))],
+        "steps" => charts::strongest_steps(model, &model.step_functions()?, most),
+        "rounds" => {
+            let history = model.history();
+            let errors = std::iter::once(charts::tree_errors(model, &history));
+            errors.chain(charts::votes(model, &history)).map(Picture::Chart).collect()
+        }
+        _ => return Err(value_error(format!("there is no picture {name:?}"))),
+    };
+    to_python(py, &pictures)
+}
+
+/// The picture of one feature's step function.
+#[pyfunction]
+pub fn step_picture<'py>(py: Python<'py>, model: &PyModel, feature: usize) -> Result<Object<'py>> {
+    let functions = model.0.step_functions()?.features;
+    let function = functions.iter().find(|function| function.feature == feature);
+    let untested =
+        || value_error(format!("no stump tests {:?}", model.0.schema().feature_name(feature)));
+    to_python(py, &charts::step_function(&model.0, function.ok_or_else(untested)?))
+}
+
+/// A model with its diagnosis on some rows.
+#[pyclass(name = "Diagnosis", module = "stumpwise._engine", frozen)]
+pub struct PyDiagnosis {
+    model: Py<PyModel>,
+    diagnosis: Diagnosis,
+}
+
+#[pymethods]
+impl PyDiagnosis {
+    #[new]
+    fn new(
+        py: Python,
+        model: Py<PyModel>,
+        data: &PyDataset,
+        validation: Option<&PyDataset>,
+        n_jobs: Option<i64>,
+    ) -> Result<Self> {
+        let (fitted, threads) = (&model.get().0, Threads::new(n_jobs));
+        let diagnosis = py.detach(|| {
+            fitted.diagnose(data.dataset(), validation.map(PyDataset::dataset), threads)
+        })?;
+        Ok(Self { model, diagnosis })
+    }
+
+    /// All of it and its headline assessment, as dictionaries and lists.
+    fn contents<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        to_python(py, &(&self.diagnosis, self.diagnosis.headline()))
+    }
+
+    /// The picture of this name.
+    fn picture<'py>(&self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
+        let (model, diagnosis) = (&self.model.get().0, &self.diagnosis);
+        let chart = match name {
+            "loss" => charts::loss(model, diagnosis),
+            "error" => charts::error(model, diagnosis),
+            "margins" => charts::margins(model, diagnosis.headline()),
+            "reliability" => charts::reliability(model, diagnosis.headline()),
+            "concentration" => charts::concentration(diagnosis),
+            _ => return Err(value_error(format!("there is no picture {name:?}"))),
+        };
+        to_python(py, &chart)
+    }
+
+    /// Writes the HTML report.
+    fn write_report(&self, py: Python, path: PathBuf) -> Result<()> {
+        let page = stumpwise_report::report(&self.model.get().0, &self.diagnosis, 0)?;
+        Ok(py.detach(|| write_file(&path, page.as_bytes()))?)
+    }
+}
