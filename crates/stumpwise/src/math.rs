@@ -42,6 +42,19 @@ pub fn ln(x: f64) -> f64 {
     twos * LN_2_HIGH + (2.0 * ratio + (ratio * series + twos * LN_2_LOW))
 }
 
+/// An integer that orders as the value does, and is the same for both zeros.
+#[inline]
+pub fn ordered(value: f64) -> u64 {
+    let bits = (value + 0.0).to_bits();
+    bits ^ (((bits as i64 >> 63) as u64) | 1 << 63)
+}
+
+/// The inverse of [`ordered`].
+#[inline]
+pub fn unordered(key: u64) -> f64 {
+    f64::from_bits(key ^ (((!key as i64 >> 63) as u64) | 1 << 63))
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

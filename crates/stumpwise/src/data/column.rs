@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use ndarray::{Array1, CowArray, Ix1, s};
+use ndarray::{Array1, ArrayBase, CowRepr, Ix1, s};
 use serde::{Deserialize, Serialize};
+
+/// An `ndarray::CowArray`, spelled out so that its lifetime can shrink.
+type Numbers<'a, T> = ArrayBase<CowRepr<'a, T>, Ix1, T>;
 
 /// What the seconds in a [`Column::Seconds`] measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,11 +22,11 @@ pub enum Unit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Column<'a> {
     /// Numbers with any stride.
-    F32(CowArray<'a, f32, Ix1>),
+    F32(Numbers<'a, f32>),
     /// Numbers with any stride.
-    F64(CowArray<'a, f64, Ix1>),
+    F64(Numbers<'a, f64>),
     /// Dates or durations.
-    Seconds(Unit, CowArray<'a, f64, Ix1>),
+    Seconds(Unit, Numbers<'a, f64>),
     /// Categories. Booleans are named `false` and `true`.
     Categories {
         /// Each row's position in `names`. Any code past its end is a missing value.
@@ -156,7 +159,7 @@ impl Column<'_> {
     }
 
     /// A copy of the given rows, which strictly ascend.
-    pub(super) fn take(&self, taken: &[u32]) -> Column<'static> {
+    pub(super) fn take<'b>(&self, taken: &[u32]) -> Column<'b> {
         let at = || taken.iter().map(|&row| row as usize);
         match self {
             Self::F32(values) => Column::F32(at().map(|row| values[row]).collect()),

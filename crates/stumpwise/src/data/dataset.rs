@@ -222,7 +222,12 @@ impl<'a> Dataset<'a> {
     }
 
     /// A copy of the given rows, as in [`Table::take`].
-    pub fn take(&self, rows: &[u32]) -> Dataset<'static> {
+    pub fn take<'b>(&self, rows: &[u32]) -> Dataset<'b> {
+        self.take_with(self.table.take(rows), rows)
+    }
+
+    /// The given rows' targets and weights, with another table.
+    pub(crate) fn take_with<'b>(&self, table: Table<'b>, rows: &[u32]) -> Dataset<'b> {
         fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
             rows.iter().map(|&row| values[row as usize]).collect()
         }
@@ -233,6 +238,6 @@ impl<'a> Dataset<'a> {
             Target::Values(values) => Target::Values(pick(values, rows)),
         };
         let weights = self.weights.as_ref().map(|weights| pick(weights, rows));
-        Dataset { table: self.table.take(rows), target, weights }
+        Dataset { table, target, weights }
     }
 }

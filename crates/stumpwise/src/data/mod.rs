@@ -10,3 +10,4 @@ pub use column::{Column, Unit};
 pub use dataset::{Dataset, Label, Target, Task};
 pub use schema::{Kind, Schema};
 pub use table::Table;
+pub(crate) use table::column_title;

@@ -90,6 +90,11 @@ impl<'a> Table<'a> {
         Ok(self)
     }
 
+    /// A table of no columns, for a [`Learner`](crate::Learner) that holds the features itself.
+    pub fn featureless(rows: usize) -> Self {
+        Self { rows, columns: Vec::new(), names: None }
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.rows
@@ -115,7 +120,7 @@ impl<'a> Table<'a> {
     ///
     /// # Panics
     /// If the rows do not strictly ascend, or one is past the end.
-    pub fn take(&self, rows: &[u32]) -> Table<'static> {
+    pub fn take<'b>(&self, rows: &[u32]) -> Table<'b> {
         assert!(rows.is_sorted_by(|a, b| a < b), "rows must strictly ascend");
         let columns = self.columns.iter().map(|column| column.take(rows)).collect();
         Table { rows: rows.len(), columns, names: self.names.clone() }

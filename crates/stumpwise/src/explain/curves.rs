@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::labelled::{Labelled, quantiles};
 use crate::metrics::unit_of;
-use crate::model::blocks::{BLOCK, Payout, Router, RunningMedian, vectorised};
+use crate::model::blocks::{BLOCK, Payout, Router, RunningMedian};
 use crate::{Algorithm, Model, Task, Threads};
 
 /// Past this many rows, evenly spaced blocks of them draw the same curves.
@@ -185,7 +185,7 @@ impl<'a, 't> Tracer<'a, 't> {
     }
 }
 
-vectorised! {
+vectorized! {
     fn surprisals(probabilities: &mut [f64]) {
         for probability in probabilities {
             *probability = crate::metrics::surprisal(*probability);

@@ -15,7 +15,6 @@ use std::collections::BTreeMap;
 
 use ndarray::{Array2, Array3};
 
-use crate::model::blocks::vectorised;
 use crate::{Algorithm, Error, Model, Node, Output, Result, Rule, Scores, Table, Threads, Tree};
 
 /// What each feature adds to a model's output on each row.
@@ -258,7 +257,7 @@ impl<'a> Explainer<'a> {
     }
 }
 
-vectorised! {
+vectorized! {
     /// Marks the rows that pass the earlier tests on a feature and go left here, or, on the
     /// second visit, those that go right instead.
     fn turn<const N: usize>(
@@ -287,7 +286,7 @@ vectorised! {
     }
 }
 
-vectorised! {
+vectorized! {
     /// Shares out one leaf's output among the features on its path.
     fn credit<const N: usize>(
         block: &mut Block<N>,

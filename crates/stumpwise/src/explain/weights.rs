@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::aview1;
 
 use super::labelled::Labelled;
-use crate::model::blocks::{BLOCK, vectorised};
+use crate::model::blocks::{BLOCK};
 use crate::model::predict::{Scorer, pack_columns};
 use crate::{
     Algorithm, ClassWeight, Dataset, Error, Loss, Model, Result, Threads, Tree, WeightBounds, math,
@@ -279,7 +279,7 @@ impl<'a, 't> Replay<'a, 't> {
     }
 }
 
-vectorised! {
+vectorized! {
     /// Factors below e^-300 of the top count as that, which keeps their squares normal numbers.
     fn exponentials(logarithms: &[f64], top: f64, out: &mut [f64]) {
         for (out, logarithm) in out.iter_mut().zip(logarithms) {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use ndarray::{Array2, ArrayView1};
 
-use super::blocks::{BLOCK, vectorised};
+use super::blocks::BLOCK;
 use super::{Model, Tree};
 use crate::{Algorithm, Calibration, math};
 
@@ -137,7 +137,7 @@ fn best_of(scores: &[f64], handicaps: &[f64]) -> (u32, f64) {
     (best, top)
 }
 
-vectorised! {
+vectorized! {
     fn sigmoids(leads: &[f64], factor: f64, out: &mut [f64]) {
         for (out, &lead) in out.as_chunks_mut::<2>().0.iter_mut().zip(leads) {
             let odds = math::exp(-factor * lead.abs());
@@ -148,7 +148,7 @@ vectorised! {
     }
 }
 
-vectorised! {
+vectorized! {
     fn softmaxes(scores: &[f64], handicaps: &[f64], factor: f64, out: &mut [f64]) {
         let classes = handicaps.len();
         for (scores, out) in scores.chunks(BLOCK * classes).zip(out.chunks_mut(BLOCK * classes)) {

@@ -73,6 +73,7 @@ impl Sampler {
             };
             let class_weights = Vec::new();
             return nodes.push(Node::Leaf(Leaf {
+                squared_error: None,
                 output,
                 rows: 1,
                 cover,
@@ -89,7 +90,8 @@ impl Sampler {
         };
         let test = Test { feature: feature as u32, left, missing_left: self.0.random() };
         let (at, share) = (nodes.len(), self.0.random_range(0.01..0.99));
-        let split = |right| Node::Split(Split { test: test.clone(), right, gain: share });
+        let split =
+            |right| Node::Split(Split { test: test.clone(), right, gain: share, needs_f64: false });
         nodes.push(split(0));
         self.grow(model, depth - 1, cover * share, nodes);
         nodes[at] = split(nodes.len() as u32);

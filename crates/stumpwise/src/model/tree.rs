@@ -10,8 +10,8 @@ pub struct Tree {
     pub vote: f64,
     /// The learning rate of the round, after decay.
     pub rate: f64,
-    /// The tree's weighted error. For gradient losses, the share of the squared gradient
-    /// that it left unexplained.
+    /// The tree's weighted error. For gradient losses, the mean size of the gradient that it
+    /// was fitted to.
     pub error: f64,
     /// The logarithm of Z, the factor by which the round changed the exponential loss.
     /// It is 0 for algorithms that have no such loss.
@@ -41,6 +41,9 @@ pub struct Split {
     pub right: u32,
     /// The fall in weighted impurity, for weights that sum to 1.
     pub gain: f64,
+    /// Whether the threshold parts training values that float32 would not part.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_f64: bool,
 }
 
 /// The question that a split asks of a row.
@@ -92,6 +95,9 @@ pub struct Leaf {
     /// That share by class, for the classes present. Empty for gradient losses and R2.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub class_weights: Vec<(u32, f64)>,
+    /// For R2, the mean squared error of those rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub squared_error: Option<f64>,
 }
 
 /// What a leaf says. Scores are on the scale of log odds for every classifier.

@@ -95,7 +95,9 @@ impl Model {
     /// Gives the most that the tree can add to a score.
     fn check_tree(&self, tree: &Tree) -> Checked<f64> {
         require(tree.vote >= 0.0 && tree.rate >= 0.0, "vote and rate must not be negative")?;
-        require(SHARE.contains(&tree.error), "error must be from 0 to 1")?;
+        let is_gradient = matches!(self.algorithm(), Algorithm::Gradient | Algorithm::Logit);
+        let errors = if is_gradient { 0.0..=f64::MAX } else { SHARE };
+        require(errors.contains(&tree.error), "error is out of range")?;
         require(tree.log_normalizer.is_finite(), "log_normalizer must be finite")?;
         if tree.nodes.is_empty() {
             let boosts_any = [Algorithm::Samme, Algorithm::SammeR, Algorithm::R2];

@@ -243,6 +243,19 @@ impl CheckedParams {
         self.algorithm != Algorithm::Gradient || self.loss == Some(Loss::Exponential)
     }
 
+    /// Whether a tree may be fitted to fewer rows than all.
+    pub fn draws_rows(&self) -> bool {
+        self.subsample < 1.0 || self.undersample || self.weight_trimming > 0.0
+    }
+
+    /// The same, for exactly this many rounds.
+    pub fn with_rounds(&self, n_estimators: usize) -> Self {
+        Self {
+            given: Params { n_estimators, early_stopping: false, ..self.given.clone() },
+            ..*self
+        }
+    }
+
     fn check_combinations(&self, task: Task) -> Result<()> {
         let usual = Params::default();
         let refuse =
@@ -274,7 +287,6 @@ impl CheckedParams {
         if !self.early_stopping {
             let set = [
                 ("validation_fraction", self.validation_fraction != usual.validation_fraction),
-                ("n_iter_no_change", self.n_iter_no_change != usual.n_iter_no_change),
                 ("tol", self.tol != usual.tol),
                 ("early_stopping_ratio", self.early_stopping_ratio.is_some()),
             ];

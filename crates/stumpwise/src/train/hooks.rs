@@ -71,4 +71,13 @@ pub trait Learner: Send {
     /// Fits a new learner, and predicts every row of the training data and then every row of
     /// the validation data that the caller gave.
     fn fit(&mut self, lesson: Lesson) -> Result<Predictions>;
+
+    /// For a warm start: the same predictions, by the learner of a round that is already fitted.
+    fn recall(&mut self, _round: usize) -> Result<Predictions> {
+        Err(crate::Error::conflict(
+            "warm_start",
+            "this learner",
+            "it does not recall its earlier rounds",
+        ))
+    }
 }

@@ -1,10 +1,30 @@
-//! The way into training.
+//! The way into training: prepare rows once, then fit them.
 
+mod calibrate;
+mod drive;
+mod edges;
+mod evidence;
+mod hold_out;
 mod hooks;
+mod prepare;
+mod review;
 
+use std::sync::Arc;
+
+pub(crate) use evidence::Evidence;
 pub use hooks::{CustomLoss, Learner, Lesson, Observer, Progress};
+pub(crate) use prepare::Prepared;
 
-use crate::{Dataset, Error, Model, Params, Result, Schema, Threads};
+use crate::boost::{Booster, Hooks, Job};
+use crate::params::CheckedParams;
+use crate::random::Purpose;
+use crate::rows::Rows;
+use crate::{Calibration, CpuRows, Dataset, Error, Model, Params, Result, Schema, Task, Threads};
+use drive::Driver;
+use hold_out::{Candidates, union};
+
+/// Early stopping holds out no more rows than this: they would not change its decision.
+const MOST_VALIDATION_ROWS: f64 = 100_000.0;
 
 /// What a fit can be given beside its parameters.
 #[derive(Default)]
@@ -34,33 +54,41 @@ pub struct Fit {
 
 /// Rows that are binned once, and can then be fitted any number of times.
 #[derive(Clone)]
-pub struct Trainer<R>(R, Schema);
-
-/// Rows in this process.
-#[derive(Clone)]
-pub struct CpuRows<'a>(Dataset<'a>);
-
-impl<'a> CpuRows<'a> {
-    /// Holds a data set.
-    pub fn new(data: Dataset<'a>, _threads: Threads) -> Self {
-        Self(data)
-    }
+pub struct Trainer<R> {
+    rows: R,
+    prepared: Arc<Prepared>,
+    threads: Threads,
+    unfinished: Option<Model>,
 }
 
-impl<R> Trainer<R> {
-    /// Finds the schema and bins the rows.
-    pub fn new(rows: R, _params: &Params, _threads: Threads) -> Result<Self> {
-        Ok(Self(rows, Schema::default()))
+impl<R: Rows> Trainer<R> {
+    /// Finds the schema and bins the rows. Of the parameters, only `categorical_features` is
+    /// fixed from here on.
+    pub fn new(mut rows: R, params: &Params, threads: Threads) -> Result<Self> {
+        let prepared = Arc::new(Prepared::new(&mut rows, params, threads)?);
+        Ok(Self { rows, prepared, threads, unfinished: None })
     }
 
     /// The features and classes.
     pub fn schema(&self) -> &Schema {
-        &self.1
+        &self.prepared.schema
     }
 
     /// Fits a model.
-    pub fn fit(&mut self, _params: &Params, _options: FitOptions) -> Result<Fit> {
-        Err(Error::Unsupported("training is not built yet".into()))
+    pub fn fit(&mut self, params: &Params, options: FitOptions) -> Result<Fit> {
+        fit_rows(
+            &mut self.rows,
+            (&self.prepared, self.threads),
+            params,
+            options,
+            &mut self.unfinished,
+        )
+    }
+
+    /// The rounds that the last fit had finished when it failed, uncalibrated. A warm start
+    /// can go on from them.
+    pub fn take_unfinished(&mut self) -> Option<Model> {
+        self.unfinished.take()
     }
 }
 
@@ -69,4 +97,93 @@ pub fn fit(data: Dataset, params: &Params) -> Result<Model> {
     let threads = Threads::default();
     let mut trainer = Trainer::new(CpuRows::new(data, threads), params, threads)?;
     Ok(trainer.fit(params, FitOptions::default())?.model)
+}
+
+fn fit_rows(
+    rows: &mut dyn Rows,
+    (prepared, threads): (&Prepared, Threads),
+    params: &Params,
+    options: FitOptions,
+    unfinished: &mut Option<Model>,
+) -> Result<Fit> {
+    let params = &params.check(prepared.schema.task())?;
+    review::check_options(params, &prepared.schema, &options)?;
+    let left_out = numbers_of(options.held_out, rows.kept_rows());
+    let own_validation = match options.validation {
+        None if params.early_stopping => validation_rows(rows, prepared, params, &left_out)?,
+        _ => Vec::new(),
+    };
+    let held_out = &union(&left_out, &own_validation);
+    let warm_start = options.warm_start.filter(|warm| !review::learned_nothing(warm));
+    let job = Job { params, prepared, held_out, warm_start, is_twin: false, threads };
+    let mut hooks = Hooks { loss: options.loss, learner: options.learner };
+    let threads = if hooks.any() || rows.needs_callers_thread() { Threads::ONE } else { threads };
+    let mut driver = Driver {
+        observer: options.observer,
+        threads,
+        done: 0,
+        total: params.n_estimators,
+        was_stopped: false,
+    };
+
+    let mut booster = Booster::new(rows, job, hooks.reborrow())?;
+    booster.validate_on(options.validation, own_validation, true)?;
+    let outcome = driver.run(std::slice::from_mut(&mut booster));
+    let training_rows = booster.setup.training_rows();
+    let wants_factor =
+        params.calibration == Calibration::Auto && prepared.schema.task() == Task::Classification;
+    let sample = match outcome {
+        Ok(())
+            if wants_factor
+                && booster.validation.is_none()
+                && !booster.model.has_outside_learner() =>
+        {
+            booster.training_sample(calibrate::sample_rows(training_rows)).map(Some)
+        }
+        outcome => outcome.map(|()| None),
+    };
+    let (mut model, validation) = booster.finish();
+    let finished = sample.and_then(|sample| {
+        if review::learned_nothing(&model) {
+            review::fall_back_on_frequencies(&mut model, training_rows);
+        } else if wants_factor {
+            let fitted = calibrate::Fitted { model: &model, job, training_rows };
+            model.probability_factor =
+                fitted.factor(rows, (validation, sample), hooks, &mut driver)?;
+        }
+        Ok(())
+    });
+    match finished {
+        Ok(()) => Ok(Fit { warnings: review::warnings(&model, prepared.rows), model }),
+        Err(error) => {
+            *unfinished = (!model.trees.is_empty()).then_some(model);
+            Err(error)
+        }
+    }
+}
+
+/// The back end's numbers of the caller's rows, of which those of weight 0 have none.
+fn numbers_of(rows: &[u32], kept: Option<&[u32]>) -> Vec<u64> {
+    let number = |row: &u32| kept.map_or(Some(*row as usize), |kept| kept.binary_search(row).ok());
+    rows.iter().filter_map(number).map(|number| number as u64).collect()
+}
+
+fn validation_rows(
+    rows: &mut dyn Rows,
+    prepared: &Prepared,
+    params: &CheckedParams,
+    out: &[u64],
+) -> Result<Vec<u64>> {
+    let (share, key) = (params.validation_fraction, Purpose::Validation.key(params.seed));
+    let held =
+        Candidates::draw(rows, prepared.rows, (MOST_VALIDATION_ROWS / share) as usize, out, key)?
+            .fold(share, 0);
+    if held.is_empty() {
+        let problem = format!(
+            "validation_fraction={share} of {} rows leaves none for early stopping",
+            prepared.rows
+        );
+        return Err(Error::Data(problem));
+    }
+    Ok(held)
 }

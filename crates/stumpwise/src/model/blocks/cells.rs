@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView1, s};
 
-use super::{BLOCK, vectorised};
+use super::BLOCK;
 use crate::{Column, Table};
 
 /// An integer as wide as the floats that it stands for.
@@ -80,7 +80,7 @@ impl<K: Key> Default for Cells<K> {
     }
 }
 
-vectorised! {
+vectorized! {
     pub(super) fn gather<K: Key>(
         table: &Table,
         inputs: &[Input],

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::{BLOCK, Router, vectorised};
+use super::{BLOCK, Router};
 use crate::{Model, Output};
 
 /// Just under a half, so that an exact tie reaches it whatever the order of the sum.
@@ -75,7 +75,7 @@ impl Medians {
     }
 }
 
-vectorised! {
+vectorized! {
     /// For each row, the highest rank that has less than half of the votes below it.
     fn bisect(ranked: &Medians, reached: &[[i32; BLOCK]]) -> [i32; BLOCK] {
         let Medians { values, says, half, .. } = ranked;

@@ -28,18 +28,6 @@ pub(crate) const BLOCK: usize = 256;
 /// cells of a wide or sparse table stay within the second-level cache.
 const FEATURES_IN_RUN: usize = 384;
 
-/// Compiles a function for each width of vector, to be chosen at run time.
-macro_rules! vectorised {
-    ($function:item) => {
-        #[multiversion::multiversion(targets(
-            "x86_64+avx512f+avx512bw+avx512dq+avx512vl+bmi2",
-            "x86_64+avx2+bmi2"
-        ))]
-        $function
-    };
-}
-pub(crate) use vectorised;
-
 /// Trees, flattened for one [encoded](Schema::encode) table.
 pub(crate) struct Router<'a, 't> {
     table: &'a Table<'t>,

@@ -2,7 +2,6 @@
 
 use std::hint::select_unpredictable;
 
-use super::vectorised;
 use crate::{Output, Tree};
 
 /// What each leaf of a tree adds to a row's scores, from left to right.
@@ -58,7 +57,7 @@ impl Payout {
     }
 }
 
-vectorised! {
+vectorized! {
     /// Chooses among a few values by the bits of the leaf, which is quicker than looking it up.
     fn add_few(values: &[f64], leaves: &[u32], scores: &mut [f64]) {
         let rows = scores.iter_mut().zip(leaves);
@@ -82,7 +81,7 @@ vectorised! {
     }
 }
 
-vectorised! {
+vectorized! {
     fn add_all(values: &[f64], width: usize, leaves: &[u32], scores: &mut [f64]) {
         match width {
             3 => add_rows::<3>(values, width, leaves, scores),

@@ -2,8 +2,8 @@
 
 use std::hint::select_unpredictable;
 
+use super::BLOCK;
 use super::cells::{Cells, Key};
-use super::{BLOCK, vectorised};
 use crate::{Kind, Node, Rule, Schema, Test, Tree};
 
 /// In a [`Step`] of a walk, marks a child that is a leaf.
@@ -123,7 +123,7 @@ impl<K: Key> Route<K> {
     }
 }
 
-vectorised! {
+vectorized! {
     /// Asks every row every question. A row is held at the first leaf that it can still reach.
     /// In depth-first order, the rows held at a split's first leaf are just those in that split.
     fn sweep<K: Key>(route: &Route<K>, cells: &[Cells<K>], leaves: &mut Leaves) {

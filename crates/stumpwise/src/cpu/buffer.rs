@@ -1,0 +1,74 @@
+//! Zeroed memory that starts on a cache line.
+
+use std::ops::{Deref, DerefMut};
+
+const LINE: usize = 64;
+
+/// A slice that starts on a cache line and, if large, asks for huge pages.
+pub struct Buffer<T> {
+    memory: Vec<T>,
+    start: usize,
+    len: usize,
+}
+
+impl<T: Copy + Default> Buffer<T> {
+    pub fn zeroed(len: usize) -> Self {
+        let memory = vec![T::default(); len + LINE / size_of::<T>()];
+        ask_for_huge_pages(&memory);
+        let start = memory.as_ptr().align_offset(LINE).min(memory.len() - len);
+        Self { memory, start, len }
+    }
+}
+
+impl<T: Copy + Default> Default for Buffer<T> {
+    fn default() -> Self {
+        Self { memory: Vec::new(), start: 0, len: 0 }
+    }
+}
+
+impl<T: Copy + Default> Clone for Buffer<T> {
+    fn clone(&self) -> Self {
+        let mut copy = Self::zeroed(self.len);
+        copy.copy_from_slice(self);
+        copy
+    }
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.memory[self.start..self.start + self.len]
+    }
+}
+
+impl<T> DerefMut for Buffer<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.memory[self.start..self.start + self.len]
+    }
+}
+
+/// Rows are visited out of order, so small pages cost both faults and address translation.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+fn ask_for_huge_pages<T>(memory: &[T]) {
+    #[cfg(target_os = "linux")]
+    if size_of_val(memory) >= 2 << 20 {
+        let skip = memory.as_ptr().cast::<u8>().align_offset(4096);
+        let start = memory.as_ptr().cast::<u8>().wrapping_add(skip).cast_mut();
+        // SAFETY: the range lies inside `memory`, and this advice changes no contents.
+        unsafe { libc::madvise(start.cast(), size_of_val(memory) - skip, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// Starts to load the cache line at `address`, which need not be valid.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+}

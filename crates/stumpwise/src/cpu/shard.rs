@@ -1,0 +1,240 @@
+//! A run of rows with all their state, and the dispatch of steps.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::binned::Binned;
+use super::buffer::Buffer;
+use super::histogram::{Batch, Cells, Frame};
+use super::row_set::{RowSet, extend_where, set_bit};
+use crate::rows::formula::image;
+use crate::rows::{Channels, Grid, NO_GROUP, NodeId, ROOT, Reply, Rows, Start, Step, Store};
+use crate::{Error, Result, Threads};
+
+/// With up to this many groups, each has a bit mask, so that its rows in a node are found at once.
+const MASKED_GROUPS: usize = 32;
+
+/// A node of the tree being grown.
+#[derive(Default)]
+pub struct Node {
+    pub rows: RowSet,
+    /// Its row count by group, then its cover.
+    pub tally: Vec<u64>,
+    /// Each slab's cells, or nothing.
+    pub histogram: Vec<Cells>,
+}
+
+/// What a fit knows of each row. Rows are counted from the shard's first.
+pub struct State {
+    pub channels: Channels,
+    pub unit: f64,
+    pub groups: Vec<u16>,
+    pub group_count: usize,
+    pub group_masks: Vec<Vec<u64>>,
+    pub weights: Buffer<f64>,
+    /// The images of the weights, summed by group.
+    pub totals: Vec<u64>,
+    pub scores: Vec<f64>,
+    /// Each row's amounts, for channels in which they are more than its weight.
+    pub amounts: Buffer<u64>,
+    /// How many times each row counts, or nothing if every row counts once.
+    pub times: Vec<u32>,
+    pub nodes: Vec<Node>,
+    /// The node of each row that is in a [`RowSet::List`] of the current tree.
+    pub listed_in: Vec<NodeId>,
+}
+
+pub struct Shard<'a> {
+    pub store: Arc<Store<'a>>,
+    /// Its rows, counted from the store's first.
+    pub range: Range<usize>,
+    pub threads: Threads,
+    binned: Option<Arc<Binned>>,
+    grid: Arc<Grid>,
+    state: Option<State>,
+}
+
+impl Clone for Shard<'_> {
+    fn clone(&self) -> Self {
+        let empty = Self::new(self.store.clone(), self.range.clone(), self.threads);
+        Self { binned: self.binned.clone(), grid: self.grid.clone(), ..empty }
+    }
+}
+
+/// What a shard's steps read but never change.
+#[derive(Clone, Copy)]
+pub struct Source<'s> {
+    pub data: &'s crate::Dataset<'s>,
+    /// The shard's first row, counted from the store's first.
+    pub offset: usize,
+    /// The number of the shard's first row.
+    pub first_row: u64,
+    pub binned: &'s Binned,
+    pub grid: &'s Grid,
+    pub threads: Threads,
+}
+
+impl<'s> Source<'s> {
+    pub fn frame(&self, slab: usize, channels: Channels) -> Frame<'s> {
+        Frame { grid: self.grid, slab: &self.binned.slabs[slab], channels }
+    }
+
+    #[inline]
+    pub fn value(&self, feature: usize, row: u32) -> f64 {
+        self.data.table.columns[feature].get(self.offset + row as usize)
+    }
+
+    #[inline]
+    pub fn original_weight(&self, row: usize) -> f64 {
+        self.data.weights.as_ref().map_or(1.0, |weights| weights[self.offset + row])
+    }
+}
+
+impl<'a> Shard<'a> {
+    pub fn new(store: Arc<Store<'a>>, range: Range<usize>, threads: Threads) -> Self {
+        Self { store, range, threads, binned: None, grid: Arc::default(), state: None }
+    }
+}
+
+impl Rows for Shard<'_> {
+    fn execute(&mut self, step: &Step) -> Result<Reply> {
+        let out_of_order = || Error::Backend("a step came out of order".into());
+        match step {
+            Step::Bin(grid) => {
+                let binned =
+                    Binned::new(self.store.data().table(), self.range.clone(), grid, self.threads);
+                return Ok(self.binned.insert(binned.into()).occupancy());
+            }
+            Step::Arrange(grid) => {
+                self.grid = grid.clone();
+                return Ok(Reply::default());
+            }
+            _ => {}
+        }
+        let source = Source {
+            data: self.store.data(),
+            offset: self.range.start,
+            first_row: self.store.range().start + self.range.start as u64,
+            binned: self.binned.as_ref().ok_or_else(out_of_order)?,
+            grid: &self.grid,
+            threads: self.threads,
+        };
+        if let Step::Start(start) = step {
+            self.state = None;
+            let state = self.state.insert(State::new(
+                source,
+                start,
+                self.store.groups(start, self.range.clone()),
+            ));
+            return Ok(vec![
+                state.nodes[0].tally[..state.group_count].to_vec(),
+                state.totals.clone(),
+            ]
+            .into());
+        }
+        let state = self.state.as_mut().ok_or_else(out_of_order)?;
+        Ok(match step {
+            Step::Sum { jobs, release } => state.sum(source, jobs, release),
+            Step::Inspect(inquiries) => state.inspect(source, inquiries),
+            Step::Route(routes) => {
+                routes.iter().map(|route| state.route(source, route)).collect::<Vec<_>>().into()
+            }
+            Step::Isolate => state.isolate(source),
+            Step::Tally(leaves) => state.tally(leaves),
+            Step::Reweight { leaves, factors } => state.reweight(source, leaves, factors),
+            Step::Clip { low, high } => state.clip(source, low, high),
+            Step::Draw(draw) => state.draw(source, draw),
+            Step::Read { rows, figure } => state.read(source, rows, *figure),
+            Step::Shift { leaves, values } => state.shift(source, leaves, values),
+            Step::Load { formula, factors } => state.load(source, formula, factors),
+            Step::Miss { leaves, values } => state.miss(source, leaves, values),
+            Step::Charge { leaves, loss, largest } => state.charge(leaves, *loss, *largest),
+            Step::Penalize { vote } => state.penalize(*vote),
+            _ => return Err(out_of_order()),
+        })
+    }
+}
+
+impl State {
+    fn new(source: Source, start: &Start, groups: Vec<u16>) -> Self {
+        let (rows, group_count) = (groups.len(), start.group_count());
+        let mut weights = Buffer::zeroed(rows);
+        let mut root = vec![0; rows.div_ceil(64)];
+        let mut group_masks =
+            vec![root.clone(); if group_count <= MASKED_GROUPS { group_count } else { 0 }];
+        let (mut tally, mut totals) = (vec![0; group_count], vec![0; group_count]);
+        for (row, (&group, weight)) in groups
+            .iter()
+            .zip(&mut *weights)
+            .enumerate()
+            .filter(|(_, (group, _))| **group != NO_GROUP)
+        {
+            let group = usize::from(group);
+            *weight =
+                (source.original_weight(row) * start.unit).max(crate::rows::formula::LIGHTEST);
+            tally[group] += 1;
+            totals[group] += image(*weight);
+            set_bit(&mut root, row as u32);
+            group_masks.get_mut(group).into_iter().for_each(|mask| set_bit(mask, row as u32));
+        }
+        let root = RowSet::Bits { words: root, count: tally.iter().sum::<u64>() as usize };
+        tally.push(totals.iter().sum());
+        Self {
+            channels: start.channels,
+            unit: start.unit,
+            groups,
+            group_count,
+            group_masks,
+            weights,
+            totals,
+            scores: start.scores.repeat(rows),
+            amounts: Buffer::default(),
+            times: Vec::new(),
+            nodes: vec![Node { rows: root, tally, histogram: Vec::new() }],
+            listed_in: vec![ROOT; rows],
+        }
+    }
+
+    /// A node, which is empty if this shard never had rows in it.
+    pub fn node_mut(&mut self, id: NodeId) -> &mut Node {
+        if self.nodes.len() <= id as usize {
+            self.nodes.resize_with(id as usize + 1, Node::default);
+        }
+        &mut self.nodes[id as usize]
+    }
+
+    pub fn rows_of(nodes: &[Node], id: NodeId) -> &RowSet {
+        static EMPTY: RowSet = RowSet::List(Vec::new());
+        nodes.get(id as usize).map_or(&EMPTY, |node| &node.rows)
+    }
+
+    /// Appends those of the rows that are drawn, with their amounts.
+    pub fn gather(&self, rows: &[u32], batch: &mut Batch) {
+        let first = batch.rows.len();
+        if self.times.is_empty() {
+            batch.rows.extend_from_slice(rows);
+        } else {
+            extend_where(&mut batch.rows, rows, |_, row| self.times[row as usize] > 0);
+        }
+        let rows = batch.rows[first..].iter().map(|&row| row as usize);
+        batch.groups.extend(rows.clone().map(|row| self.groups[row]));
+        if let Channels::Groups { .. } = self.channels {
+            let weights = &*self.weights;
+            return batch.amounts.extend(rows.map(|row| image(weights[row])));
+        }
+        let (amounts, width) = (&*self.amounts, self.channels.width());
+        let times = |row: usize| self.times.get(row).map_or(1, |&times| u64::from(times));
+        if width == 4 {
+            let amounts = amounts.as_chunks::<4>().0;
+            batch
+                .amounts
+                .extend(rows.flat_map(|row| amounts[row].map(|amount| amount * times(row))));
+        } else {
+            rows.for_each(|row| {
+                batch.amounts.extend(
+                    amounts[row * width..][..width].iter().map(|amount| amount * times(row)),
+                )
+            });
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The steps on weights and draws. A changed weight changes the root's histogram by the
+//! difference of its images, so that histogram is carried from round to round.
+
+use super::histogram::{Batch, add_cell};
+use super::row_set::{RowSet, extend_where};
+use super::shard::{Source, State};
+use crate::random::{mix, uniform};
+use crate::rows::formula::{LIGHTEST, image, poisson};
+use crate::rows::{Channels, Draw, Figure, NO_GROUP, NodeId, ROOT, Reply, rows_within};
+
+/// Changes are applied to the root's histogram once this many have gathered.
+const PENDING: usize = 1 << 13;
+
+impl State {
+    pub fn tally(&self, leaves: &[NodeId]) -> Reply {
+        let mut sums = vec![0; leaves.len() * self.group_count];
+        for (&leaf, sums) in leaves.iter().zip(sums.chunks_exact_mut(self.group_count)) {
+            Self::rows_of(&self.nodes, leaf).for_each_run(|rows| {
+                rows.iter().for_each(|&row| {
+                    sums[usize::from(self.groups[row as usize])] +=
+                        image(self.weights[row as usize])
+                });
+            });
+        }
+        vec![sums].into()
+    }
+
+    pub fn reweight(&mut self, source: Source, leaves: &[NodeId], factors: &[f64]) -> Reply {
+        let mut changes = Batch { is_update: true, ..Batch::default() };
+        let mut touched = Vec::new();
+        for (&leaf, factors) in leaves.iter().zip(factors.chunks_exact(self.group_count)) {
+            if factors.iter().all(|&factor| factor == 1.0) {
+                continue;
+            }
+            self.touched_rows(leaf, factors).for_each_run(|rows| {
+                touched.clear();
+                extend_where(&mut touched, rows, |_, row| {
+                    factors[usize::from(self.groups[row as usize])] != 1.0
+                });
+                self.change(&touched, &mut changes, |_, group, weight| weight * factors[group]);
+                if changes.rows.len() >= PENDING {
+                    self.apply(source, &mut changes);
+                }
+            });
+        }
+        self.apply(source, &mut changes);
+        vec![self.totals.clone()].into()
+    }
+
+    /// A set that holds all of a leaf's rows whose factor is not 1, and few others.
+    fn touched_rows(&self, leaf: NodeId, factors: &[f64]) -> RowSet {
+        let mut rows = Self::rows_of(&self.nodes, leaf).clone();
+        if let RowSet::Bits { words, .. } = &mut rows {
+            for (mask, _) in
+                self.group_masks.iter().zip(factors).filter(|(_, factor)| **factor == 1.0)
+            {
+                words.iter_mut().zip(mask).for_each(|(word, mask)| *word &= !mask);
+            }
+        }
+        rows
+    }
+
+    pub fn clip(&mut self, source: Source, low: &[f64], high: &[f64]) -> Reply {
+        let mut changes = Batch { is_update: true, ..Batch::default() };
+        let clipped = |row: usize, group: usize, weight: f64| {
+            let original = source.original_weight(row);
+            weight.min(original * high[group]).max(original * low[group])
+        };
+        let mut touched = Vec::new();
+        self.nodes[ROOT as usize].rows.clone().for_each_run(|rows| {
+            touched.clear();
+            extend_where(&mut touched, rows, |_, row| {
+                let weight = self.weights[row as usize];
+                clipped(row as usize, self.groups[row as usize].into(), weight) != weight
+            });
+            self.change(&touched, &mut changes, clipped);
+            if changes.rows.len() >= PENDING {
+                self.apply(source, &mut changes);
+            }
+        });
+        self.apply(source, &mut changes);
+        vec![self.totals.clone()].into()
+    }
+
+    /// Gives rows the weights that `new` finds from their row, group and weight.
+    #[inline(always)]
+    fn change(
+        &mut self,
+        rows: &[u32],
+        changes: &mut Batch,
+        new: impl Fn(usize, usize, f64) -> f64,
+    ) {
+        let (weights, first) = (&mut *self.weights, changes.rows.len());
+        changes.rows.extend_from_slice(rows);
+        changes.groups.extend(rows.iter().map(|&row| self.groups[row as usize]));
+        changes.amounts.extend(rows.iter().zip(&changes.groups[first..]).map(|(&row, &group)| {
+            let weight = &mut weights[row as usize];
+            let old =
+                std::mem::replace(weight, new(row as usize, group.into(), *weight).max(LIGHTEST));
+            image(*weight).wrapping_sub(image(old))
+        }));
+    }
+
+    /// Adds changes to the totals and, if it is made of these weights, to the root's histogram.
+    fn apply(&mut self, source: Source, changes: &mut Batch) {
+        for (&group, &amount) in changes.groups.iter().zip(&changes.amounts) {
+            add_cell(&mut self.totals[usize::from(group)..], &[amount]);
+        }
+        let channels = self.channels;
+        let histogram = &mut self.nodes[ROOT as usize].histogram;
+        if matches!(channels, Channels::Groups { .. }) && self.times.is_empty() {
+            let threads = source.threads.for_work(changes.rows.len() * source.grid.features.len());
+            threads.map(histogram.iter_mut().enumerate(), |(slab, cells)| {
+                cells.add(source.frame(slab, channels), changes)
+            });
+        } else {
+            histogram.clear();
+        }
+        changes.clear();
+    }
+
+    pub fn draw(&mut self, source: Source, draw: &Draw) -> Reply {
+        let times_of = |(row, (&group, &weight)): (usize, (&u16, &f64))| {
+            if group == NO_GROUP || weight < draw.lightest[usize::from(group)] {
+                return 0;
+            }
+            let (rate, bits) =
+                (draw.rates[usize::from(group)], mix(draw.key, source.first_row + row as u64));
+            if draw.by_weight {
+                poisson(rate * weight, bits)
+            } else {
+                u32::from(uniform(bits) < rate)
+            }
+        };
+        self.times.clear();
+        self.times.extend(self.groups.iter().zip(&*self.weights).enumerate().map(times_of));
+        self.root_changed()
+    }
+
+    /// Forgets the root's histogram, and replies with the root's channels.
+    pub fn root_changed(&mut self) -> Reply {
+        self.nodes[ROOT as usize].histogram.clear();
+        let (mut sums, mut batch) = (vec![0; self.channels.width()], Batch::default());
+        self.nodes[ROOT as usize].rows.for_each_run(|rows| {
+            batch.clear();
+            self.gather(rows, &mut batch);
+            batch.add_all_to(self.channels, &mut sums);
+        });
+        vec![sums].into()
+    }
+
+    pub fn read(&self, source: Source, rows: &[u64], figure: Figure) -> Reply {
+        let rows = rows_within(rows, source.first_row..source.first_row + self.groups.len() as u64)
+            .map(|row| row as usize);
+        let outputs = self.scores.len() / self.groups.len().max(1);
+        let values = match figure {
+            Figure::Weight => rows.map(|row| self.weights[row]).collect(),
+            Figure::Times => {
+                rows.map(|row| self.times.get(row).map_or(1.0, |&times| times.into())).collect()
+            }
+            Figure::Scores => {
+                rows.flat_map(|row| &self.scores[row * outputs..][..outputs]).copied().collect()
+            }
+        };
+        Reply { values: vec![(source.first_row, values)], ..Reply::default() }
+    }
+}

@@ -1,0 +1,90 @@
+//! The seam between training and the place where the rows are: CPU, GPU or cluster.
+//!
+//! A back end implements [`Rows`]. It owns everything that has one entry for each row, executes
+//! [`Step`]s and decides nothing. Every [`Reply`] is integer sums, a maximum, or rows keyed by
+//! their number, so the replies of any sharding combine to the same result in any order.
+//!
+//! Terms:
+//! - Rows are *numbered* across all shards, skipping those of weight 0.
+//! - A *group* is a class that takes part in a fit. Regression has one group.
+//! - A *code* is the number of a value's bin ([`Grid`]).
+//! - A row adds an integer *amount* to each of a few *channels* ([`Channels`]).
+//! - A *cell* holds the channels' sums over a node's rows in a run of codes of one feature.
+
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
+pub(crate) mod formula;
+mod grid;
+mod reply;
+mod step;
+mod store;
+mod summary;
+
+pub use grid::{Feature, Grid, Layout, cell_of};
+pub use reply::{Entries, Reply};
+pub use step::*;
+pub use store::{Store, rows_within};
+pub use summary::Summary;
+
+use crate::{Error, Result, Threads};
+
+/// A back end: some rows, and the arithmetic on them.
+pub trait Rows: Send {
+    /// Carries out a step. The state after it follows from the steps so far alone.
+    fn execute(&mut self, step: &Step) -> Result<Reply>;
+
+    /// Whether [`Rows::execute`] must be called on the thread that began the fit.
+    fn needs_callers_thread(&self) -> bool {
+        false
+    }
+
+    /// The same binned rows with a state of their own, for a fit beside this one.
+    fn fork(&self) -> Option<Box<dyn Rows + '_>> {
+        None
+    }
+
+    /// The caller's number of each row, if rows of weight 0 were skipped.
+    fn kept_rows(&self) -> Option<&[u32]> {
+        None
+    }
+}
+
+impl Rows for Box<dyn Rows + '_> {
+    fn execute(&mut self, step: &Step) -> Result<Reply> {
+        (**self).execute(step)
+    }
+
+    fn needs_callers_thread(&self) -> bool {
+        (**self).needs_callers_thread()
+    }
+
+    fn fork(&self) -> Option<Box<dyn Rows + '_>> {
+        (**self).fork()
+    }
+
+    fn kept_rows(&self) -> Option<&[u32]> {
+        (**self).kept_rows()
+    }
+}
+
+/// Several back ends in this process, acting as one.
+#[derive(Clone)]
+pub struct Sharded<R> {
+    shards: Vec<R>,
+    threads: Threads,
+}
+
+impl<R: Rows> Sharded<R> {
+    /// Joins shards whose row numbers do not overlap.
+    pub fn new(shards: Vec<R>, threads: Threads) -> Self {
+        Self { shards, threads }
+    }
+}
+
+impl<R: Rows> Rows for Sharded<R> {
+    fn execute(&mut self, step: &Step) -> Result<Reply> {
+        let replies = self.threads.map(&mut self.shards, |shard| shard.execute(step));
+        let merged = replies.into_iter().reduce(|all, next| all?.merge(next?));
+        merged.unwrap_or_else(|| Err(Error::Data("there are no rows to train on".into())))
+    }
+}
