@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::aview1;
 
 use super::labelled::Labelled;
-use crate::model::blocks::{BLOCK};
+use crate::model::blocks::BLOCK;
 use crate::model::predict::{Scorer, pack_columns};
 use crate::{
     Algorithm, ClassWeight, Dataset, Error, Loss, Model, Result, Threads, Tree, WeightBounds, math,

@@ -25,9 +25,13 @@ fn column(key: u64, rows: usize) -> Column<'static> {
             5 => (draw * 300.0).floor() - 40.0,
             _ => (draw * 9.0 - 8.0).max(0.0) + (draw * 9.0 - 1.0).min(0.0),
         };
-        if key % 3 == 0 && mix(!key, row as u64).is_multiple_of(5) { f64::NAN } else { value }
+        if key.is_multiple_of(3) && mix(!key, row as u64).is_multiple_of(5) {
+            f64::NAN
+        } else {
+            value
+        }
     };
-    if key % 4 > 0 {
+    if !key.is_multiple_of(4) {
         return (0..rows).map(value).collect::<Vec<_>>().into();
     }
     let (rows, values): (Vec<_>, Vec<_>) =
