@@ -30,13 +30,13 @@ fuzz_target!(|bytes: &[u8]| {
     let schema = Schema {
         names: table.names().map(<[_]>::to_vec),
         kinds: table.columns().iter().map(kind_of).collect(),
-        first_index: loaded.first_index,
+        reading: loaded.reading.clone(),
         ..Schema::default()
     };
     let rows: Result<usize, _> = Batches::open(input(), &options, &roles, &schema, Threads::ONE)
         .and_then(|batches| batches.map(|batch| Ok(batch?.table.rows())).sum());
     // In other files the header is found by the names expected, which differ between the two.
-    if loaded.first_index.is_some() || loaded.description == "Parquet" {
+    if loaded.reading.first_index.is_some() || loaded.description == "Parquet" {
         assert!(rows.is_err() || rows.is_ok_and(|rows| rows == table.rows()));
     }
 });

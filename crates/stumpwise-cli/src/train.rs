@@ -36,12 +36,12 @@ pub struct Train {
     /// Write the results as JSON.
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    table: TableFlags,
     #[command(flatten, next_help_heading = "Parameters")]
     params: Params,
     #[command(flatten, next_help_heading = "Running")]
     run: RunOptions,
-    #[command(flatten)]
-    table: TableFlags,
 }
 
 impl Train {
@@ -110,7 +110,7 @@ impl Train {
         let threads = Threads::new(self.run.n_jobs);
         let mut trainer = fitting::trainer(loaded.data.view(), &self.params, &self.run)?;
         let mut schema = trainer.schema().clone();
-        (schema.target, schema.first_index) = (loaded.target.clone(), loaded.first_index);
+        (schema.target, schema.reading) = (loaded.target.clone(), loaded.reading.clone());
         let validation = self.validation.as_deref();
         let validation =
             validation.map(|path| self.table.with_known_labels(path, &schema, threads));
@@ -128,7 +128,7 @@ impl Train {
         };
         let label_type = earlier.and_then(|model| model.schema().label_type.clone());
         fit.model.describe_target(schema.target, label_type);
-        fit.model.describe_first_index(schema.first_index);
+        fit.model.describe_reading(schema.reading);
         Ok((fit, validation))
     }
 

@@ -53,6 +53,7 @@ pub(crate) struct Libsvm {
     first_index: Option<u32>,
     /// The model's number of features, if there is a model.
     width: Option<usize>,
+    missing: Vec<f64>,
     warnings: Vec<String>,
 }
 
@@ -70,9 +71,8 @@ impl Libsvm {
                 "a LibSVM file has no named columns for --weight, --id, --drop or --keep",
             ));
         }
-        let schema = purpose.schema();
-        let width = schema.map(|schema| schema.kinds.len());
-        let mut first_index = options.first_index.or(schema.and_then(|schema| schema.first_index));
+        let width = purpose.schema().map(|schema| schema.kinds.len());
+        let mut first_index = options.first_index;
         let mut warnings = Vec::new();
         if let (None, Some(width)) = (first_index, width) {
             let sample = parse(blocks.sample()?, 0).unwrap_or_default().content.pairs;
@@ -85,7 +85,8 @@ impl Libsvm {
         }
         // Each batch makes a column for every feature, which has to be worth it.
         blocks.block_bytes = BLOCK_BYTES.max(width.unwrap_or(0) * 4);
-        Ok(Self { blocks, amount: purpose.amount(), threads, first_index, width, warnings })
+        let (amount, missing) = (purpose.amount(), options.missing_numbers());
+        Ok(Self { blocks, amount, threads, first_index, width, missing, warnings })
     }
 
     pub fn first_index(&self) -> Option<u32> {
@@ -107,7 +108,7 @@ impl Libsvm {
         let found = || indexes().max().map_or(0, |last| (last - first) as usize + 1);
         let width = self.width.unwrap_or_else(found);
         limits::check("columns", width, limits::COLUMNS)?;
-        let mut columns = sparse_columns(&parts, first, width);
+        let mut columns = sparse_columns(&parts, first, width, &self.missing);
         if self.amount == Amount::All {
             let mut labels = Categories::default();
             parts.iter().for_each(|part| labels.append(&part.labels));
@@ -119,7 +120,12 @@ impl Libsvm {
 }
 
 /// Pairs past `width` are left out: no model has a use for a feature that it never saw.
-fn sparse_columns(parts: &[Entries], first: u32, width: usize) -> Vec<Column<'static>> {
+fn sparse_columns(
+    parts: &[Entries],
+    first: u32,
+    width: usize,
+    missing: &[f64],
+) -> Vec<Column<'static>> {
     let mut columns = vec![(Vec::new(), Vec::new()); width];
     let rows = parts.iter().flat_map(|part| {
         let starts = std::iter::once(&0).chain(&part.ends);
@@ -129,7 +135,7 @@ fn sparse_columns(parts: &[Entries], first: u32, width: usize) -> Vec<Column<'st
         for &(index, value) in pairs {
             if let Some((rows, values)) = columns.get_mut((index - first) as usize) {
                 rows.push(row as u32);
-                values.push(value);
+                values.push(if missing.contains(&value) { f64::NAN } else { value });
             }
         }
     }

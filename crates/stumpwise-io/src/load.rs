@@ -1,16 +1,18 @@
 //! The ways in: a file as training data, as labelled data for a model, or as rows to predict.
 
 use stumpwise::{
-    CategoricalFeatures, Column, ColumnRef, Dataset, Kind, Schema, Table, Target, Task, Threads,
+    CategoricalFeatures, Column, ColumnRef, Dataset, Kind, Reading, Schema, Table, Target, Task,
+    Threads,
 };
 
 use crate::blocks::Blocks;
+use crate::categories::Categories;
 use crate::csv::Csv;
 use crate::error::{Places, quoted};
 use crate::libsvm::{self, Libsvm};
 use crate::parquet::Parquet;
 use crate::select::Selection;
-use crate::source::{Amount, Purpose, Rows, Source};
+use crate::source::{Amount, Purpose, Rows, Source, Want};
 use crate::spelling::{Known, in_plain_spelling};
 use crate::{Error, Format, Input, ReadOptions, Result, Roles, target};
 
@@ -36,8 +38,8 @@ pub struct Loaded {
     pub left_out: Vec<String>,
     /// [`Training::categorical`] as the table in `data` has them, for the fit's parameters.
     pub categorical: CategoricalFeatures,
-    /// The index of the first feature, for a LibSVM file.
-    pub first_index: Option<u32>,
+    /// What a model that is trained on the file should remember of it.
+    pub reading: Reading,
     /// What the user should hear about the file.
     pub warnings: Vec<String>,
     file: String,
@@ -160,6 +162,7 @@ struct Reader {
     body: Body,
     /// The model's categories, by feature.
     known: Vec<(usize, Known)>,
+    missing: Vec<String>,
 }
 
 impl Reader {
@@ -176,11 +179,14 @@ impl Reader {
             _ => None,
         });
         let known = known.collect();
+        let remembered = purpose.schema().map(|schema| schema.reading.clone());
+        let options = &options.with(&remembered.unwrap_or_default());
+        let missing = options.missing.clone();
         let (mut input, amount) = (input.decompressed()?, purpose.amount());
         let is_parquet = input.peek(5)?.starts_with(b"PAR1\x15");
         let mut source: Box<dyn Source> = match options.input_format {
-            Some(Format::Parquet) => Box::new(Parquet::open(input, amount, threads)?),
-            None if is_parquet => Box::new(Parquet::open(input, amount, threads)?),
+            Some(Format::Parquet) => Box::new(Parquet::open(input, options, amount, threads)?),
+            None if is_parquet => Box::new(Parquet::open(input, options, amount, threads)?),
             format => {
                 let lookahead = if amount == Amount::All { 16 << 20 } else { 1 << 20 };
                 let (text, encoding) = input.into_text(options.encoding, lookahead)?;
@@ -188,7 +194,7 @@ impl Reader {
                 let looks_sparse = libsvm::looks_like(blocks.sample()?);
                 if format.map_or(looks_sparse, |format| format == Format::Libsvm) {
                     let file = Libsvm::open(blocks, options, roles, purpose, threads)?;
-                    return Ok(Self { body: Body::Libsvm(Box::new(file)), known });
+                    return Ok(Self { body: Body::Libsvm(Box::new(file)), known, missing });
                 }
                 let expected = expected_names(roles, purpose);
                 Box::new(Csv::open(blocks, encoding, options, &expected, amount, threads)?)
@@ -196,7 +202,7 @@ impl Reader {
         };
         let chosen = Selection::new(source.header(), options, roles, purpose)?;
         source.select(&chosen.requests())?;
-        Ok(Self { body: Body::Columns(source, chosen), known })
+        Ok(Self { body: Body::Columns(source, chosen), known, missing })
     }
 
     fn read(&mut self) -> Result<Rows> {
@@ -248,7 +254,7 @@ impl Reader {
             description,
             left_out,
             categorical,
-            first_index,
+            reading: Reading { first_index, missing: self.missing },
             warnings,
             file,
             places,
@@ -281,7 +287,7 @@ impl Reader {
             if (0..rows.count).any(|row| !column.get(row).is_nan()) {
                 let name = &all_names[request.position];
                 is_used[request.position] = true;
-                if request.want == crate::source::Want::Categories {
+                if request.want == Want::Categories {
                     forced.push(ColumnRef::Name(name.clone()));
                 }
                 features.push(in_plain_spelling(column));
@@ -300,27 +306,25 @@ impl Reader {
     }
 
     /// Takes a model's features from `rows`, with the categories spelled as the model has them.
+    /// Those that it lacks become missing values.
     fn table_for(&self, schema: &Schema, rows: &mut Rows) -> Result<Table<'static>> {
         let mut columns = std::mem::take(&mut rows.columns);
         for (feature, known) in &self.known {
-            let (Column::Categories { names, .. }, Kind::Categories(spellings)) =
-                (&mut columns[*feature], &schema.kinds[*feature])
+            let (Column::Categories { codes, names }, Kind::Categories(spellings)) =
+                (&columns[*feature], &schema.kinds[*feature])
             else {
                 continue;
             };
-            let mut any_known = false;
-            for name in names.to_mut() {
-                if let Some(at) = known.position(name) {
-                    name.clone_from(&spellings[at]);
-                    any_known = true;
-                }
-            }
-            if !any_known && names.len() > 1 && !spellings.is_empty() {
+            let spelled = names.iter().map(|name| Some(spellings[known.position(name)?].as_str()));
+            let found = Categories::from_coded(codes, spelled);
+            let has_several = names.iter().filter(|name| !name.is_empty()).count() > 1;
+            if found.names().is_empty() && has_several && !spellings.is_empty() {
                 let column = quoted(&schema.feature_name(*feature));
                 rows.warnings.push(format!(
                     "column {column} has none of the model's categories, so it counts as missing"
                 ));
             }
+            columns[*feature] = found.into_column();
         }
         let table = Table::new(rows.count, columns)?;
         Ok(match &schema.names {

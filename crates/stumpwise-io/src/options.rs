@@ -1,5 +1,7 @@
 //! The options of reading. With the `clap` feature, they are flags too.
 
+use stumpwise::Reading;
+
 /// A kind of file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
@@ -61,7 +63,7 @@ pub struct ReadOptions {
     /// How dates are written, such as %d/%m/%Y or %m/%d/%y. A time may follow in the cell.
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub date_format: Option<String>,
-    /// One more way that a missing value is written. May be repeated.
+    /// One more way that a missing value is written. May be repeated. A model remembers them.
     #[cfg_attr(feature = "clap", arg(long, value_name = "TEXT", allow_negative_numbers = true))]
     pub missing: Vec<String>,
     /// Count only empty cells and --missing as missing, and not NA, null, ? and the like.
@@ -73,6 +75,22 @@ pub struct ReadOptions {
     /// The index of a LibSVM file's first feature.
     #[cfg_attr(feature = "clap", arg(long, value_name = "0|1", value_parser = clap::value_parser!(u32).range(0..=1)))]
     pub first_index: Option<u32>,
+}
+
+impl ReadOptions {
+    /// These options, completed by what a model remembers of its training file.
+    pub(crate) fn with(&self, remembered: &Reading) -> Self {
+        let given = self.missing.iter().map(|word| word.trim().to_owned());
+        let mut missing: Vec<_> = given.chain(remembered.missing.iter().cloned()).collect();
+        missing.sort();
+        missing.dedup();
+        Self { first_index: self.first_index.or(remembered.first_index), missing, ..self.clone() }
+    }
+
+    /// The missing values that are numbers, so that -999 is also found as -999.0.
+    pub(crate) fn missing_numbers(&self) -> Vec<f64> {
+        self.missing.iter().filter_map(|word| word.parse().ok()).collect()
+    }
 }
 
 /// What the columns are for. Each is given by its name, or by its position counted from 0.

@@ -20,10 +20,11 @@ use parquet::file::reader::ChunkReader;
 use stumpwise::{Column, Threads, Unit, limits};
 
 use crate::arrow::Chunks;
+use crate::categories::Categories;
 use crate::error::Places;
 use crate::header::Header;
 use crate::source::{Amount, Request, Rows, Source, Want};
-use crate::{Error, Input, Result};
+use crate::{Error, Input, ReadOptions, Result};
 
 /// The cells in a batch, unless that leaves it very few rows.
 const BATCH_CELLS: usize = 1 << 19;
@@ -38,6 +39,7 @@ pub(crate) struct Parquet {
     stored: Stored,
     metadata: ArrowReaderMetadata,
     header: Header,
+    options: ReadOptions,
     amount: Amount,
     threads: Threads,
     /// Some of the requests for each thread, and a reader of their columns.
@@ -53,7 +55,12 @@ struct Share {
 }
 
 impl Parquet {
-    pub fn open(input: Input, amount: Amount, threads: Threads) -> Result<Self> {
+    pub fn open(
+        input: Input,
+        options: &ReadOptions,
+        amount: Amount,
+        threads: Threads,
+    ) -> Result<Self> {
         let stored = match input.path.clone() {
             Some(path) => Stored::File(path),
             None => {
@@ -62,20 +69,29 @@ impl Parquet {
                 Stored::Memory(bytes.into())
             }
         };
-        let options = ArrowReaderOptions::new();
+        let usual = ArrowReaderOptions::new();
         let metadata = match &stored {
             Stored::File(path) => {
                 let file = File::open(path)?;
-                guarded(|| ArrowReaderMetadata::load(&file, options))?
+                guarded(|| ArrowReaderMetadata::load(&file, usual))?
             }
-            Stored::Memory(bytes) => guarded(|| ArrowReaderMetadata::load(bytes, options))?,
+            Stored::Memory(bytes) => guarded(|| ArrowReaderMetadata::load(bytes, usual))?,
         };
         let fields = metadata.schema().fields().iter();
         let mut header = Header::new(fields.map(|field| field.name().clone()).collect())?;
         for name in pandas_index(&metadata).unwrap_or_default() {
             header.row_labels.extend(header.named(&name));
         }
-        Ok(Self { stored, metadata, header, amount, threads, shares: Vec::new(), rows_read: 0 })
+        Ok(Self {
+            stored,
+            metadata,
+            header,
+            options: options.clone(),
+            amount,
+            threads,
+            shares: Vec::new(),
+            rows_read: 0,
+        })
     }
 
     fn share(&self, requests: &[Request], batch_rows: usize) -> Result<Share> {
@@ -127,7 +143,7 @@ impl Source for Parquet {
     }
 
     fn read(&mut self) -> Result<Rows> {
-        let read = |share: &mut Share| share.read(&self.metadata, self.amount);
+        let read = |share: &mut Share| share.read(&self.metadata, &self.options, self.amount);
         let (mut counts, mut columns) = (Vec::new(), Vec::new());
         for share in self.threads.map(&mut self.shares, read) {
             let (count, share) = share?;
@@ -146,6 +162,7 @@ impl Share {
     fn read(
         &mut self,
         metadata: &ArrowReaderMetadata,
+        options: &ReadOptions,
         amount: Amount,
     ) -> Result<(usize, Vec<Column<'static>>)> {
         let most = if amount == Amount::All { usize::MAX } else { 1 };
@@ -156,10 +173,35 @@ impl Share {
             let at = self.positions.partition_point(|&position| position < request.position);
             let arrays = batches.iter().map(|batch| batch.column(at).as_ref()).collect();
             let chunks = Chunks { name: field.name(), arrays };
-            column(&chunks, field.data_type(), request.want, rows).map(Column::into_owned)
+            let mut column = column(&chunks, field.data_type(), request.want, rows)?.into_owned();
+            if request.want != Want::Id && !options.missing.is_empty() {
+                mark_missing(&mut column, options);
+            }
+            Ok(column)
         };
-        let columns = guarded(|| Ok::<_, Error>(self.requests.iter().map(convert).collect()));
-        Ok((rows, columns.and_then(|columns: Result<_>| columns)?))
+        let columns =
+            guarded(|| Ok::<Result<_>, Error>(self.requests.iter().map(convert).collect()));
+        Ok((rows, columns??))
+    }
+}
+
+/// Parquet has nulls of its own, so only the values that the user named count as missing.
+fn mark_missing(column: &mut Column, options: &ReadOptions) {
+    let numbers = options.missing_numbers();
+    match column {
+        Column::F32(values) => {
+            let numbers: Vec<f32> = numbers.iter().map(|&number| number as f32).collect();
+            values.mapv_inplace(|value| if numbers.contains(&value) { f32::NAN } else { value });
+        }
+        Column::F64(values) => {
+            values.mapv_inplace(|value| if numbers.contains(&value) { f64::NAN } else { value });
+        }
+        Column::Categories { codes, names } => {
+            let names =
+                names.iter().map(|name| (!options.missing.contains(name)).then_some(&**name));
+            *column = Categories::from_coded(codes, names).into_column();
+        }
+        Column::Seconds(..) | Column::Sparse { .. } => {}
     }
 }
 
@@ -173,12 +215,12 @@ fn column<'a>(
         matches!(data_type, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..));
     let column = match want {
         Want::Label if data_type.is_integer() => chunks.categories(),
-        Want::Categories => chunks.categories(),
-        Want::Verbatim if !is_date => chunks.categories(),
+        Want::Categories | Want::Known => chunks.categories(),
+        Want::Id if !is_date => chunks.categories(),
         _ => chunks.column(data_type),
     }?;
     Ok(match (want, &column) {
-        (Want::Verbatim, Column::Seconds(Unit::Date, seconds)) => {
+        (Want::Id, Column::Seconds(Unit::Date, seconds)) => {
             Column::from_names(seconds.iter().map(|&seconds| date_text(seconds)))
         }
         (Want::NumberOrMissing, Column::Categories { codes, names }) => {

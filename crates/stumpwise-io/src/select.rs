@@ -57,7 +57,7 @@ impl Selection {
         let request = |want| move |position| Request { position, want };
         let mut chosen = Self { features, ..Self::default() };
         if let Purpose::Prediction(_) = purpose {
-            chosen.ids = ids.into_iter().map(request(Want::Verbatim)).collect();
+            chosen.ids = ids.into_iter().map(request(Want::Id)).collect();
         } else {
             chosen.weight = weight.map(request(Want::Number));
             let target = target.map_or_else(|| chosen.spare_column(header, &taken, purpose), Ok)?;

@@ -50,8 +50,16 @@ pub(crate) enum Want {
     NumberOrMissing,
     Time(Unit),
     Categories,
-    /// Text as it is, even if it is a word for a missing value.
-    Verbatim,
+    /// Categories that a model knows. A word for a missing value is kept, as it may be one.
+    Known,
+    /// An id, which is text as it is.
+    Id,
+}
+
+impl Want {
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Categories | Self::Known | Self::Id)
+    }
 }
 
 impl From<&Kind> for Want {
@@ -60,7 +68,7 @@ impl From<&Kind> for Want {
             Kind::Number => Self::Number,
             Kind::Date => Self::Time(Unit::Date),
             Kind::Duration => Self::Time(Unit::Duration),
-            Kind::Categories(_) => Self::Categories,
+            Kind::Categories(_) => Self::Known,
         }
     }
 }

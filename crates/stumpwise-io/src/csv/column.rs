@@ -38,32 +38,30 @@ pub(super) struct Plan {
     /// `None` if the first rows do not settle it. The cells are then kept as text, and judged
     /// when all are in.
     notation: Option<Notation>,
-    /// Whether a cell that is a number as programs write them needs no further thought.
-    pub takes_plain_numbers: bool,
+    /// The decimal mark, if a cell that is a plain number needs no further thought.
+    pub plain_mark: Option<Decimal>,
 }
 
 impl Plan {
     pub fn new(request: Request, name: &str, sample: &[Counted], file: &Conventions) -> Self {
-        let notation = match request.want {
-            Want::Categories | Want::Verbatim => None,
-            want => match file.judge(sample, want) {
-                Verdict::Clear(notation) => Some(notation),
-                _ => None,
-            },
+        let notation = match file.judge(sample, request.want) {
+            Verdict::Clear(notation) => Some(notation),
+            _ => None,
         };
-        let takes_plain_numbers = file.missing.numbers.is_empty()
-            && matches!(notation, Some(Notation::Number(None | Some(Decimal::Point))));
-        Self { request, name: name.into(), notation, takes_plain_numbers }
+        let plain_mark = match notation {
+            Some(Notation::Number(mark)) if file.missing.numbers.is_empty() => {
+                mark.or(Some(Decimal::Point))
+            }
+            _ => None,
+        };
+        Self { request, name: name.into(), notation, plain_mark }
     }
 
     /// Reads the next cell if it is the commonest kind, a plain number in a column of them.
     #[inline]
     pub fn add_plain_number(&self, scanner: &mut Scanner, cells: &mut Cells) -> bool {
-        self.takes_plain_numbers
-            && scanner
-                .plain_number(|value| value.abs() < INEXACT)
-                .map(|value| cells.numbers.push(value))
-                .is_some()
+        let number = self.plain_mark.and_then(|mark| scanner.plain_number(mark, INEXACT));
+        number.map(|number| cells.numbers.push(number)).is_some()
     }
 
     pub fn add(&self, cell: &str, cells: &mut Cells, file: &Conventions) -> Result<()> {
@@ -139,12 +137,13 @@ impl Plan {
         };
         let want = self.request.want;
         let categories = || {
-            let is_value = |name: &&str| want == Want::Verbatim || !file.missing.among_text(name);
+            let is_value = |name: &&str| {
+                matches!(want, Want::Known | Want::Id) || !file.missing.among_text(name)
+            };
             let names = counted.iter().map(|cell| Some(cell.0).filter(is_value));
             Categories::from_coded(&text.codes, names).into_column()
         };
-        let is_text = matches!(want, Want::Categories | Want::Verbatim);
-        let notation = match if is_text { Verdict::Text } else { file.judge(&counted, want) } {
+        let notation = match file.judge(&counted, want) {
             Verdict::Text => return Ok((categories(), None)),
             Verdict::Mixed(word) => {
                 let (name, place, word) = (quoted(&self.name), place(word), quoted(word));

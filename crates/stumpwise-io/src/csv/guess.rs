@@ -75,6 +75,9 @@ impl Conventions {
     }
 
     pub fn judge<'a>(&self, cells: &[Counted<'a>], want: Want) -> Verdict<'a> {
+        if want.is_text() {
+            return Verdict::Text;
+        }
         let is_value = |cell: &&Counted| !self.missing.among_numbers(cell.0);
         let values: Vec<Counted> = cells.iter().filter(is_value).copied().collect();
         let may_be_text = matches!(want, Want::Any | Want::Label);
@@ -143,9 +146,11 @@ impl Conventions {
     /// The notations of one kind that fit the most cells, and how many cells they leave over.
     fn best_notations(&self, values: &[Counted], want: Want) -> (Vec<Notation>, usize) {
         let (mut best, mut fewest) = (Vec::<Notation>::new(), usize::MAX);
+        let spread = values.iter().step_by(values.len().div_ceil(TRIES));
+        let tried: HashSet<&str> = spread.map(|cell| cell.0).collect();
         for notation in self.candidates(want) {
             let fits = |cell: &&Counted| notation.parse(cell.0).is_some();
-            if !values.iter().step_by(values.len().div_ceil(TRIES)).any(|cell| fits(&cell)) {
+            if tried.iter().all(|cell| notation.parse(cell).is_none()) {
                 continue;
             }
             let misfits = values.iter().filter(|cell| !fits(cell)).map(|cell| cell.1).sum();

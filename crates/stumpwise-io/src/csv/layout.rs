@@ -39,12 +39,15 @@ pub(super) struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     /// The library's guess at the dialect is taken unless another one does better at giving the
-    /// `expected` names, or rows of equal length.
+    /// `expected` names, rows of equal length, or cells that are no longer in quotes.
     pub fn find(text: &'a str, options: &ReadOptions, expected: &[&str]) -> Result<Self> {
         let expected: HashSet<String> = expected.iter().map(|name| folded(name)).collect();
         let merit = |layout: &Self| {
             let is_even = layout.rows.iter().all(|row| row.cells.len() == layout.width);
-            (layout.recognised, layout.recognised > 0 || layout.width > 1, is_even)
+            let mut cells = layout.rows.iter().flat_map(|row| &row.cells);
+            let is_bare =
+                !cells.any(|cell| cell.len() > 2 && cell.starts_with('\'') && cell.ends_with('\''));
+            (layout.recognised, layout.recognised > 0 || layout.width > 1, is_even, is_bare)
         };
         let mut best: Option<Result<Self>> = None;
         for dialect in dialects(text, options) {
@@ -53,7 +56,7 @@ impl<'a> Layout<'a> {
             if best.as_ref().is_none_or(|best| found > best.as_ref().ok().map(merit)) {
                 best = Some(layout);
             }
-            if found == Some((expected.len(), true, true)) {
+            if found == Some((expected.len(), true, true, true)) {
                 break;
             }
         }
@@ -155,8 +158,12 @@ fn sample_rows(text: &str, dialect: Dialect) -> Result<Vec<Row<'_>>> {
         match scanner.row() {
             Ok(cells) => rows.push(Row { cells, span: start..scanner.at }),
             Err(problem) if rows.is_empty() => return Err(Error::new(problem).on_line(line)),
-            // The sample may end inside quotes. A real fault is met again when the rows are read.
-            Err(_) => break,
+            // The sample may end inside quotes. A real fault is met again when the rows are read,
+            // and meanwhile counts against this dialect as a row of the wrong length.
+            Err(_) => {
+                rows.push(Row { cells: Vec::new(), span: start..start });
+                break;
+            }
         }
     }
     if rows.is_empty() { Err(Error::new("the file is empty")) } else { Ok(rows) }
@@ -164,7 +171,9 @@ fn sample_rows(text: &str, dialect: Dialect) -> Result<Vec<Row<'_>>> {
 
 fn usual_width(rows: &[Row]) -> usize {
     let mut counts = HashMap::<usize, usize>::default();
-    rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_default() += 1);
+    rows.iter()
+        .filter(|row| !row.cells.is_empty())
+        .for_each(|row| *counts.entry(row.cells.len()).or_default() += 1);
     counts.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(0, |(width, _)| width)
 }
 

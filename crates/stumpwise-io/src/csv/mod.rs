@@ -154,9 +154,7 @@ impl Source for Csv {
         let (sample, parser) = (std::mem::take(&mut self.sample), &mut self.parser);
         let cells =
             |at: usize| -> Vec<Counted> { sample.iter().map(|row| (&*row[at], 1)).collect() };
-        let is_text =
-            |request: &&Request| matches!(request.want, Want::Categories | Want::Verbatim);
-        let others = requests.iter().filter(|request| !is_text(request));
+        let others = requests.iter().filter(|request| !request.want.is_text());
         parser.conventions.learn_mark(others.map(|request| cells(request.position)));
         let plan = |&request: &Request| {
             let (at, conventions) = (request.position, &parser.conventions);
@@ -166,7 +164,7 @@ impl Source for Csv {
         for (plan, request) in requests.iter().enumerate() {
             parser.plans_at[request.position].push(plan);
         }
-        let is_feature = |&plan: &usize| requests[plan].want != Want::Verbatim;
+        let is_feature = |&plan: &usize| requests[plan].want != Want::Id;
         parser.keeps_bare_rows = self.amount == Amount::Batch
             && parser.plans_at.iter().all(|plans| plans.iter().any(is_feature));
         Ok(())
@@ -198,12 +196,12 @@ impl Source for Csv {
 impl Parser {
     fn parse(&self, text: &str) -> Result<Parsed<Vec<Cells>>> {
         let mut parsed = Parsed::<Vec<Cells>>::default();
-        // The lower bound keeps a block of blank lines from reserving much.
+        // The second bound keeps a block of blank lines from reserving much.
         let most_rows =
             (count_lines(text.as_bytes()) as usize).min(text.len() / self.plans_at.len()) + 1;
         for plan in &self.plans {
             let mut cells = Cells::default();
-            cells.numbers.reserve(if plan.takes_plain_numbers { most_rows } else { 0 });
+            cells.numbers.reserve(if plan.plain_mark.is_some() { most_rows } else { 0 });
             parsed.content.push(cells);
         }
         let mut scanner = Scanner::new(text, self.dialect);
@@ -223,8 +221,11 @@ impl Parser {
 
     fn parse_row(&self, scanner: &mut Scanner, columns: &mut [Cells]) -> Result<()> {
         for (at, plans) in self.plans_at.iter().enumerate() {
-            if !matches!(plans[..], [only] if self.plans[only].add_plain_number(scanner, &mut columns[only]))
-            {
+            let is_read = match plans[..] {
+                [only] => self.plans[only].add_plain_number(scanner, &mut columns[only]),
+                _ => false,
+            };
+            if !is_read {
                 let cell = scanner.cell();
                 let cell =
                     cell.map_err(|problem| Error::new(problem).in_column(&self.header.names[at]))?;

@@ -37,15 +37,13 @@ pub(super) const INEXACT: f64 = (1u64 << 53) as f64;
 #[derive(Clone)]
 pub(super) struct MissingWords {
     given: Vec<String>,
-    /// Those of `given` that are numbers, so that -999 is also found as -999.0.
     pub numbers: Vec<f64>,
     usual_too: bool,
 }
 
 impl MissingWords {
     pub fn new(options: &ReadOptions) -> Self {
-        let given: Vec<String> = options.missing.iter().map(|word| word.trim().into()).collect();
-        let numbers = given.iter().filter_map(|word| word.parse().ok()).collect();
+        let (given, numbers) = (options.missing.clone(), options.missing_numbers());
         Self { given, numbers, usual_too: !options.no_default_missing }
     }
 

@@ -6,6 +6,8 @@
 
 use std::borrow::Cow;
 
+use crate::Decimal;
+
 /// How cells are set apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dialect {
@@ -122,14 +124,29 @@ impl<'a> Scanner<'a> {
         true
     }
 
-    /// Moves past the next cell if it is exactly a number that `accept` takes.
+    /// Moves past the next cell if it is only a number, below `limit` in size, and its quotes.
     #[inline]
-    pub fn plain_number(&mut self, accept: impl Fn(f64) -> bool) -> Option<f64> {
+    pub fn plain_number(&mut self, mark: Decimal, limit: f64) -> Option<f64> {
         let rest = self.rest();
-        let (value, length) = fast_float2::parse_partial(rest).ok()?;
-        let is_whole_cell = rest.get(length).is_none_or(|&byte| self.dialect.ends_cell(byte));
-        (is_whole_cell && accept(value)).then(|| {
-            self.at += length;
+        let quotes =
+            usize::from(rest.first().is_some_and(|&byte| Some(byte) == self.dialect.quote));
+        let (value, length): (f64, _) = match mark {
+            Decimal::Point => fast_float2::parse_partial(&rest[quotes..]).ok()?,
+            Decimal::Comma if self.dialect.delimiter == b',' && quotes == 0 => return None,
+            Decimal::Comma => {
+                let swapped = rest[quotes..].first_chunk::<32>()?.map(|byte| match byte {
+                    b',' => b'.',
+                    b'.' => b',',
+                    other => other,
+                });
+                fast_float2::parse_partial(swapped).ok()?
+            }
+        };
+        let end = length + 2 * quotes;
+        let is_closed = quotes == 0 || rest.get(end - 1) == rest.first();
+        let is_all = is_closed && rest.get(end).is_none_or(|&byte| self.dialect.ends_cell(byte));
+        (is_all && value.abs() < limit).then(|| {
+            self.at += end;
             value
         })
     }

@@ -123,13 +123,20 @@ fn parquet_streams_with_ids_and_names_rows() {
     let setup = Setup::with(|setup| setup.roles.id = strings(&["day", "count"]));
     let model = schema(&[("price", Kind::Number), ("count", Kind::Categories(strings(&["1"])))]);
     let batch = setup.stream(parquet(&mixed()), &model).unwrap().remove(0);
-    assert_eq!(columns(&batch.table), ["19.99 _ -0.07", "'1' _ '3'"]);
+    assert_eq!(columns(&batch.table), ["19.99 _ -0.07", "'1' _ _"]);
     assert_eq!(cells(&batch.ids[0], 1), ["'1970-01-02'"]);
     let unlabelled = Setup::with(|setup| setup.roles.target = Some("count".into()));
     assert_mentions(
         &unlabelled.refusal(parquet(&mixed())),
         &["row 2, column \"count\"", "missing"],
     );
+}
+
+#[test]
+fn parquet_has_the_missing_values_that_are_named() {
+    let setup = Setup::with(|setup| setup.options.missing = strings(&["3", "Bern"]));
+    let found = columns(setup.read(parquet(&mixed())).unwrap().data.table());
+    assert_eq!([&found[0], &found[2]], ["1 _ _", "_ 'Köln' _"]);
 }
 
 proptest! {

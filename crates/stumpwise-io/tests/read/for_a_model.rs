@@ -16,7 +16,7 @@ fn streamed(text: &str, schema: &Schema) -> Vec<String> {
 #[test]
 fn kinds_come_from_the_model() {
     let model = schema(&[("code", categories(&["007", "7", "A1"])), ("size", Kind::Number)]);
-    assert_eq!(streamed("code,size\n007,007\n7,\n07,2\n", &model), ["'007' '7' '07'", "7 _ 2"]);
+    assert_eq!(streamed("code,size\n007,007\n7,\n07,2\n", &model), ["'007' '7' _", "7 _ 2"]);
     let message = Setup::default().stream("code,size\n1,big\n", &model).unwrap_err().to_string();
     assert_mentions(&message, &["line 2, column \"size\"", "\"big\" is not a number"]);
     let dated = schema(&[("day", Kind::Date)]);
@@ -32,7 +32,7 @@ fn categories_are_found_in_other_spellings() {
         ("city", categories(&[" Köln", "Zürich"])),
     ]);
     let text = "flag,code,city\nTRUE,7.0,Zu\u{308}rich\n0,007,Köln\nno,2.50,zürich\n";
-    let expected = ["'true' 'false' 'no'", "'7' '007' '2.5'", "'Zürich' ' Köln' 'zürich'"];
+    let expected = ["'true' 'false' _", "'7' _ '2.5'", "'Zürich' ' Köln' _"];
     assert_eq!(streamed(text, &model), expected);
     let foreign = Setup::default().stream("flag,code,city\n1,7,a\n1,7,b\n", &model).unwrap();
     assert_mentions(&foreign[0].warnings[0], &["\"city\"", "none of the model's categories"]);
@@ -111,4 +111,14 @@ fn labels_are_spelled_as_the_model_has_them() {
     assert_eq!(labels([0.into(), 1.into()], "a,y\n1,1.0\n1,2\n"), r#"Int(1) Text("2")"#);
     assert_eq!(labels([false.into(), true.into()], "a,y\n1,True\n1,0\n"), "Bool(true) Bool(false)");
     assert_eq!(labels(["1".into(), "x".into()], "y,a\n1,1\n"), r#"Text("1")"#);
+}
+
+#[test]
+fn a_model_remembers_what_was_missing_and_what_was_not() {
+    let setup = Setup::with(|setup| setup.options.missing = strings(&["-999"]));
+    let reading = setup.read("a,label\n1,x\n").unwrap().reading;
+    let features = schema(&[("a", Kind::Number), ("country", categories(&["NA", "ZA"]))]);
+    let model = Schema { reading, ..features };
+    assert_eq!(streamed("a,country\n-999,NA\n1,ZA\n", &model), ["_ 1", "'NA' 'ZA'"]);
+    assert_eq!(columns(setup.read("1 1:-999\n0 1:2\n").unwrap().data.table()), ["_ 2"]);
 }

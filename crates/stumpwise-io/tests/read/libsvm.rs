@@ -3,7 +3,8 @@
 use crate::*;
 
 fn model(features: usize, first_index: Option<u32>) -> Schema {
-    Schema { kinds: vec![Kind::Number; features], first_index, ..Schema::default() }
+    let reading = stumpwise::Reading { first_index, ..Default::default() };
+    Schema { kinds: vec![Kind::Number; features], reading, ..Schema::default() }
 }
 
 #[test]
@@ -17,10 +18,10 @@ fn rows_stay_sparse() {
 
 #[test]
 fn the_first_index_is_found_in_training_and_then_remembered() {
-    assert_eq!(read("1 2:1\n").first_index, Some(1));
+    assert_eq!(read("1 2:1\n").reading.first_index, Some(1));
     let from_zero = read("1 1:5\n0 0:7\n");
     assert_eq!(
-        (from_zero.first_index, columns(from_zero.data.table())),
+        (from_zero.reading.first_index, columns(from_zero.data.table())),
         (Some(0), strings(&["0 7", "5 0"]))
     );
     let stream =

@@ -68,6 +68,17 @@ proptest! {
     }
 
     #[test]
+    fn decimal_commas_read_as_points_do(rows in rows(), builder in builder()) {
+        let mut writer = builder.from_writer(Vec::new());
+        writer.write_record(["number", "label"]).unwrap();
+        for number in rows.iter().map(|row| row.0).chain([0.5]) {
+            writer.write_record([&number.to_string().replace('.', ","), "1"]).unwrap();
+        }
+        let loaded = read(writer.into_inner().unwrap());
+        prop_assert_eq!(&columns(loaded.data.table())[..], &expected(&rows, 1)[1..]);
+    }
+
+    #[test]
     fn libsvm_equals_its_dense_form(rows in vec(vec(prop::option::of(number()), 4), 1..20)) {
         let (mut sparse, mut dense) = ("1 1:1 2:1 3:1 4:1\n".to_owned(), "label,a,b,c,d\n1,1,1,1,1\n".to_owned());
         for row in &rows {

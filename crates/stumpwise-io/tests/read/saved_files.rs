@@ -49,6 +49,12 @@ fn delimiters_quotes_spaces_and_line_ends() {
 }
 
 #[test]
+fn single_quotes() {
+    assert_as_clean(each_line(|_, line| format!("'{}'", line.replace(',', "','"))));
+    assert_as_clean(CLEAN.replace("São Paulo", "'São Paulo'").replace("Zürich", "'Zürich'"));
+}
+
+#[test]
 fn encodings_and_gzip() {
     let marked = format!("\u{feff}{CLEAN}");
     assert_as_clean(&marked);

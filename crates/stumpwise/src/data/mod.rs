@@ -8,6 +8,6 @@ mod whole;
 
 pub use column::{Column, Unit};
 pub use dataset::{Dataset, Label, Target, Task};
-pub use schema::{Kind, Schema};
+pub use schema::{Kind, Reading, Schema};
 pub use table::Table;
 pub(crate) use table::column_title;

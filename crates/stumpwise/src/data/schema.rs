@@ -58,9 +58,25 @@ pub struct Schema {
     pub target: Option<String>,
     /// The NumPy type in which Python returns labels, where their JSON type does not tell.
     pub label_type: Option<String>,
-    /// The index of the first feature, if training read a LibSVM file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// How the training file was read, if there was one.
+    #[serde(default, skip_serializing_if = "Reading::is_empty")]
+    pub reading: Reading,
+}
+
+/// What a later file could not show by itself, and would be silently misread without.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reading {
+    /// The index of a LibSVM file's first feature.
     pub first_index: Option<u32>,
+    /// The ways of writing a missing value that the user named, such as `-999`.
+    pub missing: Vec<String>,
+}
+
+impl Reading {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Schema {

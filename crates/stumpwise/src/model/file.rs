@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::Model;
-use crate::{Error, Result, limits, write_file};
+use crate::{Error, Reading, Result, limits, write_file};
 
 /// The one field that every version of the file has.
 #[derive(Deserialize)]
@@ -16,10 +16,9 @@ struct Versioned {
 }
 
 impl Model {
-    /// Records the index of the first feature in the LibSVM file that it was trained on, since
-    /// another file need not show whether its own start at 0 or 1.
-    pub fn describe_first_index(&mut self, first_index: Option<u32>) {
-        self.schema.first_index = first_index;
+    /// Records how its training file was read, so that later files are read alike.
+    pub fn describe_reading(&mut self, reading: Reading) {
+        self.schema.reading = reading;
     }
 
     /// The bytes of the model file. Unlike [`Model::save`], it takes a model with an outside

@@ -42,7 +42,7 @@ impl Model {
         let kinds = &self.schema.kinds;
         // An outside learner holds the features itself.
         require(!kinds.is_empty() || self.has_outside_learner(), "it has no features")?;
-        require(self.schema.first_index.unwrap_or(0) <= 1, "first_index must be 0 or 1")?;
+        require(self.schema.reading.first_index.unwrap_or(0) <= 1, "first_index must be 0 or 1")?;
         within("columns", kinds.len(), limits::COLUMNS)?;
         if let Some(names) = &self.schema.names {
             require(names.len() == kinds.len(), "names and kinds differ in length")?;
