@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -94,6 +95,25 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         model = self._model
         return template_of(model) if self.estimator is None else self.estimator
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the fall in impurity, averaged by vote."""
+        model = self._model
+        if self._learners is None:
+            return model.feature_importances()
+        if not model.has_outside_learner:
+            return np.zeros(self.n_features_in_)
+        shares = [learner.feature_importances_ for learner in self._learners.fitted]
+        return np.average(shares, axis=0, weights=model.votes)
+
+    @property
+    def feature_counts_(self) -> np.ndarray:
+        """How many splits chose each feature."""
+        model = self._model
+        if self._learners is not None:
+            raise AttributeError("feature_counts_ needs the built-in trees, not another estimator")
+        return model.feature_counts()
+
     def __len__(self) -> int:
         return self._model.n_rounds
 
@@ -152,6 +172,9 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
             classes = np.sort(classes_of(target.labels, target.label_type))
         use_probabilities = request.params.get("algorithm") == "SAMME.R"
         learners = Learners(X.shape[1], columns, classes, use_probabilities)
+        if request.warm_start is not None and self._learners is not None:
+            X, learners = self._learners.features_of(X), replace(self._learners)
+            learners.fitted = learners.fitted.copy()
         return Teacher(request.outside_estimator, learners, X, target.cells)
 
     def _validation(self, request: Request, eval_set: Any) -> _engine.Dataset:
@@ -180,7 +203,7 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
             self.classes_ = classes_of(labels, model.label_type)
             self.n_classes_ = len(labels)
         for name in (*_BUILT_ON_DEMAND, "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._fitted_model, self._learners = model, learners
         self.n_features_in_, names = model.n_features, model.feature_names
         if learners is not None:

@@ -144,7 +144,7 @@ def _column_of_objects(name: str, cells: np.ndarray) -> Column:
     if telling and all(issubclass(kind, _TIME_TYPES) for kind in telling):
         return _column_of_times(name, cells)
     if present != types:
-        cells = np.where([type(cell) in present for cell in cells], cells, None)
+        cells = np.where([type(cell) in present for cell in cells], cells, np.nan)
     numbers = _numbers(name, cells)
     if telling and telling <= set(_BOOLEAN_TYPES):
         codes = np.select([numbers == 0, numbers == 1, np.isnan(numbers)], [0, 1, 2], 3)
@@ -156,13 +156,16 @@ def _column_of_objects(name: str, cells: np.ndarray) -> Column:
 def _numbers(name: str, cells: np.ndarray) -> np.ndarray:
     try:
         numbers = cells.astype(np.float64)
-        if exceeds(numbers):
-            whole = (cell for cell in cells if isinstance(cell, Integral | Decimal))
-            _engine.check_apart(name, [int(cell) for cell in whole if cell == int(cell)])
     except TypeError as error:
         raise TypeError(f'column "{name}" cannot be read: {error}') from error
     except (OverflowError, ValueError) as error:
         raise ValueError(f'column "{name}" cannot be read as numbers: {error}') from error
+    if exceeds(numbers):
+        large = cells[(abs(numbers) >= _EXACT_IN_FLOAT64) & np.isfinite(numbers)]
+        whole = [int(cell) for cell in large if isinstance(cell, Integral | Decimal)]
+        if any(abs(cell) >= 2**127 for cell in whole):
+            raise ValueError(f'column "{name}" holds whole numbers of over 38 digits')
+        _engine.check_apart(name, whole)
     return numbers
 
 

@@ -126,6 +126,12 @@ class Teacher:
             learner.fit(X, y, sample_weight=weights)
         if number is not None:
             self.learners.fitted[number:] = [learner]
+        return self._predictions(learner)
+
+    def recall(self, number: int) -> np.ndarray:
+        return self._predictions(self.learners.fitted[number])
+
+    def _predictions(self, learner: Any) -> np.ndarray:
         return np.concatenate([self.learners.predictions(learner, X) for X in self.tables])
 
 

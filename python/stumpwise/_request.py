@@ -46,8 +46,11 @@ def request_of(
         if (type(value), value) != (type(defaults[name]), defaults[name])
     }
     request = Request(params, {name: params.pop(name) for name in RUN_OPTIONS if name in params})
-    if not isinstance(warm_start := params.pop("warm_start", False), bool):
-        raise ValueError(f"warm_start must be True or False, but is {warm_start!r}")
+    for name, value in params.items():
+        # The binding would take any truthy value, such as "no".
+        if isinstance(defaults[name], bool) and value not in (True, False):
+            raise ValueError(f"{name} must be True or False, but is {value!r}")
+    params.pop("warm_start", None)
     if (estimator := params.pop("estimator", None)) is not None:
         _add_estimator(request, estimator, task)
     if callable(params.get("loss")):

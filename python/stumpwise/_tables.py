@@ -31,8 +31,7 @@ def table_of(X: Any, model: Model | None = None, n_jobs: int | None = None) -> T
     if is_pandas(X):
         return _table_of_pandas(X, model.feature_names if model else None)
     if is_arrow(X):
-        wanted = model.feature_names if model else None
-        return Table.from_arrow(X.__arrow_c_stream__(), wanted, n_jobs)
+        return Table.from_arrow(_arrow_stream(X), model.feature_names if model else None, n_jobs)
     if issparse(X):
         return _table_of_sparse(X)
     return _table_of_array(array_of(X), model)
@@ -106,6 +105,14 @@ def _table_of_pandas(frame: Any, wanted: list[str] | None) -> Table:
     ]
     columns = [column_of_series(name, series) for name, series in kept]
     return Table.from_columns(len(frame), columns, [name for name, _ in kept])
+
+
+def _arrow_stream(frame: Any) -> object:
+    polars = sys.modules.get("polars")
+    # Polars gives a column of nothing but nulls a buffer, which Arrow's specification forbids.
+    if polars and isinstance(frame, polars.DataFrame) and polars.Null in set(frame.dtypes):
+        frame = frame.cast({polars.Null: polars.Float32})
+    return frame.__arrow_c_stream__()
 
 
 def _table_of_sparse(matrix: Any) -> Table:

@@ -88,7 +88,8 @@ def _fill(
 ) -> None:
     values = arrays["value"]
     if classes is None:
-        impurity, values = _impurity_removed(arrays), values[:, :, np.newaxis]
+        weights = np.maximum(arrays["weighted_n_node_samples"], np.finfo(float).tiny)
+        impurity, values = arrays["spread"] / weights, values[:, :, np.newaxis]
     else:
         impurity, values = _impurity(values, criterion), values[:, np.newaxis, :]
         tree.classes_, tree.n_classes_ = classes, len(classes)
@@ -108,15 +109,6 @@ def _impurity(shares: np.ndarray, criterion: str | None) -> np.ndarray:
     if criterion == "entropy":
         return -(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1) + 0.0
     return 1 - (shares.max(axis=1) if criterion == "error" else (shares**2).sum(axis=1))
-
-
-def _impurity_removed(arrays: dict[str, Any]) -> np.ndarray:
-    """A model keeps no leaf's own spread, so a node shows what the splits below it remove."""
-    removed, left, right = arrays["gain"].copy(), arrays["left_child"], arrays["right_child"]
-    for node in np.flatnonzero(left >= 0)[::-1]:
-        removed[node] += removed[left[node]] + removed[right[node]]
-    weights = arrays["weighted_n_node_samples"]
-    return np.divide(removed, weights, out=np.zeros_like(removed), where=weights > 0)
 
 
 def _importances(arrays: dict[str, Any], n_features: int) -> np.ndarray:

@@ -60,6 +60,7 @@ impl CustomLoss for PyLoss {
 pub struct PyLearner {
     takes_weights: bool,
     teach: Py<PyAny>,
+    recall: Py<PyAny>,
 }
 
 impl Learner for PyLearner {
@@ -73,5 +74,9 @@ impl Learner for PyLearner {
             let arguments = (lesson.rows.to_pyarray(py), weights, lesson.seed, lesson.round);
             predictions_of(&self.teach.bind(py).call1(arguments)?)
         })
+    }
+
+    fn recall(&mut self, round: usize) -> Result<Predictions> {
+        call_python(|py| predictions_of(&self.recall.bind(py).call1((round,))?))
     }
 }

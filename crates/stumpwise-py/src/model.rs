@@ -54,6 +54,14 @@ impl PyModel {
         Ok(py.detach(|| self.0.save(path))?)
     }
 
+    fn feature_importances<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_vec(py, self.0.feature_importances())
+    }
+
+    fn feature_counts<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+        PyArray1::from_iter(py, self.0.feature_counts().into_iter().map(u64::cast_signed))
+    }
+
     #[getter]
     fn params<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         Ok(pythonize(py, self.0.params())?)

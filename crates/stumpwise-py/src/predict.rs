@@ -36,8 +36,16 @@ pub fn predict<'py>(
     output: &str,
     n_jobs: Option<i64>,
 ) -> Result<Bound<'py, PyAny>> {
-    let scores = py.detach(|| model.0.scores(table.table(), Threads::new(n_jobs)))?;
-    Ok(output_of(py, &model.0, &scores, output)?)
+    let (model, table, threads) = (&model.0, table.table(), Threads::new(n_jobs));
+    Ok(match output {
+        "classes" => {
+            py.detach(|| model.predict_classes(table, threads))?.into_pyarray(py).into_any()
+        }
+        "probabilities" => {
+            py.detach(|| model.predict_probabilities(table, threads))?.into_pyarray(py).into_any()
+        }
+        _ => output_of(py, model, &py.detach(|| model.scores(table, threads))?, output)?,
+    })
 }
 
 /// An iterator over the output after each round.

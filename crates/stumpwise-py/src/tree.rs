@@ -1,7 +1,7 @@
 //! One tree as arrays with an entry for each node, for `estimators_`.
 
 use numpy::ndarray::{Array2, ArrayViewMut1, aview1};
-use numpy::{IntoPyArray, PyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stumpwise::{Algorithm, Kind, Leaf, Model, Node, Output, Rule, Split};
@@ -44,64 +44,126 @@ fn write_value(model: &Model, leaf: &Leaf, mut value: ArrayViewMut1<f64>) {
     }
 }
 
-/// A split as scikit-learn would hold it, or `None` if that would send some row the wrong way.
-fn plain_split(model: &Model, split: &Split) -> Option<f64> {
+/// A split's threshold for scikit-learn, and whether its sides must swap. `None` if no threshold
+/// on float32 values would send the rows the same way.
+fn plain_cut(model: &Model, split: &Split) -> Option<(f64, bool)> {
     match (&model.schema().kinds[split.test.feature as usize], &split.test.left) {
-        (Kind::Number, Rule::AtMost(threshold)) => Some(*threshold),
+        (Kind::Number, Rule::AtMost(threshold)) if !split.needs_f64 => {
+            Some((for_float32(*threshold), false))
+        }
+        (Kind::Categories(names), Rule::OneOf(left)) if names == &["false", "true"] => {
+            Some((if left.len() == 1 { 0.5 } else { f64::INFINITY }, !left.contains(&0)))
+        }
         _ => None,
     }
 }
 
-/// The fields of scikit-learn's node type, each node's `value` and `gain`, and whether the tree
-/// is `plain` enough for scikit-learn to predict with. Inner nodes hold the sums of their leaves.
+/// Midway between 1.6 and 1.8 lies 1.7, which other rows may hold, and which float32 rounds to
+/// one side. Such a threshold is moved just far enough to keep those rows on their own side.
+fn for_float32(threshold: f64) -> f64 {
+    let rounded = threshold as f32;
+    let decimal: f64 = rounded.to_string().parse().unwrap_or(f64::NAN);
+    let is_that_decimal = (decimal - threshold).abs() <= 1e-12 * threshold.abs();
+    match (decimal <= threshold, f64::from(rounded) <= threshold) {
+        (true, false) if is_that_decimal => rounded.into(),
+        (false, true) if is_that_decimal => f64::from(rounded).next_down(),
+        _ => threshold,
+    }
+}
+
+/// One entry of [`tree_arrays`].
+#[derive(Clone, Copy)]
+struct Entry {
+    children: [isize; 2],
+    feature: isize,
+    threshold: f64,
+    missing_left: bool,
+    rows: u64,
+    weight: f64,
+    gain: f64,
+    /// The weight times the squared error, as far as the model knows it.
+    spread: f64,
+    height: usize,
+}
+
+const EMPTY_LEAF: Entry = Entry {
+    children: [NO_CHILD; 2],
+    feature: NO_FEATURE,
+    threshold: NO_FEATURE as f64,
+    missing_left: false,
+    rows: 0,
+    weight: 0.0,
+    gain: 0.0,
+    spread: 0.0,
+    height: 0,
+};
+
+/// Each node's entry and value. An inner node holds the sums of its leaves.
+fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<Entry>, Array2<f64>) {
+    let mut entries = vec![EMPTY_LEAF; nodes.len()];
+    let mut values = Array2::zeros((nodes.len(), value_count(model)));
+    for (at, node) in nodes.iter().enumerate().rev() {
+        entries[at] = match node {
+            Node::Leaf(leaf) => {
+                write_value(model, leaf, values.row_mut(at));
+                let spread = leaf.weight * leaf.squared_error.unwrap_or(0.0);
+                Entry { rows: leaf.rows, weight: leaf.weight, spread, ..EMPTY_LEAF }
+            }
+            Node::Split(split) => {
+                let (threshold, swap) = plain_cut(model, split).unwrap_or((f64::NAN, false));
+                let (first, second) = (at + 1, split.right as usize);
+                let children = if swap { [second, first] } else { [first, second] };
+                let [left, right] = children.map(|child| entries[child]);
+                let weight = left.weight + right.weight;
+                let share = if weight > 0.0 { left.weight / weight } else { 0.5 };
+                let mean =
+                    &values.row(children[0]) * share + &values.row(children[1]) * (1.0 - share);
+                values.row_mut(at).assign(&mean);
+                Entry {
+                    children: children.map(usize::cast_signed),
+                    feature: split.test.feature as isize,
+                    threshold,
+                    missing_left: split.test.missing_left != swap,
+                    rows: left.rows.saturating_add(right.rows),
+                    weight,
+                    gain: split.gain,
+                    spread: split.gain + left.spread + right.spread,
+                    height: 1 + left.height.max(right.height),
+                }
+            }
+        };
+    }
+    (entries, values)
+}
+
+/// The fields of scikit-learn's node type, each node's `value`, `gain` and `spread`, the tree's `depth`, and
+/// whether it is `plain` enough for scikit-learn to predict with.
 #[pyfunction]
 pub fn tree_arrays<'py>(
     py: Python<'py>,
     model: &PyModel,
     round: usize,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (nodes, model) = (&model.tree(round)?.nodes, &model.0);
-    let count = nodes.len();
-    let (mut left, mut right) = (vec![NO_CHILD; count], vec![NO_CHILD; count]);
-    let (mut feature, mut threshold) = (vec![NO_FEATURE; count], vec![NO_FEATURE as f64; count]);
-    let (mut missing_left, mut rows) = (vec![0u8; count], vec![0u64; count]);
-    let (mut weight, mut gain, mut height) = (vec![0.0; count], vec![0.0; count], vec![0; count]);
-    let mut value = Array2::zeros((count, value_count(model)));
-    let mut plain = true;
-    for (at, node) in nodes.iter().enumerate().rev() {
-        match node {
-            Node::Leaf(leaf) => {
-                (rows[at], weight[at]) = (leaf.rows, leaf.weight);
-                write_value(model, leaf, value.row_mut(at));
-            }
-            Node::Split(split) => {
-                let (l, r) = (at + 1, split.right as usize);
-                (left[at], right[at]) = (l as isize, r as isize);
-                (feature[at], gain[at]) = (split.test.feature as isize, split.gain);
-                missing_left[at] = split.test.missing_left.into();
-                let cut = plain_split(model, split);
-                plain &= cut.is_some();
-                threshold[at] = cut.unwrap_or(f64::NAN);
-                (rows[at], weight[at]) = (rows[l].saturating_add(rows[r]), weight[l] + weight[r]);
-                height[at] = 1 + usize::max(height[l], height[r]);
-                let share = if weight[at] > 0.0 { weight[l] / weight[at] } else { 0.5 };
-                let mean = &value.row(l) * share + &value.row(r) * (1.0 - share);
-                value.row_mut(at).assign(&mean);
-            }
-        }
-    }
+    let (entries, values) = entries_of(&model.0, &model.tree(round)?.nodes);
     let arrays = PyDict::new(py);
-    arrays.set_item("left_child", left.into_pyarray(py))?;
-    arrays.set_item("right_child", right.into_pyarray(py))?;
-    arrays.set_item("feature", feature.into_pyarray(py))?;
-    arrays.set_item("threshold", threshold.into_pyarray(py))?;
-    arrays.set_item("missing_go_to_left", missing_left.into_pyarray(py))?;
-    arrays.set_item("n_node_samples", rows.into_pyarray(py))?;
-    arrays.set_item("weighted_n_node_samples", weight.into_pyarray(py))?;
-    arrays.set_item("value", value.into_pyarray(py))?;
-    arrays.set_item("gain", gain.into_pyarray(py))?;
-    arrays.set_item("depth", height.first())?;
-    arrays.set_item("plain", plain)?;
+    macro_rules! add {
+        ($name:literal, $($field:tt)+) => {
+            let field = entries.iter().map(|entry| entry.$($field)+);
+            arrays.set_item($name, PyArray1::from_iter(py, field))?
+        };
+    }
+    add!("left_child", children[0]);
+    add!("right_child", children[1]);
+    add!("feature", feature);
+    add!("threshold", threshold);
+    add!("missing_go_to_left", missing_left);
+    add!("n_node_samples", rows);
+    add!("weighted_n_node_samples", weight);
+    add!("gain", gain);
+    add!("spread", spread);
+    arrays.set_item("value", values.into_pyarray(py))?;
+    arrays.set_item("depth", entries.first().map(|root| root.height))?;
+    arrays.set_item("plain", !entries.iter().any(|entry| entry.threshold.is_nan()))?;
     Ok(arrays)
 }
 
