@@ -1,0 +1,31 @@
+"""The benchmark command on tiny inputs. No time is judged here."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks import workloads
+from stumpwise import AdaBoostClassifier
+from support import into_classes, mixed_frame
+
+
+def test_it_prints_a_row_for_each_contender_and_says_what_was_scaled(tmp_path):
+    frame, score = mixed_frame()
+    frame.drop(columns="joined").assign(label=into_classes(score, 2)).to_csv(
+        tmp_path / "people.csv", index=False
+    )
+    options = "--depth 1 --rounds 20 --peers sklearn --sklearn-rounds 4 --repeats 1 --predict"
+    command = [sys.executable, "-m", "benchmarks", tmp_path / "people.csv", *options.split()]
+    lines = subprocess.check_output(command, cwd=Path(__file__).parent.parent, encoding="utf-8")
+    ours, theirs = (line.strip("| ").split(" | ") for line in lines.splitlines()[-2:])
+    assert (ours[0], ours[2]) == ("stumpwise", "1.00x") and float(ours[4]) > 0.65
+    assert theirs[0] == "sklearn (scaled from 4 rounds)"
+
+
+@pytest.mark.parametrize("shape", workloads.SHAPES)
+def test_every_shape_but_noise_can_be_learned(shape):
+    workload = workloads.synthetic(2_000, 12, 2, shape, seed=0)
+    model = AdaBoostClassifier(max_depth=3).fit(workload.X, workload.y)
+    assert (model.score(workload.X_test, workload.y_test) > 0.6) == (shape != "noise")
