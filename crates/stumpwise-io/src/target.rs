@@ -18,7 +18,7 @@ pub(crate) fn for_training(column: &Column, rows: usize, task: Option<Task>) -> 
     if task == Some(Task::Regression) || task.is_none() && are_numbers {
         let values = values(column, rows)?;
         if task.is_some() || !look_like_classes(&values) {
-            return Ok(Target::Values(values));
+            return without_total(values);
         }
     }
     classes(column, rows, labels_of)
@@ -26,7 +26,7 @@ pub(crate) fn for_training(column: &Column, rows: usize, task: Option<Task>) -> 
 
 /// The target with its labels spelled as the model's. Labels that the model lacks are kept.
 pub(crate) fn for_model(column: &Column, rows: usize, schema: &Schema) -> Result<Target> {
-    let Some(labels) = &schema.classes else { return values(column, rows).map(Target::Values) };
+    let Some(labels) = &schema.classes else { return without_total(values(column, rows)?) };
     let known = Known::new(&labels.iter().map(Label::to_string).collect::<Vec<_>>());
     let label = |name: &String| {
         known.position(name).map_or_else(|| Label::Text(name.clone()), |at| labels[at].clone())
@@ -47,6 +47,20 @@ pub(crate) fn values(column: &Column, rows: usize) -> Result<Vec<f64>> {
         }),
     };
     codes.iter().enumerate().map(value).collect()
+}
+
+/// Refuses a spreadsheet's row of totals, which would be an outlier that outweighs all the data.
+fn without_total(values: Vec<f64>) -> Result<Target> {
+    if let Some((&last, others)) = values.split_last() {
+        let sum: f64 = others.iter().sum();
+        // In a short or steeply growing series, a value may be the sum by chance.
+        let dwarfs_them = others.iter().all(|other| 5.0 * other.abs() < last.abs());
+        if dwarfs_them && (sum - last).abs() < 1e-4 * last.abs() {
+            let problem = "holds the total of the rows above it: remove it".into();
+            return Err(Error::Row { row: others.len(), problem });
+        }
+    }
+    Ok(Target::Values(values))
 }
 
 fn look_like_classes(values: &[f64]) -> bool {

@@ -68,6 +68,14 @@ fn bad_targets_and_weights() {
 }
 
 #[test]
+fn a_row_of_totals_is_never_trained_on() {
+    let rows: String = (1..=20).map(|row| format!("shop {row},{row}.5\n")).collect();
+    assert_mentions(&refusal(format!("name,label\n{rows}Total,220\n")), &["line 22", "total"]);
+    assert_eq!(read(format!("name,label\n{rows}big shop,250\n")).data.table().rows(), 21);
+    assert_eq!(read("day,label\n1,0.5\n2,0.5\n3,1\n4,2\n5,4\n").data.table().rows(), 5);
+}
+
+#[test]
 fn other_kinds_of_file_are_named() {
     assert_mentions(&refusal(b"PK\x03\x04\x14\0\0\0"), &["Excel", "CSV"]);
     assert_mentions(&refusal("{\"a\": 1, \"label\": 2}\n"), &["JSON"]);

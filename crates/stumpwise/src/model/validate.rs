@@ -140,6 +140,8 @@ impl Model {
         let by_class = leaf.class_weights.iter();
         let mut shares = by_class.clone().map(|pair| pair.1).chain([leaf.cover, leaf.weight]);
         require(shares.all(|share| SHARE.contains(&share)), "cover and weights must be shares")?;
+        let squared_error = leaf.squared_error.unwrap_or(0.0);
+        require((0.0..=f64::MAX).contains(&squared_error), "squared_error is out of range")?;
         let classes = by_class.map(|pair| pair.0);
         require(
             strictly_ascend(classes.clone()) && classes.clone().all(is_class),
