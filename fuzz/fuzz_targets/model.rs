@@ -1,9 +1,10 @@
-//! Any bytes, loaded as a model. What is accepted must round-trip, and predict without a NaN.
+//! Any bytes, loaded as a model. What is accepted must round-trip, predict without a NaN,
+//! and be explained and exported without a panic.
 
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use stumpwise::{Column, Kind, Model, Table, Task, Threads, Unit, ndarray};
+use stumpwise::{Column, Dataset, Kind, Model, Table, Target, Task, Threads, Unit, ndarray};
 
 const NUMBERS: [f64; 6] = [f64::NAN, f64::NEG_INFINITY, -1.0, 0.0, 2.5, 1e300];
 
@@ -32,6 +33,22 @@ fuzz_target!(|bytes: &[u8]| {
         model.predict(&table).unwrap();
     }
     assert!(model.feature_importances().iter().all(|share| share.is_finite()));
-    let mut staged = model.staged(table).unwrap();
+    let mut staged = model.staged(table.view()).unwrap();
     while staged.advance(&model).is_some() {}
+    explain(&model, table.view());
 });
+
+/// Any of these may refuse the model, but none may panic.
+fn explain(model: &Model, table: Table) {
+    model.rules(usize::MAX);
+    _ = model.shap_values(&table, Threads::ONE);
+    _ = stumpwise_onnx::export(model, stumpwise_onnx::Precision::Single);
+    let target = match model.schema().labels() {
+        [] => Target::Values((0..table.rows()).map(|row| row as f64).collect()),
+        labels => Target::from_labels(labels.iter().cycle().take(table.rows()).cloned()),
+    };
+    if let Ok(diagnosis) = model.diagnose(&Dataset::new(table, target).unwrap(), None, Threads::ONE)
+    {
+        _ = stumpwise_report::report(model, &diagnosis, 1);
+    }
+}

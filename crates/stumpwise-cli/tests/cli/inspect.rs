@@ -1,0 +1,41 @@
+use crate::*;
+
+#[test]
+fn it_shows_parameters_features_and_rounds() {
+    let folder = Folder::with_model();
+    let text = folder.succeed("inspect model.json --top 3").out;
+    assert_mentions(
+        &text,
+        &["classification of \"pet\"", "cat, dog", "max_depth=2", "3 categories", "47 more"],
+    );
+    let all = folder.json("inspect model.json");
+    let features = all["features"].as_array().unwrap();
+    let total: f64 = features.iter().map(|feature| feature["importance"].as_f64().unwrap()).sum();
+    assert!(features.len() == 3 && (total - 1.0).abs() < 1e-9);
+    assert_eq!(all["history"].as_array().unwrap().len(), 50);
+}
+
+#[test]
+fn names_cannot_drive_the_terminal() {
+    let folder = Folder::new();
+    folder.write("odd.csv", "\x1b[2Jx,\x1b[2Jempty,y\n1,,\x1b[31ma\n2,,b\n");
+    let runs = [
+        "train odd.csv --target y -o model.json",
+        "inspect model.json",
+        "evaluate model.json odd.csv",
+    ];
+    for run in runs.map(|line| folder.succeed(line)) {
+        let text = run.out + &run.err;
+        assert!(text.contains("\\u{1b}") && !text.contains('\x1b'), "{text}");
+    }
+}
+
+#[test]
+fn a_damaged_or_newer_model_is_refused() {
+    let folder = Folder::with_model();
+    let model = folder.read("model.json");
+    folder.write("cut.json", &model[..model.len() / 2]);
+    folder.fail("inspect cut.json", 1, &["cut.json: not a valid stumpwise model"]);
+    folder.write("new.json", &model.replace("\"format_version\":1", "\"format_version\":2"));
+    folder.fail("inspect new.json", 1, &["new.json", "format_version is 2"]);
+}
