@@ -15,12 +15,14 @@
 pub mod conformance;
 pub(crate) mod formula;
 mod grid;
+mod log;
 mod reply;
 mod step;
 mod store;
 mod summary;
 
 pub use grid::{Feature, Grid, Layout, cell_of};
+pub use log::steps_to_replay;
 pub use reply::{Entries, Reply};
 pub use step::*;
 pub use store::{Store, rows_within};

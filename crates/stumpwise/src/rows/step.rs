@@ -74,8 +74,8 @@ pub enum Step {
 }
 
 impl Step {
-    /// Whether later steps that matter beyond the current tree can be answered without this
-    /// one. A back end that rebuilds lost rows from a log of steps need not log it.
+    /// Whether it leaves a back end as it was, so that a log for
+    /// [`steps_to_replay`](super::steps_to_replay) can do without it.
     pub fn only_reads(&self) -> bool {
         use Step::*;
         matches!(self, Describe { .. } | Fetch { .. } | Inspect(_) | Tally(_) | Read { .. })

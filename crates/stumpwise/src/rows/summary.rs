@@ -26,6 +26,8 @@ pub struct Summary {
     pub parts: usize,
     /// Whether the rows are on a device that sums them far faster than the host can sort them.
     pub on_device: bool,
+    /// Whether every step costs a round trip over a network.
+    pub is_remote: bool,
     /// Each column's kind, or `None` if it has no value to tell by.
     pub kinds: Vec<Option<Kind>>,
     /// Whether each column is sparse.
@@ -64,6 +66,7 @@ impl Summary {
             rows: table.rows as u64,
             parts: 1,
             on_device: false,
+            is_remote: false,
             sparse: (0..kinds.len()).map(is_sparse).collect(),
             heaviest: weights().fold(0.0, f64::max),
             lightest: weights().fold(f64::MAX, f64::min),
