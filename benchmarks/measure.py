@@ -36,9 +36,9 @@ def measure(name: str, path: Path, settings: Settings, repeats: int, predict: bo
     X, X_test = inputs_for(name, workload.X, workload.X_test)
     _warm_up(name, settings)
     model = estimator_of(name, settings, workload)
-    held = _restart_peak_memory()
+    held = restart_peak_memory()
     seconds = _seconds(lambda: model.fit(X, workload.y))
-    peak = None if held is None else _memory("VmHWM") - held
+    peak = None if held is None else memory("VmHWM") - held
     if seconds < ENOUGH_SECONDS and repeats > 1:
         seconds = min(seconds, _best(lambda: model.fit(X, workload.y), repeats - 1))
     metric = r2_score if workload.regression else accuracy_score
@@ -73,13 +73,13 @@ def _best(call: Callable[[], object], repeats: int) -> float:
     return min(times)
 
 
-def _restart_peak_memory() -> int | None:
+def restart_peak_memory() -> int | None:
     if sys.platform != "linux":
         return None
     Path("/proc/self/clear_refs").write_text("5")
-    return _memory("VmRSS")
+    return memory("VmRSS")
 
 
-def _memory(key: str) -> int:
+def memory(key: str) -> int:
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return int(status[key].split()[0]) * 1024

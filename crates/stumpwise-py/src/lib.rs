@@ -1,6 +1,7 @@
 //! `stumpwise._engine`: converts Python's objects, and leaves every decision to the core crate.
 
 mod borrowed;
+mod cluster;
 mod column;
 mod dataset;
 mod errors;
@@ -25,6 +26,7 @@ mod _engine {
 
     #[pymodule_export]
     use crate::{
+        cluster::{PyShard, fit_on_cluster},
         column::{PyColumn, check_apart},
         dataset::PyDataset,
         explain::{
