@@ -16,7 +16,8 @@ use crate::errors::Result;
 /// The blocks that one actor holds.
 #[pyclass(name = "Shard", module = "stumpwise._engine")]
 pub struct PyShard {
-    blocks: Borrowed<Vec<CpuRows<'static>>>,
+    /// Never locked: the mutex is there because Python's classes must be `Sync`.
+    blocks: Borrowed<Mutex<Vec<CpuRows<'static>>>>,
     threads: Threads,
     /// A checksum of each block as it was given.
     #[pyo3(get)]
@@ -37,7 +38,7 @@ impl PyShard {
             (CpuRows::part(data.view(), *first_row, within), fingerprint(data))
         };
         let (rows, fingerprints) = py.detach(|| threads.map(&blocks, open)).into_iter().unzip();
-        Self { blocks: Borrowed::new(rows, blocks), threads, fingerprints }
+        Self { blocks: Borrowed::new(Mutex::new(rows), blocks), threads, fingerprints }
     }
 
     /// Carries out a step, and gives the reply.
@@ -58,7 +59,8 @@ impl PyShard {
     /// Replies are merged as they come, since a worker may hold hundreds of blocks.
     fn answer(&mut self, step: &Step) -> stumpwise::Result<Reply> {
         let merged: Mutex<Option<Reply>> = Mutex::new(None);
-        let outcomes = self.threads.map(&mut self.blocks.value, |block| {
+        let blocks = self.blocks.value.get_mut().expect("it is never locked");
+        let outcomes = self.threads.map(blocks, |block| {
             let reply = block.execute(step)?;
             let mut all = merged.lock().expect("merging does not panic");
             *all = Some(match all.take() {
