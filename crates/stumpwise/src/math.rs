@@ -1,7 +1,8 @@
 //! `exp` and `ln` that give the same bits on every machine.
 //!
 //! They use only IEEE additions, multiplications and divisions, never fused, and have no
-//! branches, so loops over them vectorise and a GPU can repeat them exactly.
+//! branches, so loops over them vectorise and a GPU can repeat them exactly. Their ranges are
+//! half open, since the compiler does not unroll a reversed `..=`.
 
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
@@ -18,7 +19,7 @@ pub fn exp(x: f64) -> f64 {
     // Taylor's series to the 13th power is exact to rounding for |rest| <= ln(2) / 2.
     let mut factor = 1.0 / 6_227_020_800.0;
     let mut series = factor;
-    for power in (1..=13).rev() {
+    for power in (1..14).rev() {
         factor *= f64::from(power);
         series = series * rest + if power <= 2 { 1.0 } else { factor };
     }
@@ -36,7 +37,7 @@ pub fn ln(x: f64) -> f64 {
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     let square = ratio * ratio;
     let mut series = 0.0;
-    for term in (1..=10).rev() {
+    for term in (1..11).rev() {
         series = (series + 2.0 / f64::from(2 * term + 1)) * square;
     }
     twos * LN_2_HIGH + (2.0 * ratio + (ratio * series + twos * LN_2_LOW))
