@@ -30,10 +30,10 @@ def unaligned(X):
     return records["value"]
 
 
-def with_repeated_entries(X):
-    halves = scipy.sparse.csc_array(X / 2)
+def with_repeated_entries(X, kind):
+    halves = kind(X / 2)
     arrays = (halves.data.repeat(2), halves.indices.repeat(2), 2 * halves.indptr)
-    return scipy.sparse.csc_array(arrays, X.shape)
+    return kind(arrays, X.shape)
 
 
 NUMBER_TYPES = ["f2", "f4", ">f8", "g", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "O", "U8"]
@@ -46,7 +46,8 @@ MATRICES = {
         for kind in ("array", "matrix")
     },
     "sparse integers": lambda X: scipy.sparse.csr_array(X.astype(int)),
-    "sparse with repeated entries": with_repeated_entries,
+    "csc with repeated entries": lambda X: with_repeated_entries(X, scipy.sparse.csc_array),
+    "csr with repeated entries": lambda X: with_repeated_entries(X, scipy.sparse.csr_array),
     "column-major": np.asfortranarray,
     "strided": lambda X: X.repeat(2, axis=0).repeat(3, axis=1)[::2, ::3],
     "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
@@ -86,6 +87,7 @@ FRAMES = {
     "Polars": pl.from_pandas,
     "Polars categorical": lambda frame: pl.from_pandas(frame).cast({"colour": pl.Categorical}),
     "Arrow table": pa.table,
+    "Arrow table with an index": lambda frame: pa.Table.from_pandas(frame, preserve_index=True),
     "Arrow batch": pa.record_batch,
     "Arrow pieces": in_pieces,
     "Arrow reader": lambda frame: in_pieces(frame).to_reader(),
@@ -141,6 +143,20 @@ def test_a_sparse_matrix_is_never_made_dense():
     assert AdaBoostClassifier().fit(X, y).score(X, y) == 1
 
 
+def test_sparse_rows_are_predicted_from_the_columns_in_use():
+    X, y = classes_data(columns=60)
+    X[abs(X) < 1] = 0
+    rows = scipy.sparse.csr_array(X)
+    model = AdaBoostClassifier(n_estimators=8).fit(pd.DataFrame(X).add_prefix("x"), y)
+    assert_array_equal(model.predict_proba(rows), model.predict_proba(X))
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(rows[[5]]), model.predict(X[[5]]))
+    assert_array_equal(model.fit(X[:, ::-1], y).predict_proba(rows), model.predict_proba(X))
+    with pytest.raises(ValueError, match="X has 59 features"):
+        model.predict(rows[:, 1:])
+    with pytest.warns(UserWarning, match="chance"):
+        assert model.fit(0 * X[:3], [0, 1, 1]).predict(rows).all()
+
+
 @pytest.mark.parametrize("form", [np.array, pd.DataFrame, pl.DataFrame, scipy.sparse.csr_array])
 def test_a_staged_prediction_keeps_its_table_alive(form):
     X, y = classes_data(20_000)
@@ -182,7 +198,13 @@ def test_labels_keep_their_type(labels, tmp_path):
 
 @pytest.mark.parametrize(
     "form",
-    [list, tuple, pd.Series, pd.Categorical, pd.array, pl.Series, pa.array, np.array],
+    [
+        *(list, tuple, pd.Series, pd.Categorical, pd.array, pl.Series, pa.array, np.array),
+        lambda y: pd.Series(y, dtype="category"),
+        lambda y: pd.Series(y).convert_dtypes(),
+        lambda y: pd.Series(y).convert_dtypes(dtype_backend="pyarrow"),
+        lambda y: pl.from_pandas(pd.Series(y, dtype="category")),
+    ],
 )
 @pytest.mark.parametrize("y", [["b", "b", "a", "a"], [7, 7, 2, 2], [True, True, False, False]])
 def test_labels_may_come_in_any_container(form, y):

@@ -18,10 +18,13 @@ from stumpwise import _engine
 from stumpwise._learner import Learners, Teacher, learner_input, tree_params_of
 from stumpwise._renamed import check_names
 from stumpwise._request import Request, request_of
-from stumpwise._tables import check_not_empty, is_pandas, table_of
+from stumpwise._tables import check_not_empty, is_pandas, is_plain_csr, table_of, table_of_csr
 from stumpwise._targets import Target, classes_of, target_of
 
-_BUILT_ON_DEMAND = ("estimators_",)
+_BUILT_ON_DEMAND = (
+    "estimators_",
+    "_narrow",
+)
 
 
 class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
@@ -152,6 +155,10 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
             name = type(self).__name__
             raise NotFittedError(f"This {name} is not fitted yet: call fit first.") from None
 
+    @cached_property
+    def _narrow(self) -> _engine.NarrowModel:
+        return _engine.NarrowModel(self._model)
+
     def _threads(self) -> int | None:
         if self.n_jobs is None or (isinstance(self.n_jobs, int | np.integer) and self.n_jobs != 0):
             return self.n_jobs
@@ -234,6 +241,9 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         if learners is not None and model.has_outside_learner:
             *_, votes = learners.votes(model, learners.features_of(X))
             return votes.read(output)
+        if learners is None and is_plain_csr(X, self.n_features_in_):
+            table = table_of_csr(X, self._narrow)
+            return _engine.predict(self._narrow.model, table, output, self._threads())
         return _engine.predict(model, self._table(X), output, self._threads())
 
     def _staged_output(self, X: Any, output: _engine.Output) -> Iterator[np.ndarray]:

@@ -64,7 +64,8 @@ class Learners:
             for column in self.columns:
                 if column not in positions:
                     raise ValueError(f'column "{column}" is needed by the model, but is missing')
-            X = _safe_indexing(X, [positions[column] for column in self.columns], axis=1)
+            order = [positions[column] for column in self.columns]
+            X = X.select(order) if _is_pyarrow(X) else _safe_indexing(X, order, axis=1)
         if X.shape[1] != self.n_features:
             raise ValueError(
                 f"X has {X.shape[1]} features, "
@@ -119,7 +120,8 @@ class Teacher:
         learner = _seeded_copy(self.estimator, seed)
         X, y = self.tables[0], self.y
         if weights is None or len(rows) < len(y):
-            X, y = _safe_indexing(X, rows.astype(np.intp)), y[rows]
+            X = X.take(rows) if _is_pyarrow(X) else _safe_indexing(X, rows.astype(np.intp))
+            y = y[rows]
         if weights is None:
             learner.fit(X, y)
         else:
@@ -139,7 +141,7 @@ def learner_input(X: Any) -> tuple[Any, list[Any] | None]:
     """X in a form whose rows can be picked, and its column labels if it is a frame."""
     columns = None
     if is_pandas(X) or is_arrow(X):
-        columns = list(X.column_names if is_arrow(X) and not hasattr(X, "dtypes") else X.columns)
+        columns = list(X.column_names if _is_pyarrow(X) else X.columns)
     elif issparse(X):
         X = X if X.format in ("csr", "csc") else X.tocsr()
     else:
@@ -147,6 +149,10 @@ def learner_input(X: Any) -> tuple[Any, list[Any] | None]:
     check_two_dimensions(X.shape[:2])
     check_not_empty(X.shape)
     return X, columns
+
+
+def _is_pyarrow(X: Any) -> bool:
+    return type(X).__module__.partition(".")[0] == "pyarrow"
 
 
 def _seeded_copy(estimator: Any, seed: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from stumpwise._columns import as_floats, check_integers, column_of_array, column_of_series, exceeds
-from stumpwise._engine import Column, Model, Table
+from stumpwise._engine import Column, Model, NarrowModel, Table
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 # Up to this many cells, copying a frame of floats is quicker than visiting its columns.
@@ -127,3 +127,17 @@ def _table_of_sparse(matrix: Any) -> Table:
             check_integers(str(position), values[start:end])
     values = as_floats(values).astype(np.float64, copy=False)
     return Table.from_sparse(matrix.shape[0], starts, by_column.indices.astype(np.uint32), values)
+
+
+def is_plain_csr(X: Any, columns: int) -> bool:
+    """Whether `table_of_csr` can take X, for a model of this many features."""
+    if not issparse(X) or X.format != "csr" or X.shape[1:] != (columns,):
+        return False
+    kind = X.dtype.kind
+    return kind == "f" or (kind in "iu" and not exceeds(X.data))
+
+
+def table_of_csr(matrix: Any, narrow: NarrowModel) -> Table:
+    """Only the columns that a model tests, so that one wide row is quick to predict."""
+    starts, features = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    return narrow.table(starts, features, np.require(matrix.data, np.float64, "A"))

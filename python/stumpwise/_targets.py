@@ -1,6 +1,8 @@
 """Whatever is passed as y and sample_weight, in one pass and with no sorting of the rows."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,8 @@ _USUAL_TYPES = ("bool", "int64", "float64")
 class Target:
     """y as the engine takes it."""
 
-    #: The labels or numbers, row by row.
-    cells: np.ndarray
+    #: The labels or numbers, in any one-dimensional container.
+    given: Any
     #: The numbers, or each row's position in `labels`.
     encoded: np.ndarray
     #: The distinct labels, or None for regression.
@@ -27,6 +29,10 @@ class Target:
     #: The NumPy type of the labels, where their Python type does not tell.
     label_type: str | None = None
     name: str | None = None
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return np.asarray(self.given)
 
     def dataset(self, table: _engine.Table, sample_weight: Any = None) -> _engine.Dataset:
         weights = weights_of(sample_weight, table.shape[0])
@@ -36,6 +42,10 @@ class Target:
 def target_of(y: Any, task: str) -> Target:
     if y is None:
         raise ValueError("stumpwise requires y to be passed, but the target y is None")
+    if task == "classification" and (factors := _factors_of_series(y)):
+        codes, distinct = factors
+        target = _classes(np.asarray(distinct))
+        return replace(target, given=y, encoded=target.encoded[codes], name=_name_of(y))
     cells = np.asarray(y)
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError(f"row {np.argmax(y.mask)} has a target that is missing (masked)")
@@ -47,9 +57,7 @@ def target_of(y: Any, task: str) -> Target:
     if cells.ndim != 1:
         cells = column_or_1d(cells, warn=True)
     target = _classes(cells) if task == "classification" else _numbers(cells)
-    name = getattr(y, "name", None)
-    target.name = name if isinstance(name, str) and name else None
-    return target
+    return replace(target, name=_name_of(y))
 
 
 def weights_of(sample_weight: Any, rows: int) -> np.ndarray | None:
@@ -81,6 +89,23 @@ def classes_of(labels: list[Any], label_type: str | None) -> np.ndarray:
     except (TypeError, ValueError, OverflowError, SyntaxError):
         pass
     raise ValueError(f"not a valid stumpwise model: its labels cannot be of type {label_type!r}")
+
+
+def _name_of(y: Any) -> str | None:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
+def _factors_of_series(y: Any) -> tuple[np.ndarray, Any] | None:
+    """Codes and distinct labels, for the series that NumPy would make an object a row of."""
+    pd, pl = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pd and isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
+        return y.array.factorize(use_na_sentinel=False)
+    if pl and isinstance(y, pl.Series) and y.dtype in (pl.String, pl.Categorical, pl.Enum):
+        distinct = y.unique().cast(pl.String).sort(nulls_last=True)
+        codes = y.cast(pl.Enum(distinct.drop_nulls())).to_physical().cast(pl.UInt32)
+        return codes.fill_null(len(distinct) - 1).to_numpy(), distinct
+    return None
 
 
 def _floats(cells: np.ndarray, what: str) -> np.ndarray:

@@ -12,6 +12,7 @@ mod labels;
 mod model;
 mod params;
 mod predict;
+mod sparse_rows;
 mod table;
 mod tree;
 
@@ -38,6 +39,7 @@ mod _engine {
         model::PyModel,
         params::{check_params, parameter_schemas},
         predict::{PyStaged, PyVotes, predict},
+        sparse_rows::PyNarrowModel,
         table::PyTable,
         tree::{leaf_values, tree_arrays},
     };

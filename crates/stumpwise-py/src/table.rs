@@ -16,7 +16,7 @@ use crate::errors::{Result, value_error};
 
 /// The features of some rows.
 #[pyclass(name = "Table", module = "stumpwise._engine", frozen)]
-pub struct PyTable(Borrowed<Table<'static>>);
+pub struct PyTable(pub Borrowed<Table<'static>>);
 
 impl PyTable {
     /// The table, for as long as this object is borrowed.
@@ -99,8 +99,10 @@ impl PyTable {
         let reader = unsafe { RecordBatchStreamReader::from_raw(pointer.as_ptr().cast()) };
         let reader = reader.map_err(value_error)?;
         let (schema, wanted) = (reader.schema(), wanted.map(HashSet::<String>::from_iter));
-        let is_wanted = |at: &usize| {
-            wanted.as_ref().is_none_or(|wanted| wanted.contains(schema.field(*at).name()))
+        let is_wanted = |at: &usize| match (&wanted, schema.field(*at).name()) {
+            (Some(wanted), name) => wanted.contains(name),
+            // PyArrow adds a frame's unnamed index, whose row numbers can give the label away.
+            (None, name) => !name.starts_with("__index_level_"),
         };
         let kept: Vec<usize> = (0..schema.fields().len()).filter(is_wanted).collect();
         let schema = schema.project(&kept).map_err(value_error)?;

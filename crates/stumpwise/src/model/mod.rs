@@ -5,6 +5,7 @@ mod file;
 #[cfg(test)]
 mod file_tests;
 mod link;
+mod narrow;
 pub(crate) mod predict;
 #[cfg(test)]
 pub(crate) mod samples;
