@@ -1,12 +1,18 @@
 //! The thread pools that we own. Rayon's global pool is never used: it hangs after a fork.
 
-use std::sync::{Arc, Mutex};
+use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+/// How long a thread waits for more work before it sleeps.
+const LINGER: Duration = Duration::from_micros(200);
+
 /// Work of fewer nanoseconds than this ends before another thread could help with it.
-const WORTH_SHARING: usize = 15_000;
+const WORTH_SHARING: usize = 4_000;
 
 /// How many threads a call may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,39 +57,119 @@ impl Threads {
             return items.into_iter().map(work).collect();
         }
         let items: Vec<T> = items.into_iter().collect();
-        match self.pool() {
-            Some(pool) if items.len() > 1 => {
-                pool.install(|| items.into_par_iter().map(work).collect())
-            }
-            _ => items.into_iter().map(work).collect(),
+        match (items.len() > 1).then(|| self.pool()).flatten() {
+            Some(pool) => pool.threads.install(|| pool.share(items, work)),
+            None => items.into_iter().map(work).collect(),
         }
     }
 
     /// Runs `work` inside the pool, where [`Threads::map`] costs far less than from outside.
     pub fn enter<R: Send>(self, work: impl FnOnce() -> R + Send) -> R {
         match self.pool() {
-            Some(pool) => pool.install(work),
+            Some(pool) => pool.threads.install(work),
             None => work(),
         }
     }
 
     /// The shared pool of this size, or `None` if the work has to stay on this thread.
-    fn pool(self) -> Option<Arc<ThreadPool>> {
+    fn pool(self) -> Option<&'static Pool> {
         // A forked child inherits pools without their threads, so pools are filed by process.
-        static POOLS: Mutex<Vec<(u32, Threads, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
+        static POOLS: Mutex<Vec<(u32, &Pool)>> = Mutex::new(Vec::new());
+        thread_local!(static OWN: Cell<Option<&'static Pool>> = const { Cell::new(None) });
+        let is_this = |pool: &&Pool| pool.threads.current_num_threads() == self.0;
         if self.0 == 1 {
             return None;
+        } else if let Some(pool) = OWN.get().filter(is_this) {
+            return Some(pool);
         }
         // Never wait: the lock may belong to a thread that a fork left behind.
-        let mut pools = (0..64).find_map(|_| POOLS.try_lock().ok())?;
+        let mut pools = (0..1000).find_map(|_| POOLS.try_lock().ok())?;
         let process = std::process::id();
-        if let Some((.., pool)) = pools.iter().find(|pool| (pool.0, pool.1) == (process, self)) {
-            return Some(pool.clone());
+        if !pools.iter().any(|(owner, pool)| *owner == process && is_this(pool)) {
+            let builder = ThreadPoolBuilder::new()
+                .num_threads(self.0)
+                .thread_name(|at| format!("stumpwise-{at}"));
+            pools.push((
+                process,
+                Box::leak(Box::new(Pool {
+                    threads: builder.build().ok()?,
+                    lingering: AtomicUsize::new(0),
+                })),
+            ));
         }
-        let builder = ThreadPoolBuilder::new().num_threads(self.0);
-        let pool = Arc::new(builder.thread_name(|i| format!("stumpwise-{i}")).build().ok()?);
-        pools.push((process, self, pool.clone()));
+        let pool = pools
+            .iter()
+            .filter(|(owner, _)| *owner == process)
+            .map(|(_, pool)| *pool)
+            .find(is_this)?;
+        OWN.set(pool.threads.current_thread_index().map(|_| pool));
         Some(pool)
+    }
+}
+
+/// A rayon pool whose threads stay awake between the steps of a round, which are often shorter
+/// than it takes to wake one.
+struct Pool {
+    threads: ThreadPool,
+    lingering: AtomicUsize,
+}
+
+thread_local!(static IS_SHARING: Cell<bool> = const { Cell::new(false) });
+
+impl Pool {
+    /// Shares the items out from a thread of the pool, which takes the first itself. Two items
+    /// thus mostly meet the same two caches in every round.
+    fn share<T: Send, R: Send>(
+        &'static self,
+        items: Vec<T>,
+        work: impl Fn(T) -> R + Sync,
+    ) -> Vec<R> {
+        let helpers = items.len().min(self.threads.current_num_threads()) - 1;
+        let results: Vec<Mutex<Option<R>>> = items.iter().map(|_| Mutex::new(None)).collect();
+        let queue = Mutex::new(items.into_iter().zip(&results));
+        let next = || queue.lock().ok()?.next();
+        let run = |first: Option<_>| {
+            for (item, result) in first.into_iter().chain(std::iter::from_fn(next)) {
+                let done = work(item);
+                *result.lock().unwrap_or_else(PoisonError::into_inner) = Some(done);
+            }
+        };
+        let (first, busy) = (next(), AtomicUsize::new(helpers));
+        let was_sharing = IS_SHARING.replace(true);
+        while self
+            .lingering
+            .fetch_update(Relaxed, Relaxed, |count| (count < helpers).then_some(count + 1))
+            .is_ok()
+        {
+            self.threads.spawn(|| {
+                help_while(|| !IS_SHARING.get());
+                self.lingering.fetch_sub(1, Relaxed);
+            });
+        }
+        self.threads.in_place_scope(|scope| {
+            for _ in 0..helpers {
+                scope.spawn(|_| {
+                    run(None);
+                    busy.fetch_sub(1, Relaxed);
+                });
+            }
+            run(first);
+            help_while(|| busy.load(Relaxed) > 0);
+        });
+        IS_SHARING.set(was_sharing);
+        drop(queue);
+        results.into_iter().filter_map(|result| result.into_inner().ok()?).collect()
+    }
+}
+
+/// Takes on the pool's work without sleeping, until there has been none for a moment.
+fn help_while(condition: impl Fn() -> bool) {
+    let mut last_work = Instant::now();
+    while condition() && last_work.elapsed() < LINGER {
+        match rayon::yield_now() {
+            Some(rayon::Yield::Executed) => last_work = Instant::now(),
+            _ => std::hint::spin_loop(),
+        }
     }
 }
 

@@ -42,16 +42,21 @@ pub struct Binned {
 
 impl Binned {
     /// Bins these rows of an encoded table.
-    pub fn new(table: &Table, rows: Range<usize>, grid: &Grid, threads: Threads) -> Self {
-        let runs = slab_ranges(grid, threads.count());
+    pub fn new(
+        table: &Table,
+        rows: Range<usize>,
+        (grid, bands): (&Grid, &[Range<usize>]),
+        threads: Threads,
+    ) -> Self {
+        let runs: Vec<_> = bands.iter().flat_map(|band| slab_ranges(grid, band.clone())).collect();
         let slab_of =
             runs.iter().zip(0..).flat_map(|(run, slab)| run.clone().map(move |_| slab)).collect();
         let slabs = threads.for_work(5 * rows.len() * grid.features.len()).map(runs, |run| {
             let (features, columns) = (&grid.features[run.clone()], &table.columns[run.clone()]);
             let mut slab = Slab::empty(run, features);
-            match features[0].zero {
-                Some(_) => slab.bin_sparse(features, columns, rows.clone()),
-                None => slab.bin_dense(features, columns, rows.clone()),
+            match features[0].sparse {
+                true => slab.bin_sparse(features, columns, rows.clone()),
+                false => slab.bin_dense(features, columns, rows.clone()),
             }
             slab
         });
@@ -63,7 +68,7 @@ impl Binned {
         let used = self
             .slabs
             .iter()
-            .flat_map(|slab| slab.starts.windows(2).map(|run| u64::from(run[0] < run[1])));
+            .flat_map(|slab| slab.starts.windows(2).map(|run| (run[1] - run[0]) as u64));
         let mixed =
             self.slabs.iter().flat_map(|slab| slab.mixed.iter().map(|&mixed| u64::from(mixed)));
         vec![used.collect(), mixed.collect()].into()
@@ -88,15 +93,12 @@ impl Binned {
     }
 }
 
-/// Cuts the features into runs of one sort, and dense runs into enough slabs for the threads.
-fn slab_ranges(grid: &Grid, threads: usize) -> Vec<Range<usize>> {
+/// Cuts a band into runs of sparse features, and even slabs of dense ones.
+fn slab_ranges(grid: &Grid, band: Range<usize>) -> Vec<Range<usize>> {
     let mut slabs = Vec::new();
-    let mut first = 0;
-    for run in grid.features.chunk_by(|a, b| a.zero.is_some() == b.zero.is_some()) {
-        let count = match run[0].zero {
-            Some(_) => 1,
-            None => run.len().div_ceil(SLAB).next_multiple_of(threads).min(run.len().div_ceil(4)),
-        };
+    let mut first = band.start;
+    for run in grid.features[band].chunk_by(|a, b| a.sparse == b.sparse) {
+        let count = if run[0].sparse { 1 } else { run.len().div_ceil(SLAB) };
         let start = |slab: usize| first + run.len() * slab / count;
         slabs.extend((0..count).map(|slab| start(slab)..start(slab + 1)));
         first += run.len();

@@ -1,6 +1,7 @@
 //! Zeroed memory that starts on a cache line.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, PoisonError};
 
 const LINE: usize = 64;
 
@@ -26,11 +27,37 @@ impl<T: Copy + Default> Default for Buffer<T> {
     }
 }
 
-impl<T: Copy + Default> Clone for Buffer<T> {
-    fn clone(&self) -> Self {
-        let mut copy = Self::zeroed(self.len);
-        copy.copy_from_slice(self);
-        copy
+/// Large buffers that are out of use. The allocator would give their pages back to the system,
+/// and fault them in again for the next node.
+#[derive(Default)]
+pub struct Spares(Mutex<Vec<Buffer<u64>>>);
+
+impl Spares {
+    const SMALLEST: usize = 1 << 12;
+    const MOST: usize = 256;
+
+    pub fn zeroed(&self, len: usize) -> Buffer<u64> {
+        let Some(mut spare) = self.take(len) else { return Buffer::zeroed(len) };
+        spare.fill(0);
+        spare
+    }
+
+    /// A buffer with any contents.
+    pub fn any(&self, len: usize) -> Buffer<u64> {
+        self.take(len).unwrap_or_else(|| Buffer::zeroed(len))
+    }
+
+    fn take(&self, len: usize) -> Option<Buffer<u64>> {
+        let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let at = spares.iter().rposition(|spare| spare.len == len)?;
+        Some(spares.remove(at))
+    }
+
+    pub fn keep(&self, buffer: Buffer<u64>) {
+        let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if buffer.len >= Self::SMALLEST && spares.len() < Self::MOST {
+            spares.push(buffer);
+        }
     }
 }
 
@@ -69,6 +96,6 @@ pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
 }

@@ -2,14 +2,13 @@
 
 use crate::rows::Feature;
 
-/// A table that guesses a value's bin, and the few halvings that then settle it.
+/// A table that guesses a value's bin, which two comparisons then nearly always settle.
 pub struct Coder {
     squash: Squash,
     /// By slot, the number of edges in lower slots.
     below: Vec<u16>,
-    /// The edges, and enough infinities that no halving runs past the end.
+    /// The edges, and then one that no value passes.
     edges: Vec<f64>,
-    halvings: u32,
 }
 
 /// A map from values onto slots that never falls, and spreads most distributions evenly.
@@ -50,10 +49,8 @@ impl Coder {
         };
         let mut below = vec![0u16; 2 * half_slots + 2];
         edges.iter().for_each(|&edge| below[squash.slot(edge) as usize + 1] += 1);
-        let halvings = u16::BITS - below.iter().max().map_or(0, |crowd| crowd.leading_zeros());
         (1..below.len()).for_each(|slot| below[slot] += below[slot - 1]);
-        let padding = std::iter::repeat_n(f64::INFINITY, 1 << halvings);
-        Self { squash, below, edges: edges.iter().copied().chain(padding).collect(), halvings }
+        Self { squash, below, edges: edges.iter().copied().chain([f64::INFINITY]).collect() }
     }
 
     /// Writes the code of each value.
@@ -66,14 +63,16 @@ vectorized! {
     fn find_codes(coder: &Coder, values: &[f64], codes: &mut [u32]) {
         let (squash, below, edges) = (coder.squash, &coder.below[..], &coder.edges[..]);
         codes.iter_mut().zip(values).for_each(|(code, &value)| *code = squash.slot(value));
-        codes.iter_mut().for_each(|code| *code = below[*code as usize].into());
-        for halving in (0..coder.halvings).rev() {
-            let step = 1 << halving;
-            for (code, &value) in codes.iter_mut().zip(values) {
-                *code += step * u32::from(edges[(*code + step - 1) as usize] < value);
+        for (code, &value) in codes.iter_mut().zip(values) {
+            let slot = *code as usize;
+            let mut passed = usize::from(below[slot]);
+            passed += usize::from(edges[passed] < value);
+            passed += usize::from(edges[passed] < value);
+            if edges[passed] < value {
+                passed += edges[passed..usize::from(below[slot + 1])].partition_point(|&edge| edge < value);
             }
+            *code = if value.is_nan() { 0 } else { passed as u32 + 1 };
         }
-        codes.iter_mut().zip(values).for_each(|(code, value)| *code = if value.is_nan() { 0 } else { *code + 1 });
     }
 }
 

@@ -1,71 +1,76 @@
 //! Answers probes: from a node's histogram where it is fine enough, and otherwise from its rows.
 
+use std::ops::Range;
+
 use super::histogram::Batch;
 use super::row_set::{RowSet, extend_where, has_bit};
 use super::shard::{Source, State};
 use crate::rows::{Entries, Inquiry, NodeId, Probe, Reply, cell_of};
 
-/// Space that one inquiry's probes share.
+/// Space that is kept from step to step. Vectors that grow anew each time end up in another
+/// thread's arena of the allocator, and wait for its lock.
 #[derive(Default)]
-struct Scratch {
+pub struct Scratch {
+    pub batch: Batch,
+    listed: Batch,
+    values: Vec<f64>,
     found: Vec<u32>,
-    batch: Batch,
+    ends: Vec<usize>,
     /// The node's rows and their codes in one feature, if reading those is the cheaper way.
     rows: Vec<u32>,
     codes: Vec<u16>,
 }
 
 impl State {
-    pub fn inspect(&self, source: Source, inquiries: &[Inquiry]) -> Reply {
-        let probes: usize = inquiries.iter().map(|inquiry| inquiry.probes.len()).sum();
-        let answers = source
-            .threads
-            .for_work(300 * probes)
-            .map(inquiries, |inquiry| self.answer(source, inquiry));
-        let (sums, entries) =
-            answers.into_iter().map(|(sums, entries)| (sums, vec![entries])).unzip();
+    pub fn inspect(&self, source: Source, inquiries: &[Inquiry], scratch: &mut Scratch) -> Reply {
+        let answers = inquiries.iter().map(|inquiry| self.answer(source, inquiry, scratch));
+        let (sums, entries) = answers.map(|(sums, entries)| (sums, vec![entries])).unzip();
         Reply { sums, entries, ..Reply::default() }
     }
 
-    fn answer(&self, source: Source, inquiry: &Inquiry) -> (Vec<u64>, Entries) {
+    fn answer(
+        &self,
+        source: Source,
+        inquiry: &Inquiry,
+        scratch: &mut Scratch,
+    ) -> (Vec<u64>, Entries) {
         let width = self.channels.width();
         let histogram = &self.nodes[inquiry.node as usize].histogram;
         let mut sums = vec![0; width * inquiry.probes.iter().map(Probe::cells).sum::<usize>()];
-        let (mut entries, mut scratch, mut rest) =
-            (Entries::default(), Scratch::default(), &mut sums[..]);
+        let (mut ends, mut rest) = (Vec::with_capacity(inquiry.probes.len()), &mut sums[..]);
+        scratch.listed.clear();
+        scratch.values.clear();
+        scratch.rows.clear();
         for probes in inquiry.probes.chunk_by(|a, b| a.feature == b.feature) {
             let feature = probes[0].feature as usize;
-            let slab = source.binned.slab_of[feature] as usize;
+            let slab = source.binned.slab_of[feature] as usize - source.first_slab;
             scratch.codes.clear();
-            for probe in probes {
+            for probe in probes.iter().filter(|probe| probe.shift.is_some()) {
                 let cells;
                 (cells, rest) = rest.split_at_mut(probe.cells() * width);
-                if histogram[slab].answer(source.frame(slab, self.channels), probe, cells) {
-                    continue;
-                }
-                match probe.shift {
-                    Some(shift) => self.sum_rows(
-                        source,
-                        inquiry.node,
-                        (probe, probes.len()),
-                        shift,
-                        cells,
-                        &mut scratch,
-                    ),
-                    None => {
-                        self.find(source, inquiry.node, probe, probes.len(), &mut scratch);
-                        let batch = &scratch.batch;
-                        entries
-                            .values
-                            .extend(batch.rows.iter().map(|&row| source.value(feature, row)));
-                        entries.groups.extend(&batch.groups);
-                        entries.amounts.extend(&batch.amounts);
-                        entries.ends.push(entries.values.len());
-                    }
+                if !histogram[slab].answer(source.frame(slab, self.channels), probe, cells) {
+                    self.sum_rows(source, inquiry.node, (probe, probes.len()), cells, scratch);
                 }
             }
+            // All of a feature's lists are read at once, so that their cache misses overlap.
+            scratch.found.clear();
+            for probe in probes.iter().filter(|probe| probe.shift.is_none()) {
+                self.find(source, inquiry.node, probe, probes.len(), scratch);
+                ends.push(scratch.values.len() + scratch.found.len());
+            }
+            source.read_values(feature, &scratch.found, &mut scratch.values);
+            self.gather(&scratch.found, &mut scratch.listed);
         }
-        (sums, entries)
+        let Scratch { listed, values, .. } = scratch;
+        (
+            sums,
+            Entries {
+                ends,
+                values: values.clone(),
+                groups: listed.groups.clone(),
+                amounts: listed.amounts.clone(),
+            },
+        )
     }
 
     fn sum_rows(
@@ -73,41 +78,54 @@ impl State {
         source: Source,
         node: NodeId,
         (probe, siblings): (&Probe, usize),
-        shift: u8,
         cells: &mut [u64],
         scratch: &mut Scratch,
     ) {
         let (feature, width) = (probe.feature as usize, self.channels.width());
+        let shift = probe.shift.unwrap_or(0);
         let first_cell = cell_of(probe.first, shift);
         if let Some((codes, stride)) = source
             .binned
             .dense_codes(feature)
             .filter(|_| self.reads_codes(source, node, probe, siblings))
         {
+            scratch.found.clear();
+            scratch.batch.reset(1);
             self.find(source, node, probe, siblings, scratch);
+            self.gather(&scratch.found, &mut scratch.batch);
             for (at, &row) in scratch.batch.rows.iter().enumerate() {
                 let cell = cell_of(codes[row as usize * stride], shift) - first_cell;
                 scratch.batch.add_to(at, self.channels, &mut cells[cell * width..][..width]);
             }
             return;
         }
-        for (at, cell) in (first_cell..).zip(cells.chunks_exact_mut(width)) {
-            let first = (at << shift).saturating_sub((1 << shift) - 1).max(probe.first.into());
-            let last = (at << shift).min(probe.last.into());
-            self.find_in_index(node, source.binned.rows(feature, first..last + 1), scratch);
-            scratch.batch.add_all_to(self.channels, cell);
+        scratch.found.clear();
+        scratch.ends.clear();
+        for cell in first_cell..first_cell + probe.cells() {
+            let first = (cell << shift).saturating_sub((1 << shift) - 1).max(probe.first.into());
+            let last = (cell << shift).min(probe.last.into());
+            for rows in source.indexed(feature, first..last + 1) {
+                self.keep_members(node, rows, &mut scratch.found);
+            }
+            scratch.ends.push(scratch.found.len());
+        }
+        scratch.batch.reset(1);
+        self.gather(&scratch.found, &mut scratch.batch);
+        let mut start = 0;
+        for (&end, cell) in scratch.ends.iter().zip(cells.chunks_exact_mut(width)) {
+            scratch.batch.add_run_to(std::mem::replace(&mut start, end)..end, self.channels, cell);
         }
     }
 
     /// Whether to go through the node's rows, as opposed to all rows that have the probe's codes.
     fn reads_codes(&self, source: Source, node: NodeId, probe: &Probe, siblings: usize) -> bool {
-        let indexed = source
-            .binned
-            .rows(probe.feature as usize, probe.first.into()..usize::from(probe.last) + 1);
-        indexed.len() * siblings > self.nodes[node as usize].rows.len() * (2 + siblings / 4)
+        let indexed =
+            source.indexed(probe.feature as usize, probe.first.into()..usize::from(probe.last) + 1);
+        indexed.iter().map(|rows| rows.len()).sum::<usize>() * siblings
+            > self.nodes[node as usize].rows.len() * (2 + siblings / 4)
     }
 
-    /// Fills the scratch batch with the node's rows that have the probe's codes.
+    /// Appends to `scratch.found` the node's drawn rows that have the probe's codes.
     fn find(
         &self,
         source: Source,
@@ -122,49 +140,68 @@ impl State {
             .dense_codes(feature)
             .filter(|_| self.reads_codes(source, node, probe, siblings))
         else {
-            return self.find_in_index(
-                node,
-                source.binned.rows(feature, probe.first.into()..usize::from(probe.last) + 1),
-                scratch,
-            );
+            let indexed = source.indexed(feature, probe.first.into()..usize::from(probe.last) + 1);
+            return indexed
+                .into_iter()
+                .for_each(|rows| self.keep_members(node, rows, &mut scratch.found));
         };
         if scratch.rows.is_empty() {
             self.nodes[node as usize]
                 .rows
-                .for_each_run(|rows| scratch.rows.extend_from_slice(rows));
+                .for_each_run(|rows| self.keep_drawn(rows, &mut scratch.rows));
         }
         if scratch.codes.is_empty() {
             scratch.codes.extend(scratch.rows.iter().map(|&row| codes[row as usize * stride]));
         }
-        scratch.found.clear();
-        rows_with_codes(&scratch.rows, &scratch.codes, probe, &mut scratch.found);
-        scratch.batch.clear();
-        self.gather(&scratch.found, &mut scratch.batch);
+        rows_with_codes(
+            &scratch.rows,
+            &scratch.codes,
+            probe,
+            source.grid.features[feature].implicit,
+            &mut scratch.found,
+        );
     }
 
-    fn find_in_index(&self, node: NodeId, indexed: &[u32], scratch: &mut Scratch) {
-        scratch.found.clear();
-        scratch.batch.clear();
+    /// Appends those of the rows that are in the node and are drawn.
+    #[inline]
+    fn keep_members(&self, node: NodeId, rows: &[u32], found: &mut Vec<u32>) {
+        if rows.is_empty() {
+            return;
+        }
+        let is_drawn = |row: u32| self.times.get(row as usize) != Some(&0);
         match &self.nodes[node as usize].rows {
-            all if all.len() == self.groups.len() => {
-                return self.gather(indexed, &mut scratch.batch);
-            }
+            all if all.len() == self.groups.len() => self.keep_drawn(rows, found),
             RowSet::Bits { words, .. } => {
-                extend_where(&mut scratch.found, indexed, |_, row| has_bit(words, row))
+                extend_where(found, rows, |_, row| has_bit(words, row) & is_drawn(row))
             }
-            RowSet::List(_) => extend_where(&mut scratch.found, indexed, |_, row| {
-                self.listed_in[row as usize] == node
+            RowSet::List(_) => extend_where(found, rows, |_, row| {
+                (self.listed_in[row as usize] == node) & is_drawn(row)
             }),
         }
-        self.gather(&scratch.found, &mut scratch.batch);
+    }
+}
+
+impl<'s> Source<'s> {
+    /// The rows that have these codes, without those of the implicit one.
+    #[inline]
+    fn indexed(&self, feature: usize, codes: Range<usize>) -> [&'s [u32]; 2] {
+        match self.grid.features[feature]
+            .implicit
+            .map(usize::from)
+            .filter(|code| codes.contains(code))
+        {
+            Some(code) => [codes.start..code, code + 1..codes.end]
+                .map(|codes| self.binned.rows(feature, codes)),
+            None => [self.binned.rows(feature, codes), &[]],
+        }
     }
 }
 
 vectorized! {
-    fn rows_with_codes(rows: &[u32], codes: &[u16], probe: &Probe, found: &mut Vec<u32>) {
-        let (first, spread) = (probe.first, probe.last - probe.first);
+    fn rows_with_codes(rows: &[u32], codes: &[u16], probe: &Probe, implicit: Option<u16>, found: &mut Vec<u32>) {
+        let (first, spread, implicit) = (probe.first, probe.last - probe.first, implicit.unwrap_or(u16::MAX));
         for (rows, codes) in rows.chunks(64).zip(codes.chunks(64)) {
-            let inside = |(at, code): (usize, &u16)| u64::from(code.wrapping_sub(first) <= spread) << at;
+            let inside = |(at, code): (usize, &u16)| u64::from((code.wrapping_sub(first) <= spread) & (*code != implicit)) << at;
             let mut hits = codes.iter().enumerate().map(inside).fold(0, |all, bit| all | bit);
             while hits != 0 {
                 found.push(rows[hits.trailing_zeros() as usize]);

@@ -1,7 +1,9 @@
 //! The back end for rows in this process's memory.
 //!
-//! A tall table is cut into a shard for each thread. Within a shard, any spare threads share
-//! the features and the nodes.
+//! Threads share the work in two ways, both of which keep data from moving between their caches.
+//! A tall table is cut into *shards* of rows, each with histograms of its own. Otherwise the
+//! features are cut into *bands*. Each band keeps its own copy of the rows' state, and the
+//! histograms of its features.
 
 mod binned;
 mod buffer;
@@ -15,21 +17,27 @@ mod shard;
 mod sum;
 mod weights;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::rows::{Reply, Rows, Sharded, Step, Store};
+use crate::rows::{Band, Entries, Inquiry, Reply, Rows, Sharded, Step, Store};
 use crate::{Dataset, Result, Threads};
 use shard::Shard;
 
-/// A shard keeps histograms of its own, which pays only with this many rows.
-const ROWS_FOR_A_SHARD: usize = 20_000;
+/// A shard repeats the work on every cell, which pays only with this many rows for each feature.
+const ROWS_FOR_A_SHARD: usize = 4_000;
+
+/// A band repeats the work on every row, and has to be waited for, which pays only with this
+/// many features and values.
+const FEATURES_FOR_A_BAND: usize = 3;
+const VALUES_FOR_A_BAND: usize = 20_000;
 
 /// Rows in this process's memory. A clone shares the table and its bins, and is ready for a fit
 /// of its own.
 #[derive(Clone)]
 pub struct CpuRows<'a> {
     store: Arc<Store<'a>>,
-    shards: Sharded<Shard<'a>>,
+    bands: Vec<(Range<usize>, Sharded<Shard<'a>>)>,
     threads: Threads,
 }
 
@@ -41,27 +49,88 @@ impl<'a> CpuRows<'a> {
 
     /// Holds one part of a data set, after parts with `first_row` rows of positive weight.
     pub fn part(data: Dataset<'a>, first_row: u64, threads: Threads) -> Self {
-        Self {
-            store: Arc::new(Store::new(data, first_row)),
-            shards: Sharded::new(Vec::new(), threads),
-            threads,
-        }
+        Self { store: Arc::new(Store::new(data, first_row)), bands: Vec::new(), threads }
     }
 
-    fn shard_count(&self) -> usize {
+    /// The numbers of shards and of bands.
+    fn division(&self) -> (usize, usize) {
         let table = self.store.data().table();
-        let rows_each = ROWS_FOR_A_SHARD.max(64 * table.columns().len());
-        (table.rows() / rows_each).clamp(1, self.threads.count())
+        let (rows, features, threads) =
+            (table.rows(), table.columns().len().max(1), self.threads.count());
+        let most_bands =
+            (features / FEATURES_FOR_A_BAND).min(rows * features / VALUES_FOR_A_BAND).max(1);
+        let for_height = rows / (ROWS_FOR_A_SHARD * features);
+        let for_lack_of_bands = (threads / most_bands).min(rows / 20_000);
+        let shards = for_height.max(for_lack_of_bands).clamp(1, threads);
+        (shards, (threads / shards).min(most_bands))
     }
 
-    fn make_shards(&mut self) {
-        let (rows, count) = (self.store.data().table().rows(), self.shard_count());
-        let inner = if 2 * count > self.threads.count() { Threads::ONE } else { self.threads };
-        let shard = |at: usize| {
-            Shard::new(self.store.clone(), rows * at / count..rows * (at + 1) / count, inner)
+    /// Bins every shard once, and gives each band a copy that shares those bins.
+    fn bin(&mut self, grid: &crate::rows::Grid) -> Result<Reply> {
+        let (rows, features) = (self.store.data().table().rows(), grid.features.len());
+        let (shards, bands) = self.division();
+        let bands: Vec<_> =
+            (0..bands).map(|band| features * band / bands..features * (band + 1) / bands).collect();
+        let bin = |at| {
+            Shard::new(
+                self.store.clone(),
+                rows * at / shards..rows * (at + 1) / shards,
+                grid,
+                &bands,
+                self.threads,
+            )
         };
-        self.shards = Sharded::new((0..count).map(shard).collect(), self.threads);
+        let shards = self.threads.map(0..shards, bin);
+        let copy = |band: Range<usize>| {
+            (
+                band.clone(),
+                Sharded::new(
+                    shards.iter().map(|shard| shard.for_band(&band)).collect(),
+                    self.threads,
+                ),
+            )
+        };
+        self.bands = bands.into_iter().map(copy).collect();
+        Reply::merge_all(shards.iter().map(|shard| Ok(shard.occupancy())))
     }
+
+    /// Asks each band about its own features, and joins the replies end to end.
+    fn ask_bands(&mut self, step: &Step) -> Result<Reply> {
+        let ask = |(features, band): &mut (Range<usize>, Sharded<Shard>)| match step {
+            Step::Inspect(inquiries) => {
+                let own = |inquiry: &Inquiry| {
+                    let probes = inquiry
+                        .probes
+                        .iter()
+                        .filter(|probe| features.contains(&(probe.feature as usize)));
+                    Inquiry { node: inquiry.node, probes: probes.copied().collect() }
+                };
+                band.execute(&Step::Inspect(inquiries.iter().map(own).collect()))
+            }
+            _ => band.execute(step),
+        };
+        let mut replies = self.threads.map(&mut self.bands, ask).into_iter();
+        let mut all = replies.next().unwrap_or_else(|| Err(shard::out_of_order()))?;
+        for reply in replies {
+            let reply = reply?;
+            if let Step::Sum { .. } | Step::Inspect(_) = step {
+                all.sums.iter_mut().zip(reply.sums).for_each(|(sums, more)| sums.extend(more));
+                all.entries
+                    .iter_mut()
+                    .flatten()
+                    .zip(reply.entries.into_iter().flatten())
+                    .for_each(|(entries, more)| append(entries, more));
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn append(entries: &mut Entries, more: Entries) {
+    entries.ends.extend(more.ends.iter().map(|end| end + entries.values.len()));
+    entries.values.extend(more.values);
+    entries.groups.extend(more.groups);
+    entries.amounts.extend(more.amounts);
 }
 
 impl Rows for CpuRows<'_> {
@@ -69,17 +138,23 @@ impl Rows for CpuRows<'_> {
         match step {
             Step::Describe { categorical, rows } => {
                 let mut summary = self.store.describe(categorical, rows.as_deref())?;
-                summary.parts = self.shard_count();
+                summary.parts = self.division().0;
                 Ok(Reply { summary: Some(summary.into()), ..Reply::default() })
             }
             Step::Adopt { schema, heaviest } => {
-                Arc::make_mut(&mut self.store).adopt(schema, *heaviest)?;
-                self.make_shards();
-                Ok(Reply::default())
+                Arc::make_mut(&mut self.store).adopt(schema, *heaviest).map(|()| Reply::default())
             }
             Step::Fetch { rows, features } => Ok(self.store.fetch(rows, *features)),
-            _ => self.shards.execute(step),
+            Step::Bin(grid) => self.bin(grid),
+            _ => self.ask_bands(step),
         }
+    }
+
+    fn bands(&mut self) -> Vec<Band<'_>> {
+        self.bands
+            .iter_mut()
+            .map(|(features, rows)| Band { features: features.clone(), rows })
+            .collect()
     }
 
     fn fork(&self) -> Option<Box<dyn Rows + '_>> {

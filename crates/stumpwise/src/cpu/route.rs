@@ -46,7 +46,7 @@ impl State {
     /// Splits a node, and returns the left child's tally.
     pub fn route(&mut self, source: Source, route: &Route) -> Vec<u64> {
         if route.node == ROOT {
-            self.discard_tree();
+            self.discard_tree(source);
         }
         let [right, left] = self.part_rows(source, route);
         let left_is_smaller = left.len() <= right.len();
@@ -64,7 +64,7 @@ impl State {
     }
 
     pub fn isolate(&mut self, source: Source) -> Reply {
-        self.discard_tree();
+        self.discard_tree(source);
         for row in 0..self.groups.len() {
             if self.groups[row] != NO_GROUP {
                 let id = (source.first_row + row as u64 + 1) as NodeId;
@@ -74,8 +74,9 @@ impl State {
         Reply::default()
     }
 
-    fn discard_tree(&mut self) {
-        for node in self.nodes.drain(1..) {
+    fn discard_tree(&mut self, source: Source) {
+        for mut node in self.nodes.drain(1..) {
+            node.forget_histogram(source);
             if let RowSet::List(rows) = node.rows {
                 rows.iter().for_each(|&row| self.listed_in[row as usize] = ROOT);
             }
@@ -107,7 +108,7 @@ impl State {
         });
         let goes_left = |row: u32| route.test.goes_left(source.value(feature, row));
         if let RowSet::Bits { words, count } = rows
-            && (dense.is_none() || size(side) < 4 * count)
+            && (dense.is_none() || size(side) < 8 * count)
         {
             let mut marked = vec![0; words.len()];
             indexed(side).for_each(|rows| rows.iter().for_each(|&row| set_bit(&mut marked, row)));
@@ -168,6 +169,7 @@ impl State {
 }
 
 /// The rows that fail, and those that pass.
+#[inline(always)]
 fn partition(rows: &RowSet, passes: impl Fn(u32) -> bool) -> [Vec<u32>; 2] {
     let (mut failed, mut passed) = (vec![0; rows.len() + 1], vec![0; rows.len() + 1]);
     let (mut failures, mut passes_so_far) = (0, 0);

@@ -1,7 +1,7 @@
 //! The rows of a node: a bit for every row while they are many, and a list once they are few.
 
 /// Rows are handed to kernels in runs of about this many.
-const RUN: usize = 1024;
+pub const RUN: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub enum RowSet {

@@ -5,7 +5,7 @@ use super::shard::{Source, State};
 use crate::rows::formula::{
     LIGHTEST, drucker_loss, huber, image, log_loss, newton, round, sigmoid,
 };
-use crate::rows::{Channels, Formula, NO_GROUP, NodeId, ROOT, Reply};
+use crate::rows::{Channels, Formula, NO_GROUP, NodeId, Reply};
 use crate::{Loss, Target, math};
 
 /// Rows are loaded in blocks, so that each stage is a loop of its own that vectorises.
@@ -98,7 +98,7 @@ impl State {
             );
             pack_newton(first, second, &weights[..groups.len()], amounts);
         }
-        self.root_changed()
+        self.root_changed(source)
     }
 
     /// Leaves each row's distance from its leaf's value in its score.
@@ -133,7 +133,6 @@ impl State {
 
     pub fn penalize(&mut self, vote: f64) -> Reply {
         self.totals = vec![penalize(&mut self.weights, &self.scores, &self.groups, vote)];
-        self.nodes[ROOT as usize].histogram.clear();
         vec![self.totals.clone()].into()
     }
 }

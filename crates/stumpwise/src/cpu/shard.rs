@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::binned::Binned;
-use super::buffer::Buffer;
+use super::binned::{Binned, Slab};
+use super::buffer::{Buffer, Spares};
 use super::histogram::{Batch, Cells, Frame};
+use super::inspect::Scratch;
 use super::row_set::{RowSet, extend_where, set_bit};
 use crate::rows::formula::image;
 use crate::rows::{Channels, Grid, NO_GROUP, NodeId, ROOT, Reply, Rows, Start, Step, Store};
-use crate::{Error, Result, Threads};
+use crate::{Column, Error, Result, Threads};
 
 /// With up to this many groups, each has a bit mask, so that its rows in a node are found at once.
 const MASKED_GROUPS: usize = 32;
@@ -44,21 +45,43 @@ pub struct State {
     pub listed_in: Vec<NodeId>,
 }
 
+impl Node {
+    pub fn forget_histogram(&mut self, source: Source) {
+        self.histogram.drain(..).for_each(|cells| cells.recycle(source.spares));
+    }
+}
+
 pub struct Shard<'a> {
-    pub store: Arc<Store<'a>>,
+    store: Arc<Store<'a>>,
     /// Its rows, counted from the store's first.
-    pub range: Range<usize>,
-    pub threads: Threads,
-    binned: Option<Arc<Binned>>,
+    range: Range<usize>,
+    binned: Arc<Binned>,
+    /// The slabs that it keeps histograms of.
+    slabs: Range<usize>,
     grid: Arc<Grid>,
     state: Option<State>,
+    spares: Spares,
+    scratch: Scratch,
 }
 
 impl Clone for Shard<'_> {
     fn clone(&self) -> Self {
-        let empty = Self::new(self.store.clone(), self.range.clone(), self.threads);
-        Self { binned: self.binned.clone(), grid: self.grid.clone(), ..empty }
+        let (store, binned, grid) = (self.store.clone(), self.binned.clone(), self.grid.clone());
+        Self {
+            store,
+            range: self.range.clone(),
+            binned,
+            slabs: self.slabs.clone(),
+            grid,
+            state: None,
+            spares: Spares::default(),
+            scratch: Scratch::default(),
+        }
     }
+}
+
+pub fn out_of_order() -> Error {
+    Error::Backend("a step came out of order".into())
 }
 
 /// What a shard's steps read but never change.
@@ -71,17 +94,30 @@ pub struct Source<'s> {
     pub first_row: u64,
     pub binned: &'s Binned,
     pub grid: &'s Grid,
-    pub threads: Threads,
+    pub spares: &'s Spares,
+    /// The slabs that are summed, and the position of the first among all.
+    pub slabs: &'s [Slab],
+    pub first_slab: usize,
 }
 
 impl<'s> Source<'s> {
     pub fn frame(&self, slab: usize, channels: Channels) -> Frame<'s> {
-        Frame { grid: self.grid, slab: &self.binned.slabs[slab], channels }
+        Frame { grid: self.grid, slab: &self.slabs[slab], channels, spares: self.spares }
     }
 
     #[inline]
     pub fn value(&self, feature: usize, row: u32) -> f64 {
         self.data.table.columns[feature].get(self.offset + row as usize)
+    }
+
+    /// Appends the values of these rows.
+    pub fn read_values(&self, feature: usize, rows: &[u32], values: &mut Vec<f64>) {
+        let rows = rows.iter().map(|&row| self.offset + row as usize);
+        match &self.data.table.columns[feature] {
+            Column::F32(column) => values.extend(rows.map(|row| f64::from(column[row]))),
+            Column::F64(column) => values.extend(rows.map(|row| column[row])),
+            column => values.extend(rows.map(|row| column.get(row))),
+        }
     }
 
     #[inline]
@@ -91,33 +127,54 @@ impl<'s> Source<'s> {
 }
 
 impl<'a> Shard<'a> {
-    pub fn new(store: Arc<Store<'a>>, range: Range<usize>, threads: Threads) -> Self {
-        Self { store, range, threads, binned: None, grid: Arc::default(), state: None }
+    /// Bins some rows, in slabs that each lie within one band.
+    pub fn new(
+        store: Arc<Store<'a>>,
+        range: Range<usize>,
+        grid: &Grid,
+        bands: &[Range<usize>],
+        threads: Threads,
+    ) -> Self {
+        let binned =
+            Arc::new(Binned::new(store.data().table(), range.clone(), (grid, bands), threads));
+        Self {
+            store,
+            range,
+            slabs: 0..binned.slabs.len(),
+            binned,
+            grid: Arc::default(),
+            state: None,
+            spares: Spares::default(),
+            scratch: Scratch::default(),
+        }
+    }
+
+    pub fn for_band(&self, features: &Range<usize>) -> Self {
+        let slab_at =
+            |feature| self.binned.slabs.partition_point(|slab| slab.features.start < feature);
+        Self { slabs: slab_at(features.start)..slab_at(features.end), ..self.clone() }
+    }
+
+    pub fn occupancy(&self) -> Reply {
+        self.binned.occupancy()
     }
 }
 
 impl Rows for Shard<'_> {
     fn execute(&mut self, step: &Step) -> Result<Reply> {
-        let out_of_order = || Error::Backend("a step came out of order".into());
-        match step {
-            Step::Bin(grid) => {
-                let binned =
-                    Binned::new(self.store.data().table(), self.range.clone(), grid, self.threads);
-                return Ok(self.binned.insert(binned.into()).occupancy());
-            }
-            Step::Arrange(grid) => {
-                self.grid = grid.clone();
-                return Ok(Reply::default());
-            }
-            _ => {}
+        if let Step::Arrange(grid) = step {
+            self.grid = grid.clone();
+            return Ok(Reply::default());
         }
         let source = Source {
             data: self.store.data(),
             offset: self.range.start,
             first_row: self.store.range().start + self.range.start as u64,
-            binned: self.binned.as_ref().ok_or_else(out_of_order)?,
+            binned: &self.binned,
             grid: &self.grid,
-            threads: self.threads,
+            spares: &self.spares,
+            slabs: &self.binned.slabs[self.slabs.clone()],
+            first_slab: self.slabs.start,
         };
         if let Step::Start(start) = step {
             self.state = None;
@@ -134,15 +191,19 @@ impl Rows for Shard<'_> {
         }
         let state = self.state.as_mut().ok_or_else(out_of_order)?;
         Ok(match step {
-            Step::Sum { jobs, release } => state.sum(source, jobs, release),
-            Step::Inspect(inquiries) => state.inspect(source, inquiries),
+            Step::Sum { jobs, release } => {
+                state.sum(source, jobs, release, &mut self.scratch.batch)
+            }
+            Step::Inspect(inquiries) => state.inspect(source, inquiries, &mut self.scratch),
             Step::Route(routes) => {
                 routes.iter().map(|route| state.route(source, route)).collect::<Vec<_>>().into()
             }
             Step::Isolate => state.isolate(source),
             Step::Tally(leaves) => state.tally(leaves),
-            Step::Reweight { leaves, factors } => state.reweight(source, leaves, factors),
-            Step::Clip { low, high } => state.clip(source, low, high),
+            Step::Reweight { leaves, factors } => {
+                state.reweight(source, leaves, factors, &mut self.scratch.batch)
+            }
+            Step::Clip { low, high } => state.clip(source, low, high, &mut self.scratch.batch),
             Step::Draw(draw) => state.draw(source, draw),
             Step::Read { rows, figure } => state.read(source, rows, *figure),
             Step::Shift { leaves, values } => state.shift(source, leaves, values),
@@ -208,14 +269,20 @@ impl State {
         nodes.get(id as usize).map_or(&EMPTY, |node| &node.rows)
     }
 
+    /// Appends those of the rows that are drawn.
+    #[inline]
+    pub fn keep_drawn(&self, rows: &[u32], drawn: &mut Vec<u32>) {
+        if self.times.is_empty() {
+            drawn.extend_from_slice(rows);
+        } else {
+            extend_where(drawn, rows, |_, row| self.times[row as usize] > 0);
+        }
+    }
+
     /// Appends those of the rows that are drawn, with their amounts.
     pub fn gather(&self, rows: &[u32], batch: &mut Batch) {
         let first = batch.rows.len();
-        if self.times.is_empty() {
-            batch.rows.extend_from_slice(rows);
-        } else {
-            extend_where(&mut batch.rows, rows, |_, row| self.times[row as usize] > 0);
-        }
+        self.keep_drawn(rows, &mut batch.rows);
         let rows = batch.rows[first..].iter().map(|&row| row as usize);
         batch.groups.extend(rows.clone().map(|row| self.groups[row]));
         if let Channels::Groups { .. } = self.channels {

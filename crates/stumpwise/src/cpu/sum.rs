@@ -1,106 +1,144 @@
 //! Builds the histograms of nodes.
 
-use super::histogram::{Batch, Cells, Frame};
+use super::histogram::{Batch, Cells};
 use super::shard::{Source, State};
-use crate::rows::{NodeId, ROOT, Reply, SumJob, Wanted};
+use crate::rows::{Channels, NodeId, ROOT, Reply, SumJob, Wanted};
+
+/// Rows are added to the cells once this many have gathered.
+const GATHERED: usize = 1 << 12;
 
 impl State {
-    pub fn sum(&mut self, source: Source, jobs: &[SumJob], release: &[NodeId]) -> Reply {
-        let slabs = source.binned.slabs.len();
-        let mut work = 0;
-        let mut tasks = Vec::with_capacity(jobs.len() * slabs);
-        for job in jobs {
-            let (from_rows, used_up, wanted) = match *job {
-                SumJob::Direct(wanted) => (wanted.node, Some(wanted.node), wanted),
-                SumJob::Subtract { parent, larger, smaller, .. } => {
-                    (smaller, Some(parent).filter(|&node| node != ROOT), larger)
-                }
-            };
-            let mut cells = used_up
-                .map(|node| std::mem::take(&mut self.node_mut(node).histogram))
-                .unwrap_or_default()
-                .into_iter();
-            let rows = if from_rows == ROOT && cells.len() > 0 {
-                0
-            } else {
-                self.nodes[from_rows as usize].rows.len()
-            };
-            work += (rows * source.grid.features.len()
-                + source.grid.layout(wanted.resolution).cells())
-                * self.channels.amounts();
-            tasks.extend((0..slabs).map(|slab| (job, slab, cells.next())));
-        }
-        let done = source
-            .threads
-            .for_work(work)
-            .map(tasks, |(job, slab, cells)| self.sum_slab(source, job, slab, cells));
-        let mut overviews: Vec<Vec<u64>> = Vec::new();
-        for (task, results) in done.into_iter().enumerate() {
-            let count = results.len();
-            for (at, (node, cells, overview)) in results.into_iter().enumerate() {
-                self.nodes[node as usize].histogram.push(cells);
-                if task % slabs == 0 {
-                    overviews.push(overview);
-                } else {
-                    let place = overviews.len() - count + at;
-                    overviews[place].extend(overview);
-                }
-            }
-        }
+    pub fn sum(
+        &mut self,
+        source: Source,
+        jobs: &[SumJob],
+        release: &[NodeId],
+        batch: &mut Batch,
+    ) -> Reply {
         release
             .iter()
             .filter(|&&node| node != ROOT)
-            .for_each(|&node| self.node_mut(node).histogram.clear());
+            .for_each(|&node| self.node_mut(node).forget_histogram(source));
+        let mut overviews = Vec::with_capacity(2 * jobs.len());
+        batch.reset(1);
+        for job in jobs {
+            let built = match *job {
+                SumJob::Direct(wanted) => {
+                    let mut cells = std::mem::take(&mut self.nodes[wanted.node as usize].histogram);
+                    if cells.first().is_none_or(|carried| carried.resolution != wanted.resolution) {
+                        cells = self.cells_from_rows(source, wanted.node, wanted.resolution, batch);
+                    }
+                    [Some((wanted, cells)), None]
+                }
+                SumJob::Subtract { parent, larger, smaller, keep } => {
+                    let [rest, part] =
+                        self.subtract(source, (parent, smaller), larger.resolution, keep, batch);
+                    [Some((larger, rest)), keep.map(|keep| (keep, part))]
+                }
+            };
+            for (wanted, cells) in built.into_iter().flatten() {
+                let starts = &source.grid.overview(wanted.overview).starts;
+                let mut overview = Vec::with_capacity(
+                    source
+                        .slabs
+                        .iter()
+                        .map(|slab| starts[slab.features.end] - starts[slab.features.start])
+                        .sum::<usize>()
+                        * self.channels.width(),
+                );
+                for (slab, cells) in cells.iter().enumerate() {
+                    cells.append_overview(
+                        source.frame(slab, self.channels),
+                        wanted.overview,
+                        &mut overview,
+                    );
+                }
+                overviews.push(overview);
+                self.nodes[wanted.node as usize].histogram = cells;
+            }
+        }
         overviews.into()
     }
 
-    /// One slab's share of a job, given the cells that the job uses up or carries over.
-    fn sum_slab(
-        &self,
+    /// The cells of a parent's larger child and, if they are to be kept, of its smaller one.
+    fn subtract(
+        &mut self,
         source: Source,
-        job: &SumJob,
-        slab: usize,
-        old: Option<Cells>,
-    ) -> Vec<(NodeId, Cells, Vec<u64>)> {
-        let frame = source.frame(slab, self.channels);
-        let finish = |wanted: Wanted, cells: Cells| {
-            let cells = cells.into_coarsened(frame, wanted.resolution);
-            let overview = cells.overview(frame, wanted.overview);
-            (wanted.node, cells, overview)
+        (parent, smaller): (NodeId, NodeId),
+        resolution: u8,
+        keep: Option<Wanted>,
+        batch: &mut Batch,
+    ) -> [Vec<Cells>; 2] {
+        let channels = self.channels;
+        let frames = || (0..).map(move |slab| source.frame(slab, channels));
+        let whole = &mut self.nodes[parent as usize].histogram;
+        let mut rest: Vec<Cells> = match parent {
+            ROOT => whole
+                .iter()
+                .zip(frames())
+                .map(|(cells, frame)| cells.coarsened(frame, resolution))
+                .collect(),
+            _ => whole
+                .drain(..)
+                .zip(frames())
+                .map(|(cells, frame)| cells.into_coarsened(frame, resolution))
+                .collect(),
         };
-        match *job {
-            SumJob::Direct(wanted) => {
-                let carried = old.filter(|cells| cells.resolution == wanted.resolution);
-                vec![finish(
-                    wanted,
-                    carried.unwrap_or_else(|| {
-                        self.cells_from_rows(frame, wanted.node, wanted.resolution)
-                    }),
-                )]
-            }
-            SumJob::Subtract { larger, smaller, keep, .. } => {
-                let part = self.cells_from_rows(frame, smaller, larger.resolution);
-                let mut rest = match old {
-                    Some(parent) => parent.into_coarsened(frame, larger.resolution),
-                    None => self.nodes[ROOT as usize].histogram[slab]
-                        .coarsened(frame, larger.resolution),
-                };
-                rest.subtract(&part);
-                std::iter::once(finish(larger, rest))
-                    .chain(keep.map(|keep| finish(keep, part)))
-                    .collect()
-            }
+        // Taking a few rows out one by one is quicker than a pass over all cells.
+        if keep.is_none_or(|keep| keep.resolution < resolution) {
+            let mut part: Vec<_> = keep
+                .into_iter()
+                .flat_map(|keep| source.zeroed(channels, keep.resolution))
+                .collect();
+            self.for_each_batch(smaller, batch, |batch| {
+                part.iter_mut().zip(frames()).for_each(|(cells, frame)| cells.add(frame, batch));
+                batch.negate();
+                rest.iter_mut().zip(frames()).for_each(|(cells, frame)| cells.add(frame, batch));
+            });
+            return [rest, part];
         }
+        let part = self.cells_from_rows(source, smaller, resolution, batch);
+        rest.iter_mut().zip(&part).for_each(|(rest, part)| rest.subtract(part));
+        [rest, part]
     }
 
-    fn cells_from_rows(&self, frame: Frame, node: NodeId, resolution: u8) -> Cells {
-        let mut cells = Cells::zeroed(frame, resolution);
-        let mut batch = Batch::default();
-        self.nodes[node as usize].rows.for_each_run(|rows| {
-            batch.clear();
-            self.gather(rows, &mut batch);
-            cells.add(frame, &batch);
+    fn cells_from_rows(
+        &self,
+        source: Source,
+        node: NodeId,
+        resolution: u8,
+        batch: &mut Batch,
+    ) -> Vec<Cells> {
+        let mut cells = source.zeroed(self.channels, resolution);
+        self.for_each_batch(node, batch, |batch| {
+            cells
+                .iter_mut()
+                .enumerate()
+                .for_each(|(slab, cells)| cells.add(source.frame(slab, self.channels), batch));
         });
         cells
+    }
+
+    fn for_each_batch(&self, node: NodeId, batch: &mut Batch, mut visit: impl FnMut(&mut Batch)) {
+        let mut flush = |batch: &mut Batch| {
+            batch.count = 1;
+            visit(batch);
+            batch.clear();
+        };
+        self.nodes[node as usize].rows.for_each_run(|rows| {
+            self.gather(rows, batch);
+            if batch.amounts.len() >= GATHERED {
+                flush(batch);
+            }
+        });
+        flush(batch);
+    }
+}
+
+impl Source<'_> {
+    fn zeroed(&self, channels: Channels, resolution: u8) -> Vec<Cells> {
+        (0..self.slabs.len())
+            .map(|slab| Cells::zeroed(self.frame(slab, channels), resolution))
+            .collect()
     }
 }

@@ -1,8 +1,8 @@
 //! The steps on weights and draws. A changed weight changes the root's histogram by the
 //! difference of its images, so that histogram is carried from round to round.
 
-use super::histogram::{Batch, add_cell};
-use super::row_set::{RowSet, extend_where};
+use super::histogram::Batch;
+use super::row_set::{RUN, RowSet, extend_where};
 use super::shard::{Source, State};
 use crate::random::{mix, uniform};
 use crate::rows::formula::{LIGHTEST, image, poisson};
@@ -25,60 +25,75 @@ impl State {
         vec![sums].into()
     }
 
-    pub fn reweight(&mut self, source: Source, leaves: &[NodeId], factors: &[f64]) -> Reply {
-        let mut changes = Batch { is_update: true, ..Batch::default() };
-        let mut touched = Vec::new();
+    pub fn reweight(
+        &mut self,
+        source: Source,
+        leaves: &[NodeId],
+        factors: &[f64],
+        changes: &mut Batch,
+    ) -> Reply {
+        changes.reset(0);
+        let mut touched = Vec::with_capacity(2 * RUN);
         for (&leaf, factors) in leaves.iter().zip(factors.chunks_exact(self.group_count)) {
             if factors.iter().all(|&factor| factor == 1.0) {
                 continue;
             }
-            self.touched_rows(leaf, factors).for_each_run(|rows| {
-                touched.clear();
-                extend_where(&mut touched, rows, |_, row| {
-                    factors[usize::from(self.groups[row as usize])] != 1.0
+            let (rows, is_exact) = self.touched_rows(leaf, factors);
+            rows.for_each_run(|rows| {
+                if !is_exact {
+                    touched.clear();
+                    extend_where(&mut touched, rows, |_, row| {
+                        factors[usize::from(self.groups[row as usize])] != 1.0
+                    });
+                }
+                self.change(if is_exact { rows } else { &touched }, changes, |_, group, weight| {
+                    weight * factors[group]
                 });
-                self.change(&touched, &mut changes, |_, group, weight| weight * factors[group]);
                 if changes.rows.len() >= PENDING {
-                    self.apply(source, &mut changes);
+                    self.apply(source, changes);
                 }
             });
         }
-        self.apply(source, &mut changes);
+        self.apply(source, changes);
         vec![self.totals.clone()].into()
     }
 
-    /// A set that holds all of a leaf's rows whose factor is not 1, and few others.
-    fn touched_rows(&self, leaf: NodeId, factors: &[f64]) -> RowSet {
+    /// A set that holds all of a leaf's rows whose factor is not 1, and whether it holds no others.
+    fn touched_rows(&self, leaf: NodeId, factors: &[f64]) -> (RowSet, bool) {
         let mut rows = Self::rows_of(&self.nodes, leaf).clone();
-        if let RowSet::Bits { words, .. } = &mut rows {
-            for (mask, _) in
-                self.group_masks.iter().zip(factors).filter(|(_, factor)| **factor == 1.0)
-            {
-                words.iter_mut().zip(mask).for_each(|(word, mask)| *word &= !mask);
-            }
+        let RowSet::Bits { words, .. } = &mut rows else { return (rows, !factors.contains(&1.0)) };
+        for (mask, _) in self.group_masks.iter().zip(factors).filter(|(_, factor)| **factor == 1.0)
+        {
+            words.iter_mut().zip(mask).for_each(|(word, mask)| *word &= !mask);
         }
-        rows
+        (rows, !self.group_masks.is_empty())
     }
 
-    pub fn clip(&mut self, source: Source, low: &[f64], high: &[f64]) -> Reply {
-        let mut changes = Batch { is_update: true, ..Batch::default() };
+    pub fn clip(
+        &mut self,
+        source: Source,
+        low: &[f64],
+        high: &[f64],
+        changes: &mut Batch,
+    ) -> Reply {
+        changes.reset(0);
         let clipped = |row: usize, group: usize, weight: f64| {
             let original = source.original_weight(row);
             weight.min(original * high[group]).max(original * low[group])
         };
-        let mut touched = Vec::new();
+        let mut touched = Vec::with_capacity(2 * RUN);
         self.nodes[ROOT as usize].rows.clone().for_each_run(|rows| {
             touched.clear();
             extend_where(&mut touched, rows, |_, row| {
                 let weight = self.weights[row as usize];
                 clipped(row as usize, self.groups[row as usize].into(), weight) != weight
             });
-            self.change(&touched, &mut changes, clipped);
+            self.change(&touched, changes, clipped);
             if changes.rows.len() >= PENDING {
-                self.apply(source, &mut changes);
+                self.apply(source, changes);
             }
         });
-        self.apply(source, &mut changes);
+        self.apply(source, changes);
         vec![self.totals.clone()].into()
     }
 
@@ -93,28 +108,32 @@ impl State {
         let (weights, first) = (&mut *self.weights, changes.rows.len());
         changes.rows.extend_from_slice(rows);
         changes.groups.extend(rows.iter().map(|&row| self.groups[row as usize]));
-        changes.amounts.extend(rows.iter().zip(&changes.groups[first..]).map(|(&row, &group)| {
+        changes.amounts.resize(first + rows.len(), 0);
+        let (groups, amounts) =
+            (&changes.groups[first..][..rows.len()], &mut changes.amounts[first..]);
+        for (at, &row) in rows.iter().enumerate() {
             let weight = &mut weights[row as usize];
-            let old =
-                std::mem::replace(weight, new(row as usize, group.into(), *weight).max(LIGHTEST));
-            image(*weight).wrapping_sub(image(old))
-        }));
+            let (old, new) = (*weight, new(row as usize, groups[at].into(), *weight));
+            *weight = if new > LIGHTEST { new } else { LIGHTEST };
+            amounts[at] = image(*weight).wrapping_sub(image(old));
+        }
     }
 
     /// Adds changes to the totals and, if it is made of these weights, to the root's histogram.
     fn apply(&mut self, source: Source, changes: &mut Batch) {
-        for (&group, &amount) in changes.groups.iter().zip(&changes.amounts) {
-            add_cell(&mut self.totals[usize::from(group)..], &[amount]);
-        }
+        changes.add_all_to(
+            Channels::Groups { groups: self.group_count, counted: false },
+            &mut self.totals,
+        );
         let channels = self.channels;
         let histogram = &mut self.nodes[ROOT as usize].histogram;
         if matches!(channels, Channels::Groups { .. }) && self.times.is_empty() {
-            let threads = source.threads.for_work(changes.rows.len() * source.grid.features.len());
-            threads.map(histogram.iter_mut().enumerate(), |(slab, cells)| {
-                cells.add(source.frame(slab, channels), changes)
-            });
+            histogram
+                .iter_mut()
+                .enumerate()
+                .for_each(|(slab, cells)| cells.add(source.frame(slab, channels), changes));
         } else {
-            histogram.clear();
+            self.nodes[ROOT as usize].forget_histogram(source);
         }
         changes.clear();
     }
@@ -134,12 +153,12 @@ impl State {
         };
         self.times.clear();
         self.times.extend(self.groups.iter().zip(&*self.weights).enumerate().map(times_of));
-        self.root_changed()
+        self.root_changed(source)
     }
 
     /// Forgets the root's histogram, and replies with the root's channels.
-    pub fn root_changed(&mut self) -> Reply {
-        self.nodes[ROOT as usize].histogram.clear();
+    pub fn root_changed(&mut self, source: Source) -> Reply {
+        self.nodes[ROOT as usize].forget_histogram(source);
         let (mut sums, mut batch) = (vec![0; self.channels.width()], Batch::default());
         self.nodes[ROOT as usize].rows.for_each_run(|rows| {
             batch.clear();

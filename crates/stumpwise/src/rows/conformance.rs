@@ -152,16 +152,16 @@ fn listed(reply: &Reply) -> Vec<Vec<(u64, u16, &[u64])>> {
 impl<R: Rows> Rows for Compared<'_, R> {
     fn execute(&mut self, step: &Step) -> Result<Reply> {
         let (found, expected) = (self.candidate.execute(step)?, self.reference.execute(step)?);
-        let is_any =
-            |sums: &[Vec<u64>]| sums.iter().flatten().map(|&sum| sum > 0).collect::<Vec<_>>();
+        // Shards that each find a bin mixed add their flags up.
+        let is_bin = matches!(step, Step::Bin(_));
+        let flags = |reply: &Reply| reply.sums[1].iter().map(|&sum| sum > 0).collect::<Vec<_>>();
         let agreements = [
             (
                 "sums",
-                if let Step::Bin(_) = step {
-                    is_any(&found.sums) == is_any(&expected.sums)
-                } else {
-                    found.sums == expected.sums
-                },
+                found.sums == expected.sums
+                    || (is_bin
+                        && found.sums[0] == expected.sums[0]
+                        && flags(&found) == flags(&expected)),
             ),
             ("largest", found.largest == expected.largest),
             ("entries", listed(&found) == listed(&expected)),

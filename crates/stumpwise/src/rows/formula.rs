@@ -7,17 +7,16 @@ pub const LIGHTEST: f64 = 1e-280;
 
 /// The nearest whole number to `amount`, within 0 and 2^63.
 #[inline(always)]
-#[allow(clippy::manual_clamp, reason = "clamp would let NaN through")]
 pub fn round(amount: f64) -> u64 {
-    let bounded = (amount + 0.5).max(0.0).min(9e18);
-    // SAFETY: `bounded` is within the range of i64, and is not NaN, which `max` discards.
-    unsafe { bounded.to_int_unchecked::<i64>() as u64 }
+    let positive = if amount > 0.0 { amount + 0.5 } else { 0.0 };
+    // SAFETY: NaN fails the comparison above, so this is within the range of i64.
+    unsafe { (if positive < 9e18 { positive } else { 9e18 }).to_int_unchecked::<i64>() as u64 }
 }
 
 /// What a weight adds to sums: at least one unit, so that no row is ever invisible.
 #[inline(always)]
 pub fn image(weight: f64) -> u64 {
-    round(weight.max(1.0))
+    round(if weight > 1.0 { weight } else { 1.0 })
 }
 
 /// The three amounts of one output of [`Channels::Newton`](super::Channels::Newton).

@@ -24,9 +24,13 @@ pub struct Feature {
     pub edges: Vec<f64>,
     /// Whether its values are categories. Category k then has code k + 1.
     pub categorical: bool,
-    /// For a sparse feature, the code of zero. No row is stored under it: its sums come by
-    /// subtraction.
-    pub zero: Option<u16>,
+    /// Whether it is sparse. Its zeros are then stored nowhere.
+    pub sparse: bool,
+    /// The code of a common value, whose rows a back end may leave out of its answer to a probe:
+    /// they are found by subtraction. For a sparse feature it is that of zero.
+    pub implicit: Option<u16>,
+    /// Whether it is sparse and has so few stored rows that histograms keep only their total.
+    pub is_rare: bool,
     /// Whether it is worth finding out which bins hold a single value.
     pub has_ties: bool,
     /// By code, whether the bin may hold a value other than its upper edge.
@@ -55,7 +59,7 @@ impl Feature {
     /// The shift that leaves about 2^`resolution` cells. Categories are never merged.
     pub fn shift(&self, resolution: u8) -> u8 {
         match self.stored {
-            Some((first, last)) if !self.categorical => {
+            Some((first, last)) if !self.categorical && !self.is_rare => {
                 let codes = usize::from(last - first) * 3 / 4;
                 (codes.next_power_of_two().ilog2() as u8).saturating_sub(resolution)
             }
@@ -63,9 +67,11 @@ impl Feature {
         }
     }
 
-    /// The cells, at this shift, in which any row is stored.
+    /// The cells, at this shift, that a histogram keeps.
     pub fn cells(&self, shift: u8) -> Range<usize> {
-        self.stored.map_or(0..0, |(first, last)| cell_of(first, shift)..cell_of(last, shift) + 1)
+        self.stored
+            .filter(|_| !self.is_rare)
+            .map_or(0..0, |(first, last)| cell_of(first, shift)..cell_of(last, shift) + 1)
     }
 }
 
@@ -90,8 +96,11 @@ impl Layout {
 pub struct Grid {
     /// In the schema's order.
     pub features: Vec<Feature>,
-    sparse: Vec<bool>,
-    categorical: Vec<bool>,
+    /// The categorical features, and the others that are not rare.
+    categorical: Vec<usize>,
+    ordered: Vec<usize>,
+    /// The runs of neighbouring sparse features.
+    sparse_runs: Vec<Range<usize>>,
     #[serde(skip)]
     layouts: [OnceLock<Layout>; RESOLUTIONS],
     #[serde(skip)]
@@ -101,19 +110,37 @@ pub struct Grid {
 impl Grid {
     /// A grid over these features.
     pub fn new(features: Vec<Feature>) -> Self {
-        let sparse = features.iter().map(|feature| feature.zero.is_some()).collect();
-        let categorical = features.iter().map(|feature| feature.categorical).collect();
-        Self { features, sparse, categorical, ..Self::default() }
+        let those = |holds: fn(&Feature) -> bool| {
+            (0..features.len()).filter(|&at| holds(&features[at])).collect::<Vec<_>>()
+        };
+        let (categorical, ordered) = (
+            those(|feature| feature.categorical),
+            those(|feature| !feature.categorical && !feature.is_rare),
+        );
+        let sparse = those(|feature| feature.sparse);
+        let sparse_runs =
+            sparse.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect();
+        Self { features, categorical, ordered, sparse_runs, ..Self::default() }
     }
 
-    /// Whether each feature is sparse, packed for tables of very many.
-    pub fn sparse(&self) -> &[bool] {
-        &self.sparse
+    /// The categorical ones among some features. These lists spare a wide table's searches a
+    /// look at every feature.
+    pub fn categorical(&self, among: Range<usize>) -> &[usize] {
+        within(&self.categorical, among)
     }
 
-    /// Whether each feature is categorical, packed likewise.
-    pub fn categorical(&self) -> &[bool] {
-        &self.categorical
+    /// The others, without the rare ones.
+    pub fn ordered(&self, among: Range<usize>) -> &[usize] {
+        within(&self.ordered, among)
+    }
+
+    /// The runs of sparse ones, rare or not.
+    pub fn sparse_runs(&self, among: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let runs = self
+            .sparse_runs
+            .iter()
+            .map(move |run| run.start.max(among.start)..run.end.min(among.end));
+        runs.filter(|run| !run.is_empty())
     }
 
     /// The layout with about 2^`resolution` cells for each feature.
@@ -126,7 +153,7 @@ impl Grid {
     /// ones too. Most such features are ruled out by that cell alone.
     pub fn overview(&self, resolution: u8) -> &Layout {
         let cells = |feature: &Feature, shift| {
-            if feature.zero.is_some() { 1 } else { feature.cells(shift).len() }
+            if feature.sparse { 1 } else { feature.cells(shift).len() }
         };
         self.overviews[usize::from(resolution)].get_or_init(|| self.lay_out(resolution, cells))
     }
@@ -140,4 +167,9 @@ impl Grid {
         }
         Layout { shifts, starts }
     }
+}
+
+fn within(ascending: &[usize], range: Range<usize>) -> &[usize] {
+    &ascending[ascending.partition_point(|&at| at < range.start)
+        ..ascending.partition_point(|&at| at < range.end)]
 }

@@ -28,7 +28,7 @@ pub use step::*;
 pub use store::{Store, rows_within};
 pub use summary::Summary;
 
-use crate::{Error, Result, Threads};
+use crate::{Result, Threads};
 
 /// A back end: some rows, and the arithmetic on them.
 pub trait Rows: Send {
@@ -38,6 +38,11 @@ pub trait Rows: Send {
     /// Whether [`Rows::execute`] must be called on the thread that began the fit.
     fn needs_callers_thread(&self) -> bool {
         false
+    }
+
+    /// Parts that can each be searched on a thread of its own, if it has any.
+    fn bands(&mut self) -> Vec<Band<'_>> {
+        Vec::new()
     }
 
     /// The same binned rows with a state of their own, for a fit beside this one.
@@ -51,7 +56,20 @@ pub trait Rows: Send {
     }
 }
 
+/// A back end for [`Step::Sum`] and [`Step::Inspect`] on some of the features. Its overviews
+/// begin with the first of those.
+pub struct Band<'a> {
+    /// The features. The bands of a back end cover them all, in order.
+    pub features: std::ops::Range<usize>,
+    /// What answers for them.
+    pub rows: &'a mut dyn Rows,
+}
+
 impl Rows for Box<dyn Rows + '_> {
+    fn bands(&mut self) -> Vec<Band<'_>> {
+        (**self).bands()
+    }
+
     fn execute(&mut self, step: &Step) -> Result<Reply> {
         (**self).execute(step)
     }
@@ -85,8 +103,6 @@ impl<R: Rows> Sharded<R> {
 
 impl<R: Rows> Rows for Sharded<R> {
     fn execute(&mut self, step: &Step) -> Result<Reply> {
-        let replies = self.threads.map(&mut self.shards, |shard| shard.execute(step));
-        let merged = replies.into_iter().reduce(|all, next| all?.merge(next?));
-        merged.unwrap_or_else(|| Err(Error::Data("there are no rows to train on".into())))
+        Reply::merge_all(self.threads.map(&mut self.shards, |shard| shard.execute(step)))
     }
 }

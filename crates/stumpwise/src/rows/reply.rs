@@ -57,6 +57,12 @@ impl Reply {
         Ok(self)
     }
 
+    /// The reply of all shards together.
+    pub fn merge_all(replies: impl IntoIterator<Item = Result<Self>>) -> Result<Self> {
+        let merged = replies.into_iter().reduce(|all, next| all?.merge(next?));
+        merged.unwrap_or_else(|| Err(Error::Data("there are no rows to train on".into())))
+    }
+
     /// The only list of sums.
     pub(crate) fn into_sums(mut self) -> Vec<u64> {
         self.sums.pop().unwrap_or_default()

@@ -27,8 +27,8 @@ pub enum Step {
     Adopt { schema: Arc<Schema>, heaviest: f64 },
     /// `rows`: a copy of these rows, with or without their features.
     Fetch { rows: Vec<u64>, features: bool },
-    /// Give each value its code. `sums`: for each feature and code in turn, first whether any
-    /// row has it, and second whether any such row's value differs from the bin's upper edge.
+    /// Give each value its code. `sums`: for each feature and code in turn, first how many
+    /// rows are stored under it, and second whether any such row's value differs from the bin's upper edge.
     Bin(Arc<Grid>),
     /// Take the grid that knows which codes occur, for laying out cells.
     Arrange(Arc<Grid>),
@@ -165,7 +165,8 @@ pub enum SumJob {
         larger: Wanted,
         /// Its other child.
         smaller: NodeId,
-        /// That child's own histogram, no finer than the larger's, if it is to be split too.
+        /// That child's own histogram, if it is to be split too. It is no finer than the
+        /// larger's, and coarser only if adding the rows twice costs less than subtracting cells.
         keep: Option<Wanted>,
     },
 }
@@ -175,11 +176,12 @@ pub enum SumJob {
 pub struct Inquiry {
     /// The node.
     pub node: NodeId,
-    /// The looks, with those at one feature next to each other.
+    /// The looks, by ascending feature.
     pub probes: Vec<Probe>,
 }
 
-/// A closer look at a run of codes. The zeros of a sparse feature are left out.
+/// A closer look at a run of codes. Rows of the feature's [implicit](super::Feature::implicit)
+/// code may be left out.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Probe {
     /// The feature.

@@ -43,7 +43,7 @@ pub fn features(
             }
             feature.edges.sort_by(f64::total_cmp);
             feature.edges.dedup();
-            feature.zero = is_sparse.then(|| feature.code(0.0));
+            (feature.sparse, feature.implicit) = (is_sparse, is_sparse.then(|| feature.code(0.0)));
             feature.has_ties |= is_sparse;
             feature
         },
@@ -80,18 +80,22 @@ fn numeric(values: &[f64], quantiles: &[f64], (is_everything, is_sparse): (bool,
     Feature { edges, has_ties, ..Feature::default() }
 }
 
-/// The value at a quantile. Between two values that occur once, it lies in proportion.
+/// The value at a quantile. Among values that occur once it is read off a line through several
+/// of them, which evens out the chance gaps of a sample.
 fn interpolate(values: &[f64], quantile: f64) -> f64 {
     let position = quantile * (values.len() - 1) as f64;
-    let (at, low) = (position as usize, values[position as usize]);
-    match values.get(at + 1) {
-        Some(&high)
-            if (high - low).is_finite()
-                && values.get(at + 2) != Some(&high)
-                && (at == 0 || values[at - 1] != low) =>
-        {
+    let from = position as usize / 8 * 8;
+    let stretch = &values[from..values.len().min(from + 9)];
+    let (low, high) = (stretch[0], stretch[stretch.len() - 1]);
+    // An outlier would pull most of a line away from the rest.
+    let is_even = || (0.1..0.9).contains(&((stretch[stretch.len() / 2] - low) / (high - low)));
+    if stretch.is_sorted_by(|a, b| a < b) && is_even() {
+        return low + (high - low) * (position - from as f64) / (stretch.len() - 1) as f64;
+    }
+    match values[position as usize..] {
+        [low, high, next, ..] if low < high && high < next && (high - low).is_finite() => {
             low + (high - low) * position.fract()
         }
-        _ => low,
+        _ => values[position as usize],
     }
 }

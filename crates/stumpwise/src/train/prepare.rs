@@ -51,8 +51,12 @@ impl Prepared {
         let grid =
             Arc::new(Grid::new(edges::features(&sample, &schema, &summary, plan.bins(), threads)));
         let occupancy = rows.execute(&Step::Bin(grid.clone()))?.sums;
-        let grid =
-            Arc::new(with_occupancy(Arc::unwrap_or_clone(grid), &occupancy[0], &occupancy[1]));
+        let grid = Arc::new(with_occupancy(
+            Arc::unwrap_or_clone(grid),
+            &occupancy[0],
+            &occupancy[1],
+            plan,
+        ));
         rows.execute(&Step::Arrange(grid.clone()))?;
         Ok(Self {
             schema,
@@ -64,7 +68,7 @@ impl Prepared {
     }
 }
 
-fn with_occupancy(grid: Grid, mut used: &[u64], mut mixed: &[u64]) -> Grid {
+fn with_occupancy(grid: Grid, mut used: &[u64], mut mixed: &[u64], plan: Plan) -> Grid {
     let mut features = grid.features;
     for feature in &mut features {
         let (own_used, own_mixed);
@@ -76,6 +80,15 @@ fn with_occupancy(grid: Grid, mut used: &[u64], mut mixed: &[u64]) -> Grid {
         );
         feature.stored = first.zip(last).map(|(first, last)| (first as u16, last as u16));
         feature.mixed = own_mixed.iter().map(|&mixed| mixed > 0 || !feature.has_ties).collect();
+        feature.is_rare = feature.sparse && plan.is_rare(own_used.iter().sum());
+        if !feature.sparse && !feature.categorical {
+            let is_common = |&code: &u16| {
+                plan.is_common(own_used[usize::from(code)]) && feature.only_value(code).is_some()
+            };
+            feature.implicit = (1..feature.codes() as u16)
+                .filter(is_common)
+                .max_by_key(|&code| own_used[usize::from(code)]);
+        }
     }
     Grid::new(features)
 }

@@ -7,14 +7,14 @@
 //! least corner is a lower bound, and takes 4 evaluations for each class instead of 2^K.
 
 use super::Objective;
+use super::impurity::{
+    Pair, TINY, entropy, entropy_of_both, gini, gini_of_both, max, min, minority, steps_cost,
+};
+use crate::Criterion;
 use crate::rows::Channels;
-use crate::{Criterion, math};
 
-/// Cuts are scored this many at a time.
-const CHUNK: usize = 128;
-
-/// Keeps 0/0 at 0. Every real weight is far larger.
-const TINY: f64 = 1e-300;
+/// How far past the last cut the scorer reads.
+pub const SPARE_CUTS: usize = 16;
 
 /// A bound is lowered by this share of the costs involved, which is far more than rounding.
 const ROUNDING: f64 = 4e-14;
@@ -31,14 +31,14 @@ enum Form {
     Steps(f64),
 }
 
-/// Scores the cuts of one node.
+/// Scores the cuts of one node, as if its weight were 1.
 #[derive(Clone, Debug)]
 pub struct Scorer {
     /// The channels that matter in this node, which the columns of cuts follow.
     pub channels: Vec<usize>,
     /// Their sums over the node.
     pub totals: Vec<u64>,
-    /// What one unit of each weighs. The count, if any, comes last and has no scale.
+    /// The share of the node's weight that one unit of each is. The count, if any, comes last and has no scale.
     scales: Vec<f64>,
     form: Form,
     /// The cost of leaving the node whole.
@@ -52,8 +52,11 @@ impl Scorer {
         let by_group = matches!(objective.channels, Channels::Groups { .. });
         let channels: Vec<usize> =
             (0..sums.len()).filter(|&channel| !by_group || sums[channel] > 0).collect();
-        let scales: Vec<f64> =
-            channels.iter().filter_map(|&channel| objective.scales.get(channel).copied()).collect();
+        let weight = objective.weight(sums);
+        let scales: Vec<f64> = channels
+            .iter()
+            .filter_map(|&channel| Some(objective.scales.get(channel)? / weight))
+            .collect();
         let form = match (objective.channels, objective.criterion) {
             (Channels::Newton { .. }, _) => Form::Steps(objective.largest_step),
             (_, criterion) if !by_group || scales.len() <= 2 => Form::Pairs(criterion),
@@ -62,13 +65,10 @@ impl Scorer {
         };
         let totals = channels.iter().map(|&channel| sums[channel]).collect();
         let mut scorer = Self { channels, totals, scales, form, uncut: 0.0, slack: 0.0 };
-        let (mut cost, mut bound) = ([0.0], [0.0]);
-        scorer.score(&vec![vec![0; 2]; scorer.totals.len()], &mut cost, &mut bound);
-        scorer.uncut = cost[0];
+        scorer.uncut = scorer.cost(std::iter::repeat(0));
         // Only these two forms never subtract, and so stay accurate in a nearly pure node.
         let never_subtracts = matches!(form, Form::Pairs(Criterion::Gini) | Form::Steps(_));
-        scorer.slack =
-            ROUNDING * if never_subtracts { cost[0].abs() } else { objective.weight(sums) };
+        scorer.slack = ROUNDING * if never_subtracts { scorer.uncut.abs() } else { 1.0 };
         scorer
     }
 
@@ -83,9 +83,17 @@ impl Scorer {
         }
     }
 
-    /// Whether the node is too pure to be worth cutting, given its weight.
-    pub fn is_pure(&self, weight: f64) -> bool {
-        !matches!(self.form, Form::Steps(_)) && self.uncut <= f64::EPSILON * weight
+    /// Whether the node is too pure to be worth cutting.
+    pub fn is_pure(&self) -> bool {
+        !matches!(self.form, Form::Steps(_)) && self.uncut <= f64::EPSILON
+    }
+
+    /// The sum in one of the channels that is this share of the node's weight, or all there is.
+    pub fn sum_of_share(&self, column: usize, share: f64) -> u64 {
+        self.scales
+            .get(column)
+            .map_or(u64::MAX, |scale| (share / scale) as u64)
+            .min(self.totals[column])
     }
 
     /// The number of parts in the cost.
@@ -114,216 +122,221 @@ impl Scorer {
         }
     }
 
-    /// Scores the cuts whose left sums `columns` hold, with one spare cut at the end. `bounds`
-    /// gets a cost that no cut from each up to the next can undercut.
-    pub fn score(&self, columns: &[Vec<u64>], costs: &mut [f64], bounds: &mut [f64]) {
-        score(self, columns, costs, bounds);
+    /// The cost of one cut, from its left sums.
+    pub fn cost(&self, left: impl Iterator<Item = u64>) -> f64 {
+        let columns: Vec<_> =
+            left.take(self.channels.len()).map(|sum| vec![sum; 1 + SPARE_CUTS]).collect();
+        let mut costs = Vec::new();
+        self.score(&columns, &mut costs, &mut Vec::new());
+        costs[0]
     }
 
-    /// A channel's weight on both sides of each cut from `first` on.
-    #[inline(always)]
-    fn sides(&self, columns: &[Vec<u64>], column: usize, first: usize, out: &mut Sides) {
-        let (total, scale) = (self.totals[column], self.scales[column]);
-        for ((left, right), &sum) in
-            out.left.iter_mut().zip(&mut out.right).zip(&columns[column][first..])
-        {
-            *left = sum as i64 as f64 * scale;
-            *right = total.wrapping_sub(sum) as i64 as f64 * scale;
-        }
+    /// Scores the cuts whose left sums `columns` hold, followed by [`SPARE_CUTS`] of any sums.
+    /// `bounds` gets a cost that no cut from each up to the next can undercut.
+    pub fn score(&self, columns: &[Vec<u64>], costs: &mut Vec<f64>, bounds: &mut Vec<f64>) {
+        let len = columns[0].len() - SPARE_CUTS;
+        costs.clear();
+        bounds.clear();
+        score(self, columns, len, costs, bounds);
+        costs.truncate(len);
+        bounds.truncate(len);
     }
-}
-
-/// One number for each side of each cut of a chunk, and of the cut after it.
-struct Sides {
-    left: [f64; CHUNK + 1],
-    right: [f64; CHUNK + 1],
-}
-
-impl Sides {
-    const ZERO: Self = Self { left: [0.0; CHUNK + 1], right: [0.0; CHUNK + 1] };
-
-    /// Updates the first `len` numbers on each side from the other's.
-    #[inline(always)]
-    fn combine(&mut self, other: &Self, len: usize, update: impl Fn(f64, f64) -> f64) {
-        for (own, other) in [(&mut self.left, &other.left), (&mut self.right, &other.right)] {
-            own[..len].iter_mut().zip(other).for_each(|(own, &other)| *own = update(*own, other));
-        }
-    }
-}
-
-/// The smaller of two numbers, neither of which is NaN, in one instruction.
-#[inline(always)]
-fn min(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
-}
-
-#[inline(always)]
-fn max(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
-
-#[inline(always)]
-fn gini(class: f64, rest: f64) -> f64 {
-    class * rest / max(class + rest, TINY)
-}
-
-#[inline(always)]
-fn entropy(class: f64, rest: f64) -> f64 {
-    class * math::ln(max(class + rest, TINY) / max(class, TINY)) * std::f64::consts::LOG2_E
-}
-
-/// Minus the fall in the loss from the best step within the limit: a minimum of linear
-/// functions of the sums, and so concave.
-#[inline(always)]
-fn step_cost(direction: f64, hessian: f64, largest_step: f64) -> f64 {
-    let step = max(min(direction / max(hessian, TINY), largest_step), -largest_step);
-    step * (step * hessian - 2.0 * direction)
 }
 
 vectorized! {
-    fn score(scorer: &Scorer, columns: &[Vec<u64>], costs: &mut [f64], bounds: &mut [f64]) {
-        let mut space = [Sides::ZERO; 3];
-        for (chunk, (costs, bounds)) in costs.chunks_mut(CHUNK).zip(bounds.chunks_mut(CHUNK)).enumerate() {
-            costs.fill(0.0);
-            bounds.fill(0.0);
-            let mut chunk = Chunk { scorer, columns, first: chunk * CHUNK, costs, bounds };
-            match scorer.form {
-                Form::Pairs(Criterion::Entropy) => chunk.pairs(&mut space, #[inline(always)] |a, b| entropy(a, b) + entropy(b, a)),
-                Form::Pairs(Criterion::Error) => chunk.pairs(&mut space, min),
-                Form::Pairs(_) => chunk.pairs(&mut space, #[inline(always)] |a, b| 2.0 * gini(a, b)),
-                Form::AgainstRest(Criterion::Entropy) => chunk.against_rest(&mut space, entropy),
-                Form::AgainstRest(_) => chunk.against_rest(&mut space, gini),
-                Form::Misclassified => chunk.misclassified(&mut space),
-                Form::Steps(largest) => chunk.steps(&mut space, largest),
-            }
-            let floor = if let Form::Steps(_) = scorer.form { f64::MIN } else { 0.0 };
-            bounds.iter_mut().for_each(|bound| *bound = max(*bound - ROUNDING * bound.abs() - scorer.slack, floor));
+    fn score(scorer: &Scorer, columns: &[Vec<u64>], len: usize, costs: &mut Vec<f64>, bounds: &mut Vec<f64>) {
+        // Loops of a fixed length become vector code without a scalar remainder.
+        while costs.len() + 48 < len {
+            Chunk::<64>::score(scorer, columns, costs, bounds);
+        }
+        while costs.len() < len {
+            Chunk::<8>::score(scorer, columns, costs, bounds);
         }
     }
 }
 
-struct Chunk<'a> {
+/// One number for each side of each of `LEN` cuts.
+struct Sides<const LEN: usize> {
+    left: [f64; LEN],
+    right: [f64; LEN],
+}
+
+impl<const LEN: usize> Sides<LEN> {
+    const ZERO: Self = Self { left: [0.0; LEN], right: [0.0; LEN] };
+
+    #[inline(always)]
+    fn at(&self, cut: usize) -> (f64, f64) {
+        (self.left[cut], self.right[cut])
+    }
+}
+
+#[inline(always)]
+fn combine<const LEN: usize>(
+    a: &[Sides<LEN>; 2],
+    b: &[Sides<LEN>; 2],
+    combine: impl Fn(f64, f64) -> f64,
+) -> [Sides<LEN>; 2] {
+    let mut both = [Sides::ZERO; 2];
+    for (both, (a, b)) in both.iter_mut().zip(a.iter().zip(b)) {
+        for at in 0..LEN {
+            both.left[at] = combine(a.left[at], b.left[at]);
+            both.right[at] = combine(a.right[at], b.right[at]);
+        }
+    }
+    both
+}
+
+/// `LEN` cuts that are being scored.
+struct Chunk<'a, const LEN: usize> {
     scorer: &'a Scorer,
     columns: &'a [Vec<u64>],
     first: usize,
-    costs: &'a mut [f64],
-    bounds: &'a mut [f64],
+    costs: [f64; LEN],
+    bounds: [f64; LEN],
 }
 
-impl Chunk<'_> {
+#[allow(clippy::needless_range_loop, reason = "these loops go through several arrays at once")]
+impl<'a, const LEN: usize> Chunk<'a, LEN> {
+    /// Appends the figures of the next cuts.
     #[inline(always)]
-    fn load(&self, column: usize, out: &mut Sides) {
-        self.scorer.sides(self.columns, column, self.first, out);
-    }
-
-    /// Adds a part whose cost on a side is `term` of two growing sums.
-    #[inline(always)]
-    fn add_part(&mut self, a: &Sides, b: &Sides, term: impl Fn(f64, f64) -> f64) {
-        let len = self.costs.len().min(CHUNK);
-        let (costs, bounds) = (&mut self.costs[..len], &mut self.bounds[..len]);
-        let mut on_cuts = [0.0; CHUNK + 1];
-        for (at, cost) in on_cuts[..len + 1].iter_mut().enumerate() {
-            *cost = term(a.left[at], b.left[at]) + term(a.right[at], b.right[at]);
-        }
-        for at in 0..len {
-            let a_first = term(a.left[at + 1], b.left[at]) + term(a.right[at + 1], b.right[at]);
-            let b_first = term(a.left[at], b.left[at + 1]) + term(a.right[at], b.right[at + 1]);
-            costs[at] += on_cuts[at];
-            bounds[at] += min(min(on_cuts[at], on_cuts[at + 1]), min(a_first, b_first));
-        }
-    }
-
-    #[inline(always)]
-    fn pairs(&mut self, [a, b, _]: &mut [Sides; 3], term: impl Fn(f64, f64) -> f64 + Copy) {
-        for part in 0..self.scorer.parts() {
-            self.load(2 * part, a);
-            self.load(2 * part + 1, b);
-            self.add_part(a, b, term);
-        }
-    }
-
-    #[inline(always)]
-    fn against_rest(
-        &mut self,
-        [class, rest, all]: &mut [Sides; 3],
-        term: impl Fn(f64, f64) -> f64 + Copy,
+    fn score(
+        scorer: &'a Scorer,
+        columns: &'a [Vec<u64>],
+        costs: &mut Vec<f64>,
+        bounds: &mut Vec<f64>,
     ) {
-        let len = self.costs.len() + 1;
-        self.load(0, all);
+        let mut chunk =
+            Self { scorer, columns, first: costs.len(), costs: [0.0; LEN], bounds: [0.0; LEN] };
+        match scorer.form {
+            Form::Pairs(Criterion::Entropy) => chunk.pairs(entropy_of_both),
+            Form::Pairs(Criterion::Error) => chunk.pairs(minority),
+            Form::Pairs(_) => chunk.pairs(gini_of_both),
+            Form::AgainstRest(Criterion::Entropy) => chunk.against_rest(entropy),
+            Form::AgainstRest(_) => chunk.against_rest(gini),
+            Form::Misclassified => chunk.misclassified(),
+            Form::Steps(largest) => chunk.steps(largest),
+        }
+        let floor = if let Form::Steps(_) = scorer.form { f64::MIN } else { 0.0 };
+        for bound in &mut chunk.bounds {
+            *bound = max(*bound - ROUNDING * bound.abs() - scorer.slack, floor);
+        }
+        costs.extend_from_slice(&chunk.costs);
+        bounds.extend_from_slice(&chunk.bounds);
+    }
+
+    /// Some sums on the left of each cut, and the rest of `total` on its right, times `scale`.
+    #[inline(always)]
+    fn sides(sum_at: impl Fn(usize) -> u64, total: u64, scale: f64) -> Sides<LEN> {
+        let mut sides = Sides::ZERO;
+        for at in 0..LEN {
+            sides.left[at] = sum_at(at) as i64 as f64 * scale;
+            sides.right[at] = total.wrapping_sub(sum_at(at)) as i64 as f64 * scale;
+        }
+        sides
+    }
+
+    /// A channel's weights at each cut, and at the cut after it.
+    #[inline(always)]
+    fn weights(&self, column: usize) -> [Sides<LEN>; 2] {
+        let (total, scale) = (self.scorer.totals[column], self.scorer.scales[column]);
+        let (here, next) = (
+            &self.columns[column][self.first..][..LEN],
+            &self.columns[column][self.first + 1..][..LEN],
+        );
+        [Self::sides(|at| here[at], total, scale), Self::sides(|at| next[at], total, scale)]
+    }
+
+    /// The sum of the directions, taking the positive ones from `ahead.0` cuts further on and
+    /// the negative ones from `ahead.1`. They are subtracted as integers, exactly.
+    #[inline(always)]
+    fn directions(&self, part: usize, ahead: (usize, usize)) -> Sides<LEN> {
+        let (scorer, up, down) = (self.scorer, 3 * part + 1, 3 * part + 2);
+        let (ups, downs) = (
+            &self.columns[up][self.first + ahead.0..][..LEN],
+            &self.columns[down][self.first + ahead.1..][..LEN],
+        );
+        Self::sides(
+            |at| ups[at].wrapping_sub(downs[at]),
+            scorer.totals[up].wrapping_sub(scorer.totals[down]),
+            scorer.scales[up],
+        )
+    }
+
+    /// Adds a part whose cost is `term` of two growing sums.
+    #[inline(always)]
+    fn add_part(
+        &mut self,
+        [a, next_a]: &[Sides<LEN>; 2],
+        [b, next_b]: &[Sides<LEN>; 2],
+        term: impl Fn(Pair, Pair) -> f64,
+    ) {
+        for at in 0..LEN {
+            let here = term((a.left[at], b.left[at]), (a.right[at], b.right[at]));
+            let a_first = term((next_a.left[at], b.left[at]), (next_a.right[at], b.right[at]));
+            let b_first = term((a.left[at], next_b.left[at]), (a.right[at], next_b.right[at]));
+            let next =
+                term((next_a.left[at], next_b.left[at]), (next_a.right[at], next_b.right[at]));
+            self.costs[at] += here;
+            self.bounds[at] += min(min(here, next), min(a_first, b_first));
+        }
+    }
+
+    #[inline(always)]
+    fn pairs(&mut self, term: impl Fn(Pair, Pair) -> f64 + Copy) {
+        for part in 0..self.scorer.parts() {
+            self.add_part(&self.weights(2 * part), &self.weights(2 * part + 1), term);
+        }
+    }
+
+    #[inline(always)]
+    fn against_rest(&mut self, term: impl Fn(Pair, Pair) -> f64 + Copy) {
+        let mut all = self.weights(0);
         for part in 1..self.scorer.parts() {
-            self.load(part, class);
-            all.combine(class, len, |all, class| all + class);
+            all = combine(&all, &self.weights(part), |all, class| all + class);
         }
         for part in 0..self.scorer.parts() {
-            self.load(part, class);
-            rest.combine(all, len, |_, all| all);
-            rest.combine(class, len, |all, class| all - class);
-            self.add_part(class, rest, term);
+            let class = self.weights(part);
+            self.add_part(&class, &combine(&all, &class, |all, class| all - class), term);
         }
     }
 
     /// The weight of the node less the most that one class on the left and another on the right
     /// hold. Between two cuts neither holds more than at the cut that favours it.
     #[inline(always)]
-    fn misclassified(&mut self, [class, heaviest, _]: &mut [Sides; 3]) {
-        let len = self.costs.len().min(CHUNK);
-        let (mut whole, scorer) = (0.0, self.scorer);
-        *heaviest = Sides::ZERO;
-        for part in 0..scorer.parts() {
-            self.load(part, class);
-            whole += scorer.totals[part] as f64 * scorer.scales[part];
-            let best = |left: usize, right: usize| {
-                max(
-                    class.left[left] + heaviest.right[right],
-                    heaviest.left[left] + class.right[right],
-                )
-            };
-            for at in 0..len {
-                self.costs[at] = max(self.costs[at], best(at, at));
-                self.bounds[at] = max(self.bounds[at], best(at + 1, at));
+    fn misclassified(&mut self) {
+        let mut heaviest = self.weights(0);
+        for part in 1..self.scorer.parts() {
+            let class = self.weights(part);
+            for at in 0..LEN {
+                let (own, other) = (class[0].right[at], heaviest[0].right[at]);
+                self.costs[at] =
+                    max(self.costs[at], max(class[0].left[at] + other, heaviest[0].left[at] + own));
+                self.bounds[at] = max(
+                    self.bounds[at],
+                    max(class[1].left[at] + other, heaviest[1].left[at] + own),
+                );
             }
-            heaviest.combine(class, len + 1, max);
+            heaviest = combine(&heaviest, &class, max);
         }
-        self.costs.iter_mut().chain(&mut *self.bounds).for_each(|right| *right = whole - *right);
-    }
-
-    /// The sum of the directions on both sides, taking the positive ones from `ahead.0` cuts
-    /// further on and the negative ones from `ahead.1`. They are subtracted as integers, exactly.
-    #[inline(always)]
-    fn load_directions(&self, part: usize, ahead: (usize, usize), out: &mut Sides) {
-        let (scorer, up, down) = (self.scorer, 3 * part + 1, 3 * part + 2);
-        let (total, scale) =
-            (scorer.totals[up].wrapping_sub(scorer.totals[down]), scorer.scales[up]);
-        let sums = self.columns[up][self.first + ahead.0..]
-            .iter()
-            .zip(&self.columns[down][self.first + ahead.1..]);
-        for ((left, right), (up, down)) in out.left.iter_mut().zip(&mut out.right).zip(sums) {
-            let sum = up.wrapping_sub(*down);
-            *left = sum as i64 as f64 * scale;
-            *right = total.wrapping_sub(sum) as i64 as f64 * scale;
+        for at in 0..LEN {
+            (self.costs[at], self.bounds[at]) = (1.0 - self.costs[at], 1.0 - self.bounds[at]);
         }
     }
 
     #[inline(always)]
-    fn steps(&mut self, [hessian, highest, lowest]: &mut [Sides; 3], largest: f64) {
-        let len = self.costs.len().min(CHUNK);
-        let cost = |direction: &Sides, at: usize, hessian: &Sides, hessian_at: usize| {
-            step_cost(direction.left[at], hessian.left[hessian_at], largest)
-                + step_cost(direction.right[at], hessian.right[hessian_at], largest)
-        };
+    fn steps(&mut self, largest: f64) {
         for part in 0..self.scorer.parts() {
-            self.load(3 * part, hessian);
-            self.load_directions(part, (0, 0), highest);
-            for (at, total) in self.costs[..len].iter_mut().enumerate() {
-                *total += cost(highest, at, hessian, at);
-            }
-            self.load_directions(part, (1, 0), highest);
-            self.load_directions(part, (0, 1), lowest);
-            for (at, total) in self.bounds[..len].iter_mut().enumerate() {
-                let high = min(cost(highest, at, hessian, at), cost(highest, at, hessian, at + 1));
-                *total += min(
-                    high,
-                    min(cost(lowest, at, hessian, at), cost(lowest, at, hessian, at + 1)),
+            let ([here, next], on_cut) = (self.weights(3 * part), self.directions(part, (0, 0)));
+            let (highest, lowest) = (self.directions(part, (1, 0)), self.directions(part, (0, 1)));
+            for at in 0..LEN {
+                let (here, next, high, low) =
+                    (here.at(at), next.at(at), highest.at(at), lowest.at(at));
+                self.costs[at] += steps_cost(on_cut.at(at), here, largest);
+                let least_high =
+                    min(steps_cost(high, here, largest), steps_cost(high, next, largest));
+                self.bounds[at] += min(
+                    least_high,
+                    min(steps_cost(low, here, largest), steps_cost(low, next, largest)),
                 );
             }
         }

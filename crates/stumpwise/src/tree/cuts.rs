@@ -1,7 +1,10 @@
 //! A list of candidate cuts of one node, as the sums on their left.
 
+use std::ops::Range;
+
 use super::Objective;
-use super::cost::Scorer;
+use super::cost::{SPARE_CUTS, Scorer};
+use crate::math::{ordered, unordered};
 
 /// What each side of a cut must hold.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +26,8 @@ pub struct Cuts {
     pub columns: Vec<Vec<u64>>,
     pub costs: Vec<f64>,
     pub bounds: Vec<f64>,
+    /// A bit for each cut whose bound reaches the limit.
+    live: Vec<u64>,
 }
 
 impl Cuts {
@@ -44,6 +49,21 @@ impl Cuts {
         cells: &[u64],
     ) {
         let width = judge.objective.channels.width();
+        let mut before = before.into_iter();
+        // Each running sum waits for its last step, so two side by side take no longer than one.
+        if let ([first, second], 2) = (&mut self.columns[..], width) {
+            let (start, cells) = (first.len(), cells.as_chunks::<2>().0);
+            let mut sums = [0; 2].map(|_| before.next().unwrap_or(0));
+            first.resize(start + 1 + cells.len(), sums[0]);
+            second.resize(start + 1 + cells.len(), sums[1]);
+            for ((cell, first), second) in
+                cells.iter().zip(&mut first[start + 1..]).zip(&mut second[start + 1..])
+            {
+                sums = [sums[0] + cell[0], sums[1] + cell[1]];
+                [*first, *second] = sums;
+            }
+            return;
+        }
         for ((column, &channel), mut sum) in
             self.columns.iter_mut().zip(&judge.scorer.channels).zip(before)
         {
@@ -57,11 +77,48 @@ impl Cuts {
 
     /// Works out `costs` and `bounds`. No more cuts may be added after that.
     pub fn score(&mut self, judge: &Judge) {
-        let len = self.len();
-        self.costs.resize(len, 0.0);
-        self.bounds.resize(len, 0.0);
-        self.columns.iter_mut().for_each(|column| column.push(0));
+        self.columns.iter_mut().for_each(|column| column.extend([0; SPARE_CUTS]));
         judge.scorer.score(&self.columns, &mut self.costs, &mut self.bounds);
+    }
+
+    /// Sums, in all channels, such that no side that holds at most those makes a cut that costs
+    /// `limit` or less. They are the largest of a ladder of boxes whose bound is above it.
+    pub fn harmless_sums(&mut self, judge: &Judge, limit: f64) -> Vec<u64> {
+        const RUNGS: usize = 24;
+        self.reset(judge.scorer.channels.len());
+        for (column, channel) in self.columns.iter_mut().zip(0..) {
+            let shares = std::iter::successors(Some(0.25), |share| Some(share * 0.7)).take(RUNGS);
+            column.extend(shares.flat_map(|share| [0, judge.scorer.sum_of_share(channel, share)]));
+        }
+        self.score(judge);
+        let mut sums = vec![0; judge.objective.channels.width()];
+        if let Some(rung) = (0..RUNGS).find(|rung| self.bounds[2 * rung] > limit) {
+            judge.widen(self.sums(2 * rung + 1), &mut sums);
+        }
+        sums
+    }
+
+    /// Notes which bounds reach this limit.
+    pub fn mark_live(&mut self, limit: f64) {
+        mark_at_most(&self.bounds, limit, &mut self.live);
+    }
+
+    /// The runs of marked cuts among these.
+    pub fn live_runs(&self, cuts: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        // The first cut from `at` on whose mark, flipped by `flip`, is set.
+        let seek = move |mut at: usize, flip: u64| {
+            while at < cuts.end {
+                match (self.live[at / 64] ^ flip) >> (at % 64) {
+                    0 => at = (at / 64 + 1) * 64,
+                    word => return cuts.end.min(at + word.trailing_zeros() as usize),
+                }
+            }
+            cuts.end
+        };
+        let run_from = move |at| {
+            Some(seek(at, 0)).filter(|&start| start < cuts.end).map(|start| start..seek(start, !0))
+        };
+        std::iter::successors(run_from(cuts.start), move |run| run_from(run.end))
     }
 
     /// A cut's left sums, in the scorer's channels.
@@ -101,5 +158,46 @@ impl Judge<'_> {
         out.clear();
         out.resize(self.objective.channels.width(), 0);
         sums.zip(&self.scorer.channels).for_each(|(sum, &channel)| out[channel] = sum);
+    }
+}
+
+vectorized! {
+    /// The position and value of the first of the lowest costs, if that is at most `limit`.
+    pub fn first_lowest(costs: &[f64], limit: f64) -> Option<(usize, f64)> {
+        if !costs.iter().fold(false, |any, &cost| any | (cost <= limit)) {
+            return None;
+        }
+        let lowest = unordered(costs.iter().map(|&cost| ordered(cost)).min()?);
+        Some((costs.iter().position(|&cost| cost == lowest)?, lowest))
+    }
+}
+
+vectorized! {
+    fn mark_at_most(bounds: &[f64], limit: f64, marks: &mut Vec<u64>) {
+        let (blocks, rest) = bounds.as_chunks::<64>();
+        let mut padded = [f64::INFINITY; 64];
+        padded[..rest.len()].copy_from_slice(rest);
+        marks.clear();
+        for block in blocks.iter().chain([&padded]) {
+            let mut word = 0;
+            for (at, &bound) in block.iter().enumerate() {
+                word |= u64::from(bound <= limit) << at;
+            }
+            marks.push(word);
+        }
+    }
+}
+
+vectorized! {
+    /// The position of the first cell with a sum above its channel's in `most`.
+    pub fn first_above(cells: &[u64], most: &[u64]) -> Option<usize> {
+        let mut skipped = 0;
+        if let &[first, second] = most {
+            let most: [u64; 16] = std::array::from_fn(|at| if at % 2 == 0 { first } else { second });
+            let is_harmless = |block: &&[u64; 16]| (0..16).fold(true, |all, at| all & (block[at] <= most[at]));
+            skipped = 8 * cells.as_chunks::<16>().0.iter().take_while(is_harmless).count();
+        }
+        let is_above = |cell: &[u64]| cell.iter().zip(most).any(|(sum, most)| sum > most);
+        Some(skipped + cells[skipped * most.len()..].chunks_exact(most.len()).position(is_above)?)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use super::cost::Scorer;
 use super::cuts::{Judge, LeastLeaf};
 use super::search::Subject;
-use super::split::{Case, Choice, choose};
+use super::split::{Batch, Choice, choose};
 use super::{Objective, Plan};
 use crate::params::CheckedParams;
 use crate::random::mix;
@@ -167,7 +167,7 @@ impl<'a> Growth<'a> {
         }
         let (scorer, weight) =
             (Scorer::new(objective, &bud.twig.sums), objective.weight(&bud.twig.sums));
-        (weight >= 2.0 * self.least_leaf.weight && !scorer.is_pure(weight)).then_some(Judge {
+        (weight >= 2.0 * self.least_leaf.weight && !scorer.is_pure()).then_some(Judge {
             objective,
             scorer,
             least: self.least_leaf,
@@ -242,13 +242,18 @@ impl<'a> Growth<'a> {
             let size = |node| self.bud(node).twig.drawn_rows(self.of.objective);
             let [smaller, larger] =
                 if size(left) <= size(left + 1) { [left, left + 1] } else { [left + 1, left] };
-            let [for_larger, for_smaller] = [larger, smaller].map(|node| {
+            let [for_larger, mut for_smaller] = [larger, smaller].map(|node| {
                 let judge = self.judge_if_splittable(node)?;
                 Some((self.of.plan.histogram(node, size(node), self.of.objective.channels), judge))
             });
             let wanted = |child: &Option<(Wanted, Judge)>| child.as_ref().map(|child| child.0);
             match (held, wanted(&for_larger)) {
                 (Some(held), Some(larger)) if larger.resolution <= held.resolution => {
+                    if let Some((own, _)) = &mut for_smaller
+                        && self.of.plan.subtracts_cells(size(smaller), larger.resolution)
+                    {
+                        own.resolution = larger.resolution;
+                    }
                     jobs.push(SumJob::Subtract {
                         parent,
                         larger,
@@ -279,30 +284,29 @@ impl<'a> Growth<'a> {
         nodes: Vec<(Wanted, Judge)>,
     ) -> Result<()> {
         let Grower { params, grid, plan, objective, threads } = *self.of;
-        let overviews =
-            rows.execute(&Step::Sum { jobs, release: std::mem::take(&mut self.release) })?.sums;
-        let case = |((histogram, judge), overview): ((Wanted, _), _)| {
+        let subject = |(histogram, judge): (Wanted, _)| {
             let Bud { twig, key, .. } = self.bud(histogram.node);
-            let subject = Subject {
+            Subject {
                 judge,
                 grid,
                 plan,
                 histogram,
                 rows: twig.drawn_rows(objective),
                 weight: objective.weight(&twig.sums),
-            };
-            Case { subject, overview, key: *key }
+                key: *key,
+                lowest_cost: u64::MAX.into(),
+            }
         };
-        let cases: Vec<_> = nodes.into_iter().zip(overviews).map(case).collect();
+        let subjects: Vec<_> = nodes.into_iter().map(subject).collect();
         let features = grid.features.len();
-        let choices = choose(
-            rows,
-            &cases,
-            params.max_features.map_or(features, |most| most.of(features)),
-            threads,
-        )?;
-        for (case, choice) in cases.iter().zip(choices) {
-            let (histogram, node) = (case.subject.histogram, case.subject.histogram.node);
+        let sum = Step::Sum { jobs, release: std::mem::take(&mut self.release) };
+        let batch = Batch {
+            subjects: &subjects,
+            sum,
+            max_features: params.max_features.map_or(features, |most| most.of(features)),
+        };
+        for (subject, choice) in subjects.iter().zip(choose(rows, &batch, threads)?) {
+            let (histogram, node) = (subject.histogram, subject.histogram.node);
             let choice = choice
                 .filter(|choice| self.gain(choice) + f64::EPSILON >= params.min_impurity_decrease);
             let is_kept = choice.is_some()

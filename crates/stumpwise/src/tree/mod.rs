@@ -4,6 +4,7 @@ mod categories;
 mod cost;
 mod cuts;
 mod grow;
+mod impurity;
 mod objective;
 #[cfg(test)]
 mod plain_scan;

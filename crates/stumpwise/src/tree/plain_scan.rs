@@ -73,7 +73,7 @@ impl Plain<'_> {
     /// The cost, feature, side of the missing values and neighbouring values of the best cut.
     fn best_cut(&self, rows: &[usize]) -> Option<(f64, usize, bool, f64, Option<f64>)> {
         let scorer = Scorer::new(self.objective, &self.sums(rows));
-        if scorer.is_pure(self.objective.weight(&self.sums(rows))) {
+        if scorer.is_pure() {
             return None;
         }
         let mut best = None::<(f64, _, _, _, _)>;
@@ -94,13 +94,10 @@ impl Plain<'_> {
                     if next == Some(value) || on_left.min(rows.len() - on_left) < self.least_rows {
                         continue;
                     }
-                    let (mut cost, columns) =
-                        ([0.0], scorer.channels.iter().map(|&channel| vec![left[channel]; 2]));
-                    scorer.score(&columns.collect::<Vec<_>>(), &mut cost, &mut [0.0]);
-                    if cost[0] <= scorer.highest_useful_cost()
-                        && best.is_none_or(|best| cost[0] < best.0)
+                    let cost = scorer.cost(scorer.channels.iter().map(|&channel| left[channel]));
+                    if cost <= scorer.highest_useful_cost() && best.is_none_or(|best| cost < best.0)
                     {
-                        best = Some((cost[0], feature, missing_left, value, next));
+                        best = Some((cost, feature, missing_left, value, next));
                     }
                 }
             }
@@ -133,7 +130,7 @@ impl Plain<'_> {
         let textbook = impurity(self.objective, &self.sums(&left))
             + impurity(self.objective, &self.sums(&right));
         assert!(
-            (cost - textbook).abs() <= 1e-9 * self.objective.weight(&self.sums(rows)),
+            (cost - textbook / self.objective.weight(&self.sums(rows))).abs() <= 1e-9,
             "{cost} is not {textbook}"
         );
         assert_eq!(self.check(splits, at + 1, &left, depth - 1), split.right as usize);

@@ -2,64 +2,107 @@
 
 use crate::rows::{Channels, NodeId, Summary, Wanted};
 
-pub fn knob(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
-    let all = ALL.get_or_init(|| {
-        std::env::vars()
-            .filter(|v| v.0.starts_with("K_"))
-            .map(|v| (v.0, v.1.parse().unwrap()))
-            .collect()
-    });
-    all.iter().find(|v| v.0 == name).map_or(default, |v| v.1)
-}
-
-/// The sizes of bins, histograms and probes for one back end.
+/// The sizes of bins, histograms and probes for one back end. A resolution is the base-2
+/// logarithm of a number of cells for each feature.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
-    rows: u64,
-    parts: usize,
-    on_device: bool,
+    rows: f64,
+    /// How many histograms a node has, each over a part of its rows.
+    parts: f64,
+    bins: f64,
+    /// The finest histogram that stays in the back end's fast memory.
+    finest: f64,
+    /// The resolution of an overview beyond √rows, and of a histogram beyond its overview.
+    overview: f64,
+    held: f64,
+    /// The resolution that a probe adds, and the most rows that one lists if it need not.
+    step: u8,
+    listed: f64,
+    common: f64,
 }
 
 impl Plan {
     pub fn new(summary: &Summary) -> Self {
-        Self { rows: summary.rows, parts: summary.parts, on_device: summary.on_device }
+        let (rows, parts) = (summary.rows as f64, summary.parts as f64);
+        let local = Self {
+            rows,
+            parts,
+            bins: 8.0 * rows.sqrt(),
+            finest: 11.0,
+            overview: 0.5,
+            held: 2.5,
+            step: 3,
+            listed: 32.0,
+            common: rows / 16.0,
+        };
+        // Where every wave of probes is a round trip, larger steps take fewer of them.
+        if summary.on_device {
+            Self {
+                bins: rows / 16.0,
+                common: f64::INFINITY,
+                overview: -2.0,
+                held: 4.0,
+                step: 5,
+                listed: 64.0,
+                ..local
+            }
+        } else if summary.is_remote {
+            Self { overview: -1.0, held: 4.0, step: 5, listed: 64.0, ..local }
+        } else {
+            local
+        }
     }
 
     /// The most bins for a feature.
     pub fn bins(&self) -> usize {
-        let bins = if self.on_device {
-            self.rows as f64 / 16.0
-        } else {
-            knob("K_BINS", 8.0) * (self.rows as f64).sqrt()
-        };
-        (bins as usize).clamp(16, 1 << 15).next_power_of_two()
+        (self.bins as usize).clamp(16, 1 << 15).next_power_of_two()
     }
 
     /// The number of rows from which the bins' edges are taken.
     pub fn sample_rows(&self) -> usize {
-        (knob("K_SAMPLE", 8.0) * (self.rows as f64).sqrt()).clamp(1024.0, 8192.0) as usize
+        (8.0 * self.rows.sqrt()).clamp(1024.0, 8192.0) as usize
     }
 
-    /// The histogram for a node of this many rows. Finer cells cost time for each cell, and
-    /// coarser ones for each row that has to be looked at again, which balance near a square root.
+    /// Whether a sparse feature with this many stored rows is quicker to search by them alone.
+    pub fn is_rare(&self, stored: u64) -> bool {
+        stored as f64 <= 48.0
+    }
+
+    /// Whether a value with this many rows is quicker to find by subtraction.
+    pub fn is_common(&self, rows: u64) -> bool {
+        rows as f64 > self.common
+    }
+
+    /// The histogram for a node of this many rows.
+    ///
+    /// A cell of r rows can hide a gain like that of a chance run of r² rows, so cells of about
+    /// √n rows are the coarsest that rule many others out. That is the overview. The histogram
+    /// is finer, since cells cost the back end less than rows that it has to visit again.
     pub fn histogram(&self, node: NodeId, rows: u64, channels: Channels) -> Wanted {
-        let log_rows = (rows as f64 / self.parts as f64).max(1.0).log2();
-        let log_width = (channels.width() as f64 / 2.0).max(1.0).log2();
-        let balanced = log_rows / 2.0 + knob("K_RES", 1.8) - log_width * knob("K_WIDTH", 0.5);
-        let resolution = balanced
-            .min(log_rows - knob("K_SMALL", 2.0) - log_width / 2.0)
-            .clamp(0.0, knob("K_MAX", 12.0)) as u8;
-        Wanted { node, resolution, overview: resolution.min(knob("K_TOP", 6.0) as u8) }
+        let log_rows = (rows as f64).max(1.0).log2();
+        let for_width = (channels.width() as f64 / 2.0).max(1.0).log2() * 0.5;
+        let most = (log_rows - self.parts.log2() - 1.0).min(self.finest + 0.5) - for_width;
+        let overview = (log_rows / 2.0 + self.overview - for_width).min(most);
+        Wanted {
+            node,
+            resolution: (overview + self.held).min(most) as u8,
+            overview: overview as u8,
+        }
     }
 
-    /// The shift at which to look into a cell with this shift and about this many rows, or
-    /// `None` to list them. `held` is the shift of the node's histogram.
-    pub fn next_shift(&self, shift: u8, held: u8, rows: f64) -> Option<u8> {
-        if shift == 0 || (shift <= held && rows <= knob("K_LIST", 24.0)) {
-            return None;
-        }
-        let finer = shift.saturating_sub(knob("K_STEP", 4.0) as u8);
-        Some(if shift > held { finer.max(held) } else { finer })
+    /// Whether subtracting the cells of a child of this many rows, at its sibling's resolution,
+    /// costs less than adding its rows to both histograms.
+    pub fn subtracts_cells(&self, rows: u64, resolution: u8) -> bool {
+        rows as f64 / self.parts > f64::from(1u32 << resolution)
+    }
+
+    /// The shift at which to look into cells of this shift.
+    pub fn finer(&self, shift: u8) -> u8 {
+        shift.saturating_sub(self.step)
+    }
+
+    /// Whether to sum about this many rows into finer cells before sorting any of them.
+    pub fn is_worth_summing(&self, rows: f64) -> bool {
+        rows > self.listed
     }
 }

@@ -12,15 +12,18 @@
 //! lowest threshold.
 
 use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Plan;
 use super::categories::best_set;
-use super::cuts::{Cuts, Judge};
+use super::cuts::{Cuts, Judge, first_above, first_lowest};
 use crate::math::{ordered, unordered};
-use crate::rows::{Channels, Entries, Grid, Probe, Wanted, cell_of};
+use crate::rows::{Channels, Entries, Grid, Inquiry, Probe, Wanted, cell_of};
 
 /// Cuts are scored once about this many sums have gathered, while those are still in the cache.
-const GATHERED_SUMS: usize = 2048;
+const GATHERED_SUMS: usize = 8192;
 
 /// The most cells that one wave looks into, lowest bound first. It bounds the size of a reply.
 const WAVE: usize = 1024;
@@ -64,7 +67,7 @@ struct Span {
 /// Neighbouring cuts in the list that belong together.
 struct Strip {
     scan: Scan,
-    cuts: std::ops::Range<usize>,
+    cuts: Range<usize>,
     between: Between,
 }
 
@@ -100,12 +103,16 @@ pub struct Subject<'a> {
     pub histogram: Wanted,
     pub rows: u64,
     pub weight: f64,
+    /// The key of its draw of features.
+    pub key: u64,
+    /// The lowest limit of any of its searches, in the order of [`ordered`].
+    pub lowest_cost: AtomicU64,
 }
 
 pub struct Search<'a> {
     node: &'a Subject<'a>,
     /// The lowest cost of any legal cut seen, and the lowest feature that has it.
-    pub limit: (f64, u32),
+    limit: (f64, u32),
     best: Option<Best>,
     waiting: Vec<Span>,
     asked: Vec<Span>,
@@ -117,39 +124,45 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// Begins with the node's overview, of which only these ascending features count.
+    /// Begins with the node's overview from feature `first` on. Only the drawn ones among
+    /// `features` count.
     pub fn new(
         node: &'a Subject,
-        overview: &[u64],
-        features: impl Iterator<Item = usize> + Clone,
+        (overview, first): (&[u64], usize),
+        features: Range<usize>,
+        is_drawn: impl Fn(usize) -> bool,
     ) -> Self {
         let limit = (node.judge.scorer.highest_useful_cost(), u32::MAX);
-        let (waiting, asked) = (Vec::new(), Vec::new());
+        // Small vectors that grow can end up in another thread's arena of the allocator.
+        let (waiting, asked) = (Vec::with_capacity(128), Vec::new());
         let mut search = Self {
             node,
             limit,
             best: None,
             waiting,
             asked,
-            kept_sums: Vec::new(),
-            firsts: Vec::new(),
+            kept_sums: Vec::with_capacity(512),
+            firsts: Vec::with_capacity(128),
             with_missing: Vec::new(),
         };
         let (layout, width) =
             (node.grid.overview(node.histogram.overview), node.judge.objective.channels.width());
-        let cells = |feature: usize| {
-            &overview[layout.starts[feature] * width..layout.starts[feature + 1] * width]
-        };
+        let at = |feature: usize| (layout.starts[feature] - layout.starts[first]) * width;
+        let cells = |feature: usize| &overview[at(feature)..at(feature + 1)];
         SCRATCH.with_borrow_mut(|scratch| {
-            let (sparse, categorical) = (node.grid.sparse(), node.grid.categorical());
-            for feature in features.clone().filter(|&feature| categorical[feature]) {
+            for &feature in
+                node.grid.categorical(features.clone()).iter().filter(|&&feature| is_drawn(feature))
+            {
                 search.try_sets(feature, cells(feature), &mut scratch.cuts);
             }
             search.begin(scratch);
-            for feature in features.filter(|&feature| !categorical[feature]) {
-                if sparse[feature] {
+            for &feature in
+                node.grid.ordered(features.clone()).iter().filter(|&&feature| is_drawn(feature))
+            {
+                let bins = &node.grid.features[feature];
+                if bins.sparse {
                     search.push_stored(scratch, feature as u32, cells(feature));
-                } else if let Some((first, last)) = node.grid.features[feature].stored {
+                } else if let Some((first, last)) = bins.stored {
                     let probe = Probe {
                         feature: feature as u32,
                         first,
@@ -161,20 +174,59 @@ impl<'a> Search<'a> {
                 search.flush_if_full(scratch);
             }
             search.flush(scratch);
+            for run in node.grid.sparse_runs(features) {
+                search.push_rare(
+                    scratch,
+                    run.start,
+                    &overview[at(run.start)..at(run.end)],
+                    &is_drawn,
+                );
+            }
         });
         search
     }
 
+    /// Adds those of the rare features, from `first` on, whose stored rows weigh enough to matter.
+    fn push_rare(
+        &mut self,
+        scratch: &mut Scratch,
+        first: usize,
+        totals: &[u64],
+        is_drawn: impl Fn(usize) -> bool,
+    ) {
+        let (node, mut next) = (self.node, 0);
+        let width = node.judge.objective.channels.width();
+        let mut harmless = scratch.cuts.harmless_sums(&node.judge, self.limit.0);
+        self.begin(scratch);
+        while let Some(found) = first_above(&totals[next * width..], &harmless) {
+            let (at, feature) = (next + found, first + next + found);
+            next = at + 1;
+            if node.grid.features[feature].is_rare && is_drawn(feature) {
+                self.push_stored(scratch, feature as u32, &totals[at * width..][..width]);
+            }
+            if scratch.cuts.len() >= 256 {
+                self.flush(scratch);
+                harmless = scratch.cuts.harmless_sums(&node.judge, self.limit.0);
+                self.begin(scratch);
+            }
+        }
+        self.flush(scratch);
+    }
+
     /// What to look into next: nothing, once the search is over.
-    pub fn probes(&mut self) -> Vec<Probe> {
+    pub fn inquiry(&mut self) -> Inquiry {
+        self.share_limit();
         let limit = self.limit;
         self.waiting.retain(|span| is_live(span.bound, span.scan.feature, limit));
         if self.waiting.len() > WAVE {
             self.waiting.select_nth_unstable_by(WAVE, |a, b| a.bound.total_cmp(&b.bound));
         }
         self.asked = self.waiting.drain(..self.waiting.len().min(WAVE)).collect();
-        self.asked.sort_by_key(|span| span.scan.feature);
-        self.asked.iter().map(|span| span.probe).collect()
+        self.asked.sort_unstable_by_key(|span| span.scan.feature);
+        Inquiry {
+            node: self.node.histogram.node,
+            probes: self.asked.iter().map(|span| span.probe).collect(),
+        }
     }
 
     /// Takes in the answers to the last probes.
@@ -188,9 +240,9 @@ impl<'a> Search<'a> {
                 (own, cells) = std::mem::take(&mut cells).split_at_mut(span.probe.cells() * width);
                 match (span.probe.shift, span.sums) {
                     (Some(shift), kept) => {
-                        if let Some(zero) = self.zero_within(&span) {
+                        if let Some(zero) = self.implicit_within(&span) {
                             let at = cell_of(zero, shift) - cell_of(span.probe.first, shift);
-                            self.add_zeros(&span, own, at);
+                            self.add_implicit(&span, own, at);
                         }
                         match kept {
                             Some(kept) => self.push_cells(
@@ -250,14 +302,14 @@ impl<'a> Search<'a> {
         scratch.features.clear();
     }
 
-    /// The code of zero, if the span's feature is sparse and the span holds its zeros.
-    fn zero_within(&self, span: &Span) -> Option<u16> {
-        let zero = self.node.grid.features[span.scan.feature as usize].zero;
+    /// The feature's implicit code, if the span holds it.
+    fn implicit_within(&self, span: &Span) -> Option<u16> {
+        let zero = self.node.grid.features[span.scan.feature as usize].implicit;
         zero.filter(|zero| (span.probe.first..=span.probe.last).contains(zero))
     }
 
     /// Adds to one of a span's cells whatever they lack of the span's sums.
-    fn add_zeros(&self, span: &Span, cells: &mut [u64], at: usize) {
+    fn add_implicit(&self, span: &Span, cells: &mut [u64], at: usize) {
         let (scorer, width) = (&self.node.judge.scorer, self.node.judge.objective.channels.width());
         for (column, &channel) in scorer.channels.iter().enumerate() {
             let kept = |kept: usize| {
@@ -337,9 +389,11 @@ impl<'a> Search<'a> {
         let Scratch { cuts, strips, values, listed, cells, .. } = scratch;
         let channels = self.node.judge.objective.channels;
         let (width, first_value) = (channels.width(), values.len());
-        const ZEROS: u32 = u32::MAX;
+        const IMPLICIT: u32 = u32::MAX;
         listed.clear();
-        listed.extend(self.zero_within(span).map(|_| (ordered(0.0), ZEROS, 0)));
+        let bins = &self.node.grid.features[span.scan.feature as usize];
+        let implicit = self.implicit_within(span).and_then(|code| bins.only_value(code));
+        listed.extend(implicit.map(|value| (ordered(value), IMPLICIT, 0)));
         for (part, entries) in entries.iter().enumerate() {
             let own =
                 list.checked_sub(1).map_or(0, |before| entries.ends[before])..entries.ends[list];
@@ -369,7 +423,7 @@ impl<'a> Search<'a> {
         }
         cells.truncate(atoms * width);
         if let Some(at) = zeros {
-            self.add_zeros(span, cells, at);
+            self.add_implicit(span, cells, at);
             if cells[at * width..][..width].iter().all(|&sum| sum == 0) {
                 cells.drain(at * width..(at + 1) * width);
                 values.remove(first_value + at);
@@ -397,8 +451,13 @@ impl<'a> Search<'a> {
 
     /// Scores the gathered cuts, lowers the limit, and keeps what is still live.
     fn flush(&mut self, scratch: &mut Scratch) {
+        if scratch.strips.is_empty() {
+            return;
+        }
         scratch.cuts.score(&self.node.judge);
         scratch.strips.iter().for_each(|strip| self.lower_limit(scratch, strip));
+        self.share_limit();
+        scratch.cuts.mark_live(self.limit.0);
         for strip in &scratch.strips {
             let inner = strip.cuts.start..strip.cuts.end - 1;
             match strip.between {
@@ -409,20 +468,20 @@ impl<'a> Search<'a> {
                     &scratch.values[first..][..inner.len()],
                 ),
                 Between::Cells { first, last, shift } => {
-                    for (cut, cell) in inner.zip(cell_of(first, shift)..) {
-                        if scratch.cuts.bounds[cut] <= self.limit.0 {
-                            let first =
-                                ((cell << shift) + 1 - (1 << shift)).max(first.into()) as u16;
-                            let last = (cell << shift).min(last.into()) as u16;
-                            self.keep_cell(&scratch.cuts, cut, strip.scan, (first, last), shift);
-                        }
-                    }
+                    self.keep_cells(&scratch.cuts, inner, strip.scan, (first, last, shift))
                 }
                 Between::Stored(first) => {
-                    for (cut, &feature) in inner.step_by(2).zip(&scratch.features[first..]) {
-                        if scratch.cuts.bounds[cut] <= self.limit.0 {
-                            self.keep_sparse_feature(&scratch.cuts, cut, feature);
-                        }
+                    let live = scratch
+                        .cuts
+                        .live_runs(inner.clone())
+                        .flatten()
+                        .map(|cut| (cut, cut - inner.start));
+                    for (cut, at) in live.filter(|(_, at)| at % 2 == 0) {
+                        self.keep_sparse_feature(
+                            &scratch.cuts,
+                            cut,
+                            scratch.features[first + at / 2],
+                        );
                     }
                 }
             }
@@ -430,10 +489,25 @@ impl<'a> Search<'a> {
         self.begin(scratch);
     }
 
+    /// Trades limits with the node's other searches. When they arrive changes only the time taken.
+    fn share_limit(&mut self) {
+        let lowest = unordered(self.node.lowest_cost.fetch_min(ordered(self.limit.0), Relaxed));
+        if lowest < self.limit.0 {
+            self.limit = (lowest, u32::MAX);
+        }
+    }
+
     fn lower_limit(&mut self, scratch: &Scratch, strip: &Strip) {
         let cuts = &scratch.cuts;
-        for (cut, &cost) in strip.cuts.clone().zip(&cuts.costs[strip.cuts.clone()]) {
-            if cost > self.limit.0 {
+        let costs = &cuts.costs[strip.cuts.clone()];
+        let Some((at, lowest)) = first_lowest(costs, self.limit.0) else { return };
+        // If the lowest cut is legal, as it mostly is, no other is looked at.
+        for (cut, &cost) in
+            [(strip.cuts.start + at, &lowest)].into_iter().chain(strip.cuts.clone().zip(costs))
+        {
+            if (lowest, strip.scan.feature) >= self.limit {
+                return;
+            } else if cost > self.limit.0 {
                 continue;
             }
             let mut feature = strip.scan.feature;
@@ -441,7 +515,7 @@ impl<'a> Search<'a> {
                 feature = scratch.features[first + (cut - strip.cuts.start) / 2];
                 // Zeros against the rest is a cut only if all the rest lie above them.
                 let bins = &self.node.grid.features[feature as usize];
-                if bins.stored.map(|stored| stored.0) < bins.zero {
+                if bins.stored.map(|stored| stored.0) < bins.implicit {
                     continue;
                 }
             }
@@ -460,7 +534,7 @@ impl<'a> Search<'a> {
     fn keep_sparse_feature(&mut self, cuts: &Cuts, cut: usize, feature: u32) {
         let bins = &self.node.grid.features[feature as usize];
         if let (Some((first, last)), Some(zero), true) =
-            (bins.stored, bins.zero, self.may_hold_best(cuts, cut, feature))
+            (bins.stored, bins.implicit, self.may_hold_best(cuts, cut, feature))
         {
             let probe = Probe {
                 feature,
@@ -475,6 +549,54 @@ impl<'a> Search<'a> {
                 sums: None,
             });
         }
+    }
+
+    /// Keeps the live cells after these cuts. Neighbours that the node's histogram can take
+    /// apart are asked for together.
+    fn keep_cells(
+        &mut self,
+        cuts: &Cuts,
+        after: Range<usize>,
+        scan: Scan,
+        (first, last, shift): (u16, u16, u8),
+    ) {
+        let held =
+            self.node.grid.layout(self.node.histogram.resolution).shifts[scan.feature as usize];
+        let first_cell = cell_of(first, shift);
+        let codes = |from: usize, to: usize| {
+            let [from, to] = [from, to].map(|cut| (first_cell + cut - after.start) << shift);
+            ((from + 1 - (1 << shift)).max(first.into()) as u16, to.min(last.into()) as u16)
+        };
+        for Range { start: from, end } in cuts.live_runs(after.clone()) {
+            if shift <= held {
+                (from..end).for_each(|cut| self.keep_cell(cuts, cut, scan, codes(cut, cut), shift));
+            } else if cuts.sides_are_leaves(&self.node.judge, end, from) {
+                let ((first, last), shift) =
+                    (codes(from, end - 1), Some(self.node.plan.finer(shift).max(held)));
+                let bound =
+                    cuts.bounds[from..end].iter().fold(f64::MAX, |a, &b| if b < a { b } else { a });
+                self.keep_span(
+                    cuts,
+                    from..end,
+                    scan,
+                    Probe { feature: scan.feature, first, last, shift },
+                    bound,
+                );
+            }
+        }
+    }
+
+    fn keep_span(
+        &mut self,
+        cuts: &Cuts,
+        between: Range<usize>,
+        scan: Scan,
+        probe: Probe,
+        bound: f64,
+    ) {
+        self.waiting.push(Span { scan, probe, bound, sums: Some(self.kept_sums.len()) });
+        self.kept_sums.extend(cuts.sums(between.start));
+        self.kept_sums.extend(cuts.sums(between.end));
     }
 
     fn keep_cell(
@@ -497,17 +619,15 @@ impl<'a> Search<'a> {
             .judge
             .weight(cuts.sums(cut + 1).zip(cuts.sums(cut)).map(|(after, before)| after - before));
         let share = (weight / node.weight).max(f64::from(last - first) / bins.codes() as f64);
-        let held = node.grid.layout(node.histogram.resolution).shifts[feature as usize];
-        let shift =
-            node.plan.next_shift(shift, held, share * node.rows as f64).filter(|_| first < last);
-        let sums = Some(self.kept_sums.len());
-        self.kept_sums.extend(cuts.sums(cut).chain(cuts.sums(cut + 1)));
-        self.waiting.push(Span {
+        let shift = (first < last && node.plan.is_worth_summing(share * node.rows as f64))
+            .then(|| node.plan.finer(shift));
+        self.keep_span(
+            cuts,
+            cut..cut + 1,
             scan,
-            probe: Probe { feature, first, last, shift },
-            bound: cuts.bounds[cut],
-            sums,
-        });
+            Probe { feature, first, last, shift },
+            cuts.bounds[cut],
+        );
     }
 
     /// Considers the cut after each of these atoms, which follow the cut `before`.
