@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -15,10 +15,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
 from stumpwise import _engine
+from stumpwise._device import description_of, is_on_device
 from stumpwise._learner import Learners, Teacher, learner_input, tree_params_of
 from stumpwise._renamed import check_names
 from stumpwise._request import Request, request_of
-from stumpwise._tables import check_not_empty, is_pandas, is_plain_csr, table_of, table_of_csr
+from stumpwise._tables import (
+    check_not_empty,
+    check_two_dimensions,
+    is_pandas,
+    is_plain_csr,
+    table_of,
+    table_of_csr,
+)
 from stumpwise._targets import Target, classes_of, target_of
 
 _BUILT_ON_DEMAND = (
@@ -53,7 +61,13 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         """
         target = target_of(y, self._task)
         request = self._request(target)
-        if request.outside_estimator is None:
+        run = _engine.fit
+        if is_on_device(X) and request.outside_estimator is None:
+            check_two_dimensions(tuple(X.shape))
+            check_not_empty(tuple(X.shape))
+            table, learners = _rows_only(X), None
+            run = partial(_engine.fit_device_array, description_of(X))
+        elif request.outside_estimator is None:
             table, learners = table_of(X, n_jobs=self._threads()), None
             check_not_empty(table.shape)
         else:
@@ -62,7 +76,7 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         data = target.dataset(table, sample_weight)
         if eval_set is not None:
             request.validation = self._validation(request, eval_set)
-        model, notes = _engine.fit(data, request)
+        model, notes = run(data, request)
         self._adopt(model, notes, learners, named=_has_text_names(X))
         return self
 
@@ -263,7 +277,7 @@ def eval_set_parts(eval_set: Any) -> tuple[Any, ...]:
 
 
 def _rows_only(X: Any) -> _engine.Table:
-    """An outside learner holds the features, so the engine needs only their number of rows."""
+    """The table for features that an outside learner or a GPU holds."""
     return _engine.Table.from_columns(X.shape[0], [])
 
 

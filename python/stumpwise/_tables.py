@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from stumpwise._columns import as_floats, check_integers, column_of_array, column_of_series, exceeds
+from stumpwise._device import on_host
 from stumpwise._engine import Column, Model, NarrowModel, Table
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -34,7 +35,7 @@ def table_of(X: Any, model: Model | None = None, n_jobs: int | None = None) -> T
         return Table.from_arrow(_arrow_stream(X), model.feature_names if model else None, n_jobs)
     if issparse(X):
         return _table_of_sparse(X)
-    return _table_of_array(array_of(X), model)
+    return _table_of_array(array_of(on_host(X)), model)
 
 
 def array_of(X: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 
 from stumpwise import _engine
 from stumpwise._columns import is_missing, plain
+from stumpwise._device import on_host
 
 _MISSING_CODE = np.iinfo(np.uint32).max
 # The types that a label's JSON type stands for.
@@ -46,7 +47,7 @@ def target_of(y: Any, task: str) -> Target:
         codes, distinct = factors
         target = _classes(np.asarray(distinct))
         return replace(target, given=y, encoded=target.encoded[codes], name=_name_of(y))
-    cells = np.asarray(y)
+    cells = np.asarray(on_host(y))
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError(f"row {np.argmax(y.mask)} has a target that is missing (masked)")
     # NumPy would turn a NaN among text into the word.
@@ -63,7 +64,7 @@ def target_of(y: Any, task: str) -> Target:
 def weights_of(sample_weight: Any, rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = _floats(np.asarray(sample_weight), "sample_weight")
+    weights = _floats(np.asarray(on_host(sample_weight)), "sample_weight")
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     # The core refuses these too, but not in the words that scikit-learn's callers look for.

@@ -2,7 +2,6 @@
 
 mod evaluate;
 mod export;
-mod fitting;
 mod input;
 mod inspect;
 mod output;

@@ -12,7 +12,7 @@ use stumpwise_io::Loaded;
 use crate::input::{self, TableFlags};
 use crate::output::{self, Output, counted};
 use crate::progress::Bar;
-use crate::{Usage, evaluate, fitting, report};
+use crate::{Usage, evaluate, report};
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -108,7 +108,7 @@ impl Train {
     /// The fit, and the validation file if there is one.
     fn fit(&self, loaded: &Loaded, earlier: Option<&Model>) -> Result<(Fit, Option<Loaded>)> {
         let threads = Threads::new(self.run.n_jobs);
-        let mut trainer = fitting::trainer(loaded.data.view(), &self.params, &self.run)?;
+        let mut trainer = stumpwise_gpu::trainer(loaded.data.view(), &self.params, &self.run)?;
         let mut schema = trainer.schema().clone();
         (schema.target, schema.reading) = (loaded.target.clone(), loaded.reading.clone());
         let validation = self.validation.as_deref();

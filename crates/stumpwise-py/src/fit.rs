@@ -2,7 +2,8 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stumpwise::{CpuRows, Dataset, Error, Fit, FitOptions, Params, RunOptions, Threads, Trainer};
+use stumpwise::{Error, Fit, FitOptions, Params, RunOptions, Threads, Trainer};
+use stumpwise_gpu::{DeviceMatrix, GpuRows, gpu_number};
 
 use crate::dataset::PyDataset;
 use crate::errors::Result;
@@ -51,19 +52,28 @@ impl Request<'_> {
 /// Fits a model to rows in this process.
 #[pyfunction]
 pub fn fit(data: &PyDataset, request: Request) -> Result<(PyModel, Vec<String>)> {
-    request.run(|params, run, options| fit_on_device(data.dataset().view(), params, run, options))
+    request.run(|params, run, options| {
+        stumpwise_gpu::trainer(data.dataset().view(), params, run)?.fit(params, options)
+    })
 }
 
-fn fit_on_device(
-    data: Dataset,
-    params: &Params,
-    run: &RunOptions,
-    options: FitOptions,
-) -> stumpwise::Result<Fit> {
-    if run.device != "cpu" {
-        let value = format!("{:?}", run.device);
-        return Err(Error::Parameter { name: "device", expected: "cpu".into(), value });
-    }
-    let threads = Threads::new(run.n_jobs);
-    Trainer::new(CpuRows::new(data, threads), params, threads)?.fit(params, options)
+/// Fits a model to an array on a GPU, given as its address, shape, strides and whether it holds
+/// float64. `data` has the target and weights, and no columns.
+#[pyfunction]
+pub fn fit_device_array(
+    array: (u64, [usize; 2], [i64; 2], bool),
+    data: &PyDataset,
+    request: Request,
+) -> Result<(PyModel, Vec<String>)> {
+    let (address, shape, strides, is_double) = array;
+    request.run(|params, run, options| {
+        let on_cpu =
+            || Error::Data("X is on a GPU: set device=\"cuda\", or copy it to the host".into());
+        let (gpu, threads) =
+            (gpu_number(&run.device)?.ok_or_else(on_cpu)?, Threads::new(run.n_jobs));
+        let matrix = DeviceMatrix { address, shape, strides, is_double };
+        // SAFETY: the caller holds the array that it describes until this returns.
+        let rows = unsafe { GpuRows::on_device(matrix, data.dataset().view(), gpu, threads) }?;
+        Trainer::new(rows, params, threads)?.fit(params, options)
+    })
 }

@@ -34,7 +34,7 @@ mod _engine {
             PyDiagnosis, history, model_pictures, plane, row_figures, rules, shap_values,
             step_functions, step_picture, summary, tree_rules, truncated, write_onnx,
         },
-        fit::fit,
+        fit::{fit, fit_device_array},
         labels::{factorize, label_name},
         model::PyModel,
         params::{check_params, parameter_schemas},

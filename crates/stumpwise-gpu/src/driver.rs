@@ -1,0 +1,202 @@
+//! The CUDA driver: finding a GPU, loading the kernels, and owning memory.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::sync::{Mutex, PoisonError};
+
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
+use cudarc::driver::{DriverError, result};
+use stumpwise::{Error, Result};
+
+const PTX: &str = concat!(include_str!("../kernels/all.ptx"), "\0");
+
+/// An address in device memory. 0 is null.
+pub type Address = u64;
+
+pub fn failure(cause: impl std::fmt::Display) -> Error {
+    Error::Backend(format!("CUDA: {cause}"))
+}
+
+/// Says what was being done when the driver failed.
+pub fn check<T>(outcome: std::result::Result<T, DriverError>, doing: &str) -> Result<T> {
+    outcome.map_err(|error| {
+        let cause =
+            error.error_string().map_or("unknown error".into(), |cause| cause.to_string_lossy());
+        failure(format_args!("{cause} ({:?}) while {doing}", error.0))
+    })
+}
+
+/// A GPU with the kernels loaded. It stays so for the life of the process, since getting there
+/// takes longer than most fits.
+pub struct Gpu {
+    pub number: u32,
+    context: sys::CUcontext,
+    kernels: HashMap<&'static str, sys::CUfunction>,
+    pub processors: usize,
+    /// The most shared memory that a block can have, in bytes.
+    pub shared_bytes: usize,
+}
+
+// SAFETY: the driver lets any thread use a context and its functions.
+unsafe impl Send for Gpu {}
+// SAFETY: as above, and nothing in it changes.
+unsafe impl Sync for Gpu {}
+
+impl Gpu {
+    pub fn open(number: u32) -> Result<&'static Self> {
+        static OPEN: Mutex<Vec<(u32, &Gpu)>> = Mutex::new(Vec::new());
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        if open.iter().any(|(process, _)| *process != std::process::id()) {
+            return Err(failure(
+                "it cannot be used after a fork from a process that used it; start workers by spawning",
+            ));
+        }
+        if let Some((_, gpu)) = open.iter().find(|(_, gpu)| gpu.number == number) {
+            return Ok(gpu);
+        }
+        let gpu = Box::leak(Box::new(Self::load(number)?));
+        open.push((std::process::id(), gpu));
+        Ok(gpu)
+    }
+
+    fn load(number: u32) -> Result<Self> {
+        // SAFETY: loads NVIDIA's own library, without which every other call would panic.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(failure("no NVIDIA driver was found (libcuda could not be loaded)"));
+        }
+        check(result::init(), "starting the driver")?;
+        let count = check(result::device::get_count(), "counting the GPUs")?;
+        if i64::from(number) >= count.into() {
+            return Err(failure(format_args!(
+                "there is no GPU number {number}: this machine has {count}, counted from 0"
+            )));
+        }
+        let device = check(result::device::get(number as i32), "finding the GPU")?;
+        // SAFETY: `device` came from the driver.
+        let attribute = |which| {
+            check(unsafe { result::device::get_attribute(device, which) }, "asking about the GPU")
+        };
+        if attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? < 7 {
+            return Err(failure("the GPU is too old: compute capability 7.0 is needed"));
+        }
+        let mut gpu = Self {
+            number,
+            // SAFETY: as above. The primary context is the one that CuPy and PyTorch use too.
+            context: check(unsafe { result::primary_ctx::retain(device) }, "opening the GPU")?,
+            kernels: HashMap::new(),
+            processors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                as usize,
+        };
+        let _current = gpu.enter()?;
+        // SAFETY: the PTX ends in a zero byte, and each name is that of one of its kernels.
+        unsafe {
+            let module =
+                check(result::module::load_data(PTX.as_ptr().cast()), "loading the kernels")?;
+            for name in PTX.split(".entry ").skip(1).filter_map(|rest| rest.split('(').next()) {
+                let function =
+                    result::module::get_function(module, CString::new(name).unwrap_or_default());
+                gpu.kernels.insert(name, check(function, "loading the kernels")?);
+            }
+            let most_shared = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            let raised = result::function::set_function_attribute(
+                gpu.kernel("add_listed")?,
+                most_shared,
+                gpu.shared_bytes as i32,
+            );
+            check(raised, "loading the kernels")?;
+        }
+        Ok(gpu)
+    }
+
+    /// Makes this the thread's GPU until the result is dropped.
+    pub fn enter(&self) -> Result<Current> {
+        // SAFETY: the context is never released.
+        check(unsafe { sys::cuCtxPushCurrent_v2(self.context) }.result(), "selecting the GPU")?;
+        Ok(Current(()))
+    }
+
+    pub fn kernel(&self, name: &str) -> Result<sys::CUfunction> {
+        self.kernels
+            .get(name)
+            .copied()
+            .ok_or_else(|| failure(format_args!("there is no kernel {name}")))
+    }
+}
+
+/// While this lives, driver calls on this thread go to one GPU.
+pub struct Current(());
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        // SAFETY: undoes the push that made this.
+        unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
+    }
+}
+
+/// Device memory, which is freed on drop.
+pub struct Memory {
+    gpu: &'static Gpu,
+    pub address: Address,
+}
+
+impl Memory {
+    pub fn new(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
+        // SAFETY: only kernels and copies touch the memory.
+        match unsafe { result::malloc_sync(bytes.max(8)) } {
+            Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => {
+                let (free, total) = check(result::mem_get_info(), "asking about memory")?;
+                let [bytes, free, total] =
+                    [bytes, free, total].map(|bytes| bytes.div_ceil(1 << 20));
+                Err(failure(format_args!(
+                    "out of memory: {bytes} MiB more are needed, and GPU {} has {free} of {total} MiB free",
+                    gpu.number
+                )))
+            }
+            outcome => Ok(Self { gpu, address: check(outcome, "allocating memory")? }),
+        }
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Ok(_current) = self.gpu.enter() {
+            // SAFETY: the address is ours, and the driver waits for the kernels that use it.
+            let _ = unsafe { result::free_sync(self.address) };
+        }
+    }
+}
+
+/// Host memory that the GPU can copy to and from while the host goes on.
+pub struct Pinned {
+    gpu: &'static Gpu,
+    words: *mut u64,
+    len: usize,
+}
+
+// SAFETY: it owns its memory.
+unsafe impl Send for Pinned {}
+
+impl Pinned {
+    pub fn new(gpu: &'static Gpu, len: usize) -> Result<Self> {
+        // SAFETY: the driver hands out zeroed pages, and any bits are a valid u64.
+        let words =
+            check(unsafe { result::malloc_host(8 * len.max(1), 0) }, "allocating host memory")?;
+        Ok(Self { gpu, words: words.cast(), len })
+    }
+
+    pub fn words(&mut self) -> &mut [u64] {
+        // SAFETY: the allocation has this length, and lives as long as `self`.
+        unsafe { std::slice::from_raw_parts_mut(self.words, self.len) }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        if let Ok(_current) = self.gpu.enter() {
+            // SAFETY: the memory is ours, and the driver waits for the copies that use it.
+            let _ = unsafe { result::free_host(self.words.cast()) };
+        }
+    }
+}

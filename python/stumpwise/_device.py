@@ -1,0 +1,31 @@
+"""Arrays on a GPU, as the CUDA array interface describes them."""
+
+from typing import Any
+
+import numpy as np
+
+
+def is_on_device(array: Any) -> bool:
+    # A PyTorch tensor that tracks gradients raises when asked for the interface.
+    return getattr(array, "is_cuda", False) is True or hasattr(array, "__cuda_array_interface__")
+
+
+def on_host(array: Any) -> Any:
+    """A copy of an array that is on a GPU. Anything else is returned as it is."""
+    if type(array) is np.ndarray or not is_on_device(array):
+        return array
+    return np.from_dlpack(_without_gradient(array), device="cpu")
+
+
+def description_of(X: Any) -> tuple[int, tuple[int, ...], tuple[int, ...], bool]:
+    """The address, shape and strides of a matrix of floats, and whether they are float64."""
+    interface = _without_gradient(X).__cuda_array_interface__
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    if dtype not in (np.float32, np.float64) or interface.get("mask") is not None:
+        raise ValueError(f"X on a GPU must be unmasked float32 or float64, but is {dtype}")
+    strides = interface.get("strides") or (shape[-1] * dtype.itemsize, dtype.itemsize)
+    return interface["data"][0], shape, tuple(strides), dtype == np.float64
+
+
+def _without_gradient(array: Any) -> Any:
+    return array.detach() if hasattr(array, "detach") else array

@@ -1,0 +1,165 @@
+"""Training on a GPU. Without one, only the error and the compiled kernels are tested."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_classification
+from sklearn.naive_bayes import GaussianNB
+
+from scripts import compile_kernels
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+
+X, y = make_classification(30_000, 12, n_informative=6, n_classes=3, flip_y=0.1, random_state=0)
+
+
+def why_no_gpu():
+    try:
+        AdaBoostClassifier(n_estimators=1, device="cuda").fit(X[:50], y[:50])
+    except RuntimeError as error:
+        if "no NVIDIA driver" in str(error) or "no CUDA-capable device" in str(error):
+            return str(error)
+        raise
+    return ""
+
+
+NO_GPU = why_no_gpu()
+needs_gpu = pytest.mark.skipif(bool(NO_GPU), reason=NO_GPU)
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def bytes_of(model):
+        model.save(tmp_path / "model.json")
+        return (tmp_path / "model.json").read_bytes()
+
+    return bytes_of
+
+
+def classifier(device, **params):
+    return AdaBoostClassifier(**{"n_estimators": 20, "max_depth": 3, **params}, device=device)
+
+
+def command(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, "-m", "stumpwise", *map(str, arguments)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.fixture
+def csv(tmp_path):
+    frame = pd.DataFrame(X[:2000]).add_prefix("x").assign(y=y[:2000])
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    return tmp_path / "t.csv"
+
+
+@pytest.mark.skipif(not (find_spec("nvidia") and find_spec("nvidia.cuda_nvrtc")), reason="no NVRTC")
+def test_the_embedded_kernels_are_compiled_from_the_source():
+    ptx = compile_kernels.compiled()
+    assert ptx == compile_kernels.PTX.read_bytes(), "run scripts/compile_kernels.py"
+    assert b"fma." not in ptx and b"mad.rn" not in ptx
+
+
+def test_an_absent_gpu_is_an_error_and_never_the_cpu():
+    model = classifier("cuda:999")
+    with pytest.raises(RuntimeError, match=r"CUDA: .*(driver|device|GPU number 999)"):
+        model.fit(X, y)
+    assert not hasattr(model, "classes_")
+    assert model.set_params(device="cpu").fit(X, y).score(X, y) > 0.6
+
+
+def test_the_command_names_cuda_when_no_gpu_is_visible(csv, tmp_path):
+    arguments = ["train", csv, "--target", "y", "-o", tmp_path / "m.json", "--device", "cuda"]
+    result = command(*arguments, CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 1 and "CUDA: no " in result.stderr
+    assert not (tmp_path / "m.json").exists()
+
+
+@needs_gpu
+def test_the_command_saves_the_cpus_model(csv, tmp_path):
+    for device in ("cpu", "cuda"):
+        arguments = ["train", csv, "--target", "y", "-o", tmp_path / device, "--device", device]
+        assert command(*arguments).returncode == 0
+    assert (tmp_path / "cpu").read_bytes() == (tmp_path / "cuda").read_bytes()
+
+
+@needs_gpu
+def test_a_frame_with_gaps_and_categories_gives_the_cpus_model(saved):
+    frame = pd.DataFrame(np.where(X > 2, np.nan, X)).add_prefix("x")
+    frame["kind"] = pd.cut(frame["x0"], 40).astype(str)
+    weights = np.arange(len(y)) % 4
+    on_cpu, on_gpu = (classifier(device).fit(frame, y, weights) for device in ("cpu", "cuda"))
+    assert saved(on_gpu) == saved(on_cpu)
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T.copy().T, lambda a: a[::-1, ::2]])
+def test_cupy_arrays_give_the_cpus_model(cupy, saved, dtype, view):
+    table, weights = view(X.astype(dtype)), np.arange(len(y)) % 3
+    on_device = view(cupy.asarray(X.astype(dtype)))
+    model = classifier("cuda").fit(on_device, cupy.asarray(y), cupy.asarray(weights))
+    assert saved(model) == saved(classifier("cpu").fit(table, y, weights))
+    np.testing.assert_array_equal(model.predict(on_device), model.predict(table))
+
+
+@needs_gpu
+def test_pytorch_tensors_give_the_cpus_model(saved):
+    torch = pytest.importorskip("torch")
+    table, target = (torch.tensor(a, device="cuda", requires_grad=True) for a in (X, X[:, 0] ** 2))
+    model = AdaBoostRegressor(device="cuda").fit(table, target)
+    assert saved(model) == saved(AdaBoostRegressor().fit(X, X[:, 0] ** 2))
+
+
+@needs_gpu
+def test_what_the_gpu_cannot_do_is_refused_by_name(cupy):
+    for model, table, message in [
+        (classifier("cuda"), sparse.csr_array(X), "sparse columns"),
+        (AdaBoostClassifier(GaussianNB(), device="cuda"), X, "an estimator other than"),
+        (classifier("cuda", categorical_features=[0]), cupy.asarray(X), "categorical_features"),
+        (classifier("cuda"), cupy.asarray(X).astype("int32"), "float32 or float64"),
+        (classifier("cpu"), cupy.asarray(X), "X is on a GPU"),
+    ]:
+        with pytest.raises((ValueError, NotImplementedError), match=message):
+            model.fit(table, y)
+
+
+@needs_gpu
+def test_memory_is_freed_after_success_interrupt_and_lack_of_it(cupy):
+    def free():
+        return cupy.cuda.runtime.memGetInfo()[0]
+
+    tall, labels = np.tile(X, (40, 1)), np.tile(y, 40)
+    classifier("cuda").fit(tall, labels)
+    before = free()
+    classifier("cuda").fit(tall, labels)
+    assert free() == before
+
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        classifier("cuda", n_estimators=1_000_000).fit(tall, labels)
+    assert free() == before
+
+    hog = cupy.cuda.runtime.malloc(before - (150 << 20))
+    try:
+        with pytest.raises(RuntimeError, match="CUDA: out of memory"):
+            classifier("cuda").fit(tall, labels)
+    finally:
+        cupy.cuda.runtime.free(hog)
+    assert free() == before
+    assert classifier("cuda").fit(X, y).score(X, y) > 0.6
