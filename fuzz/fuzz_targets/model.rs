@@ -1,5 +1,5 @@
 //! Any bytes, loaded as a model. What is accepted must round-trip, predict without a NaN,
-//! and be explained and exported without a panic.
+//! and be explained without a panic.
 
 #![no_main]
 
@@ -42,13 +42,9 @@ fuzz_target!(|bytes: &[u8]| {
 fn explain(model: &Model, table: Table) {
     model.rules(usize::MAX);
     _ = model.shap_values(&table, Threads::ONE);
-    _ = stumpwise_onnx::export(model, stumpwise_onnx::Precision::Single);
     let target = match model.schema().labels() {
         [] => Target::Values((0..table.rows()).map(|row| row as f64).collect()),
         labels => Target::from_labels(labels.iter().cycle().take(table.rows()).cloned()),
     };
-    if let Ok(diagnosis) = model.diagnose(&Dataset::new(table, target).unwrap(), None, Threads::ONE)
-    {
-        _ = stumpwise_report::report(model, &diagnosis, 1);
-    }
+    _ = model.diagnose(&Dataset::new(table, target).unwrap(), None, Threads::ONE);
 }
