@@ -61,11 +61,23 @@ impl Predict {
 }
 
 /// What the model says of some rows.
-struct Answers {
+struct Answers<'a> {
     /// Empty for regression.
     classes: Vec<u32>,
     /// A regressor's predictions, the probabilities if they were asked for, or no columns.
     numbers: Array2<f64>,
+    ids: &'a [Column<'static>],
+    /// The row of `ids` that the answers start at.
+    first: usize,
+}
+
+impl Answers<'_> {
+    fn ids_of(&self, row: usize) -> impl Iterator<Item = Option<&str>> {
+        self.ids.iter().map(move |id| {
+            let Column::Categories { codes, names } = id else { return None };
+            names.get(codes[self.first + row] as usize).map(String::as_str)
+        })
+    }
 }
 
 /// Turns rows into lines of output.
@@ -105,17 +117,18 @@ impl<'a> Writer<'a> {
         let (rows, step) = (batch.table.rows(), MOST_SCORES / self.labels.len().max(1));
         for first in (0..rows).step_by(step) {
             let count = step.min(rows - first);
-            let answers = if count == rows {
-                self.answers(&batch.table)?
+            let (classes, numbers) = if count == rows {
+                self.predict(&batch.table)?
             } else {
                 let taken: Vec<u32> = (first..first + count).map(|row| row as u32).collect();
-                self.answers(&batch.table.take(&taken))?
+                self.predict(&batch.table.take(&taken))?
             };
+            let answers = Answers { classes, numbers, ids: &batch.ids, first };
             let share = count.div_ceil(self.threads.count());
             let shares = (0..count).step_by(share).map(|start| start..count.min(start + share));
             let lines = |rows: Range<usize>| match self.json {
-                true => self.json_lines(&answers, rows, &batch.ids, first),
-                false => self.csv_lines(&answers, rows, &batch.ids, first),
+                true => self.json_lines(&answers, rows),
+                false => self.csv_lines(&answers, rows),
             };
             let texts = self.threads.for_work(count * 20).map(shares, lines);
             texts.into_iter().try_for_each(|text| emit(&text?))?;
@@ -123,31 +136,24 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn answers(&self, table: &Table) -> Result<Answers> {
+    /// Gives [`Answers::classes`] and [`Answers::numbers`].
+    fn predict(&self, table: &Table) -> Result<(Vec<u32>, Array2<f64>)> {
         let model = self.model;
         Ok(if model.task() == Task::Regression {
-            Answers { classes: Vec::new(), numbers: model.scores(table, self.threads)?.values }
+            (Vec::new(), model.scores(table, self.threads)?.values)
         } else if self.proba {
             let scores = model.scores(table, self.threads)?;
-            Answers { classes: model.classes(&scores), numbers: model.probabilities(&scores) }
+            (model.classes(&scores), model.probabilities(&scores))
         } else {
-            let numbers = Array2::zeros((table.rows(), 0));
-            Answers { classes: model.predict_classes(table, self.threads)?, numbers }
+            (model.predict_classes(table, self.threads)?, Array2::zeros((table.rows(), 0)))
         })
     }
 
-    /// `rows` are positions in `answers`, whose first is row `first` of `ids`.
-    fn csv_lines(
-        &self,
-        answers: &Answers,
-        rows: Range<usize>,
-        ids: &[Column],
-        first: usize,
-    ) -> Result<Vec<u8>> {
+    fn csv_lines(&self, answers: &Answers, rows: Range<usize>) -> Result<Vec<u8>> {
         let (mut csv, mut digits) = (csv::Writer::from_writer(Vec::new()), ryu::Buffer::new());
         for row in rows {
-            for id in ids {
-                csv.write_field(&*as_text(id_at(id, first + row).unwrap_or_default()))?;
+            for id in answers.ids_of(row) {
+                csv.write_field(&*as_text(id.unwrap_or_default()))?;
             }
             if let Some(&class) = answers.classes.get(row) {
                 csv.write_field(&self.labels[class as usize])?;
@@ -160,17 +166,10 @@ impl<'a> Writer<'a> {
         Ok(csv.into_inner()?)
     }
 
-    /// Takes what [`Writer::csv_lines`] does.
-    fn json_lines(
-        &self,
-        answers: &Answers,
-        rows: Range<usize>,
-        ids: &[Column],
-        first: usize,
-    ) -> Result<Vec<u8>> {
+    fn json_lines(&self, answers: &Answers, rows: Range<usize>) -> Result<Vec<u8>> {
         let (labels, mut text) = (self.model.schema().labels(), Vec::new());
         for row in rows {
-            let values = ids.iter().map(|id| json!(id_at(id, first + row)));
+            let values = answers.ids_of(row).map(Value::from);
             let mut line: Map<String, Value> = self.id_names.iter().cloned().zip(values).collect();
             let numbers = answers.numbers.row(row);
             let class = answers.classes.get(row).map(|&class| json!(labels[class as usize]));
@@ -184,11 +183,6 @@ impl<'a> Writer<'a> {
         }
         Ok(text)
     }
-}
-
-fn id_at<'a>(id: &'a Column, row: usize) -> Option<&'a str> {
-    let Column::Categories { codes, names } = id else { return None };
-    names.get(codes[row] as usize).map(String::as_str)
 }
 
 /// A cell that a spreadsheet will not run as a formula. Numbers and bare signs are none.

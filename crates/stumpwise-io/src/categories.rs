@@ -63,6 +63,15 @@ impl Categories {
         }
     }
 
+    /// Forgets the names that no row has, such as an Arrow dictionary may list.
+    pub fn drop_unused(&mut self) {
+        let mut is_used = vec![false; self.known.len()];
+        let present = self.codes.iter().filter(|&&code| code != Column::MISSING);
+        present.for_each(|&code| is_used[code as usize] = true);
+        let names = self.names().into_iter().zip(is_used);
+        *self = Self::from_coded(&self.codes, names.map(|(name, is_used)| is_used.then_some(name)));
+    }
+
     pub fn into_column<'a>(self) -> Column<'a> {
         let mut names = vec![String::new(); self.known.len()];
         self.known.into_iter().for_each(|(name, code)| names[code as usize] = name);

@@ -227,7 +227,7 @@ impl Reader {
             Body::Libsvm(file) => (None, None, file.description(), file.first_index()),
         };
         let weights = weight_name.as_ref().and_then(|_| rows.columns.pop());
-        let labels = rows.columns.pop().unwrap_or_else(|| unreachable!("a target is selected"));
+        let labels = rows.columns.pop().ok_or_else(|| Error::new("the file has no target"))?;
         let (table, left_out, categorical) = match purpose {
             Purpose::Training { categorical, .. } => self.training_table(&mut rows, categorical)?,
             Purpose::Labelled(schema) | Purpose::Prediction(schema) => {

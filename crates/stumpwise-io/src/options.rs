@@ -73,7 +73,8 @@ pub struct ReadOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN,...", value_delimiter = ','))]
     pub numeric_features: Vec<String>,
     /// The index of a LibSVM file's first feature.
-    #[cfg_attr(feature = "clap", arg(long, value_name = "0|1", value_parser = clap::value_parser!(u32).range(0..=1)))]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "0|1"))]
+    #[cfg_attr(feature = "clap", arg(value_parser = clap::value_parser!(u32).range(0..=1)))]
     pub first_index: Option<u32>,
 }
 

@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use stumpwise::{Column, Error, Label, Result, Schema, Target, Task, limits};
 
+use crate::categories::Categories;
 use crate::error::quoted;
 use crate::spelling::{Known, number};
 
@@ -78,18 +79,18 @@ fn classes(
     rows: usize,
     labels_of: impl FnOnce(&[String]) -> Vec<Label>,
 ) -> Result<Target> {
-    let Column::Categories { codes, names } = column.to_categories(rows) else {
-        unreachable!("to_categories gives categories")
-    };
-    // A dictionary may list names that no row has.
-    let used = Column::from_names(codes.iter().map(|&code| names.get(code as usize)));
-    let Column::Categories { codes, names } = used else { unreachable!("so does from_names") };
+    let mut used = Categories::default();
+    used.extend_column(column, rows);
+    used.drop_unused();
+    let names: Vec<String> = used.names().into_iter().map(String::from).collect();
     limits::check("classes", names.len(), limits::CLASSES)?;
-    let Target::Classes { codes: merged, labels } = Target::from_labels(labels_of(&names)) else {
-        unreachable!("from_labels gives classes")
-    };
-    let codes = codes.iter().map(|&code| *merged.get(code as usize).unwrap_or(&Column::MISSING));
-    Ok(Target::Classes { codes: codes.collect(), labels })
+    let mut target = Target::from_labels(labels_of(&names));
+    // That has a row for each name, and two names may be one label, as 1 and 1.0 are.
+    if let Target::Classes { codes, .. } = &mut target {
+        let merged = |&code: &u32| *codes.get(code as usize).unwrap_or(&Column::MISSING);
+        *codes = used.codes.iter().map(merged).collect();
+    }
+    Ok(target)
 }
 
 /// Numbers or booleans if all the names are, and otherwise text.

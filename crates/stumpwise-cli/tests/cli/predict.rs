@@ -43,6 +43,18 @@ fn many_batches_keep_their_order() {
 }
 
 #[test]
+fn ids_stay_with_their_rows_when_many_classes_split_a_batch() {
+    let folder = Folder::new();
+    let rows: String =
+        (0..4_000).map(|row| format!("{row},{},c{}\n", row % 2, row % 400)).collect();
+    folder.write("wide.csv", &format!("id,x,y\n{rows}"));
+    folder.succeed("train wide.csv --target y --id id --n-estimators 1 -o model.json");
+    let out = folder.succeed("predict model.json wide.csv --id id").out;
+    let expected = (0..4_000).map(|row| format!("{row},c{}", row % 2));
+    assert!(out.lines().skip(1).eq(expected));
+}
+
+#[test]
 fn regression_gives_numbers() {
     let folder = Folder::new();
     folder.write("steps.csv", "x,y\n1,-0.25\n2,-0.25\n3,1e21\n4,1e21\n");

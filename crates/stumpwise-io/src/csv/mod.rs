@@ -10,6 +10,7 @@ mod notation;
 mod scan;
 
 use encoding_rs::{Encoding, UTF_8};
+use stumpwise::text::counted;
 use stumpwise::{Column, Threads};
 
 use crate::blocks::{BLOCK_BYTES, Blocks, Parsed};
@@ -115,7 +116,8 @@ impl Csv {
         {
             let (cell, whole) = (quoted(cell), quoted(whole));
             let problem = format!(
-                "the file seems cut off, as it ends in {cell} and not {whole}; if it is whole, end the line"
+                "the file seems cut off, as it ends in {cell} and not {whole}; \
+                 if it is whole, end the line"
             );
             let name = &self.parser.plans[plan].name;
             return Err(Error::new(problem).at(rows.places.of(earlier.len())).in_column(name));
@@ -244,8 +246,11 @@ impl Parser {
     fn explain(&self, error: Error, text: &str) -> Error {
         let names = &self.header.names;
         let found = Scanner::new(text, self.dialect).row().map_or(names.len(), |row| row.len());
-        let counts =
-            format!("the row has {found} cells, but the table has {} columns", names.len());
+        let counts = format!(
+            "the row has {}, but the table has {}",
+            counted(found, "cell", "cells"),
+            counted(names.len(), "column", "columns")
+        );
         match names.get(found) {
             _ if found == names.len() => error,
             Some(name) => Error::new(format!("{counts}: it is cut off or ragged before this one"))

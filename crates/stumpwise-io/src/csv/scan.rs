@@ -165,7 +165,8 @@ impl<'a> Scanner<'a> {
 
     fn quoted_cell(&mut self, open: usize) -> Result<Cow<'a, str>, &'static str> {
         let close = closing_quote(self.text.as_bytes(), open).ok_or(
-            "a quote is never closed: the file is cut off, or its quotes are only text (--no-quote)",
+            "a quote is never closed: the file is cut off, \
+             or its quotes are only text (--no-quote)",
         )?;
         let (quote, inner) = (&self.text[open..=open], &self.text[open + 1..close]);
         let line_ends = count_lines(inner.as_bytes());
@@ -175,9 +176,8 @@ impl<'a> Scanner<'a> {
             // A cell such as `"Big" Joe` is text. Across lines, it would swallow rows.
             return match line_ends {
                 0 => Ok(trimmed(&self.text[open..self.at]).into()),
-                _ => Err(
-                    "a quote is not closed where its cell ends; if quotes are only text, give --no-quote",
-                ),
+                _ => Err("a quote is not closed where its cell ends; \
+                     if quotes are only text, give --no-quote"),
             };
         }
         self.line += line_ends;

@@ -96,6 +96,16 @@ fn each_batch_may_have_its_own_dictionary() {
 }
 
 #[test]
+fn a_dictionary_entry_that_no_row_has_is_no_class() {
+    let names = Arc::new(StringArray::from(vec!["unused", "a", "b"]));
+    let labels = Arc::new(DictionaryArray::new(Int8Array::from(vec![2, 1]), names));
+    let file =
+        parquet(&batch(vec![("x", Arc::new(Int8Array::from(vec![1, 2]))), ("label", labels)]));
+    let Target::Classes { labels, .. } = read(file).data.target().clone() else { panic!() };
+    assert_eq!(labels.len(), 2);
+}
+
+#[test]
 fn float32_is_borrowed_as_it_is() {
     let batches = [batch(vec![("x", Arc::new(Float32Array::from(vec![0.1, 0.2])))])];
     let table = table_from_batches(&batches[0].schema(), &batches, Threads::ONE).unwrap();
