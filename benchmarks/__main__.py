@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, replace
 from importlib.util import find_spec
-from itertools import product
+from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +59,8 @@ def workloads_of(arguments: argparse.Namespace) -> Iterator[workloads.Workload]:
         yield workloads.from_file(path, arguments.target, arguments.regression, arguments.seed)
     if not arguments.data:
         classes = [0] if arguments.regression else arguments.classes
-        for size in product(arguments.rows, arguments.columns, classes, arguments.shape):
-            yield workloads.synthetic(*size, arguments.seed)
+        options = (arguments.rows, arguments.columns, classes, arguments.shape, [arguments.seed])
+        yield from starmap(workloads.synthetic, product(*options))
 
 
 def parameter_of(text: str) -> tuple[str, Any]:

@@ -64,15 +64,15 @@ except KeyboardInterrupt:
 
 def test_other_threads_run_during_a_fit():
     X, y = classes_data(20_000)
-    model = AdaBoostClassifier(n_estimators=300, max_depth=3)
-    fitting, seen = threading.Thread(target=model.fit, args=(X, y)), False
+    model = AdaBoostClassifier(n_estimators=1_000, max_depth=3, n_jobs=1, calibration="none")
+    fitting, sightings = threading.Thread(target=model.fit, args=(X, y)), 0
     fitting.start()
-    while fitting.is_alive() and not seen:
-        # A thread that holds the GIL inside the engine could never be seen on this line.
+    while fitting.is_alive():
+        # A thread that held the GIL could be seen only on its way into the engine and out.
         frame = sys._current_frames().get(fitting.ident)
-        seen = frame is not None and "_engine.fit(" in line_of(frame)
-    fitting.join()
-    assert seen
+        sightings += frame is not None and "_engine.fit" in line_of(frame)
+        fitting.join(0.001)
+    assert sightings > 10
 
 
 def line_of(frame):

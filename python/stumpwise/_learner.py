@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from stumpwise import _engine
 from stumpwise._columns import plain
 from stumpwise._params import TREE_PARAMS
-from stumpwise._tables import check_not_empty, check_two_dimensions, is_arrow, is_pandas
+from stumpwise._tables import array_of, check_not_empty, check_two_dimensions, is_arrow, is_pandas
 
 _CRITERIA = {
     "gini": "gini",
@@ -145,7 +145,7 @@ def learner_input(X: Any) -> tuple[Any, list[Any] | None]:
     elif issparse(X):
         X = X if X.format in ("csr", "csc") else X.tocsr()
     else:
-        X = np.asarray(X)
+        X = array_of(X)
     check_two_dimensions(X.shape[:2])
     check_not_empty(X.shape)
     return X, columns

@@ -46,6 +46,11 @@ def array_of(X: Any) -> np.ndarray:
         return np.where(np.ma.getmaskarray(X), np.array(None), X.data.astype(object))
     array = np.asarray(X)
     kind = array.dtype.kind
+    if array.ndim == 0:
+        raise ValueError(
+            f"X must be an array, a list of rows, a data frame or a sparse matrix, "
+            f"but has the type {type(X).__name__}"
+        )
     if isinstance(X, list | tuple) and (kind in "US" or (kind == "f" and exceeds(array))):
         return np.asarray(X, dtype=object)
     return array
@@ -110,9 +115,11 @@ def _table_of_pandas(frame: Any, wanted: list[str] | None) -> Table:
 
 def _arrow_stream(frame: Any) -> object:
     polars = sys.modules.get("polars")
-    # Polars gives a column of nothing but nulls a buffer, which Arrow's specification forbids.
-    if polars and isinstance(frame, polars.DataFrame) and polars.Null in set(frame.dtypes):
-        frame = frame.cast({polars.Null: polars.Float32})
+    if polars and isinstance(frame, polars.DataFrame):
+        # Polars exports these two types in forms that Arrow's specification does not have.
+        standard = {polars.Null: polars.Float32, polars.Int128: polars.Decimal(38, 0)}
+        if standard.keys() & set(frame.dtypes):
+            frame = frame.cast(standard)
     return frame.__arrow_c_stream__()
 
 
