@@ -18,8 +18,9 @@ const SPLITS_FOR_A_UNIT: f64 = 0.7;
 /// With fewer training rows than this, a twin is too unlike the model to say anything.
 const FEWEST_ROWS: u64 = 16;
 
-/// Folds are added until they hold this many rows.
-const ENOUGH_HELD_OUT: f64 = 500.0;
+/// Twins are added until they hold out this many rows, or are this many.
+const ENOUGH_HELD_OUT: f64 = 400.0;
+const MOST_TWINS: usize = 4;
 
 /// No more rows than this are considered for holding out.
 const MOST_CANDIDATES: usize = 100_000;
@@ -84,7 +85,8 @@ impl Fitted<'_> {
     ) -> Result<Option<f64>> {
         let Self { model, job, training_rows } = self;
         let share = if training_rows as f64 * 0.1 >= ENOUGH_HELD_OUT { 0.1 } else { 0.2 };
-        let count = (ENOUGH_HELD_OUT / (share * training_rows as f64)).ceil().min(5.0) as usize;
+        let count = (ENOUGH_HELD_OUT / (share * training_rows as f64)).ceil() as usize;
+        let count = count.min(MOST_TWINS);
         let candidates = Candidates::draw(
             rows,
             job.prepared.rows,
@@ -99,7 +101,7 @@ impl Fitted<'_> {
         let params = job.params.with_rounds(model.trees.len());
         let twin = Job { params: &params, warm_start: None, is_twin: true, ..job };
 
-        let mut evidence = Evidence::new(model);
+        let mut finished = Vec::new();
         let mut forks: Vec<_> = if hooks.any() || count == 1 {
             Vec::new()
         } else {
@@ -112,16 +114,16 @@ impl Fitted<'_> {
                 .map(|(fork, fold)| start_twin(&mut **fork, twin, fold, Hooks::default()));
             let mut twins = twins.collect::<Result<Vec<_>>>()?;
             driver.run(&mut twins)?;
-            twins.into_iter().for_each(|twin| add_twin(&mut evidence, model, twin));
+            finished.extend(twins.into_iter().map(Booster::finish));
         } else {
             drop(forks);
             for fold in &folds {
                 let mut twin = start_twin(rows, twin, fold, hooks.reborrow())?;
                 driver.run(std::slice::from_mut(&mut twin))?;
-                add_twin(&mut evidence, model, twin);
+                finished.push(twin.finish());
             }
         }
-        Ok((evidence.len() > 0).then(|| evidence.best_factor(Evidence::HELD_OUT, None)))
+        Ok(factor_of_twins(model, &finished))
     }
 }
 
@@ -136,19 +138,20 @@ fn start_twin<'a>(
     Ok(twin)
 }
 
-fn add_twin(evidence: &mut Evidence, model: &Model, twin: Booster) {
-    if let (twin, Some(Validation { panel, .. })) = twin.finish()
-        && !twin.trees.is_empty()
-    {
-        // A twin that ended early votes on another scale than the model.
-        let total_weight: f64 = model.trees.iter().map(|tree| model.round_weight(tree)).sum();
-        let is_alike =
-            twin.trees.len() == model.trees.len() && twin.stop_reason == model.stop_reason;
-        evidence.add(
-            &twin,
-            panel.scores(),
-            &panel.data,
-            if is_alike { 1.0 } else { total_weight / panel.scores().total_weight },
-        );
+fn factor_of_twins(model: &Model, twins: &[(Model, Option<Validation>)]) -> Option<f64> {
+    // One that met a perfect tree long before the model did is a far weaker model.
+    let is_alike = |twin: &Model| 2 * twin.trees.len() >= model.trees.len();
+    let has_alike = twins.iter().any(|(twin, _)| is_alike(twin));
+    let mut evidence = Evidence::new(model);
+    for (twin, validation) in twins {
+        if let Some(Validation { panel, .. }) = validation
+            && !twin.trees.is_empty()
+            && is_alike(twin) == has_alike
+        {
+            // Fewer rows are easier to fit, so only a twin's shares of the vote carry over.
+            let scale = model.total_weight() / panel.scores().total_weight;
+            evidence.add(twin, panel.scores(), &panel.data, scale);
+        }
     }
+    (evidence.len() > 0).then(|| evidence.best_factor(Evidence::HELD_OUT, None))
 }
