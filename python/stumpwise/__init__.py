@@ -8,11 +8,14 @@ from stumpwise._engine import VERSION as __version__
 if TYPE_CHECKING:
     from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor, load
     from stumpwise._explain import Diagnosis, Finding
+    from stumpwise._search import AdaBoostClassifierCV, AdaBoostRegressorCV
     from stumpwise._trees import RuleTree
 
 __all__ = [
     "AdaBoostClassifier",
+    "AdaBoostClassifierCV",
     "AdaBoostRegressor",
+    "AdaBoostRegressorCV",
     "Diagnosis",
     "Finding",
     "RuleTree",
@@ -23,7 +26,9 @@ __all__ = [
 # Importing scikit-learn takes a second, which the command must not pay.
 _HOMES = {
     "AdaBoostClassifier": "_estimators",
+    "AdaBoostClassifierCV": "_search",
     "AdaBoostRegressor": "_estimators",
+    "AdaBoostRegressorCV": "_search",
     "Diagnosis": "_explain",
     "Finding": "_explain",
     "RuleTree": "_trees",

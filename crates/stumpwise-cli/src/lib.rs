@@ -9,6 +9,7 @@ mod predict;
 mod progress;
 mod report;
 mod train;
+mod tune;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -24,6 +25,8 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 enum Command {
     /// Fit a model to a table, and save it.
     Train(Box<train::Train>),
+    /// Choose the algorithm, depth, rate and rounds by cross-validation.
+    Tune(Box<tune::Tune>),
     /// Write a model's prediction for each row of a table.
     Predict(predict::Predict),
     /// Compare a model's predictions with the truth.
@@ -64,6 +67,7 @@ impl Command {
         let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
         match self {
             Self::Train(command) => command.run(flags),
+            Self::Tune(command) => command.run(flags),
             Self::Predict(command) => command.run(),
             Self::Evaluate(command) => command.run(),
             Self::Inspect(command) => command.run(),

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use serde_json::{Value, json};
+use stumpwise::tune::Settings;
 use stumpwise::{Fit, FitOptions, Metrics, Model, Params, RunOptions, Task, Threads};
 use stumpwise_io::Loaded;
 
@@ -148,13 +149,18 @@ impl Train {
     }
 }
 
+/// The parameters that the command line names.
+pub fn given_as_flags(params: &Params, flags: &ArgMatches) -> Result<Settings> {
+    let mut given: Settings = serde_json::from_value(serde_json::to_value(params)?)?;
+    given.retain(|name, _| flags.value_source(name) == Some(ValueSource::CommandLine));
+    Ok(given)
+}
+
 /// An earlier model's parameters, but for those given as flags.
 fn inherited(earlier: &Params, given: &Params, flags: &ArgMatches) -> Result<Params> {
-    let (mut merged, mut given) = (serde_json::to_value(earlier)?, serde_json::to_value(given)?);
-    for (name, value) in merged.as_object_mut().into_iter().flatten() {
-        if flags.value_source(name) == Some(ValueSource::CommandLine) {
-            *value = given[name].take();
-        }
+    let mut merged = serde_json::to_value(earlier)?;
+    for (name, value) in given_as_flags(given, flags)? {
+        merged[name] = value;
     }
     serde_json::from_value(merged)
         .map_err(|error| Usage(format!("a parameter is not finite: {error}")).into())

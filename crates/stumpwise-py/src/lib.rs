@@ -15,6 +15,7 @@ mod predict;
 mod sparse_rows;
 mod table;
 mod tree;
+mod tune;
 
 use pyo3::prelude::*;
 
@@ -42,6 +43,7 @@ mod _engine {
         sparse_rows::PyNarrowModel,
         table::PyTable,
         tree::{leaf_values, tree_arrays},
+        tune::{is_built_in_scoring, tune},
     };
 
     #[pymodule_export]

@@ -14,6 +14,8 @@ pub const DEPTH: usize = 1_000;
 pub const ROUNDS: usize = 1_000_000;
 /// Categories kept for a column. Rarer ones are pooled with its missing values.
 pub const CATEGORIES: usize = 4_096;
+/// Candidates of a cross-validated search.
+pub const CANDIDATES: usize = 100_000;
 /// Bytes of a model file.
 pub const MODEL_BYTES: usize = i32::MAX as usize;
 

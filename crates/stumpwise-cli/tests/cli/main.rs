@@ -4,6 +4,7 @@ mod evaluate;
 mod inspect;
 mod predict;
 mod train;
+mod tune;
 
 use std::fs;
 

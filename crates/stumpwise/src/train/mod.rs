@@ -8,6 +8,7 @@ mod hold_out;
 mod hooks;
 mod prepare;
 mod review;
+pub mod tune;
 
 use std::sync::Arc;
 

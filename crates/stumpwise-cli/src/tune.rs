@@ -1,0 +1,175 @@
+//! `stumpwise tune`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::ArgMatches;
+use indicatif::{ProgressBar, ProgressFinish};
+use serde_json::{Value, json};
+use stumpwise::tune::{self, Folds, Outcome, Progress, Scoring, Search, Settings, Tuned};
+use stumpwise::{Params, RunOptions, Task, Threads};
+
+use crate::input::TableFlags;
+use crate::output::{self, Output, counted};
+use crate::{Usage, train};
+
+/// The summary lists no more candidates than this.
+const MOST_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Tune {
+    /// The table: CSV, Parquet or LibSVM, plain or gzipped.
+    data: PathBuf,
+    /// Where to save the best model, fitted to all rows.
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The default goes by the target: text and a few whole numbers are classes.
+    #[arg(long)]
+    task: Option<Task>,
+    /// Values to try for a parameter, in place of the default search. Give it once for each
+    /// parameter. Unless n_estimators is given, the search finds the rounds.
+    #[arg(long, value_name = "NAME=VALUE,...", value_parser = choices)]
+    grid: Vec<(String, Vec<Value>)>,
+    /// The number of folds. The default is 5, of which large tables use only the first few.
+    #[arg(long, value_name = "FOLDS")]
+    cv: Option<usize>,
+    /// What to maximise. The default is neg_log_loss or neg_root_mean_squared_error.
+    #[arg(long)]
+    scoring: Option<Scoring>,
+    /// Write the results as JSON, with every score of every candidate.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten, next_help_heading = "Parameters (those given hold for every candidate)")]
+    params: Params,
+    #[command(flatten, next_help_heading = "Running")]
+    run: RunOptions,
+    #[command(flatten)]
+    table: TableFlags,
+}
+
+/// A name, and values that are each JSON or else a word.
+fn choices(text: &str) -> Result<(String, Vec<Value>), String> {
+    let (name, values) = text.split_once('=').ok_or("expected NAME=VALUE,...")?;
+    let value = |text: &str| text.parse().unwrap_or_else(|_| text.trim().into());
+    // A value such as [0.1,10] has commas of its own.
+    let values = serde_json::from_str(&format!("[{values}]"))
+        .unwrap_or_else(|_| values.split(',').map(value).collect());
+    Ok((name.trim().replace('-', "_"), values))
+}
+
+impl Tune {
+    pub fn run(mut self, flags: &ArgMatches) -> Result<()> {
+        let is_piped = self.output.as_deref().is_some_and(output::is_standard);
+        if is_piped && self.json {
+            bail!(Usage("--json and --output - both need standard output".into()));
+        }
+        let create = |path| Output::create(path, &[&self.data]);
+        let file = self.output.as_deref().map(create).transpose()?;
+        let grid = if self.grid.is_empty() { Vec::new() } else { tune::grid(self.grid.clone())? };
+        let (threads, task) = (Threads::new(self.run.n_jobs), self.scoring.map(Scoring::task));
+        // Only the candidates' parameters are complete, and the search checks those.
+        let categorical_features = self.params.categorical_features.clone();
+        let mut shared = Params { categorical_features, ..Params::default() };
+        let loaded = self.table.training(&self.data, self.task.or(task), &mut shared, threads)?;
+        self.params.categorical_features = shared.categorical_features.clone();
+        let mut tuned = {
+            let mut observer = observer(self.run.verbose > 0);
+            let search = Search {
+                fixed: train::given_as_flags(&self.params, flags)?,
+                grid,
+                folds: self.cv.map_or(Folds::Auto, Folds::Count),
+                scoring: self.scoring,
+                scorer: None,
+                observer: Some(&mut observer),
+            };
+            stumpwise_gpu::trainer(loaded.data.view(), &shared, &self.run)?.tune(search)?
+        };
+        output::warn(&tuned.fit.warnings);
+        tuned.fit.model.describe_target(loaded.target, None);
+        tuned.fit.model.describe_reading(loaded.reading);
+        if let Some(mut file) = file {
+            file.write(&tuned.fit.model.to_json()?)?;
+            file.finish()?;
+        }
+        if self.json {
+            return output::print(as_json(&tuned, loaded.warnings));
+        }
+        if is_piped {
+            output::say(self.summary(&tuned));
+            return Ok(());
+        }
+        output::print(self.summary(&tuned))
+    }
+
+    /// Each candidate at its best rounds, the best first.
+    fn summary(&self, Tuned { outcomes, best, scoring, .. }: &Tuned) -> String {
+        let lower = |a: &&Outcome, b: &&Outcome| b.mean_score.total_cmp(&a.mean_score);
+        let candidates = outcomes.chunk_by(|a, b| a.candidate == b.candidate);
+        let mut ranked: Vec<_> = candidates.filter_map(|own| own.iter().min_by(lower)).collect();
+        ranked.sort_by(lower);
+        let score = scoring.map_or("score".into(), |scoring| scoring.to_string());
+        let mut rows = vec![vec!["candidate".into(), score, "std".into()]];
+        rows.extend(ranked.iter().take(MOST_SHOWN).map(|outcome| {
+            let [mean, std] = [outcome.mean_score, outcome.std_score].map(output::figure);
+            vec![as_flags(&outcome.params), mean, std]
+        }));
+        let ending = match &self.output {
+            Some(path) => format!("Saved it to {}, fitted to all rows.", path.display()),
+            None => "Add --output FILE to save it.".into(),
+        };
+        format!(
+            "{}\n\nThe first is the best of {} on {}. {ending}",
+            output::aligned(&rows),
+            counted(ranked.len(), "candidate", "candidates"),
+            counted(outcomes[*best].fold_scores.len(), "fold", "folds"),
+        )
+    }
+}
+
+/// Shows a spinner if standard error is a terminal. If `verbose`, each outcome gets a line.
+fn observer(verbose: bool) -> impl FnMut(Progress) -> stumpwise::Result<()> {
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    move |progress| {
+        for outcome in progress.new_outcomes.iter().filter(|_| verbose) {
+            let (flags, score) = (as_flags(&outcome.params), output::figure(outcome.mean_score));
+            spinner.suspend(|| output::say(format_args!("{flags}: {score}")));
+        }
+        let work = if progress.is_refitting { "fitting the best" } else { "searching" };
+        spinner.set_message(format!("{work}: {}", counted(progress.rounds, "round", "rounds")));
+        spinner.tick();
+        Ok(())
+    }
+}
+
+/// The flags that give these parameters to `stumpwise train`.
+fn as_flags(params: &Settings) -> String {
+    fn spelled(value: &Value) -> String {
+        let parts: Vec<String> = match value {
+            Value::String(word) => vec![word.clone()],
+            Value::Array(items) => items.iter().map(spelled).collect(),
+            Value::Object(pairs) => pairs.iter().map(|(key, to)| format!("{key}={to}")).collect(),
+            other => vec![other.to_string()],
+        };
+        parts.join(",")
+    }
+    let flags = params.iter().filter_map(|(name, value)| {
+        let flag = format!("--{}", name.replace('_', "-"));
+        match value {
+            Value::Null | Value::Bool(false) => None,
+            Value::Bool(true) => Some(flag),
+            value => Some(format!("{flag} {}", spelled(value))),
+        }
+    });
+    flags.collect::<Vec<_>>().join(" ")
+}
+
+fn as_json(Tuned { fit, outcomes, best, scoring }: &Tuned, reading: Vec<String>) -> Value {
+    json!({
+        "task": fit.model.task(),
+        "scoring": scoring,
+        "best_params": outcomes[*best].params,
+        "best_score": outcomes[*best].mean_score,
+        "results": outcomes,
+        "warnings": ([reading, fit.warnings.clone()].concat()),
+    })
+}

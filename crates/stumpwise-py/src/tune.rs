@@ -1,0 +1,98 @@
+//! Runs a cross-validated search with the GIL released.
+
+use numpy::{PyReadonlyArray1, ToPyArray};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use pythonize::{depythonize, pythonize};
+use stumpwise::Model;
+use stumpwise::tune::{Folds, Progress, Scoring, Search, Split};
+
+use crate::dataset::PyDataset;
+use crate::errors::{Result, call_python};
+use crate::model::PyModel;
+use crate::params::settings_of;
+
+/// A `stumpwise._search.Search`.
+#[derive(FromPyObject)]
+pub struct Request<'py> {
+    fixed: Bound<'py, PyDict>,
+    grid: Vec<Bound<'py, PyDict>>,
+    run_options: Bound<'py, PyDict>,
+    folds: Option<GivenFolds<'py>>,
+    scoring: Bound<'py, PyAny>,
+    scorer: Option<Py<PyAny>>,
+    on_outcomes: Option<Py<PyAny>>,
+    target_name: Option<String>,
+    label_type: Option<String>,
+}
+
+#[derive(FromPyObject)]
+enum GivenFolds<'py> {
+    Count(usize),
+    Splits(Vec<(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, u32>)>),
+}
+
+impl From<GivenFolds<'_>> for Folds {
+    fn from(given: GivenFolds) -> Self {
+        match given {
+            GivenFolds::Count(count) => Self::Count(count),
+            GivenFolds::Splits(splits) => {
+                let splits = splits.iter().map(|(train, test)| Split {
+                    train: train.as_array().to_vec(),
+                    test: test.as_array().to_vec(),
+                });
+                Self::Given(splits.collect())
+            }
+        }
+    }
+}
+
+/// Whether the core computes the scoring of this name itself.
+#[pyfunction]
+pub fn is_built_in_scoring(scoring: Bound<PyAny>) -> bool {
+    scoring.extract::<String>().is_ok() && depythonize::<Scoring>(&scoring).is_ok()
+}
+
+/// Gives the best model, its warnings, every outcome and the position of the best.
+#[pyfunction]
+pub fn tune<'py>(
+    py: Python<'py>,
+    data: &PyDataset,
+    request: Request,
+) -> Result<(PyModel, Vec<String>, Bound<'py, PyAny>, usize)> {
+    let (shared, run) = (settings_of(&request.fixed)?, settings_of(&request.run_options)?);
+    let fixed = settings_of(&request.fixed)?;
+    let grid = request.grid.iter().map(settings_of).collect::<Result<_>>()?;
+    let scoring = depythonize(&request.scoring).map_err(PyErr::from)?;
+    let folds = request.folds.map(Folds::from).unwrap_or_default();
+    let Request { scorer, on_outcomes, target_name, label_type, .. } = request;
+    let described = |mut model: Model| {
+        model.describe_target(target_name.clone(), label_type.clone());
+        PyModel(model)
+    };
+    let tuned = py.detach(|| {
+        let mut scorer = scorer.as_ref().map(|scorer| {
+            move |model, rows: &[u32]| {
+                call_python(|py| {
+                    scorer.call1(py, (described(model), rows.to_pyarray(py)))?.extract(py)
+                })
+            }
+        });
+        let mut observer =
+            |progress: Progress| call_python(|py| observe(py, progress, &on_outcomes));
+        let scorer = scorer.as_mut().map(|scorer| scorer as _);
+        let search = Search { fixed, grid, folds, scoring, scorer, observer: Some(&mut observer) };
+        stumpwise_gpu::trainer(data.dataset().view(), &shared, &run)?.tune(search)
+    })?;
+    let outcomes = pythonize(py, &tuned.outcomes).map_err(PyErr::from)?;
+    Ok((described(tuned.fit.model), tuned.fit.warnings, outcomes, tuned.best))
+}
+
+/// Raises what Ctrl-C asked for, and passes on any new outcomes.
+fn observe(py: Python, progress: Progress, on_outcomes: &Option<Py<PyAny>>) -> PyResult<()> {
+    py.check_signals()?;
+    if let Some(on_outcomes) = on_outcomes {
+        on_outcomes.call1(py, (pythonize(py, progress.new_outcomes)?,))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! Chooses parameters by cross-validation, and fits the best to all rows.
+//!
+//! The rows are binned once. Candidates that differ only in `n_estimators` are one *trial*: one
+//! fit for each fold, from which every round count is read. Trials whose rounds are left open
+//! race one another, and get more rounds only while they could still win.
+//!
+//! ```
+//! use stumpwise::tune::{self, Search};
+//! use stumpwise::{CpuRows, Dataset, Params, Table, Target, Threads, Trainer};
+//!
+//! let values: Vec<f64> = (0..100).map(f64::from).collect();
+//! let target = Target::from_labels(values.iter().map(|value| (30.0..70.0).contains(value)));
+//! let data = Dataset::new(Table::from_row_major(&values, 1)?, target)?;
+//! let threads = Threads::default();
+//! let mut trainer = Trainer::new(CpuRows::new(data, threads), &Params::default(), threads)?;
+//!
+//! let grid = tune::grid([("max_depth".into(), vec![1.into(), 2.into()])])?;
+//! let tuned = trainer.tune(Search { grid, ..Search::default() })?;
+//! assert!(tuned.outcomes[tuned.best].mean_score > -0.2);
+//! # Ok::<(), stumpwise::Error>(())
+//! ```
+
+mod candidates;
+mod crew;
+mod defaults;
+mod folds;
+mod race;
+mod scoring;
+mod trial;
+
+use std::ops::ControlFlow;
+
+use serde::Serialize;
+
+pub use candidates::{Settings, grid};
+pub use folds::{Folds, Split};
+pub use scoring::Scoring;
+
+use super::{Fit, FitOptions, Trainer, review};
+use crate::rows::Rows;
+use crate::{Error, Model, Params, Result};
+use crew::Watch;
+use race::Race;
+use scoring::Judge;
+
+/// Scores a fold's model on these rows of the caller's data. Higher is better.
+pub type Scorer<'a> = dyn FnMut(Model, &[u32]) -> Result<f64> + 'a;
+
+/// Is told of a search's progress on the caller's thread. An error abandons the search.
+pub type Observer<'a> = dyn FnMut(Progress) -> Result<()> + 'a;
+
+/// What to search, and how. The default suits most tables.
+#[derive(Default)]
+pub struct Search<'a> {
+    /// Parameters that all candidates share.
+    pub fixed: Settings,
+    /// The candidates, or none for the default ones. The search finds the rounds of any that has
+    /// no `n_estimators`.
+    pub grid: Vec<Settings>,
+    /// How the rows are split.
+    pub folds: Folds,
+    /// The default is log loss under any fixed `class_weight`, or the root of squared error.
+    pub scoring: Option<Scoring>,
+    /// Replaces `scoring`. It is called on the caller's thread.
+    pub scorer: Option<&'a mut Scorer<'a>>,
+    /// Is told of progress about twenty times a second.
+    pub observer: Option<&'a mut Observer<'a>>,
+}
+
+/// How far a search has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    /// What was scored since the last report.
+    pub new_outcomes: &'a [Outcome],
+    /// The rounds fitted so far, over all candidates and folds.
+    pub rounds: usize,
+    /// Whether the best candidate is known, and is being fitted to all rows.
+    pub is_refitting: bool,
+}
+
+/// How one candidate fared with one number of rounds.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Outcome {
+    /// The candidate's position in the grid.
+    pub candidate: usize,
+    /// Its own parameters, with `n_estimators`.
+    pub params: Settings,
+    /// Its score on each fold. Higher is better.
+    pub fold_scores: Vec<f64>,
+    /// Their mean.
+    pub mean_score: f64,
+    /// Their standard deviation.
+    pub std_score: f64,
+    #[serde(skip)]
+    rounds: usize,
+    /// The probability factor of the out-of-fold votes times their total weight, if every fold
+    /// had all these rounds. Fewer rows are easier to fit, so the folds' votes are too large.
+    #[serde(skip)]
+    factor: Option<f64>,
+}
+
+/// The result of a search.
+#[derive(Clone, Debug)]
+pub struct Tuned {
+    /// The best candidate, fitted to all rows.
+    pub fit: Fit,
+    /// By candidate, and then by rounds.
+    pub outcomes: Vec<Outcome>,
+    /// The position of the first outcome with the highest mean score.
+    pub best: usize,
+    /// What the scores are, unless they came from a [`Scorer`].
+    pub scoring: Option<Scoring>,
+}
+
+impl<R: Rows> Trainer<R> {
+    /// Cross-validates the candidates, and fits the best to all rows. The result is the same for
+    /// any number of threads.
+    pub fn tune(&mut self, search: Search) -> Result<Tuned> {
+        let Search { fixed, mut grid, folds, scoring, scorer, observer } = search;
+        if self.rows.needs_callers_thread() {
+            return Err(Error::Unsupported("this back end cannot run a search".into()));
+        }
+        let (shared, task) = (candidates::params_of(&fixed)?, self.schema().task());
+        let weighs_classes = scoring.is_none() && shared.class_weight.is_some();
+        let scoring = scoring.unwrap_or(Scoring::default_for(task));
+        scoring.check(self.schema())?;
+        if grid.is_empty() {
+            grid = defaults::candidates(&self.prepared, &fixed)?;
+        }
+        let mut trials = candidates::trials(&grid, &fixed, task)?;
+        let folds = folds.make(&mut self.rows, self.prepared.rows, &shared)?;
+        let scoring = scorer.is_none().then_some(scoring);
+        let judge = Judge { folds: &folds, scoring, weighs_classes };
+        let mut watch = Watch::new(observer);
+        Race { judge, scorer, watch: &mut watch }.run(self, &mut trials)?;
+
+        let mut outcomes: Vec<_> = trials.into_iter().flat_map(|trial| trial.outcomes).collect();
+        outcomes.sort_by_key(|outcome| (outcome.candidate, outcome.rounds));
+        let best = best_of(&outcomes)?;
+        let settings = fixed.into_iter().chain(outcomes[best].params.clone()).collect();
+        let fit = self.refit(&candidates::params_of(&settings)?, outcomes[best].factor, watch)?;
+        Ok(Tuned { fit, outcomes, best, scoring })
+    }
+
+    /// The folds' factor spares the twin fits, unless the model ends earlier than theirs did.
+    fn refit(&mut self, params: &Params, factor: Option<f64>, mut watch: Watch) -> Result<Fit> {
+        let mut fit = |params: &Params| {
+            let mut observer = |progress: super::Progress| {
+                watch.report_refit(progress.new_rounds.len()).map(ControlFlow::Continue)
+            };
+            self.fit(params, FitOptions { observer: Some(&mut observer), ..FitOptions::default() })
+        };
+        if let Some(factor) = factor {
+            let Fit { mut model, warnings } = fit(&trial::uncalibrated(params))?;
+            if model.trees.len() == params.n_estimators && !review::learned_nothing(&model) {
+                model.probability_factor = factor / model.total_weight();
+                model.params = params.clone();
+                return Ok(Fit { model, warnings });
+            }
+        }
+        fit(params)
+    }
+}
+
+fn best_of(outcomes: &[Outcome]) -> Result<usize> {
+    let score = |at: usize| outcomes[at].mean_score;
+    let scored = (0..outcomes.len()).filter(|&at| !score(at).is_nan());
+    scored.reduce(|best, at| if score(at) > score(best) { at } else { best }).ok_or_else(|| {
+        let problem = "no candidate has a score on every fold: a fold may lack a class that \
+                       the scoring needs, so use fewer folds or another scoring";
+        Error::Data(problem.into())
+    })
+}
