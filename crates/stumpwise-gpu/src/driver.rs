@@ -73,8 +73,8 @@ impl Gpu {
             )));
         }
         let device = check(result::device::get(number as i32), "finding the GPU")?;
-        // SAFETY: `device` came from the driver.
         let attribute = |which| {
+            // SAFETY: `device` came from the driver.
             check(unsafe { result::device::get_attribute(device, which) }, "asking about the GPU")
         };
         if attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? < 7 {
