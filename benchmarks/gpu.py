@@ -68,9 +68,8 @@ def main() -> None:
             memory = peak_megabytes(model.fit, *inputs[source])
             whole = min(seconds_of(model, *inputs[source]) for _ in repeats)
             accuracy = (model.predict(data.X_test) == data.y_test).mean()
-            figures = (
-                f"{whole:.3f} | {1000 * (whole - one_round) / (rounds - 1):.2f} | {memory:.0f}"
-            )
+            each_round = 1000 * (whole - one_round) / (rounds - 1)
+            figures = f"{whole:.3f} | {each_round:.2f} | {memory:.0f}"
             print(f"| {rows:,} | {depth} | {library} | {source} | {figures} | {accuracy:.4f} |")
 
 

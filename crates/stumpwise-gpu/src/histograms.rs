@@ -45,11 +45,11 @@ impl Fixed {
             return Ok(places);
         }
         let layout = self.grid.layout(resolution);
-        let features = self.grid.features.iter().zip(&layout.shifts).zip(&layout.starts);
-        let places: Vec<_> = features
-            .map(|((feature, &shift), start)| {
-                [start.wrapping_sub(feature.cells(shift).start) as u64, shift.into()]
-            })
+        let places: Vec<_> = layout
+            .origins
+            .iter()
+            .zip(&layout.shifts)
+            .map(|(&origin, &shift)| [origin as u64, shift.into()])
             .collect();
         Ok(*self.places.entry(resolution).or_insert(queue.upload(&places)?))
     }

@@ -108,7 +108,7 @@ pub struct Frame<'a> {
 }
 
 impl Frame<'_> {
-    /// The number of cells that hold a whole feature's sums. A sparse slab begins with these.
+    /// A sparse slab begins with a cell for each feature, which holds all sums of a rare one.
     fn totals(&self) -> usize {
         if let Codes::Sparse { .. } = self.slab.codes { self.slab.features.len() } else { 0 }
     }
@@ -143,11 +143,8 @@ impl Cells {
     pub fn add(&mut self, frame: Frame, batch: &Batch) {
         let layout = frame.grid.layout(self.resolution);
         let (first, width) = (frame.slab.features.start, frame.channels.width());
-        // The position of a feature's cell 0, whether or not that cell is stored.
-        let origin = |feature: usize| {
-            let unused = frame.grid.features[feature].cells(layout.shifts[feature]).start;
-            frame.start(layout, feature).wrapping_sub(unused)
-        };
+        let to_slab = frame.totals().wrapping_sub(layout.starts[first]);
+        let origin = |feature: usize| layout.origins[feature].wrapping_add(to_slab);
         match &frame.slab.codes {
             Codes::Dense { codes, stride } => {
                 let mut lanes = Lanes {
@@ -167,17 +164,11 @@ impl Cells {
                     for &(feature, code) in
                         &entries[row_starts[row as usize]..row_starts[row as usize + 1]]
                     {
-                        batch.add_to(
-                            at,
-                            frame.channels,
-                            &mut sums[feature as usize * width..][..width],
-                        );
-                        let feature = first + feature as usize;
-                        if layout.starts[feature] < layout.starts[feature + 1] {
-                            let cell =
-                                origin(feature).wrapping_add(cell_of(code, layout.shifts[feature]));
-                            batch.add_to(at, frame.channels, &mut sums[cell * width..][..width]);
-                        }
+                        let (total, feature) = (feature as usize, first + feature as usize);
+                        let binned = origin(feature).wrapping_add(cell_of(code, layout.shifts[feature]));
+                        let is_rare = layout.starts[feature] == layout.starts[feature + 1];
+                        let cell = std::hint::select_unpredictable(is_rare, total, binned);
+                        batch.add_to(at, frame.channels, &mut sums[cell * width..][..width]);
                     }
                 }
             }
@@ -214,8 +205,14 @@ impl Cells {
     /// Appends the slab's part of an overview.
     pub fn append_overview(&self, frame: Frame, resolution: u8, overview: &mut Vec<u64>) {
         if frame.totals() > 0 {
-            return overview
-                .extend_from_slice(&self.sums[..frame.totals() * frame.channels.width()]);
+            let (own, width, start) =
+                (&frame.slab.features, frame.channels.width(), overview.len());
+            overview.extend_from_slice(&self.sums[..frame.totals() * width]);
+            for &feature in frame.grid.ordered(own.clone()) {
+                let cells = &self.sums[frame.range(frame.grid.layout(self.resolution), feature)];
+                sum_run(cells, &mut overview[start + (feature - own.start) * width..][..width]);
+            }
+            return;
         }
         let (layout, start) = (frame.grid.layout(resolution), overview.len());
         overview.resize(start + frame.len(layout), 0);

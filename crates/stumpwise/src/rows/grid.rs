@@ -82,6 +82,8 @@ pub struct Layout {
     pub shifts: Vec<u8>,
     /// Each feature's first cell, and then the number of all cells.
     pub starts: Vec<usize>,
+    /// Where each feature's cell 0 would be, whether or not it is kept. It may wrap below 0.
+    pub origins: Vec<usize>,
 }
 
 impl Layout {
@@ -161,11 +163,12 @@ impl Grid {
     fn lay_out(&self, resolution: u8, cells: impl Fn(&Feature, u8) -> usize) -> Layout {
         let shifts: Vec<u8> =
             self.features.iter().map(|feature| feature.shift(resolution)).collect();
-        let mut starts = vec![0];
+        let (mut starts, mut origins) = (vec![0usize], Vec::with_capacity(shifts.len()));
         for (feature, &shift) in self.features.iter().zip(&shifts) {
+            origins.push(starts[starts.len() - 1].wrapping_sub(feature.cells(shift).start));
             starts.push(starts[starts.len() - 1] + cells(feature, shift));
         }
-        Layout { shifts, starts }
+        Layout { shifts, starts, origins }
     }
 }
 

@@ -3,11 +3,17 @@
 //! With two classes or one output, the best set is a prefix of the categories in order of their
 //! class share or step (Breiman and others, 1984). With more, every set is tried if there are
 //! few categories, and otherwise the prefixes of one such order for each class.
+//!
+//! A stump is the exception if its classes outnumber a few categories. It can vote for only two
+//! classes, and the set that is purest overall then boosts worse than a single category does.
 
 use super::cuts::{Cuts, Judge};
 
 /// Up to this many categories in a node, trying every set is cheap.
 const ALL_SETS: usize = 8;
+
+/// Up to this many categories, a stump with more classes than that takes one against the rest.
+const SINGLES: usize = 5;
 
 /// The most classes whose order is tried. The heaviest are taken.
 const ORDERS: usize = 32;
@@ -40,8 +46,15 @@ pub fn best_set(
     // A least leaf size can rule out every prefix while another set is legal.
     let order_suffices =
         judge.scorer.parts() == 1 && judge.least.rows <= 1 && judge.least.weight <= 0.0;
-    let tries_all = present.len() == 2 || (present.len() <= ALL_SETS && !order_suffices);
-    let orders = if tries_all { Vec::new() } else { orders(judge, &present, cell) };
+    let tries_singles =
+        judge.is_stump && present.len() <= SINGLES && judge.scorer.parts() > present.len();
+    let tries_all =
+        present.len() == 2 || (present.len() <= ALL_SETS && !order_suffices && !tries_singles);
+    let orders = match (tries_all, tries_singles) {
+        (true, _) => Vec::new(),
+        (_, true) => present.iter().map(|&code| vec![code]).collect(),
+        _ => orders(judge, &present, cell),
+    };
     for (column, &channel) in cuts.columns.iter_mut().zip(&judge.scorer.channels) {
         if tries_all {
             // Bit b of a cut's position says whether it holds category b + 1.
@@ -61,8 +74,8 @@ pub fn best_set(
         .filter(|&cut| cuts.costs[cut] <= limit && cuts.sides_are_leaves(judge, cut, cut));
     let cut =
         legal.reduce(|best, cut| if cuts.costs[cut] < cuts.costs[best] { cut } else { best })?;
-    let mut codes = match orders.get(cut / present.len()) {
-        Some(order) => order[..=cut % present.len()].to_vec(),
+    let mut codes = match orders.first().map(Vec::len) {
+        Some(len) => orders[cut / len][..=cut % len].to_vec(),
         None => {
             (1..present.len()).filter(|at| cut >> (at - 1) & 1 == 1).map(|at| present[at]).collect()
         }

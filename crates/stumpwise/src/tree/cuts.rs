@@ -18,6 +18,8 @@ pub struct Judge<'a> {
     pub objective: &'a Objective,
     pub scorer: Scorer,
     pub least: LeastLeaf,
+    /// Whether the tree is one split whose leaves are weights by class.
+    pub is_stump: bool,
 }
 
 /// Cuts, with a column for each of the scorer's channels.

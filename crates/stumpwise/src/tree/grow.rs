@@ -171,6 +171,7 @@ impl<'a> Growth<'a> {
             objective,
             scorer,
             least: self.least_leaf,
+            is_stump: self.of.params.max_depth == 1 && objective.channels.amounts() == 1,
         })
     }
 

@@ -47,7 +47,7 @@ impl Plan {
                 ..local
             }
         } else if summary.is_remote {
-            Self { overview: -1.0, held: 4.0, step: 5, listed: 64.0, ..local }
+            Self { overview: 0.0, held: 0.0, step: 8, listed: 300.0, ..local }
         } else {
             local
         }
