@@ -16,8 +16,7 @@ pub struct PyDataset(Borrowed<Dataset<'static>>);
 impl PyDataset {
     /// The data set, for as long as this object is borrowed.
     pub fn dataset(&self) -> &Dataset<'_> {
-        // SAFETY: only shortens the lifetime, which `CowArray` is needlessly invariant in.
-        unsafe { &*std::ptr::from_ref(&self.0.value).cast() }
+        &self.0.value
     }
 }
 
@@ -48,6 +47,7 @@ impl PyDataset {
 }
 
 /// The cells of a one-dimensional array.
-pub fn copy_of<T: numpy::Element + Clone>(array: &Bound<PyAny>) -> PyResult<Vec<T>> {
-    Ok(array.extract::<PyReadonlyArray1<T>>()?.as_array().to_vec())
+pub fn copy_of<T: numpy::Element + Copy>(array: &Bound<PyAny>) -> PyResult<Vec<T>> {
+    let array = array.extract::<PyReadonlyArray1<T>>()?;
+    Ok(array.as_slice().map_or_else(|_| array.as_array().to_vec(), stumpwise::large_copy))
 }

@@ -27,13 +27,30 @@ pub fn factorize<'py>(cells: Bound<'py, PyUntypedArray>) -> PyResult<FactorArray
         let bytes: PyReadonlyArray1<u8> = cells.call_method1("view", ("u1",))?.extract()?;
         let bytes = bytes.as_slice()?;
         match cells.dtype().itemsize() {
-            1 => factorize_keys(bytes.iter()),
-            4 => factorize_keys(bytes.as_chunks().0.iter().map(|cell| u32::from_ne_bytes(*cell))),
-            8 => factorize_keys(bytes.as_chunks().0.iter().map(|cell| u64::from_ne_bytes(*cell))),
+            1 => factorize_words(bytes.iter().map(|&cell| cell.into())),
+            4 => factorize_words(
+                bytes.as_chunks().0.iter().map(|cell| u32::from_ne_bytes(*cell).into()),
+            ),
+            8 => factorize_words(bytes.as_chunks().0.iter().map(|cell| u64::from_ne_bytes(*cell))),
             width => factorize_keys(bytes.chunks_exact(width.max(1))),
         }
     };
     Ok((PyArray1::from_vec(py, codes), firsts.to_pyarray(py)))
+}
+
+/// Labels are mostly 0, 1, 2 and so on already, and are then their own positions.
+fn factorize_words(words: impl ExactSizeIterator<Item = u64> + Clone) -> Factors {
+    if words.clone().take(1024).all(|word| word < 32) {
+        let mut codes = stumpwise::large_vec(words.len());
+        let mut bits = 0;
+        codes.extend(words.clone().map(|word| (bits |= word, word as u32).1));
+        let count = codes.iter().max().map_or(0, |&last| last.saturating_add(1));
+        let first_of = |code| codes.iter().position(|&other| other == code);
+        if let Some(firsts) = (bits < 32).then(|| (0..count).map(first_of).collect()).flatten() {
+            return (codes, firsts);
+        }
+    }
+    factorize_keys(words)
 }
 
 fn factorize_keys<K: Hash + Eq>(keys: impl Iterator<Item = K>) -> Factors {

@@ -21,8 +21,7 @@ pub struct PyTable(pub Borrowed<Table<'static>>);
 impl PyTable {
     /// The table, for as long as this object is borrowed.
     pub fn table(&self) -> &Table<'_> {
-        // SAFETY: only shortens the lifetime, which `CowArray` is needlessly invariant in.
-        unsafe { &*std::ptr::from_ref(&self.0.value).cast() }
+        &self.0.value
     }
 }
 

@@ -3,6 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, PoisonError};
 
+use crate::pages::ask_for_huge_pages;
+
 const LINE: usize = 64;
 
 /// A slice that starts on a cache line and, if large, asks for huge pages.
@@ -74,18 +76,6 @@ impl<T> DerefMut for Buffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
         &mut self.memory[self.start..self.start + self.len]
-    }
-}
-
-/// Rows are visited out of order, so small pages cost both faults and address translation.
-#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-fn ask_for_huge_pages<T>(memory: &[T]) {
-    #[cfg(target_os = "linux")]
-    if size_of_val(memory) >= 2 << 20 {
-        let skip = memory.as_ptr().cast::<u8>().align_offset(4096);
-        let start = memory.as_ptr().cast::<u8>().wrapping_add(skip).cast_mut();
-        // SAFETY: the range lies inside `memory`, and this advice changes no contents.
-        unsafe { libc::madvise(start.cast(), size_of_val(memory) - skip, libc::MADV_HUGEPAGE) };
     }
 }
 

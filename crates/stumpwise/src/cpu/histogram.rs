@@ -2,101 +2,11 @@
 
 use std::ops::Range;
 
+use super::batch::{Batch, add_cell, sum_cells};
 use super::binned::{Codes, SLAB, Slab};
-use super::buffer::{Buffer, Spares, prefetch};
+use super::buffer::{Buffer, Spares};
+use super::dense::{Lanes, add_dense};
 use crate::rows::{Channels, Grid, Layout, Probe, cell_of};
-
-/// How many rows have their cells found at once.
-const BLOCK: usize = 16;
-
-/// How many rows ahead their codes are fetched.
-const AHEAD: usize = 48;
-
-/// Rows to add, with what each adds. Amounts wrap, so a difference can be added too.
-pub struct Batch {
-    pub rows: Vec<u32>,
-    pub groups: Vec<u16>,
-    pub amounts: Vec<u64>,
-    /// What each adds to the count of [`Channels::Groups`]: 0 for rows that are counted already.
-    pub count: u64,
-}
-
-impl Default for Batch {
-    fn default() -> Self {
-        Self { rows: Vec::new(), groups: Vec::new(), amounts: Vec::new(), count: 1 }
-    }
-}
-
-impl Batch {
-    /// Empties it, for rows that each add this to the count.
-    pub fn reset(&mut self, count: u64) {
-        self.clear();
-        self.count = count;
-    }
-
-    /// Makes adding the rows take them out.
-    pub fn negate(&mut self) {
-        self.amounts.iter_mut().for_each(|amount| *amount = amount.wrapping_neg());
-        self.count = self.count.wrapping_neg();
-    }
-
-    pub fn clear(&mut self) {
-        self.rows.clear();
-        self.groups.clear();
-        self.amounts.clear();
-    }
-
-    /// Adds the row at this position to one cell: the plain twin of [`Cells::add`].
-    #[inline(always)]
-    pub fn add_to(&self, at: usize, channels: Channels, cell: &mut [u64]) {
-        if let Channels::Groups { groups, counted } = channels {
-            let sum = &mut cell[usize::from(self.groups[at])];
-            *sum = sum.wrapping_add(self.amounts[at]);
-            if counted {
-                cell[groups] = cell[groups].wrapping_add(self.count);
-            }
-        } else {
-            add_cell(cell, &self.amounts[at * cell.len()..]);
-        }
-    }
-
-    /// Adds every row to one cell.
-    pub fn add_all_to(&self, channels: Channels, cell: &mut [u64]) {
-        self.add_run_to(0..self.rows.len(), channels, cell);
-    }
-
-    /// Adds the rows at these positions to one cell.
-    #[inline]
-    pub fn add_run_to(&self, run: Range<usize>, channels: Channels, cell: &mut [u64]) {
-        match channels {
-            Channels::Groups { groups: 2, .. } => {
-                // In registers, since adding to the same memory again and again waits on itself.
-                let (mut all, mut second) = (0u64, 0u64);
-                for (&amount, &group) in
-                    self.amounts[run.clone()].iter().zip(&self.groups[run.clone()])
-                {
-                    all = all.wrapping_add(amount);
-                    second = second.wrapping_add(amount & u64::from(group).wrapping_neg());
-                }
-                add_cell(
-                    cell,
-                    &[all.wrapping_sub(second), second, self.count.wrapping_mul(run.len() as u64)],
-                );
-            }
-            Channels::Newton { outputs: 1 } => {
-                add_cell(cell, &sum_cells::<4>(&self.amounts[4 * run.start..4 * run.end]))
-            }
-            _ => run.for_each(|at| self.add_to(at, channels, cell)),
-        }
-    }
-}
-
-#[inline(always)]
-pub fn add_cell(cell: &mut [u64], more: &[u64]) {
-    for (sum, more) in cell.iter_mut().zip(more) {
-        *sum = sum.wrapping_add(*more);
-    }
-}
 
 /// What all cells of a slab have in common.
 #[derive(Clone, Copy)]
@@ -165,7 +75,8 @@ impl Cells {
                         &entries[row_starts[row as usize]..row_starts[row as usize + 1]]
                     {
                         let (total, feature) = (feature as usize, first + feature as usize);
-                        let binned = origin(feature).wrapping_add(cell_of(code, layout.shifts[feature]));
+                        let binned =
+                            origin(feature).wrapping_add(cell_of(code, layout.shifts[feature]));
                         let is_rare = layout.starts[feature] == layout.starts[feature + 1];
                         let cell = std::hint::select_unpredictable(is_rare, total, binned);
                         batch.add_to(at, frame.channels, &mut sums[cell * width..][..width]);
@@ -305,146 +216,5 @@ fn sum_run(run: &[u64], cell: &mut [u64]) {
                 add_cell(cell, more);
             }
         }
-    }
-}
-
-#[inline(always)]
-fn sum_cells<const WIDTH: usize>(run: &[u64]) -> [u64; WIDTH] {
-    let mut sum = [0; WIDTH];
-    for cell in run.as_chunks::<WIDTH>().0 {
-        add_cell(&mut sum, cell);
-    }
-    sum
-}
-
-/// How each feature of a dense slab turns its code into a cell.
-struct Lanes {
-    shifts: [u32; SLAB],
-    origins: [u32; SLAB],
-    used: usize,
-}
-
-vectorized! {
-    fn add_dense(sums: &mut [u64], codes: (&[u16], usize), lanes: &Lanes, channels: Channels, batch: &Batch) {
-        let width = channels.width();
-        let Some(last_cell) = (sums.len() / width).checked_sub(1) else { return };
-        assert!(sums.len() <= u32::MAX as usize, "a slab's cells are bounded by the resolution");
-        let fetch = |row: &u32| prefetch(codes.0.as_ptr().wrapping_add(*row as usize * codes.1));
-        batch.rows.iter().take(AHEAD).for_each(fetch);
-        let mut places = [[0u32; SLAB]; BLOCK];
-        for (block, rows) in batch.rows.chunks(BLOCK).enumerate() {
-            let first = block * BLOCK;
-            batch.rows.get(first + AHEAD..first + AHEAD + BLOCK).unwrap_or_default().iter().for_each(fetch);
-            match lanes.used {
-                0..=16 => lanes.find::<16>(codes, rows, (last_cell as u32, width as u32), &mut places),
-                _ => lanes.find::<SLAB>(codes, rows, (last_cell as u32, width as u32), &mut places),
-            }
-            let places = places[..rows.len()].iter().map(|places| &places[..lanes.used]);
-            // SAFETY: each place is the start of a cell no later than the last.
-            unsafe { add_rows(sums, places, channels, batch, first) };
-        }
-    }
-}
-
-impl Lanes {
-    /// Finds where the cells of each row begin, for the first `LANES` features.
-    #[inline(always)]
-    fn find<const LANES: usize>(
-        &self,
-        (codes, stride): (&[u16], usize),
-        rows: &[u32],
-        (last_cell, width): (u32, u32),
-        places: &mut [[u32; SLAB]],
-    ) {
-        // Copies, so that the compiler knows that writing a place changes none of them.
-        let (shifts, origins) = (self.shifts, self.origins);
-        for (&row, places) in rows.iter().zip(places) {
-            let Some(&row) = codes[row as usize * stride..].first_chunk::<LANES>() else {
-                continue;
-            };
-            let mut found = [0; LANES];
-            for lane in 0..LANES {
-                let shift = shifts[lane] & 31;
-                let cell = (u32::from(row[lane]) + ((1 << shift) - 1)) >> shift;
-                found[lane] = cell.wrapping_add(origins[lane]).min(last_cell).wrapping_mul(width);
-            }
-            places[..LANES].copy_from_slice(&found);
-        }
-    }
-}
-
-/// Adds the batch's rows from `first` on, each to the cells that begin at its places.
-///
-/// # Safety
-/// A whole cell must lie in `sums` from each place on.
-#[inline(always)]
-unsafe fn add_rows<'a>(
-    sums: &mut [u64],
-    places: impl Iterator<Item = &'a [u32]> + Clone,
-    channels: Channels,
-    batch: &Batch,
-    first: usize,
-) {
-    let width = channels.width();
-    // SAFETY: each offset, with its amounts, ends within a cell.
-    unsafe {
-        match channels {
-            Channels::Groups { groups, counted } => {
-                let (row_groups, amounts) = (&batch.groups[first..], &batch.amounts[first..]);
-                for (at, places) in places.clone().enumerate() {
-                    add_at(sums, places, usize::from(row_groups[at]).min(width - 1), [amounts[at]]);
-                }
-                if counted && batch.count != 0 {
-                    places.for_each(|places| add_at(sums, places, groups, [batch.count]));
-                }
-            }
-            Channels::Newton { outputs: 1 } => {
-                for (places, &amounts) in places.zip(&batch.amounts.as_chunks::<4>().0[first..]) {
-                    add_at(sums, places, 0, amounts);
-                }
-            }
-            _ => {
-                for (places, amounts) in
-                    places.zip(batch.amounts[first * width..].chunks_exact(width))
-                {
-                    let (eights, rest) = amounts.as_chunks::<8>();
-                    let (pairs, last) = rest.as_chunks::<2>();
-                    for (at, &amounts) in eights.iter().enumerate() {
-                        add_at(sums, places, 8 * at, amounts);
-                    }
-                    for (at, &amounts) in pairs.iter().enumerate() {
-                        add_at(sums, places, 8 * eights.len() + 2 * at, amounts);
-                    }
-                    if let &[amount] = last {
-                        add_at(sums, places, width - 1, [amount]);
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Adds the amounts to the sums that begin `offset` after each place.
-///
-/// # Safety
-/// All those sums must lie in `sums`.
-#[inline(always)]
-unsafe fn add_at<const N: usize>(
-    sums: &mut [u64],
-    places: &[u32],
-    offset: usize,
-    amounts: [u64; N],
-) {
-    let first = sums.as_mut_ptr().wrapping_add(offset);
-    let (fours, rest) = places.as_chunks::<4>();
-    for four in fours {
-        for &place in four {
-            // SAFETY: the caller vouches for every place.
-            add_cell(unsafe { &mut *first.add(place as usize).cast::<[u64; N]>() }, &amounts);
-        }
-    }
-    for &place in rest {
-        // SAFETY: as above.
-        add_cell(unsafe { &mut *first.add(place as usize).cast::<[u64; N]>() }, &amounts);
     }
 }

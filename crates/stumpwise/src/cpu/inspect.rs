@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::histogram::Batch;
+use super::batch::Batch;
 use super::row_set::{RowSet, extend_where, has_bit};
 use super::shard::{Source, State};
 use crate::rows::{Entries, Inquiry, NodeId, Probe, Reply, cell_of};

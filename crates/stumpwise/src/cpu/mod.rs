@@ -5,9 +5,11 @@
 //! features are cut into *bands*. Each band keeps its own copy of the rows' state, and the
 //! histograms of its features.
 
+mod batch;
 mod binned;
 mod buffer;
 mod coder;
+mod dense;
 mod histogram;
 mod inspect;
 mod route;

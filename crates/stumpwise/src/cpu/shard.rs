@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::batch::Batch;
 use super::binned::{Binned, Slab};
 use super::buffer::{Buffer, Spares};
-use super::histogram::{Batch, Cells, Frame};
+use super::histogram::{Cells, Frame};
 use super::inspect::Scratch;
 use super::row_set::{RowSet, extend_where, set_bit};
 use crate::rows::formula::image;

@@ -1,6 +1,7 @@
 //! Builds the histograms of nodes.
 
-use super::histogram::{Batch, Cells};
+use super::batch::Batch;
+use super::histogram::Cells;
 use super::shard::{Source, State};
 use crate::rows::{Channels, NodeId, ROOT, Reply, SumJob, Wanted};
 

@@ -1,7 +1,7 @@
 //! The steps on weights and draws. A changed weight changes the root's histogram by the
 //! difference of its images, so that histogram is carried from round to round.
 
-use super::histogram::Batch;
+use super::batch::Batch;
 use super::row_set::{RUN, RowSet, extend_where};
 use super::shard::{Source, State};
 use crate::random::{mix, uniform};

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Table;
-use crate::{Error, Result, limits};
+use crate::{Error, Result, large_copy, limits};
 
 /// Whether a model predicts classes or numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -143,10 +143,10 @@ impl Target {
                 let is_usable =
                     |label: &Label| label.magnitude().is_none_or(|number| number.0.is_finite());
                 let usable: Vec<bool> = labels.iter().map(is_usable).collect();
-                (
-                    codes.len(),
-                    codes.iter().position(|&code| usable.get(code as usize) != Some(&true)),
-                )
+                let all_are = !usable.contains(&false)
+                    && codes.iter().fold(0, |a, &b| a.max(b)) < labels.len() as u32;
+                let is_bad = |&code: &u32| usable.get(code as usize) != Some(&true);
+                (codes.len(), if all_are { None } else { codes.iter().position(is_bad) })
             }
             Self::Values(values) => {
                 (values.len(), values.iter().position(|value| !value.is_finite()))
@@ -214,11 +214,13 @@ impl<'a> Dataset<'a> {
 
     /// The same rows, with the table borrowed.
     pub fn view(&self) -> Dataset<'_> {
-        Dataset {
-            table: self.table.view(),
-            target: self.target.clone(),
-            weights: self.weights.clone(),
-        }
+        let target = match &self.target {
+            Target::Classes { codes, labels } => {
+                Target::Classes { codes: large_copy(codes), labels: labels.clone() }
+            }
+            Target::Values(values) => Target::Values(large_copy(values)),
+        };
+        Dataset { table: self.table.view(), target, weights: self.weights().map(large_copy) }
     }
 
     /// A copy of the given rows, as in [`Table::take`].

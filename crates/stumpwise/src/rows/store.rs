@@ -69,7 +69,13 @@ impl<'a> Store<'a> {
     pub fn adopt(&mut self, schema: &Schema, heaviest: f64) -> Result<()> {
         let Dataset { table, target, weights } = &mut self.data;
         *table = schema.encode(std::mem::replace(table, Table::featureless(0)))?;
-        *target = schema.encode_target(std::mem::replace(target, Target::Values(Vec::new())))?;
+        // A data set's codes are all valid, so with the schema's own labels nothing would change.
+        let is_encoded =
+            matches!(target, Target::Classes { labels, .. } if labels == schema.labels());
+        if !is_encoded {
+            *target =
+                schema.encode_target(std::mem::replace(target, Target::Values(Vec::new())))?;
+        }
         weights.iter_mut().flatten().for_each(|weight| *weight /= heaviest);
         weights.take_if(|weights| weights.iter().all(|&weight| weight == 1.0));
         Ok(())
