@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::{Array, Array2, ArrayView1, Dimension, ShapeBuilder};
 
 use super::blocks::BLOCK;
 use super::{Model, Tree};
+use crate::pages::ask_for_huge_pages;
 use crate::{Algorithm, Calibration, math};
 
 /// What some rounds of a model say about some rows.
@@ -16,6 +17,15 @@ pub struct Scores {
     pub values: Array2<f64>,
     /// The sum of [`Model::round_weight`] over those rounds.
     pub total_weight: f64,
+}
+
+/// Zeros to write results into. Faulting in small pages would take longer than the writing.
+pub(crate) fn blank<T: Clone + Default, D: Dimension>(
+    shape: impl ShapeBuilder<Dim = D>,
+) -> Array<T, D> {
+    let array = Array::from_elem(shape, T::default());
+    ask_for_huge_pages(array.as_slice().unwrap_or_default());
+    array
 }
 
 impl Scores {
@@ -77,7 +87,7 @@ impl Model {
     /// Each row's probability of each class.
     pub fn probabilities(&self, scores: &Scores) -> Array2<f64> {
         let factor = self.softmax_factor(scores.total_weight);
-        let mut out = Array2::zeros((scores.values.nrows(), self.class_shares.len()));
+        let mut out = blank((scores.values.nrows(), self.class_shares.len()));
         self.write_softmax(&scores.flat(), factor, out.as_slice_mut().unwrap_or_default());
         out
     }

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Algorithm, Params, Schema, Task};
 pub use link::Scores;
+pub(crate) use link::blank;
 pub use predict::Staged;
 pub use tree::{Leaf, Node, Output, Rule, Split, Test, Tree};
 pub use votes::{Predictions, Votes};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::Array2;
 
 use super::blocks::{BLOCK, Medians, Payout, Router};
-use super::{Model, Scores, Tree, Votes};
+use super::{Model, Scores, Tree, Votes, blank};
 use crate::{Algorithm, Column, Error, Label, Result, Table, Task, Threads};
 
 /// The most rows that a thread takes at a time.
@@ -149,7 +149,7 @@ impl Model {
         columns: usize,
         finish: impl Fn(&[f64], &mut [T]) + Sync,
     ) -> Array2<T> {
-        let mut results = Array2::from_elem((encoded.rows, columns), T::default());
+        let mut results = blank((encoded.rows, columns));
         let out = results.as_slice_mut().unwrap_or_default();
         if self.trees.is_empty() || !is_worth_flattening(&self.trees, encoded.rows) {
             let mut votes = Votes::new(self, encoded.rows);

@@ -11,19 +11,23 @@ const LEAF: u32 = 1 << 31;
 /// The [`Step::shift`] of a split on categories.
 const BY_SET: u32 = 2;
 /// Asking every row every question beats walking, up to this many bytes of keys a row.
-const MOST_SWEPT_BYTES: usize = 640;
+const MOST_SWEPT_BYTES: usize = 512;
+/// How many levels of a larger tree are swept.
+const LEVELS_SWEPT: usize = 5;
 
 /// Each row's leaf, counted from the left.
 #[repr(align(64))]
 pub(super) struct Leaves(pub [u32; BLOCK]);
 
-/// A flattened tree.
+/// A flattened tree. Its top is swept, and any levels below that are walked.
 pub(super) struct Route<K> {
-    /// The splits, depth first.
-    steps: Vec<Step<K>>,
+    /// The splits of the top, depth first.
+    swept: Vec<Step<K>>,
+    /// The nodes just below the top, from the left, each as a walked split names its children.
+    frontier: Vec<u32>,
+    walked: Vec<Step<K>>,
     /// For each split on categories, a bit for each key that goes right.
     sets: Vec<u64>,
-    is_swept: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,41 +38,49 @@ struct Step<K> {
     /// 1 if missing numbers go left and 0 if not. From [`BY_SET`] on, the split is on
     /// categories, and the excess counts its words in `sets` after the first.
     shift: u32,
-    /// For the left and right child: its first leaf in a sweep, and its step in a walk.
+    /// For the left and right child: in a sweep, its first node of the frontier; in a walk, its
+    /// step or its leaf.
     children: [u32; 2],
 }
 
 impl<K: Key> Route<K> {
     pub fn new(tree: &Tree, schema: &Schema, mut slot_of: impl FnMut(usize) -> u32) -> Self {
         let splits = tree.nodes.len() / 2;
-        let is_swept = splits * size_of::<K>() <= MOST_SWEPT_BYTES;
-        let mut route = Self { steps: Vec::with_capacity(splits), sets: Vec::new(), is_swept };
+        let is_small = splits * size_of::<K>() <= MOST_SWEPT_BYTES;
+        let top = if is_small { usize::MAX } else { LEVELS_SWEPT };
+        let mut route =
+            Self { swept: Vec::new(), frontier: Vec::new(), walked: Vec::new(), sets: Vec::new() };
         // The splits whose right child is still to come. It follows the last leaf on their left.
         let mut open = Vec::new();
-        let mut parent: Option<(usize, usize)> = None;
+        // The next node's depth, and unless that is 0, its parent's step and its side.
+        let (mut depth, mut parent, mut side) = (0, 0, 0);
         let mut leaves = 0;
         for node in &tree.nodes {
-            let step = route.steps.len();
-            if let Some((parent, side)) = parent {
-                route.steps[parent].children[side] = match node {
-                    _ if is_swept => leaves,
-                    Node::Leaf(_) => leaves | LEAF,
-                    Node::Split(_) => step as u32,
-                };
+            let is_leaf = matches!(node, Node::Leaf(_));
+            let name = if is_leaf { leaves | LEAF } else { route.walked.len() as u32 };
+            if depth > top {
+                route.walked[parent].children[side] = name;
+            } else if depth > 0 {
+                route.swept[parent].children[side] = route.frontier.len() as u32;
+            }
+            if depth == top || depth < top && is_leaf {
+                route.frontier.push(name);
             }
             if let Node::Split(split) = node {
-                route.push(&split.test, schema, slot_of(split.test.feature as usize));
-                open.push(step);
-                parent = Some((step, 0));
+                let step = route.step(&split.test, schema, slot_of(split.test.feature as usize));
+                let steps = if depth < top { &mut route.swept } else { &mut route.walked };
+                (depth, parent, side) = (depth + 1, steps.len(), 0);
+                steps.push(step);
+                open.push((depth, parent, 1));
             } else {
                 leaves += 1;
-                parent = open.pop().map(|step| (step, 1));
+                (depth, parent, side) = open.pop().unwrap_or_default();
             }
         }
         route
     }
 
-    fn push(&mut self, test: &Test, schema: &Schema, slot: u32) {
+    fn step(&mut self, test: &Test, schema: &Schema, slot: u32) -> Step<K> {
         let (bound, shift) = match (&test.left, &schema.kinds[test.feature as usize]) {
             (Rule::AtMost(threshold), Kind::Number | Kind::Date | Kind::Duration) => {
                 let shift = u32::from(test.missing_left);
@@ -85,12 +97,13 @@ impl<K: Key> Route<K> {
             }
             _ => unreachable!("training and loading give each feature rules of its own kind"),
         };
-        self.steps.push(Step { bound, slot, shift, children: [0; 2] });
+        Step { bound, slot, shift, children: [0; 2] }
     }
 
     pub fn find_leaves(&self, cells: &[Cells<K>], rows: usize, leaves: &mut Leaves) {
-        match (self.is_swept, self.sets.is_empty()) {
-            (true, _) => sweep(self, cells, leaves),
+        sweep(self, cells, leaves);
+        match (self.walked.is_empty(), self.sets.is_empty()) {
+            (true, _) => {}
             (false, true) => self.walk::<false>(cells, rows, leaves),
             (false, false) => self.walk::<true>(cells, rows, leaves),
         }
@@ -98,13 +111,17 @@ impl<K: Key> Route<K> {
 
     /// Takes all unfinished rows down one level at a time, so that their loads overlap.
     fn walk<const HAS_SETS: bool>(&self, cells: &[Cells<K>], rows: usize, leaves: &mut Leaves) {
-        let mut walking: [(u32, u32); BLOCK] = std::array::from_fn(|row| (row as u32, 0));
-        let mut count = rows;
+        let (mut walking, mut count) = ([(0, 0); BLOCK], 0);
+        for (row, leaf) in (0..).zip(&mut leaves.0[..rows]) {
+            let node = self.frontier[*leaf as usize];
+            (*leaf, walking[count % BLOCK]) = (node & !LEAF, (row, node));
+            count += usize::from(node < LEAF);
+        }
         while count > 0 {
             let mut kept = 0;
             for at in 0..count.min(BLOCK) {
-                let (row, step) = walking[at];
-                let step = &self.steps[step as usize];
+                let (row, step): (u32, u32) = walking[at];
+                let step = &self.walked[step as usize];
                 let key = cells[step.slot as usize].keys[row as usize % BLOCK];
                 let mut goes_right = key.plus(step.shift) > step.bound;
                 if HAS_SETS {
@@ -127,7 +144,7 @@ vectorized! {
     /// Asks every row every question. A row is held at the first leaf that it can still reach.
     /// In depth-first order, the rows held at a split's first leaf are just those in that split.
     fn sweep<K: Key>(route: &Route<K>, cells: &[Cells<K>], leaves: &mut Leaves) {
-        let mut steps = route.steps.iter();
+        let mut steps = route.swept.iter();
         match steps.next() {
             Some(root) => ask::<K, true>(root, &route.sets, cells, leaves),
             None => leaves.0.fill(0),
