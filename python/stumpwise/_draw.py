@@ -13,7 +13,7 @@ try:
 except ImportError as error:
     raise ImportError("stumpwise.plot needs matplotlib: pip install 'stumpwise[plot]'") from error
 
-__all__ = ["Axes", "class_colours", "draw", "new_axes", "style_axes"]
+__all__ = ["Axes", "draw", "new_axes", "shade_classes", "shade_values", "style_axes"]
 
 _HUES = {
     "blue": "#2f6fdf",
@@ -53,13 +53,15 @@ def draw(picture: dict[str, Any], ax: Axes | None, twin: dict[str, Any] | None =
     if picture["mark"] is not None:
         place, name = picture["mark"]
         legend.append((ax.axvline(place, color=_HUES["grey"], linestyle=":"), name))
-    front = ax
-    if twin is not None:
-        front = ax.twinx()
-        legend += _draw_series(front, [{**twin["series"][0], "name": "vote (right axis)"}])
-        style_axes(front, "", "", twin["y"]["label"])
-        _scale(front, "y", twin["y"])
-    _add_legend(front, legend)
+    if twin is None:
+        _add_legend(ax, legend)
+        return ax
+    right = ax.twinx()
+    legend += _draw_series(right, [{**twin["series"][0], "name": "vote (right axis)"}])
+    style_axes(right, "", "", twin["y"]["label"])
+    _scale(right, "y", twin["y"])
+    # matplotlib finds a free corner only among the lines of one axes.
+    _add_legend(ax, legend, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
     return ax
 
 
@@ -74,25 +76,36 @@ def style_axes(ax: Axes, title: str, x: str, y: str) -> None:
     ax.set_axisbelow(True)
 
 
-def class_colours(ax: Axes, labels: list[Any]) -> np.ndarray:
-    """A colour for each class, and a legend if there is room for one."""
-    palette = np.array([to_rgb(hue) for hue in _HUES.values()])
-    if len(labels) > len(palette):
+def shade_values(ax: Axes, sides: list[np.ndarray], grid: np.ndarray, targets: np.ndarray) -> Any:
+    """Shades a regressor's predictions, and gives the targets' colours on the same scale."""
+    low, high = np.quantile(targets, [0.02, 0.98])
+    shades = _shade(ax, sides, grid, alpha=0.55, vmin=low, vmax=high)
+    ax.figure.colorbar(shades, ax=ax, label="Prediction and target").outline.set_visible(False)
+    return shades.to_rgba(targets)
+
+
+def shade_classes(ax: Axes, sides: list[np.ndarray], grid: np.ndarray, labels: list[Any]) -> Any:
+    """Shades by predicted class, deeper where it is surer, and gives each class's colour."""
+    palette, predicted = np.array([to_rgb(hue) for hue in _HUES.values()]), grid.argmax(axis=2)
+    if len(labels) <= len(palette):
+        keys = [(Patch(color=palette[at]), str(label)) for at, label in enumerate(labels)]
+        above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 3}
+        _add_legend(ax, keys, handlelength=0.8, borderaxespad=0, **above)
+    else:
+        # Nobody can match so many colours to a legend, so the larger regions carry their names.
         palette = colormaps["turbo"](np.linspace(0.05, 0.95, len(labels)))[:, :3]
-    if len(labels) <= 30:
-        entries = [
-            (Patch(color=hue), str(name)) for hue, name in zip(palette, labels, strict=False)
-        ]
-        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(labels) // 15)}
-        above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": len(labels)}
-        _add_legend(
-            ax,
-            entries,
-            handlelength=0.8,
-            borderaxespad=0,
-            **(above if len(labels) <= 3 else beside),
-        )
+        for at in np.flatnonzero(np.bincount(predicted.ravel()) > predicted.size / 100):
+            cells = np.argwhere(predicted == at)
+            up, across = cells[np.abs(cells - np.median(cells, axis=0)).sum(axis=1).argmin()]
+            place, name = (sides[0][across], sides[1][up]), str(labels[at])
+            ax.annotate(name, place, ha="center", va="center", weight="bold", parse_math=False)
+    _shade(ax, sides, np.dstack([palette[predicted], 0.08 + 0.3 * np.ptp(grid, axis=2)]))
     return palette
+
+
+def _shade(ax: Axes, sides: list[np.ndarray], image: np.ndarray, **options: Any) -> Any:
+    extent = (sides[0][0], sides[0][-1], sides[1][0], sides[1][-1])
+    return ax.imshow(image, extent=extent, origin="lower", aspect="auto", **options)
 
 
 def _add_legend(ax: Axes, entries: list[tuple[Any, str]], **options: Any) -> None:

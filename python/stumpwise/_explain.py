@@ -39,8 +39,8 @@ class Diagnosis:
         The columns of `history_`, and those that need rows: training_error, training_loss,
         held_out_error, held_out_loss, effective_rows and largest_weight.
     suspects : ndarray
-        Positions in X, heaviest first: of the heaviest 5% of the rows, those that a classifier
-        still gets wrong, or all of them for a regressor.
+        Positions in X, heaviest first: of the heaviest 5% of the rows, those that the model still
+        gets wrong, or that a regressor misses by six times its median miss.
     """
 
     def __init__(self, diagnosis: _engine.Diagnosis) -> None:

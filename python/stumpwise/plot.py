@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from stumpwise import _engine
-from stumpwise._draw import Axes, class_colours, draw, new_axes, style_axes
+from stumpwise._draw import Axes, draw, new_axes, shade_classes, shade_values, style_axes
 from stumpwise._explain import diagnosis_of
 
 __all__ = [
@@ -136,24 +136,14 @@ def decision_boundary(
     shown = _rows_to_draw(sizes)
     ax = new_axes(1)[0] if ax is None else ax
     grid = grid.reshape(len(sides[1]), len(sides[0]), -1)
-    image: dict[str, Any] = {
-        "extent": (*sides[0][[0, -1]], *sides[1][[0, -1]]),
-        "origin": "lower",
-        "aspect": "auto",
-    }
     if fitted.classes is None:
-        shades = ax.imshow(grid[:, :, 0], alpha=0.6, **image)
-        ax.figure.colorbar(shades, ax=ax, label="Prediction").outline.set_visible(False)
-        colours = shades.to_rgba(target[shown])
+        colours = shade_values(ax, sides, grid[:, :, 0], target[shown])
     else:
-        palette = class_colours(ax, fitted.classes)
-        confidence = 0.08 + 0.3 * np.ptp(grid, axis=2)
-        ax.imshow(np.dstack([palette[grid.argmax(axis=2)], confidence]), **image)
-        colours = palette[target[shown].astype(int)]
-    usual_area = np.clip(5000 / len(shown), 5, 120)
-    areas = np.clip(usual_area * sizes[shown] * np.count_nonzero(sizes), 2, 25 * usual_area)
-    outline: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "alpha": 0.85}
-    ax.scatter(points[0][shown], points[1][shown], s=areas, c=colours, **outline)
+        colours = shade_classes(ax, sides, grid, fitted.classes)[target[shown].astype(int)]
+    usual_area = np.clip(8000 / len(shown), 6, 120)
+    areas = np.clip(usual_area * sizes[shown] * np.count_nonzero(sizes), 3, 25 * usual_area)
+    rims = np.minimum(areas / 60, 0.6)
+    ax.scatter(points[0][shown], points[1][shown], areas, colours, edgecolors="w", linewidths=rims)
     names = [fitted.feature_names[at] if fitted.feature_names else f"x{at}" for at in pair]
     style_axes(ax, f"After round {fitted.n_rounds}", *names)
     return ax

@@ -131,7 +131,7 @@ pub(crate) fn heavy_rows(model: &Model, diagnosis: &Diagnosis, first_row: usize)
     };
     let describe = |row: &HeavyRow| Heavy {
         number: first_row + row.row,
-        weight: percent(row.weight),
+        weight: format!("{}%", grouped(100.0 * row.weight, 2)),
         growth: grouped(row.growth, 2),
         target: show(&row.target),
         prediction: show(&row.prediction),

@@ -3,6 +3,7 @@
 mod evaluate;
 mod inspect;
 mod predict;
+mod report;
 mod train;
 mod tune;
 

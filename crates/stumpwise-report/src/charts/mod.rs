@@ -49,19 +49,30 @@ fn assessed(diagnosis: &Diagnosis, figure: fn(&Curves) -> &[f64]) -> Vec<Series>
     diagnosis.assessments.iter().enumerate().map(line).collect()
 }
 
+/// Training rows cannot tell which round is best.
 fn best_round(diagnosis: &Diagnosis) -> Option<(f64, String)> {
     let rows = diagnosis.headline();
     let best = rows.curves.best_round;
-    Some((best as f64, format!("least {} loss: round {best}", origin_name(rows.origin))))
+    (rows.origin == Origin::HeldOut).then(|| (best as f64, format!("best: round {best}")))
 }
 
 /// The ensemble's loss after each round.
 pub fn loss(model: &Model, diagnosis: &Diagnosis) -> Chart {
     let name = if model.task() == Task::Regression { "RMSE" } else { "Log loss" };
     let note = "Once the loss on held-out rows stops falling, more rounds only fit noise.";
-    let lines = assessed(diagnosis, |curves| &curves.loss);
-    let chart = over_rounds("Loss by round", note, Axis::new(name, Unit::Number), lines);
-    Chart { mark: best_round(diagnosis), ..chart }
+    let (mut lines, mut mark) = (assessed(diagnosis, |curves| &curves.loss), best_round(diagnosis));
+    let root = |&loss: &f64| if model.task() == Task::Regression { loss.sqrt() } else { loss };
+    let watched: Vec<f64> = model.validation_loss().iter().map(root).collect();
+    let mut line = by_round("validation", Style::Line, Hue::Orange, &watched);
+    if mark.is_none() && !watched.is_empty() {
+        let best = line.points.iter().min_by(|a, b| a.1.total_cmp(&b.1));
+        mark = best.map(|&(round, _)| (round, format!("best: round {round}")));
+        lines.push(line);
+    } else if watched.len() > model.trees().len() {
+        line.points.retain(|point| point.0 >= model.trees().len() as f64);
+        lines.push(Series { name: "rolled back".into(), hue: Hue::Grey, ..line });
+    }
+    Chart { mark, ..over_rounds("Loss by round", note, Axis::new(name, Unit::Number), lines) }
 }
 
 /// The ensemble's error after each round.
@@ -83,20 +94,26 @@ pub fn error(model: &Model, diagnosis: &Diagnosis) -> Chart {
 
 /// Each tree's own error, and the bound on the ensemble's that follows from them.
 pub fn tree_errors(model: &Model, history: &History) -> Chart {
-    let chance = vec![model.chance_error(); history.round.len()];
     let mut series = vec![by_round("each tree", Style::Line, Hue::Purple, &history.error)];
     let mut note = "Each tree faces the rows that those before it found hard.".to_owned();
     if let Some(bound) = history.error_bound.as_ref().filter(|bound| bound.iter().any(|&b| b < 1.0))
     {
-        let bound: Vec<f64> = bound.iter().map(|bound| bound.min(1.0)).collect();
-        series.push(by_round("bound on training error", Style::Line, Hue::Green, &bound));
+        series.push(by_round("bound on training error", Style::Line, Hue::Green, bound));
         note += " While trees beat chance, the bound keeps falling.";
     }
-    series.push(by_round("chance", Style::Guide, Hue::Grey, &chance));
-    let is_gradient = matches!(model.algorithm(), Algorithm::Gradient | Algorithm::Logit);
-    let name = if is_gradient { "Gradient left unexplained" } else { "Weighted error" };
-    let y = Axis::new(name, Unit::Share);
-    let y = if is_gradient { y } else { y.starting_at_zero() };
+    let Some(chance) = model.chance_error() else {
+        let note = "The mean size of the gradient that each tree was fitted to.";
+        series[0].name.clear();
+        return over_rounds(
+            "What was left to fit",
+            note,
+            Axis::new("Gradient", Unit::Number),
+            series,
+        );
+    };
+    let ends = [(0.0, chance), (history.round.len() as f64, chance)];
+    series.push(Series::new("chance", Style::Guide, Hue::Grey, ends));
+    let y = Axis::new("Weighted error", Unit::Share).starting_at_zero();
     over_rounds("Each tree's error", note, y, series)
 }
 
@@ -150,7 +167,7 @@ pub fn reliability(model: &Model, rows: &Assessment) -> Chart {
         }
         [_, second] => {
             let x = share(format!("Probability of {}", short(second)));
-            ("Reliability", "95% interval", x, share("How often it is".into()))
+            ("Reliability", "95% interval", x, share("How often that is the label".into()))
         }
         _ => {
             let x = share("Probability of the predicted class".into());

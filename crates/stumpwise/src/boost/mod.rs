@@ -17,7 +17,7 @@ mod variant;
 mod weak;
 
 pub use panel::Panel;
-pub use setup::{Job, Setup};
+pub use setup::{Job, Setup, class_factors};
 pub use stopping::Validation;
 
 use crate::rows::Rows;

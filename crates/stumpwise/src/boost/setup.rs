@@ -188,7 +188,7 @@ fn channels(job: Job, groups: usize) -> (Channels, usize) {
 }
 
 /// The factor that `class_weight` names for each class. Regression has one class.
-fn class_factors(class_weight: Option<&ClassWeight>, labels: &[Label]) -> Result<Vec<f64>> {
+pub fn class_factors(class_weight: Option<&ClassWeight>, labels: &[Label]) -> Result<Vec<f64>> {
     let mut factors = vec![1.0; labels.len().max(1)];
     if let Some(ClassWeight::ByLabel(named)) = class_weight {
         for (name, &factor) in named {

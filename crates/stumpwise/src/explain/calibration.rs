@@ -35,7 +35,7 @@ pub(super) fn bins(model: &Model, rows: &Labelled, scores: &Scores) -> Vec<Calib
     let edges: Vec<f64> = if model.task() == Task::Classification {
         (1..CLASS_BINS).map(|edge| edge as f64 / CLASS_BINS as f64).collect()
     } else {
-        let count = (rows.present() / 10).clamp(1, VALUE_BINS);
+        let count = (rows.present().len() / 10).clamp(1, VALUE_BINS);
         let mut said: Vec<_> = outcomes.clone().map(|(said, _, weight)| (said, weight)).collect();
         quantiles(&mut said, (1..count).map(|edge| edge as f64 / count as f64))
     };

@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::labelled::{Labelled, quantiles};
 use crate::metrics::unit_of;
 use crate::model::blocks::{BLOCK, Payout, Router, RunningMedian};
-use crate::{Algorithm, Model, Task, Threads};
+use crate::train::Evidence;
+use crate::{Algorithm, Calibration, Model, Task, Threads, Votes, random};
 
 /// Past this many rows, evenly spaced blocks of them draw the same curves.
 const MOST_ROWS: usize = 200_000;
@@ -19,7 +20,8 @@ pub struct Curves {
     pub rows: usize,
     /// The share of the rows that it gets wrong, or a regressor's mean absolute error.
     pub error: Vec<f64>,
-    /// The log loss, or a regressor's root mean squared error.
+    /// The log loss, or a regressor's root mean squared error. If there are held-out rows and
+    /// the model is calibrated, earlier rounds are calibrated afresh.
     pub loss: Vec<f64>,
     /// The number of the round with the least loss, from 1.
     pub best_round: usize,
@@ -51,16 +53,44 @@ struct Tracer<'a, 't> {
     router: Router<'a, 't>,
     payouts: Vec<Payout>,
     /// By round: the factor inside the softmax.
-    factors: Vec<f64>,
+    factors: &'a [f64],
     /// The numbers of the rounds that get a distribution.
     checkpoints: Vec<usize>,
     /// A regressor's errors are summed in this unit, so that their squares stay finite.
     unit: f64,
 }
 
+/// For each round, the factor on the scores inside the softmax.
+///
+/// A model's own factor suits only its last round. Under it every earlier round would look unsure,
+/// and the loss would seem to fall while the model overfits. So the factor changes from round to
+/// round as the best one for the held-out rows does, and ends at the model's own.
+pub(super) fn factors(model: &Model, held_out: Option<&Labelled>) -> Vec<f64> {
+    let is_calibrated =
+        model.params.calibration == Calibration::Auto && model.present_classes() > 1;
+    let Some(rows) = held_out.filter(|_| is_calibrated) else {
+        let factor = |total: &mut f64, tree| {
+            *total += model.round_weight(tree);
+            Some(model.softmax_factor(*total))
+        };
+        return model.trees.iter().scan(0.0, factor).collect();
+    };
+    let (present, most) = (rows.present(), (16_384 / model.present_classes()).max(1_000));
+    let drawn = random::sample(present.len() as u64, most, 0).into_iter();
+    let sample = rows.take(&drawn.map(|at| present[at as usize]).collect::<Vec<_>>());
+    let (mut votes, mut best) = (Votes::new(model, sample.table.rows), Vec::new());
+    for tree in &model.trees {
+        votes.add_tree(model, tree, &sample.table);
+        let mut evidence = Evidence::new(model);
+        evidence.add(model, votes.scores(), &sample, 1.0);
+        best.push(evidence.best_factor(Evidence::HELD_OUT, best.last().copied()));
+    }
+    best.iter().map(|factor| factor / best[best.len() - 1] * model.probability_factor).collect()
+}
+
 impl Curves {
-    pub(super) fn new(model: &Model, rows: &Labelled, threads: Threads) -> Self {
-        let tracer = Tracer::new(model, rows);
+    pub(super) fn new(model: &Model, rows: &Labelled, factors: &[f64], threads: Threads) -> Self {
+        let tracer = Tracer::new(model, rows, factors);
         let count = rows.encoded.rows;
         let weighty = |block: &Range<usize>| rows.weights[block.clone()].iter().any(|&w| w > 0.0);
         let all = (0..count).step_by(BLOCK).map(|first| first..count.min(first + BLOCK));
@@ -92,12 +122,8 @@ impl Curves {
 }
 
 impl<'a, 't> Tracer<'a, 't> {
-    fn new(model: &'a Model, rows: &'a Labelled<'t>) -> Self {
+    fn new(model: &'a Model, rows: &'a Labelled<'t>, factors: &'a [f64]) -> Self {
         let (trees, width) = (&model.trees, model.base_scores.len());
-        let factor = |total: &mut f64, tree| {
-            *total += model.round_weight(tree);
-            Some(model.softmax_factor(*total))
-        };
         let mut checkpoints = [25, 5, 1].map(|part| trees.len().div_ceil(part)).to_vec();
         checkpoints.dedup();
         Self {
@@ -105,7 +131,7 @@ impl<'a, 't> Tracer<'a, 't> {
             rows,
             router: Router::new(&model.schema, trees, &rows.encoded),
             payouts: trees.iter().map(|tree| Payout::new(tree, width)).collect(),
-            factors: trees.iter().scan(0.0, factor).collect(),
+            factors,
             checkpoints,
             unit: unit_of(rows.values()).max(if rows.values().is_empty() { 1.0 } else { 1e-100 }),
         }

@@ -2,16 +2,18 @@
 
 use serde::Serialize;
 
-use super::labelled::Labelled;
+use super::labelled::{Labelled, quantiles};
 use super::weights::Replay;
-use super::{CalibrationBin, Curves, Finding, History, Origin, calibration, findings};
+use super::{
+    CalibrationBin, Curves, Finding, History, Origin, calibration, curves, findings, origin,
+};
 use crate::model::predict::pack_columns;
 use crate::{Dataset, Label, Metrics, Model, Result, Scores, Threads};
 
 /// How many of the heaviest rows are listed.
 const ROWS_LISTED: usize = 20;
 /// The share of the rows that counts as a few.
-pub(super) const FEW: f64 = 0.05;
+const FEW: f64 = 0.05;
 
 /// How a model fares on some rows, and what to try next.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -56,8 +58,8 @@ pub struct Weighing {
     pub concentration: Vec<(f64, f64)>,
     /// The heaviest rows after the last round, heaviest first.
     pub heaviest: Vec<HeavyRow>,
-    /// Of the heaviest 5% of the rows, those that a classifier still gets wrong, or all for a
-    /// regressor, heaviest first and counted from 0.
+    /// Of the heaviest 5% of the rows, those that the model still gets wrong, or misses by six
+    /// times its median miss. Heaviest first, and counted from 0.
     pub suspects: Vec<usize>,
     /// The suspects' share of the weight after the last round.
     pub suspect_weight: f64,
@@ -91,12 +93,21 @@ impl Model {
     ) -> Result<Diagnosis> {
         let mut rows = Labelled::new(self, data)?;
         self.trees.iter().for_each(|tree| pack_columns(tree, &mut rows.encoded));
+        let own = origin::split_validation(self, &mut rows)?;
+        let given = validation.map(|data| Labelled::new(self, data)).transpose()?;
+        let mut origins = vec![Origin::of(self, &rows)?];
         let scores = self.scores_of_encoded(&rows.encoded, threads);
-        let mut assessments = vec![self.assess(&rows, &scores, threads)?];
-        if let Some(validation) = validation {
-            let rows = Labelled::new(self, validation)?;
+        let second = given.or(own);
+        origins.extend(second.as_ref().map(|rows| Origin::of(self, rows)).transpose()?);
+        let factors = match (&second, &origins[..]) {
+            (Some(second), [_, Origin::HeldOut]) => curves::factors(self, Some(second)),
+            (_, [Origin::HeldOut, ..]) => curves::factors(self, Some(&rows)),
+            _ => curves::factors(self, None),
+        };
+        let mut assessments = vec![self.assess(&rows, &scores, (origins[0], &factors), threads)?];
+        if let Some(rows) = &second {
             let scores = self.scores_of_encoded(&rows.encoded, threads);
-            assessments.push(self.assess(&rows, &scores, threads)?);
+            assessments.push(self.assess(rows, &scores, (origins[1], &factors), threads)?);
         }
         let weighing = self.weigh(&rows, &scores, threads)?;
         let mut diagnosis =
@@ -105,7 +116,13 @@ impl Model {
         Ok(diagnosis)
     }
 
-    fn assess(&self, rows: &Labelled, scores: &Scores, threads: Threads) -> Result<Assessment> {
+    fn assess(
+        &self,
+        rows: &Labelled,
+        scores: &Scores,
+        (origin, factors): (Origin, &[f64]),
+        threads: Threads,
+    ) -> Result<Assessment> {
         let mut metrics = self.metrics(scores, &rows.target, Some(&rows.weights))?;
         let baseline = match &mut metrics {
             Metrics::Classes(metrics) => {
@@ -123,11 +140,11 @@ impl Model {
             }
         };
         Ok(Assessment {
-            origin: Origin::of(self, rows)?,
-            rows: rows.present(),
+            origin,
+            rows: rows.present().len(),
             metrics,
             baseline,
-            curves: Curves::new(self, rows, threads),
+            curves: Curves::new(self, rows, factors, threads),
             calibration: calibration::bins(self, rows, scores),
         })
     }
@@ -155,8 +172,11 @@ impl Model {
             HeavyRow { row, weight, growth: weight / replay.starts[row], target, prediction }
         };
         let few = &ranked[..(FEW * ranked.len() as f64).ceil() as usize];
-        let is_suspect =
-            |row: usize| classes.get(row).is_none_or(|&said| said != rows.codes()[row]);
+        let far = far_miss(rows, scores);
+        let is_suspect = |row: usize| match classes.get(row) {
+            Some(&said) => said != rows.codes()[row],
+            None => (rows.values()[row] - scores.values[[row, 0]]).abs() > far,
+        };
         let suspects = || few.iter().filter(|pair| is_suspect(pair.1));
         Ok(Weighing {
             effective_rows,
@@ -168,6 +188,13 @@ impl Model {
             suspect_start: suspects().map(|pair| replay.starts[pair.1]).sum(),
         })
     }
+}
+
+/// Six times a regressor's median miss, which is four standard deviations of normal errors.
+fn far_miss(rows: &Labelled, scores: &Scores) -> f64 {
+    let misses = rows.values().iter().zip(&scores.values).map(|(value, said)| (value - said).abs());
+    let mut misses: Vec<_> = misses.zip(rows.weights.iter().copied()).collect();
+    6.0 * quantiles(&mut misses, [0.5].into_iter()).pop().unwrap_or(0.0)
 }
 
 /// The running share of the weight, at points that lie closer among the heaviest rows.

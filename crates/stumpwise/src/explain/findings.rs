@@ -31,6 +31,8 @@ pub enum FindingKind {
     HeavyRows,
     /// The loss on held-out rows was lowest well before the last round.
     ValidationTurned,
+    /// R2 got worse on its own training rows, and went back to an early round.
+    TrainingLossRose,
     /// Many trees are barely better than chance.
     NearChance,
     /// The last rounds were still lowering the loss.
@@ -38,7 +40,8 @@ pub enum FindingKind {
 }
 
 pub(super) fn of(model: &Model, diagnosis: &Diagnosis) -> Vec<Finding> {
-    let checks = [guessing, never_predicted, heavy_rows, turned, near_chance, still_improving];
+    let checks =
+        [guessing, never_predicted, heavy_rows, turned, rose, near_chance, still_improving];
     checks.iter().filter_map(|check| check(model, diagnosis)).collect()
 }
 
@@ -48,6 +51,7 @@ fn finding(kind: FindingKind, message: String, advice: impl Into<String>) -> Opt
         FindingKind::NeverPredicted => "Some classes are never predicted",
         FindingKind::HeavyRows => "A few rows hold much of the weight",
         FindingKind::ValidationTurned => "The validation loss turned",
+        FindingKind::TrainingLossRose => "Later rounds made it worse",
         FindingKind::NearChance => "Many rounds are near chance",
         FindingKind::StillImproving => "Still improving at the last round",
     };
@@ -122,18 +126,20 @@ fn never_predicted(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
 fn heavy_rows(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     let (weighing, rows) = (&diagnosis.weighing, diagnosis.assessments[0].rows);
     let is_regression = model.task() == Task::Regression;
-    let much: f64 = if is_regression { 0.4 } else { 0.25 };
-    if weighing.suspect_weight < much.max(4.0 * weighing.suspect_start) || rows < 20 {
+    let (much, how, cause) = match &diagnosis.assessments[0].metrics {
+        // A model that gets so many rows wrong is weak, and its heaviest rows are nothing special.
+        Metrics::Classes(metrics) if metrics.accuracy < 0.7 => return None,
+        Metrics::Classes(_) => {
+            (0.25, "gets wrong", "wrong labels, outliers or classes that overlap")
+        }
+        Metrics::Values(_) => (0.2, "misses by far", "outliers or wrong targets"),
+    };
+    if weighing.suspect_weight < f64::max(much, 4.0 * weighing.suspect_start) || rows < 20 {
         return None;
     }
     let suspects = weighing.suspects.len();
-    let (how, cause) = if is_regression {
-        ("", "outliers or wrong targets")
-    } else {
-        (" that the model still gets wrong", "wrong labels or outliers")
-    };
     let message = format!(
-        "{}{how} ({} of all) {} {} of the weight. That is the mark of {cause}.",
+        "{} that the model still {how} ({} of all) {} {} of the weight. That is the mark of {cause}.",
         counted(suspects, "row", "rows"),
         percent(suspects as f64 / rows as f64),
         if suspects == 1 { "holds" } else { "hold" },
@@ -146,7 +152,7 @@ fn heavy_rows(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
         (Algorithm::Gradient | Algorithm::Logit, _) | (_, Some(_)) => {
             "early_stopping=True keeps later rounds from chasing them"
         }
-        _ => "weight_bounds=(0, 10) or algorithm=\"logit\" limits their pull",
+        _ => "weight_bounds=(0, 4) or algorithm=\"logit\" limits their pull",
     };
     let advice = format!(
         "Look at the heaviest rows, and mend or drop the bad ones. If they must stay, {remedy}."
@@ -165,17 +171,23 @@ fn turned(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
         let advice = "More rounds will not help. A smaller learning_rate or another max_depth may.";
         return finding(FindingKind::ValidationTurned, message, advice);
     }
-    let (curves, best) = (&rows.curves, rows.curves.best_round);
-    let (least, last) = (curves.loss[best - 1], curves.loss[rounds - 1]);
+    let (losses, name, count) = match rows.origin {
+        Origin::HeldOut => (&rows.curves.loss, loss_name(model), rows.curves.rows),
+        Origin::Training => (diagnosis.history.validation_loss.as_ref()?, "loss", rows.rows),
+    };
+    let best = 1 + (0..rounds).min_by(|&a, &b| losses[a].total_cmp(&losses[b]))?;
+    let (least, last) = (losses[best - 1], losses[rounds - 1]);
     // Fewer rows give a rougher curve.
-    let rise = 0.02 + 1.0 / (curves.rows as f64).sqrt();
-    if rows.origin != Origin::HeldOut || last <= least * (1.0 + rise) || 10 * best > 9 * rounds {
+    let rise = 0.02 + 1.0 / (count as f64).sqrt();
+    // A single round's loss jumps about, so means over a tenth of the rounds must rise too.
+    let means = || losses.windows(rounds.div_ceil(10)).map(|span| span.iter().sum::<f64>());
+    let has_risen = means().next_back()? > means().reduce(f64::min)? * (1.0 + rise);
+    if !has_risen || last <= least * (1.0 + rise) {
         return None;
     }
     let message = format!(
-        "On the held-out rows the {} was lowest at round {best}, at {}, and had risen to {} by \
+        "On held-out rows the {name} was lowest at round {best}, at {}, and had risen to {} by \
          round {rounds}.",
-        loss_name(model),
         grouped(least, 3),
         grouped(last, 3),
     );
@@ -185,11 +197,18 @@ fn turned(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     finding(FindingKind::ValidationTurned, message, advice)
 }
 
+fn rose(model: &Model, _: &Diagnosis) -> Option<Finding> {
+    let rounds = model.trees.len();
+    let message =
+        format!("The training loss rose after round {rounds}, so the fit went back to it.");
+    let advice = "R2 chases the largest errors. Use algorithm=\"gradient\", or a larger max_depth.";
+    finding(FindingKind::TrainingLossRose, message, advice)
+        .filter(|_| model.stop_reason == StopReason::TrainingLossRose)
+}
+
 fn near_chance(model: &Model, _: &Diagnosis) -> Option<Finding> {
-    let (chance, rounds) = (model.chance_error(), model.trees.len());
-    let is_gradient = matches!(model.algorithm(), Algorithm::Gradient | Algorithm::Logit);
-    // A gradient's tree reports a squared share, so the same small edge is that squared.
-    let limit = chance * (1.0 - if is_gradient { 0.04 * 0.04 } else { 0.04 });
+    let (chance, rounds) = (model.chance_error().unwrap_or(f64::INFINITY), model.trees.len());
+    let limit = 0.95 * chance;
     let weak = model.trees.iter().filter(|tree| tree.error > limit).count();
     let message = if model.stop_reason == StopReason::NoBetterThanChance {
         format!(
@@ -242,10 +261,10 @@ fn still_improving(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
         percent(loss),
         counted(span, "round", "rounds"),
     );
-    let rate = if model.params.learning_rate < 1.0 { " or a higher learning_rate" } else { "" };
+    let rate = if model.params.learning_rate < 1.0 { ", a higher learning_rate" } else { "" };
     finding(
         FindingKind::StillImproving,
         message,
-        format!("Try n_estimators={}{rate}{check}.", 4 * rounds),
+        format!("Try n_estimators={}{rate} or a larger max_depth{check}.", 4 * rounds),
     )
 }

@@ -25,6 +25,12 @@ impl<'a> Labelled<'a> {
         Ok(Self { encoded, target, weights, unit })
     }
 
+    /// A copy of these rows, which ascend.
+    pub fn take(&self, rows: &[u32]) -> Dataset<'static> {
+        let (target, weights) = (self.target.clone(), Some(self.weights.clone()));
+        Dataset { table: self.encoded.view(), target, weights }.take(rows)
+    }
+
     /// Each row's class. Empty in regression.
     pub fn codes(&self) -> &[u32] {
         if let Target::Classes { codes, .. } = &self.target { codes } else { &[] }
@@ -35,9 +41,9 @@ impl<'a> Labelled<'a> {
         if let Target::Values(values) = &self.target { values } else { &[] }
     }
 
-    /// The number of rows with any weight.
-    pub fn present(&self) -> usize {
-        self.weights.iter().filter(|&&weight| weight > 0.0).count()
+    /// The rows with any weight.
+    pub fn present(&self) -> Vec<u32> {
+        (0..).zip(&self.weights).filter(|row| *row.1 > 0.0).map(|row| row.0).collect()
     }
 }
 

@@ -73,7 +73,7 @@ fn zeros((rows, features, scores): (usize, usize, usize)) -> Result<Array3<f64>>
              explain fewer rows at a time"
         )));
     }
-    Ok(Array3::zeros((rows, features, scores)))
+    Ok(crate::model::blank((rows, features, scores)))
 }
 
 impl Tree {

@@ -5,8 +5,10 @@ use std::ops::Range;
 use ndarray::aview1;
 
 use super::labelled::Labelled;
+use crate::boost::class_factors;
 use crate::model::blocks::BLOCK;
 use crate::model::predict::{Scorer, pack_columns};
+use crate::rows::formula::drucker_loss;
 use crate::{
     Algorithm, ClassWeight, Dataset, Error, Loss, Model, Result, Threads, Tree, WeightBounds, math,
 };
@@ -75,16 +77,14 @@ impl Model {
     }
 
     /// The rows' weights times their classes' factors, summing to 1.
-    pub(super) fn starting_weights(&self, rows: &Labelled) -> Result<Vec<f64>> {
+    fn starting_weights(&self, rows: &Labelled) -> Result<Vec<f64>> {
         let mut totals = vec![0.0; self.class_shares.len()];
         rows.codes().iter().zip(&rows.weights).for_each(|(&class, w)| totals[class as usize] += w);
-        let factor = |class: usize| match &self.params.class_weight {
+        let named = class_factors(self.params.class_weight.as_ref(), self.schema.labels())?;
+        let factor = |class: usize| match self.params.class_weight {
             _ if self.class_shares[class] == 0.0 || totals[class] == 0.0 => 0.0,
             Some(ClassWeight::Balanced) => 1.0 / totals[class],
-            Some(ClassWeight::ByLabel(factors)) => {
-                factors.get(&self.schema.labels()[class].to_string()).copied().unwrap_or(1.0)
-            }
-            None => 1.0,
+            _ => named[class],
         };
         let factors: Vec<f64> = (0..totals.len()).map(factor).collect();
         let unit = crate::metrics::unit_of(&factors);
@@ -99,6 +99,11 @@ impl Model {
             ));
         }
         Ok(starts.iter().map(|start| start / total).collect())
+    }
+
+    /// Whether its rounds reweight rows, as opposed to following a gradient.
+    pub(super) fn reweights(&self) -> bool {
+        self.stress() != Stress::Shortfall
     }
 
     fn stress(&self) -> Stress {
@@ -285,14 +290,6 @@ vectorized! {
         for (out, logarithm) in out.iter_mut().zip(logarithms) {
             *out = math::exp((logarithm - top).clamp(-300.0, 0.0));
         }
-    }
-}
-
-fn drucker_loss(loss: Loss, share: f64) -> f64 {
-    match loss {
-        Loss::Square => share * share,
-        Loss::Exponential => 1.0 - math::exp(-share),
-        _ => share,
     }
 }
 

@@ -20,13 +20,18 @@ impl Candidates {
             Target::Classes { codes, .. } => codes,
             Target::Values(values) => vec![0; values.len()],
         };
+        Ok(Self::order(classes, numbers, key))
+    }
+
+    /// The rows of these numbers, which are of these classes.
+    pub fn order(classes: Vec<u32>, numbers: Vec<u64>, key: u64) -> Self {
         let mut ordered: Vec<_> = classes
             .into_iter()
             .zip(numbers)
             .map(|(class, row)| (class, mix(!key, row), row))
             .collect();
         ordered.sort_unstable();
-        Ok(Self(ordered))
+        Self(ordered)
     }
 
     /// This share of the candidates, ascending. For a share of 1/k, the first k folds are

@@ -169,6 +169,18 @@ fn numbers_of(rows: &[u32], kept: Option<&[u32]>) -> Vec<u64> {
     rows.iter().filter_map(number).map(|number| number as u64).collect()
 }
 
+/// The rows that early stopping holds out of `rows` rows of these classes, found without a fit.
+pub(crate) fn early_stopping_rows(
+    params: &CheckedParams,
+    rows: usize,
+    class_of: impl Fn(usize) -> u32,
+) -> Vec<u64> {
+    let (share, key) = (params.validation_fraction, Purpose::Validation.key(params.seed));
+    let numbers = crate::random::sample(rows as u64, (MOST_VALIDATION_ROWS / share) as usize, key);
+    let classes = numbers.iter().map(|&row| class_of(row as usize)).collect();
+    Candidates::order(classes, numbers, key).fold(share, 0)
+}
+
 fn validation_rows(
     rows: &mut dyn Rows,
     prepared: &Prepared,

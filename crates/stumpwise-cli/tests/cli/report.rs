@@ -1,0 +1,57 @@
+use crate::{Folder, assert_mentions, pets};
+
+#[test]
+fn train_and_report_write_the_same_page() {
+    let folder = Folder::new();
+    folder.succeed("train pets.csv --target pet --id tag -o model.json --report first.html");
+    folder.succeed("report model.json pets.csv -o second.html");
+    let page = folder.read("first.html");
+    assert_mentions(&page, &["Predicting pet", "Measured on 300 training rows", "<svg"]);
+    assert_eq!(page, folder.read("second.html"));
+    assert_eq!(page, folder.succeed("report model.json pets.csv -o -").out);
+}
+
+#[test]
+fn other_rows_are_held_out_and_numbered_from_one() {
+    let folder = Folder::with_model();
+    folder.write("new.csv", &pets(100).replace("002,14.5,6,hiss,cat", "002,14.5,6,hiss,dog"));
+    let page = folder.succeed("report model.json new.csv -o -").out;
+    assert_mentions(
+        &page,
+        &["on 100 held-out rows", "Predicted</th></tr>\n<tr><th scope=\"row\">3<"],
+    );
+    let page = folder.succeed("report model.json pets.csv --validation new.csv -o -").out;
+    assert_mentions(&page, &["on 100 held-out rows", "100% on training rows"]);
+}
+
+#[test]
+fn a_report_never_replaces_the_model_or_the_table() {
+    let folder = Folder::with_model();
+    let model = folder.read("model.json");
+    folder.fail("report model.json pets.csv -o model.json", 2, &["is an input"]);
+    folder.fail("train pets.csv --target pet -o new.json --report ./new.json", 2, &["of its own"]);
+    folder.fail("train pets.csv --target pet -o new.json --report pets.csv", 2, &["is an input"]);
+    assert_eq!([folder.read("model.json"), folder.read("pets.csv")], [model, pets(300)]);
+}
+
+#[test]
+fn export_writes_onnx_or_names_the_feature_that_stops_it() {
+    let folder = Folder::with_model();
+    folder.fail(
+        "export model.json --format onnx -o model.onnx",
+        1,
+        &["\"sound\" holds categories"],
+    );
+    assert!(!folder.0.path().join("model.onnx").exists());
+
+    folder.write("sizes.csv", "size,kind\n1,small\n2,small\n8,large\n9,large\n");
+    folder.succeed("train sizes.csv --target kind -o model.json");
+    folder.succeed("export model.json --dtype float32 -o model.onnx");
+    let model = stumpwise::Model::load(folder.0.path().join("model.json")).unwrap();
+    let expected = stumpwise_onnx::export(&model, stumpwise_onnx::Precision::Single).unwrap();
+    assert_eq!(std::fs::read(folder.0.path().join("model.onnx")).unwrap(), expected);
+    assert_mentions(
+        &folder.succeed("inspect model.json").out,
+        &["if size <= 5: small\n  else: large"],
+    );
+}
