@@ -40,15 +40,15 @@ def measure(name: str, path: Path, settings: Settings, repeats: int, predict: bo
     seconds = _seconds(lambda: model.fit(X, workload.y))
     peak = None if held is None else memory("VmHWM") - held
     if seconds < ENOUGH_SECONDS and repeats > 1:
-        seconds = min(seconds, _best(lambda: model.fit(X, workload.y), repeats - 1))
+        seconds = min(seconds, best_seconds(lambda: model.fit(X, workload.y), repeats - 1))
     metric = r2_score if workload.regression else accuracy_score
     score = metric(workload.y_test, model.predict(X_test))
     rounds = len(model) if hasattr(model, "estimator_weights_") else settings.rounds
     result = Measurement(seconds, peak, float(score), rounds)
     if predict:
         method, row = model.predict if workload.regression else model.predict_proba, X_test[:1]
-        result.predict_seconds = _best(lambda: method(X), repeats)
-        result.one_row_seconds = _best(lambda: method(row), 200)
+        result.predict_seconds = best_seconds(lambda: method(X), repeats)
+        result.one_row_seconds = best_seconds(lambda: method(row), 200)
     return result
 
 
@@ -66,7 +66,7 @@ def _seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _best(call: Callable[[], object], repeats: int) -> float:
+def best_seconds(call: Callable[[], object], repeats: int) -> float:
     times: list[float] = []
     while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
         times.append(_seconds(call))

@@ -10,7 +10,15 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/scikit-learn.md", "docs/tuning.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/scikit-learn.md",
+        "docs/diagnostics.md",
+        "docs/export.md",
+        "docs/tuning.md",
+    ],
 )
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -1,0 +1,342 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+from sklearn import metrics
+from sklearn.datasets import make_classification, make_friedman1, make_hastie_10_2, make_moons
+from sklearn.naive_bayes import GaussianNB
+
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+
+ALGORITHMS = ["SAMME", "SAMME.R", "real", "gentle", "gradient", "logit"]
+
+
+def separable(rows=2000, flipped=0.0, seed=0, shape="plane"):
+    """Two classes with a gap between them, and which rows have had their label flipped."""
+    rng = np.random.default_rng(seed)
+    wrong = rng.permutation(rows) < flipped * rows
+    if shape == "moons":
+        X, y = make_moons(rows, noise=0.08, random_state=seed)
+        return X, y ^ wrong, wrong
+    X = rng.normal(size=(rows, 5))
+    side = X[:, 0] + X[:, 1] > 0
+    X[side, :2] += 0.5
+    return X, side ^ wrong, wrong
+
+
+def overlapping(classes=2, rows=600):
+    return make_classification(
+        rows, 6, n_informative=4, n_classes=classes, flip_y=0.1, random_state=1
+    )
+
+
+def kinds(model, X, y, **options):
+    return {finding.kind for finding in model.diagnose(X, y, **options)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("shape", ["plane", "moons"])
+@pytest.mark.parametrize("rounds", [50, 200])
+def test_flipped_labels_are_the_heaviest_rows_and_a_finding_says_so(rounds, shape, seed):
+    X, y, wrong = separable(flipped=0.05, seed=seed, shape=shape)
+    model = AdaBoostClassifier(n_estimators=rounds).fit(X, y)
+    heaviest = np.argsort(-model.boosted_weights(X, y))[:100]
+    assert wrong[heaviest].mean() >= 0.8
+    diagnosis = model.diagnose(X, y)
+    (finding,) = (finding for finding in diagnosis if finding.kind == "heavy_rows")
+    assert "wrong labels" in finding.message
+    assert wrong[diagnosis.suspects].mean() >= 0.8
+
+
+@pytest.mark.parametrize("rounds", [10, 50, 400])
+@pytest.mark.parametrize("shape", ["plane", "moons"])
+def test_heavy_rows_is_silent_on_clean_labels(shape, rounds):
+    X, y, _ = separable(shape=shape)
+    assert "heavy_rows" not in kinds(AdaBoostClassifier(n_estimators=rounds).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("algorithm", ["R2", "gradient"])
+def test_heavy_rows_finds_a_regressors_outliers(algorithm):
+    X, y = make_friedman1(2000, noise=1, random_state=0)
+    model = AdaBoostRegressor(algorithm=algorithm, learning_rate=0.1)
+    assert "heavy_rows" not in kinds(model.fit(X, y), X, y)
+    y[::50] += 200
+    assert "heavy_rows" in kinds(model.fit(X, y), X, y)
+    assert set(model.diagnose(X, y).suspects[:20]) <= set(range(0, 2000, 50))
+
+
+def test_validation_turned():
+    X, y, _ = separable(3000, flipped=0.2)
+    rows, held_out = (X[:500], y[:500]), (X[500:], y[500:])
+    overfit = AdaBoostClassifier(
+        n_estimators=200, max_depth=3, algorithm="logit", calibration="none"
+    )
+    diagnosis = overfit.fit(*rows).diagnose(*rows, eval_set=held_out)
+    (finding,) = (finding for finding in diagnosis if finding.kind == "validation_turned")
+    assert f"round {diagnosis.history['held_out_loss'].argmin() + 1}," in finding.message
+    assert "validation_turned" not in kinds(overfit, *rows)
+    assert "validation_turned" in kinds(overfit.set_params(early_stopping=True).fit(*rows), *rows)
+
+    X, y = make_hastie_10_2(3000, random_state=0)
+    model = AdaBoostClassifier().fit(X[:2000], y[:2000])
+    assert "validation_turned" not in kinds(model, X[2000:], y[2000:])
+
+
+def test_near_chance_and_no_better_than_guessing():
+    X = np.random.default_rng(0).normal(size=(6000, 2))
+    y = X[:, 0] * X[:, 1] > 0
+    assert "near_chance" in kinds(AdaBoostClassifier().fit(X, y), X, y)
+    for kind in (AdaBoostClassifier, AdaBoostRegressor):
+        unrelated = kind().fit(X[:4000], y[:-4001:-1])
+        assert "no_better_than_guessing" in kinds(unrelated, X[4000:], y[:2000])
+    assert not {"near_chance", "no_better_than_guessing"} & kinds(
+        AdaBoostClassifier(max_depth=3).fit(X[:4000], y[:4000]), X[4000:], y[4000:]
+    )
+
+
+def test_training_loss_rose():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(500, 1))
+    model = AdaBoostRegressor(n_estimators=200, loss="exponential", learning_rate=0.1)
+    skewed = 3 * X[:, 0] + rng.lognormal(size=500)
+    assert "training_loss_rose" in kinds(model.fit(X, skewed), X, skewed)
+    assert "training_loss_rose" not in kinds(model.fit(X, X[:, 0]), X, X[:, 0])
+
+
+def test_still_improving():
+    X, y = make_hastie_10_2(3000, random_state=0)
+    assert "still_improving" in kinds(
+        AdaBoostClassifier().fit(X[:2000], y[:2000]), X[2000:], y[2000:]
+    )
+    X, y, _ = separable(3000, flipped=0.1)
+    model = AdaBoostClassifier(n_estimators=400).fit(X[:2000], y[:2000])
+    assert "still_improving" not in kinds(model, X[2000:], y[2000:])
+
+
+def test_never_predicted():
+    X, y = np.arange(90.0)[:, None], np.repeat(["a", "b", "c"], [40, 40, 10])
+    findings = AdaBoostClassifier(n_estimators=1).fit(X, y).diagnose(X, y)
+    (finding,) = (finding for finding in findings if finding.kind == "never_predicted")
+    assert finding.message.endswith(': "c".')
+    assert "never_predicted" not in kinds(AdaBoostClassifier().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"algorithm": "SAMME.R", "learning_rate": 0.3},
+        {"algorithm": "real"},
+        {"algorithm": "gentle", "weight_bounds": (0.5, 1.5)},
+        {"weight_bounds": (0.2, 2)},
+        {"class_weight": "balanced"},
+        {"class_weight": {0: 3}, "learning_rate_decay": 0.9},
+    ],
+    ids=str,
+)
+def test_boosted_weights_are_those_that_the_next_round_is_fitted_to(params, classes):
+    X, y = overlapping(classes)
+    start = np.random.default_rng(0).integers(0, 4, len(y))
+    shorter, longer = (
+        AdaBoostClassifier(n_estimators=n, max_depth=2, **params).fit(X, y, start) for n in (8, 9)
+    )
+    weights, tree = shorter.boosted_weights(X, y, start), longer.estimators_[8]
+    leaves, shares = tree.apply(X), tree.tree_.weighted_n_node_samples
+    np.testing.assert_allclose(
+        np.bincount(leaves, weights)[leaves], shares[leaves] / shares[0], atol=1e-9
+    )
+    assert (weights > 0).tolist() == (start > 0).tolist()
+
+
+@pytest.mark.parametrize("loss", ["linear", "square", "exponential"])
+def test_r2s_boosted_weights_give_the_next_rounds_error(loss):
+    X, y = make_friedman1(500, random_state=0)
+    shorter, longer = (AdaBoostRegressor(n_estimators=n, loss=loss).fit(X, y) for n in (8, 9))
+    misses = np.abs(longer.estimators_[8].predict(X) - y)
+    share = misses / misses.max()
+    losses = {"linear": share, "square": share**2, "exponential": 1 - np.exp(-share)}[loss]
+    assert shorter.boosted_weights(X, y) @ losses == pytest.approx(longer.estimator_errors_[8])
+
+
+def test_gradient_losses_weigh_rows_by_how_far_off_they_are():
+    X, y = overlapping(3)
+    model = AdaBoostClassifier(algorithm="logit", calibration="none").fit(X, y)
+    doubt = 1 - model.predict_proba(X)[np.arange(len(y)), y]
+    np.testing.assert_allclose(model.boosted_weights(X, y), doubt / doubt.sum(), atol=1e-12)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_margins_are_the_lead_in_the_share_of_the_vote(classes):
+    X, y = overlapping(classes)
+    model = AdaBoostClassifier(n_estimators=20).fit(X, y)
+    ballots = [np.eye(classes)[tree.predict(X)] for tree in model.estimators_]
+    shares = np.average(ballots, axis=0, weights=model.estimator_weights_)
+    own = np.eye(classes, dtype=bool)[y]
+    expected = shares[own] - np.where(own, -1, shares).max(axis=1)
+    np.testing.assert_allclose(model.margins(X, y), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_figures_agree_with_scikit_learns_metrics_in_every_round(algorithm, classes):
+    X, y = overlapping(classes)
+    w = np.random.default_rng(0).integers(0, 4, len(y))
+    model = AdaBoostClassifier(n_estimators=12, algorithm=algorithm).fit(X, y, w)
+    diagnosis, predicted = model.diagnose(X, y, w * 1e300), model.predict(X)
+    history = pd.DataFrame(diagnosis.history)
+    losses = [
+        metrics.log_loss(y, stage, sample_weight=w) for stage in model.staged_predict_proba(X)
+    ]
+    np.testing.assert_allclose(history.training_loss, losses)
+    np.testing.assert_allclose(1 - history.training_error, list(model.staged_score(X, y, w)))
+    found = diagnosis.metrics
+    assert found["accuracy"] == pytest.approx(model.score(X, y, w))
+    assert found["log_loss"] == pytest.approx(losses[-1])
+    assert found["balanced_accuracy"] == pytest.approx(
+        metrics.balanced_accuracy_score(y, predicted, sample_weight=w)
+    )
+    confusion = metrics.confusion_matrix(y, predicted, sample_weight=w)
+    np.testing.assert_allclose(found["confusion"], confusion * 1e300)
+
+    weights, margins = model.boosted_weights(X, y, w), model.margins(X, y)
+    assert history.effective_rows.iloc[-1] == pytest.approx(1 / (weights @ weights))
+    assert history.largest_weight.iloc[-1] == pytest.approx(weights.max())
+    assert np.abs(margins).max() <= 1
+    np.testing.assert_array_equal(margins > 0, predicted == y)
+    if "error_bound" in history:
+        assert (history.training_error <= history.error_bound).all()
+
+
+@pytest.mark.parametrize("algorithm", ["R2", "gradient"])
+def test_a_regressors_figures_agree_too(algorithm):
+    X, y = make_friedman1(700, random_state=0)
+    model = AdaBoostRegressor(n_estimators=15, algorithm=algorithm).fit(X[:400], y[:400])
+    X, y, w = X[400:], y[400:], np.arange(300) % 3
+    diagnosis, stages = model.diagnose(X, y, w), list(model.staged_predict(X))
+    rmse = [metrics.root_mean_squared_error(y, stage, sample_weight=w) for stage in stages]
+    mae = [metrics.mean_absolute_error(y, stage, sample_weight=w) for stage in stages]
+    np.testing.assert_allclose(diagnosis.history["held_out_loss"], rmse)
+    np.testing.assert_allclose(diagnosis.history["held_out_error"], mae)
+    assert diagnosis.metrics == pytest.approx(
+        {"r2": model.score(X, y, w), "rmse": rmse[-1], "mae": mae[-1]}
+    )
+
+
+def test_history_follows_the_textbook():
+    X, y = overlapping()
+    model = AdaBoostClassifier(n_estimators=20).fit(X, y)
+    history = pd.DataFrame(model.history_)
+    assert history["round"].tolist() == list(range(1, 21))
+    np.testing.assert_allclose(history.vote, np.log((1 - history.error) / history.error))
+    np.testing.assert_allclose(history.normalizer, 2 * np.sqrt(history.error * (1 - history.error)))
+    half_vote = model.margins(X, y) * history.vote.sum() / 2
+    assert history.error_bound.iloc[-1] == pytest.approx(np.exp(-half_vote).mean())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        AdaBoostClassifier(),
+        AdaBoostClassifier(algorithm="logit", subsample=0.5),
+        AdaBoostClassifier(undersample=True, class_weight="balanced"),
+        AdaBoostClassifier(weight_trimming=0.1),
+        AdaBoostRegressor(),
+        AdaBoostRegressor(algorithm="gradient"),
+    ],
+    ids=str,
+)
+def test_a_model_tells_its_training_rows_from_others(model):
+    X, y = overlapping(rows=1000)
+    model.fit(X[:500], y[:500])
+    assert model.diagnose(X[499::-1], y[499::-1]).origin == "training"
+    assert model.diagnose(X[500:], y[500:]).origin == "held_out"
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_rows_that_early_stopping_held_out_are_found_again(classes):
+    X, y = overlapping(classes, rows=1000)
+    model = AdaBoostClassifier(n_estimators=200, early_stopping=True).fit(X, y)
+    diagnosis = model.diagnose(X, y)
+    assert diagnosis.origin == "held_out"
+    assert np.sum(diagnosis.metrics["confusion"]) == pytest.approx(100, abs=3)
+    assert "training_loss" in diagnosis.history
+
+
+def test_curves_of_many_rows_come_from_an_even_sample():
+    X, y, _ = separable(450_000, flipped=0.1)
+    order = np.argsort(X[:, 0])
+    model = AdaBoostClassifier(n_estimators=5).fit(X[:1000], y[:1000])
+    errors = model.diagnose(X[order], y[order]).history["held_out_error"]
+    np.testing.assert_allclose(1 - errors, list(model.staged_score(X, y)), atol=0.005)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_shap_values_add_up_and_average_to_nothing_under_the_original_weights(algorithm, classes):
+    X, y = overlapping(classes)
+    frame = pd.DataFrame(np.where(X > 2, np.nan, X)).astype({0: "float32"})
+    frame[1] = pd.cut(X[:, 1], 5, labels=list("abcde"))
+    w = np.random.default_rng(0).integers(0, 4, len(y))
+    model = AdaBoostClassifier(n_estimators=20, max_depth=4, algorithm=algorithm).fit(frame, y, w)
+    values, baseline = model.shap_values(frame)
+    decisions = model.decision_function(frame)
+    assert values.shape == ((600, 6) if classes == 2 else (600, 6, 3))
+    np.testing.assert_allclose(values.sum(axis=1) + baseline, decisions, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(
+        baseline, np.average(decisions, axis=0, weights=w), rtol=0, atol=1e-9
+    )
+
+
+def test_only_a_gradient_regressor_has_shap_values():
+    X, y = make_friedman1(300, random_state=0)
+    model = AdaBoostRegressor(algorithm="gradient").fit(X, y)
+    values, baseline = model.shap_values(X)
+    np.testing.assert_allclose(values.sum(axis=1) + baseline, model.predict(X), rtol=0, atol=1e-9)
+    with pytest.raises(ValueError, match='algorithm="gradient"'):
+        AdaBoostRegressor().fit(X, y).shap_values(X)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_step_functions_add_up_to_the_probabilities(classes):
+    X, y = overlapping(classes)
+    model = AdaBoostClassifier().fit(X, y)
+    functions, total = model.step_functions()
+    for function in functions:
+        total = (
+            total
+            + function["steps"][np.searchsorted(function["thresholds"], X[:, function["feature"]])]
+        )
+    found = np.c_[expit(-total), expit(total)] if classes == 2 else softmax(total, axis=1)
+    np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-12)
+    with pytest.raises(ValueError, match="max_depth=1"):
+        model.set_params(max_depth=2).fit(X, y).step_functions()
+
+
+def test_rules_read_as_the_tree_decides():
+    frame = pd.DataFrame({"age": [10, 20, 30, 40] * 3, "town": np.repeat(["Ely", "Ayr", "Rye"], 4)})
+    y = np.where((frame.town == "Ayr") & (frame.age > 15), "yes", "no")
+    model = AdaBoostClassifier(max_depth=2).fit(frame, y)
+    heading, rules = model.rules().split("\n", 1)
+    assert heading == "Round 1: error 0%, vote 1"
+    assert rules.splitlines() == [
+        '  if town in {"Ayr"}:',
+        "    if age <= 15: no",
+        "    else: yes",
+        "  else: no",
+    ]
+
+
+def test_bad_requests_name_their_cause():
+    X, y = overlapping()
+    model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    with pytest.raises(ValueError, match="row 0 has the label"):
+        model.margins(X, y + 7)
+    with pytest.raises(ValueError, match="no rows with any weight"):
+        model.diagnose(X, y, np.zeros(len(y)))
+    with pytest.raises(ValueError, match="is for regression"):
+        AdaBoostRegressor(n_estimators=3).fit(X, y).margins(X, y)
+    outside = AdaBoostClassifier(GaussianNB(), n_estimators=3).fit(X, y)
+    assert len(outside.history_["vote"]) == outside.n_estimators_
+    with pytest.raises(ValueError, match="boosted another estimator"):
+        outside.diagnose(X, y)

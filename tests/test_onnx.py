@@ -1,0 +1,122 @@
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.naive_bayes import GaussianNB
+
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+
+
+def run(model, X, tmp_path):
+    path = tmp_path / "model.onnx"
+    model.to_onnx(path, dtype=X.dtype)
+    onnx.checker.check_model(path, full_check=True)
+    return onnxruntime.InferenceSession(path).run(None, {"X": X})
+
+
+def with_gaps(X):
+    return np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+
+
+def on_thresholds(model, X, tmp_path, dtype):
+    """X, and rows made only of thresholds, their neighbours, infinities and missing values."""
+    model.save(tmp_path / "model.json")
+    cuts = [[np.inf, -np.inf, np.nan] for _ in X.T]
+    for tree in json.loads((tmp_path / "model.json").read_text())["trees"]:
+        for test in (node["split"]["test"] for node in tree["nodes"] if "split" in node):
+            cut = dtype(test["left"]["at_most"])
+            cuts[test["feature"]] += [cut, cut, *np.nextafter(cut, [dtype("inf"), dtype("-inf")])]
+    rng = np.random.default_rng(0)
+    return np.vstack([X, np.column_stack([rng.choice(cut, 2000) for cut in cuts])]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("classes", "depth"), [(2, 1), (2, 3), (4, 3)])
+@pytest.mark.parametrize(
+    "params",
+    [
+        *(
+            {"algorithm": name}
+            for name in ("SAMME", "SAMME.R", "real", "gentle", "gradient", "logit")
+        ),
+        {"algorithm": "gradient", "loss": "exponential"},
+        {"calibration": "sklearn"},
+    ],
+    ids=str,
+)
+def test_onnxruntime_gives_our_labels_and_probabilities(tmp_path, params, classes, depth, dtype):
+    X, y = make_classification(
+        400, 6, n_informative=4, n_classes=classes, flip_y=0.1, random_state=0
+    )
+    model = AdaBoostClassifier(n_estimators=20, max_depth=depth, **params).fit(with_gaps(X), y)
+    rows = on_thresholds(model, with_gaps(X), tmp_path, dtype)
+    labels, probabilities = run(model, rows, tmp_path)
+    np.testing.assert_array_equal(labels, model.predict(rows))
+    tolerance = 1e-12 if dtype is np.float64 else 1e-7
+    np.testing.assert_allclose(probabilities, model.predict_proba(rows), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 30])
+@pytest.mark.parametrize(
+    "params", [{}, {"algorithm": "gradient"}, {"algorithm": "gradient", "loss": "huber"}]
+)
+def test_onnxruntime_gives_our_numbers(tmp_path, params, rounds):
+    X, y = make_friedman1(400, random_state=0)
+    model = AdaBoostRegressor(n_estimators=rounds, **params).fit(with_gaps(X), y)
+    rows = on_thresholds(model, with_gaps(X), tmp_path, np.float64)
+    (prediction,) = run(model, rows, tmp_path)
+    np.testing.assert_allclose(prediction, model.predict(rows), rtol=0, atol=1e-11, strict=True)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["né", "yes"],
+        [False, True],
+        [-5, 2**40],
+        [1.0, 3.0],
+        np.array([1, 2**63 + 1], dtype=np.uint64),
+    ],
+    ids=str,
+)
+def test_labels_keep_their_type_and_close_values_stay_apart(tmp_path, labels):
+    X, y = 1.7e9 + np.arange(4.0)[:, None], np.repeat(labels, 2)
+    found = run(AdaBoostClassifier().fit(X, y), X, tmp_path)[0].tolist()
+    assert [(type(label), label) for label in found] == [
+        (type(label), label) for label in y.tolist()
+    ]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("X", "y", "weights"),
+    [
+        ([0, 0, 0, 0], [0, 1, 1, 2], None),
+        ([0, 1, 2, 3], [5, 5, 5, 5], None),
+        ([0, 1, 2, 3], [0, 0, 1, 1], [0, 0, 1, 1]),
+        ([0, 1, 2, 3], [0, 1, 2, 2], [0, 1, 1, 1]),
+    ],
+)
+def test_lone_leaves_and_absent_classes(tmp_path, X, y, weights):
+    X = np.array(X, dtype=float)[:, None]
+    model = AdaBoostClassifier().fit(X, y, weights)
+    labels, probabilities = run(model, X, tmp_path)
+    np.testing.assert_array_equal(labels, model.predict(X))
+    np.testing.assert_allclose(probabilities, model.predict_proba(X), rtol=0, atol=1e-12)
+
+
+def test_what_cannot_be_exported_is_refused_by_name(tmp_path):
+    path, y = tmp_path / "model.onnx", [0, 0, 1, 1]
+    columns = {"town": list("aabb"), "day": pd.date_range("2024-01-01", periods=4)}
+    for name, column in columns.items():
+        model = AdaBoostClassifier().fit(pd.DataFrame({"x": [1, 2, 1, 2], name: column}), y)
+        with pytest.raises(ValueError, match=f'ONNX: the feature "{name}" holds'):
+            model.to_onnx(path)
+    model = AdaBoostClassifier(GaussianNB()).fit([[0], [1], [5], [6]], y)
+    with pytest.raises(ValueError, match="ONNX: the model boosted an estimator"):
+        model.to_onnx(path)
+    assert not path.exists()
