@@ -315,8 +315,9 @@ vectorized! {
                 let factor = (1.0 - gate.share) / (gate.share * (1.0 - t) + t);
                 gain.iter_mut().zip(&product.0).for_each(|(to, product)| *to += product * factor);
             }
-            for row in 0..N {
-                gain[row] = if gate.passes.0[row] > 0.0 { gain[row] } else { if_failed[row] };
+            // An `if` here would be compiled to a branch for each row.
+            for ((gain, o), failed) in gain.iter_mut().zip(&gate.passes.0).zip(&if_failed) {
+                *gain = o * *gain + (1.0 - o) * failed;
             }
             for_each_vote(output, vote, width, #[inline(always)] |score, value| {
                 let credits = &mut credits[gate.slot * width + score].0;
