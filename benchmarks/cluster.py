@@ -83,7 +83,9 @@ def estimator_of(name: str, depth: int, rounds: int, threads: int) -> Any:
 
 def compare(client: Client, folder: Path, arguments: argparse.Namespace) -> None:
     X_test, y_test = np.load(folder / "X_test.npy"), np.load(folder / "y_test.npy")
-    tiny = [da.from_array(it, (len(it) // 2, *it.shape[1:])) for it in (X_test[:999], y_test[:999])]
+    tiny = [
+        da.from_array(it, (len(it) // 2, *it.shape[1:])) for it in (X_test[:1000], y_test[:1000])
+    ]
     estimator_of("stumpwise", 1, 2, arguments.threads).fit(*tiny)
     X, y = persisted(client, folder, arguments.partitions)
     share = (X.nbytes + y.nbytes) / arguments.workers

@@ -13,7 +13,7 @@ import pytest
 from clusters import array_in, assert_nothing_stays, before_steps, local_client, pair
 
 import stumpwise
-from stumpwise.dask import AdaBoostClassifier, ClusterError, _crew
+from stumpwise.dask import AdaBoostClassifier, ClusterError, _cluster, _crew
 from support import classes_data, numbers_data, saved_bytes
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
@@ -24,7 +24,9 @@ BORDERS = [0, 100, 350, 350, 600]
 
 @pytest.fixture(scope="module")
 def _processes():
-    with local_client(workers=2, processes=True) as client:
+    # Otherwise the cluster closes a nanny whose worker is down 15 s after an earlier death.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patience, local_client(workers=2, processes=True) as client:
         yield client
 
 
@@ -145,7 +147,7 @@ def test_lost_scattered_data_is_an_error_that_can_be_resumed(processes, monkeypa
 )
 def test_losses_at_many_points(client, monkeypatch, classes, params):
     X, y = classes_data(600, classes) if classes else numbers_data(600)
-    monkeypatch.setattr(_crew, "_RESTART_SECONDS", 0)
+    monkeypatch.setattr(_cluster, "_RESTART_SECONDS", 0)
     missed = at_trips(monkeypatch, range(1, 24, 3), partial(drop_an_actor, client))
     ours, local = pair(client, "classes" if classes else "numbers", n_estimators=6, **params)
     assert saved_bytes(ours.fit(array_in(X, BORDERS), y)) == saved_bytes(local.fit(X, y))
@@ -153,7 +155,7 @@ def test_losses_at_many_points(client, monkeypatch, classes, params):
 
 
 def test_a_step_that_keeps_killing_workers_is_given_up(client, monkeypatch):
-    monkeypatch.setattr(_crew, "_RESTART_SECONDS", 0)
+    monkeypatch.setattr(_cluster, "_RESTART_SECONDS", 0)
     at_trips(
         monkeypatch, [9], lambda _: monkeypatch.setattr(_crew.Shard, "execute", lambda *_: None)
     )
@@ -195,7 +197,7 @@ def test_rows_that_come_back_different_are_refused(monkeypatch):
 
 
 def test_losing_every_worker_or_the_client_is_an_error(monkeypatch):
-    monkeypatch.setattr(_crew, "_RESTART_SECONDS", 0)
+    monkeypatch.setattr(_cluster, "_RESTART_SECONDS", 0)
     with local_client(1) as client:
         model = AdaBoostClassifier(client=client)
 

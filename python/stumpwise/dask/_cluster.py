@@ -17,6 +17,9 @@ TIMEOUT_SETTING = "stumpwise.timeout"
 _CHECK_SECONDS = 0.5
 #: A worker that does not answer a first direct call in this time is taken to be out of reach.
 _REACH_SECONDS = 3.0
+#: How long a nanny is given to restart its worker, before the survivors take its rows.
+_RESTART_SECONDS = 10.0
+_NO_WORKERS = "the cluster has had no workers"
 
 
 class ClusterError(RuntimeError):
@@ -47,9 +50,9 @@ class Cluster:
         self.timeout: float = parse_timedelta(dask.config.get(TIMEOUT_SETTING, "60s"))
         self._held: list[Future] = []
         self._is_direct: bool | None = client.direct_to_workers
+        self._known = self.workers()
 
     def __enter__(self) -> "Cluster":
-        self.workers()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -67,16 +70,19 @@ class Cluster:
         workers = self._ask(lambda: self.client.scheduler.identity(n_workers=-1))["workers"]
         return {at: info for at, info in workers.items() if info["status"] in ("running", "paused")}
 
-    def wait_for_workers(self, is_enough: Callable[[set[str]], bool], seconds: float) -> list[str]:
-        """The workers, once they are enough or the time is up. There is at least one."""
+    def usable_workers(self, lost: set[str]) -> list[str]:
+        """At least one worker, after a moment for the lost to go and for nannies' new ones."""
         start = time.monotonic()
         while True:
             workers, waited = self.workers(), time.monotonic() - start
-            if workers and (is_enough(set(workers)) or waited > seconds):
+            due = sum(at in workers or bool(info["nanny"]) for at, info in self._known.items())
+            is_whole = len(workers) >= due and lost.isdisjoint(workers)
+            if workers and (is_whole or waited > _RESTART_SECONDS):
+                self._known = workers
                 running = [at for at in workers if workers[at]["status"] == "running"]
                 return sorted(running or workers)
-            if waited > max(self.timeout, seconds):
-                raise self._timed_out("the cluster has had no workers")
+            if not workers and waited > self.timeout:
+                raise self._timed_out(_NO_WORKERS)
             time.sleep(0.05)
 
     def settle(self, futures: Sequence[Future]) -> None:
@@ -110,15 +116,21 @@ class Cluster:
         holders = self._ask(lambda: self.client.scheduler.who_has(keys=keys))
         return [list(holders.get(key, ())) for key in keys]
 
-    def call(self, actors: Sequence[Actor], method: str, *arguments: Any) -> list[Any]:
+    def call(
+        self, actors: Sequence[Actor], method: str, *arguments: Any, is_brief: bool = False
+    ) -> list[Any]:
         """Calls all actors at once. One that is lost gives None.
 
         This is the message that Dask's own actor proxy sends. The proxy is not used because it
         resends after a loss, cannot be cancelled, and by default goes through the scheduler.
+        A brief call runs on the worker's event loop, which saves waking a thread and back.
         """
         if self._is_direct is None:
             self._is_direct = self._can_reach(actors)
-        calls = [self._start(self._call, actor, method, arguments) for actor in actors]
+        # Numbers and bytes travel as they are, which is quicker.
+        args = [to_serialize(it) if isinstance(it, list) else it for it in arguments]
+        message = {"function": method, "args": args, "kwargs": {"separate_thread": not is_brief}}
+        calls = [self._start(self._call, actor, message) for actor in actors]
         heard: dict[str, tuple[float, float]] = {}
         try:
             while unanswered := threaded.wait(calls, _CHECK_SECONDS).not_done:
@@ -133,12 +145,10 @@ class Cluster:
                 call.cancel()
         return [None if call.cancelled() or call.exception() else call.result() for call in calls]
 
-    async def _call(self, actor: Actor, method: str, arguments: tuple[Any, ...]) -> Any:
+    async def _call(self, actor: Actor, message: dict[str, Any]) -> Any:
         client, address = self.client, actor.address
         worker = client.rpc(address) if self._is_direct else ProxyRPC(client.scheduler, address)
-        # Numbers and bytes travel as they are, which is quicker.
-        arguments = tuple(to_serialize(it) if isinstance(it, list) else it for it in arguments)
-        reply = await worker.actor_execute(actor=actor.key, function=method, args=arguments)
+        reply = await worker.actor_execute(actor=actor.key, **message)
         return reply["result"] if reply["status"] == "OK" else None
 
     def _can_reach(self, actors: Sequence[Actor]) -> bool:
@@ -218,7 +228,7 @@ class Cluster:
 def _obstacle(workers: dict[str, dict[str, Any]]) -> str:
     """What keeps the cluster from running tasks, if anything does."""
     if not workers:
-        return "the cluster has had no workers"
+        return _NO_WORKERS
     counts = [info["metrics"].get("task_counts", {}) for info in workers.values()]
     is_busy = any(count.get(state) for count in counts for state in ("executing", "long-running"))
     if not is_busy and any(info["status"] == "paused" for info in workers.values()):

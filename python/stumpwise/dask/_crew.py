@@ -5,7 +5,9 @@ only checkpoint. No actor ever gets a step twice: one that may have missed a ste
 """
 
 import logging
+import time
 import uuid
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,10 +23,10 @@ logger = logging.getLogger("stumpwise.dask")
 
 #: Rows are rebuilt this many times for one step before the step itself is blamed.
 _MOST_REBUILDS = 3
-#: How long a nanny is given to restart its worker, before the survivors take its rows.
-_RESTART_SECONDS = 5.0
 #: A block moves if its worker would otherwise hold this much more than an even share.
 _UNEVENNESS = 1.1
+#: A step of a round is taken to be brief if this many before it were, each within this time.
+_RECENT_STEPS, _BRIEF_SECONDS = 32, 0.25
 
 
 @dataclass
@@ -60,16 +62,18 @@ class Crew:
         self._members: list[_Member] = []
         self._homeless = blocks
         self._log: list[bytes] = []
-        self._known: dict[str, Any] = {}
         self._lost: set[str] = set()
+        self._recent_seconds = deque([_BRIEF_SECONDS], _RECENT_STEPS)
 
     def exchange(self, step: bytes, is_change: bool, in_round: bool) -> list[bytes]:
         """The replies of all rows to a step."""
         replies: list[bytes] = []
-        asked = list(self._members)
+        asked, start = list(self._members), time.monotonic()
+        is_brief = in_round and max(self._recent_seconds) < _BRIEF_SECONDS
         for _ in range(_MOST_REBUILDS + 1):
             asked += self._house()
-            replies += self._call(asked, "execute", step, len(self._log), is_change)[1]
+            arguments = step, len(self._log), is_change
+            replies += self._call(asked, "execute", *arguments, is_brief=is_brief)[1]
             if not self._homeless:
                 break
             asked = []
@@ -78,6 +82,7 @@ class Crew:
                 f"rows were rebuilt {_MOST_REBUILDS} times in a row, and lost again each time. "
                 "The workers may be running out of memory: their logs will tell."
             )
+        self._recent_seconds.append(time.monotonic() - start)
         if is_change:
             self._log.append(step)
         stats, size = self.stats, sum(len(step) + len(reply) for reply in replies)
@@ -88,11 +93,13 @@ class Crew:
         return replies
 
     def _call(
-        self, members: list[_Member], method: str, *arguments: Any
+        self, members: list[_Member], method: str, *arguments: Any, is_brief: bool = False
     ) -> tuple[list[_Member], list[Any]]:
         """Those who answered, and their answers. The others' blocks become homeless."""
         actors = [member.actor for member in members]
-        answers = self._cluster.call(actors, method, *arguments) if members else []
+        answers = (
+            self._cluster.call(actors, method, *arguments, is_brief=is_brief) if actors else []
+        )
         living, results = [], []
         for member, answer in zip(members, answers, strict=True):
             if isinstance(answer, Exception):
@@ -117,8 +124,8 @@ class Crew:
         """Starts actors for the homeless blocks, and brings them up to date."""
         if not self._homeless:
             return []
-        loads = dict.fromkeys(self._usable_workers(), 0)
-        blocks, self._homeless = self._homeless, []
+        loads = dict.fromkeys(self._cluster.usable_workers(self._lost), 0)
+        blocks, self._homeless, self._lost = self._homeless, [], set()
         for member in self._members:
             if member.actor.address in loads:
                 loads[member.actor.address] += sum(block.rows for block in member.blocks)
@@ -137,17 +144,6 @@ class Crew:
             members, _ = self._call(members, "replay", self._log)
         self.stats.workers = len({member.actor.address for member in self._members})
         return members
-
-    def _usable_workers(self) -> list[str]:
-        """Waits a moment for the scheduler to drop lost workers, and for nannies' new ones."""
-        lost, self._lost = self._lost, set()
-        due = sum(at not in lost or bool(info["nanny"]) for at, info in self._known.items())
-        due = due if lost else 1
-        workers = self._cluster.wait_for_workers(
-            lambda workers: len(workers) >= due and lost.isdisjoint(workers), _RESTART_SECONDS
-        )
-        self._known = self._cluster.workers()
-        return workers
 
     def _start(self, shares: Mapping[str, list[Block]]) -> list[_Member]:
         cluster = self._cluster

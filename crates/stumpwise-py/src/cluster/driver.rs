@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 use stumpwise::rows::{Reply, Rows, Step};
-use stumpwise::{Error, Fit, Threads, Trainer};
+use stumpwise::{Fit, Threads, Trainer};
 
 use super::{decode, encode};
 use crate::errors::{Exception, Result, call_python};
@@ -27,9 +27,7 @@ impl Rows for RemoteRows {
             let arguments = (PyBytes::new(py, &message), !step.only_reads(), in_round);
             self.0.bind(py).call1(arguments)?.extract()
         })?;
-        let replies = replies.iter().map(|bytes| decode::<Reply>(bytes));
-        let merged = replies.reduce(|all, next| all?.merge(next?));
-        let mut reply = merged.ok_or_else(|| Error::Backend("no worker replied".into()))??;
+        let mut reply = Reply::merge_all(replies.iter().map(|bytes| decode(bytes)))?;
         if let Some(summary) = &mut reply.summary {
             summary.is_remote = true;
         }
