@@ -23,8 +23,8 @@ from benchmarks.workloads import Workload
 
 PEERS = ("lightgbm", "forest")
 #: A table is split until this many rows were tested, or MOST_SPLITS times.
-ENOUGH_TEST_ROWS = 3_000
-MOST_SPLITS = 10
+ENOUGH_TEST_ROWS = 1_500
+MOST_SPLITS = 5
 
 Source = Callable[[int], Workload]
 

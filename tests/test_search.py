@@ -120,7 +120,7 @@ def test_a_candidate_that_cannot_win_gets_no_more_rounds():
     grid = {"algorithm": ["gentle"], "learning_rate": [0.3, 1e-4]}
     results = pd.DataFrame(AdaBoostClassifierCV(grid, cv=3).fit(X, y).cv_results_)
     rounds = results.groupby("param_learning_rate")["param_n_estimators"].max()
-    assert rounds[1e-4] == 100 < rounds[0.3]
+    assert rounds[1e-4] == 50 < rounds[0.3]
 
 
 def test_the_factor_comes_from_the_out_of_fold_votes():
@@ -172,7 +172,7 @@ def test_the_default_search_keeps_to_class_weights():
     assert balanced > plain + 0.03
 
 
-@pytest.mark.parametrize(("rows", "folds"), [(3, 3), (9_000, 5), (20_000, 2), (40_000, 1)])
+@pytest.mark.parametrize(("rows", "folds"), [(3, 3), (4_900, 5), (10_000, 2), (20_000, 1)])
 def test_large_tables_use_fewer_folds(rows, folds):
     X = np.arange(rows)[:, None] % 7
     assert AdaBoostRegressorCV({"n_estimators": [1]}).fit(X, X[:, 0]).n_splits_ == folds

@@ -31,7 +31,7 @@ _DOC = """
         `n_estimators`, the search finds the rounds. None is the default search.
     cv : int, splitter or iterable of (train, test), default=None
         A number of shuffled folds, which keep any class shares. None is 5, of which tables of
-        10,000 rows or more use only the first few.
+        5,000 rows or more use only the first few.
     scoring : str or callable, default=None
         Any of scikit-learn's scorings, or `scorer(estimator, X, y)`. None is {scoring}.
     {shared}, n_jobs, device

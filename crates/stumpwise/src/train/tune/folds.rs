@@ -9,7 +9,7 @@ use crate::{Dataset, Error, Params, Result, limits};
 const USUAL_FOLDS: usize = 5;
 
 /// By default, folds are added only until they hold this many rows.
-const ENOUGH_ROWS: u64 = 8_000;
+const ENOUGH_ROWS: u64 = 4_000;
 
 /// By default, a fold holds no more rows than this: more would not change the choice.
 const MOST_ROWS: usize = 100_000;

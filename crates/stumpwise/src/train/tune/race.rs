@@ -7,14 +7,14 @@ use super::{Outcome, Scorer};
 use crate::rows::Rows;
 use crate::{Model, Params, Result, Task, Trainer};
 
-const FIRST_ROUNDS: usize = 100;
+const FIRST_ROUNDS: usize = 50;
 pub const MOST_ROUNDS: usize = 1600;
 
 /// A trial goes on if this many times its gain from the last doubling would put it in the lead.
-const HOPE: f64 = 3.0;
+const HOPE: f64 = 2.0;
 
 /// It also needs to have gained this share of what it lacked to a perfect score.
-const LEAST_GAIN: f64 = 0.005;
+const LEAST_GAIN: f64 = 0.01;
 
 /// Trials are taken so many at a time that each thread has about this many fits. Fewer would
 /// leave threads idle, and more would keep more models in memory.
