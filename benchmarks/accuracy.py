@@ -84,6 +84,10 @@ def measure(name: str, splits: list[Workload]) -> tuple[float, float]:
     return max(float(np.mean(errors)), least), float(np.mean(seconds))
 
 
+def shown(error: float, regression: bool) -> str:
+    return f"{error:,.5g}" if regression else f"{100 * error:#.3g}%"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
     add = parser.add_argument
@@ -104,8 +108,7 @@ def main() -> None:
                 cache.write_text(json.dumps(known))
         ours, seconds = measure("stumpwise", splits)
         ratios.append([ours / theirs for theirs in known[name]])
-        style = ",.2f" if splits[0].regression else ".2%"
-        errors = " | ".join(format(error, style) for error in [ours, *known[name]])
+        errors = " | ".join(shown(error, splits[0].regression) for error in [ours, *known[name]])
         print(f"| {name} | {len(splits)} | {errors} | {seconds:.1f} |", flush=True)
     for peer, ratio in zip(PEERS, np.exp(np.log(ratios).mean(axis=0)), strict=True):
         print(f"\nGeometric mean of our error over that of {peer}: {ratio:.3f}")
