@@ -119,6 +119,14 @@ def test_rows_are_predicted_alike_alone_as_lists_and_with_nothing_in_them():
     assert model.predict(frame[:0]).shape == (0,)
 
 
+@pytest.mark.parametrize("names", [list("abcdefghij"), range(10), np.arange(10, dtype="f4") / 7])
+def test_one_row_of_a_categorical_is_read_as_among_many(names):
+    codes = np.arange(330) % 11 - 1
+    frame = pd.DataFrame({"x": pd.Categorical.from_codes(codes, names)})
+    model = AdaBoostClassifier().fit(frame, codes % 3 == 0)
+    assert [model.predict(frame[row : row + 1]) for row in range(11)] == list(codes[:11] % 3 == 0)
+
+
 def test_text_that_looks_like_numbers_stays_text_for_a_model_that_knows_it():
     model = AdaBoostClassifier().fit(np.array([["007"], ["7"], ["x"]] * 30), [1, 0, 0] * 30)
     assert model.predict(np.array([["007"], ["7"]])).tolist() == [1, 0]

@@ -20,6 +20,8 @@ _BOOLEAN_TYPES = (bool, np.bool_)
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 # Among text, up to this many different numbers pass for codes, as in 1, 2, "3+".
 _MOST_CODES = 20
+# Looking up one of pandas' categories takes about as long as listing this many.
+_LOOKUP_COST = 8
 
 
 def is_missing(cell: Any) -> bool:
@@ -79,7 +81,7 @@ def column_of_series(name: str, series: Any) -> Column:
         return column_of_array(name, series.to_numpy())
     array = series.array
     if isinstance(dtype, pd.CategoricalDtype):
-        return _categories(array.codes, array.categories.tolist())
+        return _column_of_categorical(array.codes, dtype.categories)
     if isinstance(dtype, pd.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
         import pyarrow
 
@@ -99,6 +101,13 @@ def column_of_series(name: str, series: Any) -> Column:
         floats = dtype.type if dtype.kind == "f" else np.float64
         return Column.floats(array.to_numpy(floats, na_value=np.nan))
     return column_of_array(name, series.to_numpy())
+
+
+def _column_of_categorical(codes: np.ndarray, categories: Any) -> Column:
+    if len(codes) * _LOOKUP_COST > len(categories):
+        return _categories(codes, categories.tolist())
+    cells = [categories[code] if code >= 0 else None for code in codes.tolist()]
+    return _categories(np.arange(len(cells)), cells)
 
 
 def _column_of_sparse(name: str, array: Any) -> Column:
