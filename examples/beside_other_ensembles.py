@@ -10,10 +10,11 @@ X, y = make_classification(12_000, 10, n_informative=6, flip_y=0, random_state=0
 X, X_test, y, y_test = X[:2000], X[2000:], y[:2000], y[2000:]
 noisy = y ^ (np.random.default_rng(0).random(len(y)) < 0.15)
 
-trees = {"n_estimators": 200, "max_depth": 5}
 models = {
-    "AdaBoost": AdaBoostClassifier(**trees),
-    "AdaBoost, weight_bounds=(0, 2)": AdaBoostClassifier(**trees, weight_bounds=(0, 2)),
+    "AdaBoost": AdaBoostClassifier(n_estimators=200, max_depth=5),
+    "AdaBoost, weight_bounds=(0, 2)": AdaBoostClassifier(
+        n_estimators=200, max_depth=5, weight_bounds=(0, 2)
+    ),
     "Random forest": RandomForestClassifier(random_state=0),
     "Gradient boosting": GradientBoostingClassifier(max_depth=5, random_state=0),
 }
