@@ -159,8 +159,18 @@ impl Rows for CpuRows<'_> {
             .collect()
     }
 
-    fn fork(&self) -> Option<Box<dyn Rows + '_>> {
-        Some(Box::new(self.clone()))
+    fn fork(&self, threads: Threads) -> Option<Box<dyn Rows + '_>> {
+        if threads.count() > 1 {
+            return Some(Box::new(self.clone()));
+        }
+        // On one thread, bands would only repeat each other's work on the rows.
+        let all = 0..self.bands.last()?.0.end;
+        let shards = self.bands[0].1.shards().iter().map(|shard| shard.for_band(&all)).collect();
+        Some(Box::new(Self {
+            store: self.store.clone(),
+            bands: vec![(all, Sharded::new(shards, threads))],
+            threads,
+        }))
     }
 
     fn kept_rows(&self) -> Option<&[u32]> {

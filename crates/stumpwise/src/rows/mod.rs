@@ -45,8 +45,8 @@ pub trait Rows: Send {
         Vec::new()
     }
 
-    /// The same binned rows with a state of their own, for a fit beside this one.
-    fn fork(&self) -> Option<Box<dyn Rows + '_>> {
+    /// The same binned rows with a state of their own, for a fit on these threads beside others.
+    fn fork(&self, _threads: Threads) -> Option<Box<dyn Rows + '_>> {
         None
     }
 
@@ -78,13 +78,23 @@ impl Rows for Box<dyn Rows + '_> {
         (**self).needs_callers_thread()
     }
 
-    fn fork(&self) -> Option<Box<dyn Rows + '_>> {
-        (**self).fork()
+    fn fork(&self, threads: Threads) -> Option<Box<dyn Rows + '_>> {
+        (**self).fork(threads)
     }
 
     fn kept_rows(&self) -> Option<&[u32]> {
         (**self).kept_rows()
     }
+}
+
+/// Forks for this many fits side by side, if the back end has any, and the threads of each.
+pub(crate) fn forks(
+    rows: &dyn Rows,
+    count: usize,
+    threads: Threads,
+) -> Option<(Vec<Box<dyn Rows + '_>>, Threads)> {
+    let each = if 2 * count > threads.count() { Threads::ONE } else { threads };
+    Some(((0..count).map(|_| rows.fork(each)).collect::<Option<_>>()?, each))
 }
 
 /// Several back ends in this process, acting as one.
@@ -98,6 +108,11 @@ impl<R: Rows> Sharded<R> {
     /// Joins shards whose row numbers do not overlap.
     pub fn new(shards: Vec<R>, threads: Threads) -> Self {
         Self { shards, threads }
+    }
+
+    /// The shards.
+    pub fn shards(&self) -> &[R] {
+        &self.shards
     }
 }
 

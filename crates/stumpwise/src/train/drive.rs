@@ -25,7 +25,16 @@ pub struct Driver<'a> {
 impl Driver<'_> {
     /// Runs these fits side by side until all have ended or the observer says stop.
     pub fn run(&mut self, boosters: &mut [Booster]) -> Result<()> {
-        while !self.was_stopped && boosters.iter().any(|booster| booster.stopped.is_none()) {
+        // Twins of a model that ended early would have too many rounds, and are not used.
+        let ended_early = |first: &Booster| {
+            !first.setup.job.is_twin
+                && first.stopped.is_some()
+                && first.model.trees.len() < first.setup.job.params.n_estimators
+        };
+        while !self.was_stopped
+            && !ended_early(&boosters[0])
+            && boosters.iter().any(|booster| booster.stopped.is_none())
+        {
             let (threads, end) = (self.threads, Instant::now() + SPELL);
             let spell = |booster: &mut Booster| {
                 while booster.stopped.is_none() {
@@ -46,6 +55,7 @@ impl Driver<'_> {
                 &boosters[0].model.trees[self.done..]
             };
             self.done += new_rounds.len();
+
             if let Some(observer) = &mut self.observer {
                 self.was_stopped = observer
                     .observe(Progress { new_rounds, done: self.done, total: self.total })?

@@ -19,8 +19,9 @@ pub(crate) use prepare::Prepared;
 use crate::boost::{Booster, Hooks, Job};
 use crate::params::CheckedParams;
 use crate::random::Purpose;
-use crate::rows::Rows;
+use crate::rows::{Rows, forks};
 use crate::{Calibration, CpuRows, Dataset, Error, Model, Params, Result, Schema, Task, Threads};
+use calibrate::{Folds, Material};
 use drive::Driver;
 use hold_out::{Candidates, union};
 
@@ -127,30 +128,17 @@ fn fit_rows(
         was_stopped: false,
     };
 
-    let mut booster = Booster::new(rows, job, hooks.reborrow())?;
-    booster.validate_on(options.validation, own_validation, true)?;
-    let outcome = driver.run(std::slice::from_mut(&mut booster));
-    let training_rows = booster.setup.training_rows();
     let wants_factor =
         params.calibration == Calibration::Auto && prepared.schema.task() == Task::Classification;
-    let sample = match outcome {
-        Ok(())
-            if wants_factor
-                && booster.validation.is_none()
-                && !booster.model.has_outside_learner() =>
-        {
-            booster.training_sample(calibrate::sample_rows(training_rows)).map(Some)
-        }
-        outcome => outcome.map(|()| None),
-    };
-    let (mut model, validation) = booster.finish();
-    let finished = sample.and_then(|sample| {
+    let validation = (options.validation, own_validation);
+    let Boosted { mut model, training_rows, material } =
+        boost(rows, job, hooks.reborrow(), (validation, wants_factor), &mut driver)?;
+    let finished = material.and_then(|material| {
         if review::learned_nothing(&model) {
             review::fall_back_on_frequencies(&mut model, training_rows);
         } else if wants_factor {
             let fitted = calibrate::Fitted { model: &model, job, training_rows };
-            model.probability_factor =
-                fitted.factor(rows, (validation, sample), hooks, &mut driver)?;
+            model.probability_factor = fitted.factor(rows, material, hooks, &mut driver)?;
         }
         Ok(())
     });
@@ -160,6 +148,62 @@ fn fit_rows(
             *unfinished = (!model.trees.is_empty()).then_some(model);
             Err(error)
         }
+    }
+}
+
+/// The rounds of a fit, and what it leaves to calibrate by, or else the error that ended it.
+struct Boosted {
+    model: Model,
+    training_rows: u64,
+    material: Result<Material>,
+}
+
+/// The caller's validation rows, or else those that are held out for it, if any.
+type ValidationRows<'a> = (Option<&'a Dataset<'a>>, Vec<u64>);
+
+/// Runs the rounds, with twins beside them if calibration is likely to need some.
+fn boost(
+    rows: &mut dyn Rows,
+    job: Job,
+    mut hooks: Hooks,
+    (validation, wants_factor): (ValidationRows, bool),
+    driver: &mut Driver,
+) -> Result<Boosted> {
+    let wants_sample = wants_factor
+        && validation.0.is_none()
+        && validation.1.is_empty()
+        && hooks.learner.is_none();
+    let folds = if wants_sample && !hooks.any() { Folds::if_likely(rows, job)? } else { None };
+    if let Some(folds) = &folds
+        && let Some((mut forks, threads)) = forks(rows, 1 + folds.len(), job.threads)
+        && let [own, others @ ..] = &mut forks[..]
+    {
+        let job = Job { threads, ..job };
+        let mut boosters = vec![Booster::new(&mut **own, job, Hooks::default())?];
+        for (fold, fork) in others.iter_mut().enumerate() {
+            boosters.push(folds.start(fold, &mut **fork, job, Hooks::default())?);
+        }
+        return Ok(run(boosters, wants_sample, driver));
+    }
+    let mut booster = Booster::new(rows, job, hooks.reborrow())?;
+    booster.validate_on(validation.0, validation.1, true)?;
+    Ok(run(vec![booster], wants_sample, driver))
+}
+
+/// Runs a fit, which comes first, and its twins.
+fn run(mut boosters: Vec<Booster>, wants_sample: bool, driver: &mut Driver) -> Boosted {
+    let outcome = driver.run(&mut boosters);
+    let mut booster = boosters.remove(0);
+    let training_rows = booster.setup.training_rows();
+    let count = calibrate::sample_rows(training_rows);
+    let sample =
+        outcome.and_then(|()| wants_sample.then(|| booster.training_sample(count)).transpose());
+    let (model, validation) = booster.finish();
+    let twins = boosters.into_iter().map(Booster::finish).collect();
+    Boosted {
+        model,
+        training_rows,
+        material: sample.map(|training_sample| Material { validation, training_sample, twins }),
     }
 }
 

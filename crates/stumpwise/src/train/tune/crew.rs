@@ -8,9 +8,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::{Observer, Outcome, Progress};
-use crate::rows::Rows;
+use crate::rows::{Rows, forks};
 use crate::train::{self, Trainer};
-use crate::{FitOptions, Model, Params, Result, Threads};
+use crate::{FitOptions, Model, Params, Result};
 
 const BETWEEN_REPORTS: Duration = Duration::from_millis(50);
 
@@ -91,12 +91,10 @@ pub fn fit_all<R: Rows>(
     let size = prepared.rows * prepared.schema.labels().len().max(2) as u64;
     let count = threads.count().min(errands.len()).min((MOST_ROWS_BY_CLASSES / size) as usize);
     let queue = Mutex::new(errands.into_iter());
-    let forks: Vec<_> = (0..count).map_while(|_| trainer.rows.fork()).collect();
-    if forks.len() < 2 {
-        drop(forks);
+    let Some((forks, each)) = (count > 1).then(|| forks(&trainer.rows, count, threads)).flatten()
+    else {
         return work_through(&queue, trainer, signals);
-    }
-    let each = if forks.len() == threads.count() { Threads::ONE } else { threads };
+    };
     let work = |rows| {
         let prepared = prepared.clone();
         let mut trainer = Trainer { rows, prepared, threads: each, unfinished: None };
