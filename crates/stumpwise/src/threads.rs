@@ -58,6 +58,16 @@ impl Threads {
         }
         let items: Vec<T> = items.into_iter().collect();
         match (items.len() > 1).then(|| self.pool()).flatten() {
+            // Taking many small items one by one would keep the threads waiting for the queue.
+            Some(pool) if items.len() > 64 * self.0 => {
+                let (each, mut items) = (items.len() / (16 * self.0), items.into_iter().peekable());
+                let runs = std::iter::from_fn(|| {
+                    items.peek().is_some().then(|| items.by_ref().take(each).collect::<Vec<T>>())
+                })
+                .collect();
+                let of_run = |run: Vec<T>| run.into_iter().map(&work).collect::<Vec<R>>();
+                pool.threads.install(|| pool.share(runs, of_run)).into_iter().flatten().collect()
+            }
             Some(pool) => pool.threads.install(|| pool.share(items, work)),
             None => items.into_iter().map(work).collect(),
         }

@@ -69,17 +69,29 @@ impl Cells {
                 add_dense(&mut self.sums, (codes, *stride), &lanes, frame.channels, batch);
             }
             Codes::Sparse { entries, row_starts } => {
+                let own = frame.slab.features.clone();
+                let (origins, shifts) = (&layout.origins[own.clone()], &layout.shifts[own.clone()]);
+                let is_rare = &frame.grid.rare()[own];
+                let place = |&(feature, code): &(u32, u16)| {
+                    let feature = feature as usize;
+                    let binned = origins[feature]
+                        .wrapping_add(to_slab)
+                        .wrapping_add(cell_of(code, shifts[feature]));
+                    std::hint::select_unpredictable(is_rare[feature], feature, binned) * width
+                };
                 let sums = &mut *self.sums;
                 for (at, &row) in batch.rows.iter().enumerate() {
-                    for &(feature, code) in
-                        &entries[row_starts[row as usize]..row_starts[row as usize + 1]]
-                    {
-                        let (total, feature) = (feature as usize, first + feature as usize);
-                        let binned =
-                            origin(feature).wrapping_add(cell_of(code, layout.shifts[feature]));
-                        let is_rare = layout.starts[feature] == layout.starts[feature + 1];
-                        let cell = std::hint::select_unpredictable(is_rare, total, binned);
-                        batch.add_to(at, frame.channels, &mut sums[cell * width..][..width]);
+                    let places = entries[row_starts[row as usize]..row_starts[row as usize + 1]]
+                        .iter()
+                        .map(place);
+                    if let Channels::Groups { counted: false, .. } = frame.channels {
+                        let (sums, amount) =
+                            (&mut sums[usize::from(batch.groups[at])..], batch.amounts[at]);
+                        places.for_each(|place| sums[place] = sums[place].wrapping_add(amount));
+                    } else {
+                        places.for_each(|place| {
+                            batch.add_to(at, frame.channels, &mut sums[place..][..width])
+                        });
                     }
                 }
             }

@@ -158,8 +158,12 @@ impl Column<'_> {
         }
     }
 
-    /// A copy of the given rows, which strictly ascend.
-    pub(super) fn take<'b>(&self, taken: &[u32]) -> Column<'b> {
+    /// A copy of the given rows, which strictly ascend. `position_of` finds a row among them.
+    pub(super) fn take<'b>(
+        &self,
+        taken: &[u32],
+        position_of: impl Fn(u32) -> Option<u32>,
+    ) -> Column<'b> {
         let at = || taken.iter().map(|&row| row as usize);
         match self {
             Self::F32(values) => Column::F32(at().map(|row| values[row]).collect()),
@@ -175,11 +179,15 @@ impl Column<'_> {
                 names: names.to_vec().into(),
             },
             Self::Sparse { rows, values } => {
-                let stored = rows.iter().zip(values.iter());
-                let kept = stored.filter_map(|(row, &value)| {
-                    Some((taken.binary_search(row).ok()? as u32, value))
-                });
-                let (rows, values): (Vec<_>, Vec<_>) = kept.unzip();
+                let mut kept = rows
+                    .iter()
+                    .zip(values.iter())
+                    .filter_map(|(&row, &value)| Some((position_of(row)?, value)))
+                    .peekable();
+                let room = if kept.peek().is_some() { rows.len().min(taken.len()) } else { 0 };
+                let mut both = (Vec::with_capacity(room), Vec::with_capacity(room));
+                both.extend(kept);
+                let (rows, values) = both;
                 Column::Sparse { rows: rows.into(), values: values.into() }
             }
         }

@@ -122,7 +122,13 @@ impl<'a> Table<'a> {
     /// If the rows do not strictly ascend, or one is past the end.
     pub fn take<'b>(&self, rows: &[u32]) -> Table<'b> {
         assert!(rows.is_sorted_by(|a, b| a < b), "rows must strictly ascend");
-        let columns = self.columns.iter().map(|column| column.take(rows)).collect();
+        let mut positions = Vec::new();
+        if self.columns.iter().any(|column| matches!(column, Column::Sparse { .. })) {
+            positions.resize(self.rows, 0);
+            rows.iter().zip(1..).for_each(|(&row, position)| positions[row as usize] = position);
+        }
+        let position_of = |row: u32| u32::checked_sub(positions[row as usize], 1);
+        let columns = self.columns.iter().map(|column| column.take(rows, position_of)).collect();
         Table { rows: rows.len(), columns, names: self.names.clone() }
     }
 }

@@ -103,6 +103,7 @@ pub struct Grid {
     ordered: Vec<usize>,
     /// The runs of neighbouring sparse features.
     sparse_runs: Vec<Range<usize>>,
+    rare: Vec<bool>,
     #[serde(skip)]
     layouts: [OnceLock<Layout>; RESOLUTIONS],
     #[serde(skip)]
@@ -122,7 +123,8 @@ impl Grid {
         let sparse = those(|feature| feature.sparse);
         let sparse_runs =
             sparse.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect();
-        Self { features, categorical, ordered, sparse_runs, ..Self::default() }
+        let rare = features.iter().map(|feature| feature.is_rare).collect();
+        Self { features, categorical, ordered, sparse_runs, rare, ..Self::default() }
     }
 
     /// The categorical ones among some features. These lists spare a wide table's searches a
@@ -134,6 +136,11 @@ impl Grid {
     /// The others, without the rare ones.
     pub fn ordered(&self, among: Range<usize>) -> &[usize] {
         within(&self.ordered, among)
+    }
+
+    /// Whether each feature is rare, packed.
+    pub fn rare(&self) -> &[bool] {
+        &self.rare
     }
 
     /// The runs of sparse ones, rare or not.

@@ -1,5 +1,6 @@
 //! Chooses the edges of the bins from a sample of the rows.
 
+use crate::math::{ordered, unordered};
 use crate::rows::{Feature, Summary};
 use crate::{Column, Kind, Schema, Table, Threads};
 
@@ -29,13 +30,9 @@ pub fn features(
                 _ => (0..sample.rows).map(|row| column.get(row)).collect(),
             };
             values.retain(|value| !value.is_nan());
-            let mut keys: Vec<u64> =
-                values.iter().map(|&value| crate::math::ordered(value)).collect();
+            let mut keys: Vec<u64> = values.into_iter().map(ordered).collect();
             keys.sort_unstable();
-            values
-                .iter_mut()
-                .zip(keys)
-                .for_each(|(value, key)| *value = crate::math::unordered(key));
+            let values: Vec<f64> = keys.into_iter().map(unordered).collect();
             let mut feature = numeric(&values, &quantiles, (is_everything, is_sparse));
             if is_sparse {
                 // Most sparse columns hold counts or flags, even if the sample missed them.

@@ -189,17 +189,3 @@ vectorized! {
         }
     }
 }
-
-vectorized! {
-    /// The position of the first cell with a sum above its channel's in `most`.
-    pub fn first_above(cells: &[u64], most: &[u64]) -> Option<usize> {
-        let mut skipped = 0;
-        if let &[first, second] = most {
-            let most: [u64; 16] = std::array::from_fn(|at| if at % 2 == 0 { first } else { second });
-            let is_harmless = |block: &&[u64; 16]| (0..16).fold(true, |all, at| all & (block[at] <= most[at]));
-            skipped = 8 * cells.as_chunks::<16>().0.iter().take_while(is_harmless).count();
-        }
-        let is_above = |cell: &[u64]| cell.iter().zip(most).any(|(sum, most)| sum > most);
-        Some(skipped + cells[skipped * most.len()..].chunks_exact(most.len()).position(is_above)?)
-    }
-}

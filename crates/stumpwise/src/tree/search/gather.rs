@@ -3,7 +3,9 @@
 use super::{Between, Scan, Scratch, Search, Span, Strip};
 use crate::math::{ordered, unordered};
 use crate::rows::{Channels, Entries, Probe};
-use crate::tree::cuts::first_above;
+
+/// Rare features are looked through a word of marks at a time.
+const BLOCK: usize = 64;
 
 impl Search<'_> {
     /// Adds those of the rare features, from `first` on, whose stored rows weigh enough to matter.
@@ -14,15 +16,18 @@ impl Search<'_> {
         totals: &[u64],
         is_drawn: impl Fn(usize) -> bool,
     ) {
-        let (node, mut next) = (self.node, 0);
-        let width = node.judge.objective.channels.width();
+        let node = self.node;
+        let (width, is_rare) = (node.judge.objective.channels.width(), &node.grid.rare()[first..]);
         let mut harmless = scratch.cuts.harmless_sums(&node.judge, self.limit.0);
         self.begin(scratch);
-        while let Some(found) = first_above(&totals[next * width..], &harmless) {
-            let (at, feature) = (next + found, first + next + found);
-            next = at + 1;
-            if node.grid.features[feature].is_rare && is_drawn(feature) {
-                self.push_stored(scratch, feature as u32, &totals[at * width..][..width]);
+        for (block, cells) in totals.chunks(BLOCK * width).enumerate() {
+            let mut marks = mark_above(cells, &harmless, &is_rare[block * BLOCK..]);
+            while marks != 0 {
+                let at = block * BLOCK + marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                if is_drawn(first + at) {
+                    self.push_stored(scratch, (first + at) as u32, &totals[at * width..][..width]);
+                }
             }
             if scratch.cuts.len() >= 256 {
                 self.flush(scratch);
@@ -184,5 +189,22 @@ impl Search<'_> {
             cuts: start..cuts.len(),
             between: Between::Atoms(first_value),
         });
+    }
+}
+
+vectorized! {
+    /// A bit for each of up to [`BLOCK`] cells that counts and has a sum above its channel's in `most`.
+    fn mark_above(cells: &[u64], most: &[u64], counts: &[bool]) -> u64 {
+        let mut marks = 0;
+        if let (&[first, second], Ok(cells), Some(counts)) = (most, <&[[u64; 2]; BLOCK]>::try_from(cells.as_chunks().0), counts.first_chunk::<BLOCK>()) {
+            for at in 0..BLOCK {
+                marks |= u64::from(((cells[at][0] > first) | (cells[at][1] > second)) & counts[at]) << at;
+            }
+            return marks;
+        }
+        for (at, cell) in cells.chunks_exact(most.len()).enumerate() {
+            marks |= u64::from(counts[at] && cell.iter().zip(most).any(|(sum, most)| sum > most)) << at;
+        }
+        marks
     }
 }
