@@ -74,6 +74,8 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
             request.learner = self._teacher(request, X, target)
             table, learners = _rows_only(request.learner.tables[0]), request.learner.learners
         data = target.dataset(table, sample_weight)
+        # The engine has its own copy of the labels.
+        del target
         if eval_set is not None:
             request.validation = self._validation(request, eval_set)
         model, notes = run(data, request)

@@ -19,10 +19,11 @@ pub struct Slab {
     pub codes: Codes,
     /// For each feature in turn, its stored rows by ascending code.
     order: Buffer<u32>,
-    /// For each feature and code in turn, where its rows begin in `order`; then the end.
-    starts: Vec<usize>,
-    /// Each feature's first entry in `starts`.
-    first_start: Vec<usize>,
+    /// For each feature and code in turn, where its rows end among the feature's.
+    ends: Vec<u32>,
+    /// Each feature's first entry in `ends`, and in `order`; then the end of both.
+    first_code: Vec<usize>,
+    first_stored: Vec<usize>,
     /// For each feature and code in turn, whether a value differs from the bin's upper edge.
     mixed: Vec<bool>,
 }
@@ -65,10 +66,13 @@ impl Binned {
 
     /// The reply to [`Step::Bin`](crate::rows::Step::Bin).
     pub fn occupancy(&self) -> Reply {
-        let used = self
+        let features = self
             .slabs
             .iter()
-            .flat_map(|slab| slab.starts.windows(2).map(|run| (run[1] - run[0]) as u64));
+            .flat_map(|slab| slab.first_code.windows(2).map(|own| &slab.ends[own[0]..own[1]]));
+        let used = features.flat_map(|ends| {
+            ends.iter().scan(0, |start, &end| Some(u64::from(end - std::mem::replace(start, end))))
+        });
         let mixed =
             self.slabs.iter().flat_map(|slab| slab.mixed.iter().map(|&mixed| u64::from(mixed)));
         vec![used.collect(), mixed.collect()].into()
@@ -77,8 +81,11 @@ impl Binned {
     /// The rows that are stored under these codes of a feature.
     pub fn rows(&self, feature: usize, codes: Range<usize>) -> &[u32] {
         let slab = &self.slabs[self.slab_of[feature] as usize];
-        let starts = &slab.starts[slab.first_start[feature - slab.features.start]..];
-        &slab.order[starts[codes.start]..starts[codes.end]]
+        let at = feature - slab.features.start;
+        let (ends, order) =
+            (&slab.ends[slab.first_code[at]..], &slab.order[slab.first_stored[at]..]);
+        let start = |code: usize| code.checked_sub(1).map_or(0, |before| ends[before] as usize);
+        &order[start(codes.start)..start(codes.end)]
     }
 
     /// A dense feature's codes, and the distance between those of two rows.
@@ -113,27 +120,22 @@ fn differs_from_edge(feature: &Feature, code: usize, value: f64) -> bool {
 impl Slab {
     fn empty(range: Range<usize>, features: &[Feature]) -> Self {
         let mut codes = 0;
-        let first_start =
-            features.iter().map(|feature| (codes, codes += feature.codes()).0).collect();
+        let mut first_code = vec![0];
+        first_code.extend(features.iter().map(|feature| (codes += feature.codes(), codes).1));
         Self {
             features: range,
             codes: Codes::Sparse { entries: Vec::new(), row_starts: Vec::new() },
             order: Buffer::default(),
-            starts: vec![0; codes + 1],
-            first_start,
+            ends: vec![0; codes],
+            first_code,
+            first_stored: vec![0],
             mixed: vec![false; codes],
         }
     }
 
     fn bin_dense(&mut self, features: &[Feature], columns: &[Column], rows: Range<usize>) {
         let (count, width) = (rows.len(), features.len());
-        // A row that straddles two cache lines costs two misses, so nearly full ones are padded.
-        let stride = if 4 * width > 3 * width.next_power_of_two() {
-            width.next_power_of_two()
-        } else {
-            width
-        };
-        let mut codes = Buffer::zeroed(count * stride + SLAB);
+        let mut codes = Buffer::zeroed(count * width + SLAB);
         // Until a feature's rows are sorted, its part of `order` holds its codes.
         self.order = Buffer::zeroed(count * width);
         let coders: Vec<_> = features.iter().map(Coder::new).collect();
@@ -144,10 +146,10 @@ impl Slab {
                 let found = &mut self.order[at * count + first..][..values.len()];
                 columns[at].read(rows.start + first, values);
                 coders[at].code(values, found);
-                let block = codes[first * stride + at..].chunks_mut(stride);
+                let block = codes[first * width + at..].chunks_mut(width);
                 block.zip(&*found).for_each(|(row, &code)| row[0] = code as u16);
                 if feature.has_ties {
-                    let mixed = &mut self.mixed[self.first_start[at]..];
+                    let mixed = &mut self.mixed[self.first_code[at]..];
                     for (&code, &value) in found.iter().zip(&*values) {
                         if differs_from_edge(feature, code as usize, value) {
                             mixed[code as usize] = true;
@@ -156,7 +158,7 @@ impl Slab {
                 }
             }
         }
-        self.codes = Codes::Dense { codes, stride };
+        self.codes = Codes::Dense { codes, stride: width };
         let mut column_codes = Vec::with_capacity(count);
         for (at, feature) in features.iter().enumerate() {
             column_codes.clear();
@@ -176,7 +178,7 @@ impl Slab {
                     here.take_while(|(row, _)| rows.contains(row)).filter(|entry| *entry.1 != 0.0)
                 {
                     let code = feature.code(value);
-                    self.mixed[self.first_start[at] + usize::from(code)] |=
+                    self.mixed[self.first_code[at] + usize::from(code)] |=
                         differs_from_edge(feature, code.into(), value);
                     stored.push((code, (row - rows.start) as u32));
                 }
@@ -207,15 +209,16 @@ impl Slab {
         feature: &Feature,
         stored: impl Iterator<Item = (u16, u32)> + Clone,
     ) {
-        let starts = &mut self.starts[self.first_start[at]..][..feature.codes() + 1];
-        let (begin, cursors) = (starts[0], &mut starts[1..]);
+        let cursors = &mut self.ends[self.first_code[at]..][..feature.codes()];
         stored.clone().for_each(|(code, _)| cursors[usize::from(code)] += 1);
-        cursors.iter_mut().fold(begin, |next, cursor| next + std::mem::replace(cursor, next));
-        let order = &mut *self.order;
+        let count =
+            cursors.iter_mut().fold(0, |next, cursor| next + std::mem::replace(cursor, next));
+        let order = &mut self.order[self.first_stored[at]..];
         for (code, row) in stored {
             let cursor = &mut cursors[usize::from(code)];
-            order[*cursor] = row;
+            order[*cursor as usize] = row;
             *cursor += 1;
         }
+        self.first_stored.push(self.first_stored[at] + count as usize);
     }
 }

@@ -23,7 +23,12 @@ vectorized! {
         let width = channels.width();
         let Some(last_cell) = (sums.len() / width).checked_sub(1) else { return };
         assert!(sums.len() <= u32::MAX as usize, "a slab's cells are bounded by the resolution");
-        let fetch = |row: &u32| prefetch(codes.0.as_ptr().wrapping_add(*row as usize * codes.1));
+        // A row may straddle two cache lines.
+        let fetch = |row: &u32| {
+            let start = codes.0.as_ptr().wrapping_add(*row as usize * codes.1);
+            prefetch(start);
+            prefetch(start.wrapping_add(codes.1 - 1));
+        };
         batch.rows.iter().take(AHEAD).for_each(fetch);
         let mut places = [[0u32; SLAB]; BLOCK];
         for (block, rows) in batch.rows.chunks(BLOCK).enumerate() {
