@@ -135,7 +135,13 @@ impl Slab {
 
     fn bin_dense(&mut self, features: &[Feature], columns: &[Column], rows: Range<usize>) {
         let (count, width) = (rows.len(), features.len());
-        let mut codes = Buffer::zeroed(count * width + SLAB);
+        // A row that straddles two cache lines costs two misses, so nearly full ones are padded.
+        let stride = if 4 * width > 3 * width.next_power_of_two() {
+            width.next_power_of_two()
+        } else {
+            width
+        };
+        let mut codes = Buffer::zeroed(count * stride + SLAB);
         // Until a feature's rows are sorted, its part of `order` holds its codes.
         self.order = Buffer::zeroed(count * width);
         let coders: Vec<_> = features.iter().map(Coder::new).collect();
@@ -146,7 +152,7 @@ impl Slab {
                 let found = &mut self.order[at * count + first..][..values.len()];
                 columns[at].read(rows.start + first, values);
                 coders[at].code(values, found);
-                let block = codes[first * width + at..].chunks_mut(width);
+                let block = codes[first * stride + at..].chunks_mut(stride);
                 block.zip(&*found).for_each(|(row, &code)| row[0] = code as u16);
                 if feature.has_ties {
                     let mixed = &mut self.mixed[self.first_code[at]..];
@@ -158,7 +164,7 @@ impl Slab {
                 }
             }
         }
-        self.codes = Codes::Dense { codes, stride: width };
+        self.codes = Codes::Dense { codes, stride };
         let mut column_codes = Vec::with_capacity(count);
         for (at, feature) in features.iter().enumerate() {
             column_codes.clear();

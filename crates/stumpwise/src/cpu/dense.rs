@@ -23,12 +23,7 @@ vectorized! {
         let width = channels.width();
         let Some(last_cell) = (sums.len() / width).checked_sub(1) else { return };
         assert!(sums.len() <= u32::MAX as usize, "a slab's cells are bounded by the resolution");
-        // A row may straddle two cache lines.
-        let fetch = |row: &u32| {
-            let start = codes.0.as_ptr().wrapping_add(*row as usize * codes.1);
-            prefetch(start);
-            prefetch(start.wrapping_add(codes.1 - 1));
-        };
+        let fetch = |row: &u32| prefetch(codes.0.as_ptr().wrapping_add(*row as usize * codes.1));
         batch.rows.iter().take(AHEAD).for_each(fetch);
         let mut places = [[0u32; SLAB]; BLOCK];
         for (block, rows) in batch.rows.chunks(BLOCK).enumerate() {
@@ -38,9 +33,8 @@ vectorized! {
                 0..=16 => lanes.find::<16>(codes, rows, (last_cell as u32, width as u32), &mut places),
                 _ => lanes.find::<SLAB>(codes, rows, (last_cell as u32, width as u32), &mut places),
             }
-            let places = places[..rows.len()].iter().map(|places| &places[..lanes.used]);
             // SAFETY: each place is the start of a cell no later than the last.
-            unsafe { add_rows(sums, places, channels, batch, first) };
+            unsafe { add_rows(sums, (&places[..rows.len()], lanes.used), channels, batch, first) };
         }
     }
 }
@@ -77,9 +71,10 @@ impl Lanes {
 /// # Safety
 /// A whole cell must lie in `sums` from each place on.
 #[inline(always)]
-unsafe fn add_rows<'a>(
+#[allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined here")]
+unsafe fn add_rows(
     sums: &mut [u64],
-    places: impl Iterator<Item = &'a [u32]> + Clone,
+    (places, used): (&[[u32; SLAB]], usize),
     channels: Channels,
     batch: &Batch,
     first: usize,
@@ -89,30 +84,42 @@ unsafe fn add_rows<'a>(
     unsafe {
         match channels {
             Channels::Groups { groups, counted } => {
-                let (row_groups, amounts) = (&batch.groups[first..], &batch.amounts[first..]);
-                for (at, places) in places.clone().enumerate() {
-                    add_at(sums, places, usize::from(row_groups[at]).min(width - 1), [amounts[at]]);
+                let (row_groups, amounts) = (
+                    &batch.groups[first..][..places.len()],
+                    &batch.amounts[first..][..places.len()],
+                );
+                for at in 0..places.len() {
+                    add_at(
+                        sums,
+                        &places[at][..used],
+                        usize::from(row_groups[at]).min(width - 1),
+                        [amounts[at]],
+                    );
                 }
-                if counted && batch.count != 0 {
-                    places.for_each(|places| add_at(sums, places, groups, [batch.count]));
+                for at in 0..if counted && batch.count != 0 { places.len() } else { 0 } {
+                    add_at(sums, &places[at][..used], groups, [batch.count]);
                 }
             }
             Channels::Newton { outputs: 1 } => {
-                for (places, &amounts) in places.zip(&batch.amounts.as_chunks::<4>().0[first..]) {
-                    add_at(sums, places, 0, amounts);
+                for at in 0..places.len() {
+                    add_at(
+                        sums,
+                        &places[at][..used],
+                        0,
+                        batch.amounts.as_chunks::<4>().0[first + at],
+                    );
                 }
             }
             _ => {
-                for (places, amounts) in
-                    places.zip(batch.amounts[first * width..].chunks_exact(width))
-                {
-                    let (eights, rest) = amounts.as_chunks::<8>();
-                    let (pairs, last) = rest.as_chunks::<2>();
-                    for (at, &amounts) in eights.iter().enumerate() {
-                        add_at(sums, places, 8 * at, amounts);
+                for at in 0..places.len() {
+                    let (eights, rest) =
+                        batch.amounts[(first + at) * width..][..width].as_chunks::<8>();
+                    let ((pairs, last), places) = (rest.as_chunks::<2>(), &places[at][..used]);
+                    for eight in 0..eights.len() {
+                        add_at(sums, places, 8 * eight, eights[eight]);
                     }
-                    for (at, &amounts) in pairs.iter().enumerate() {
-                        add_at(sums, places, 8 * eights.len() + 2 * at, amounts);
+                    for pair in 0..pairs.len() {
+                        add_at(sums, places, 8 * eights.len() + 2 * pair, pairs[pair]);
                     }
                     if let &[amount] = last {
                         add_at(sums, places, width - 1, [amount]);

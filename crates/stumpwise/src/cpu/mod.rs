@@ -23,11 +23,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::rows::{Band, Entries, Inquiry, Reply, Rows, Sharded, Step, Store};
-use crate::{Dataset, Result, Threads};
+use crate::{Dataset, Result, Task, Threads};
 use shard::Shard;
 
 /// A shard repeats the work on every cell, which pays only with this many rows for each feature.
+/// Regression does so much for every row, which bands would repeat, that far fewer suffice.
 const ROWS_FOR_A_SHARD: usize = 4_000;
+const REGRESSION_ROWS_FOR_A_SHARD: usize = 600;
 
 /// A band repeats the work on every row, and has to be waited for, which pays only with this
 /// many features and values.
@@ -61,7 +63,10 @@ impl<'a> CpuRows<'a> {
             (table.rows(), table.columns().len().max(1), self.threads.count());
         let most_bands =
             (features / FEATURES_FOR_A_BAND).min(rows * features / VALUES_FOR_A_BAND).max(1);
-        let for_height = rows / (ROWS_FOR_A_SHARD * features);
+        let for_height = match self.store.data().target().task() {
+            Task::Classification => rows / (ROWS_FOR_A_SHARD * features),
+            Task::Regression => rows / (REGRESSION_ROWS_FOR_A_SHARD * features.max(8)),
+        };
         let for_lack_of_bands = (threads / most_bands).min(rows / 20_000);
         let shards = for_height.max(for_lack_of_bands).clamp(1, threads);
         (shards, (threads / shards).min(most_bands))

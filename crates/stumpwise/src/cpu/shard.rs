@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use super::binned::{Binned, Slab};
-use super::buffer::{Buffer, Spares};
+use super::buffer::{Buffer, Spares, prefetch};
 use super::histogram::{Cells, Frame};
 use super::inspect::Scratch;
 use super::row_set::{RowSet, extend_where, set_bit};
@@ -285,9 +285,12 @@ impl State {
         let first = batch.rows.len();
         self.keep_drawn(rows, &mut batch.rows);
         let rows = batch.rows[first..].iter().map(|&row| row as usize);
-        batch.groups.extend(rows.clone().map(|row| self.groups[row]));
+        let weights = &*self.weights;
+        batch.groups.extend(rows.clone().map(|row| {
+            prefetch(weights.as_ptr().wrapping_add(row));
+            self.groups[row]
+        }));
         if let Channels::Groups { .. } = self.channels {
-            let weights = &*self.weights;
             return batch.amounts.extend(rows.map(|row| image(weights[row])));
         }
         let (amounts, width) = (&*self.amounts, self.channels.width());

@@ -2,10 +2,11 @@
 //! difference of its images, so that histogram is carried from round to round.
 
 use super::batch::Batch;
+use super::buffer::prefetch;
 use super::row_set::{RUN, RowSet, extend_where};
 use super::shard::{Source, State};
 use crate::random::{mix, uniform};
-use crate::rows::formula::{LIGHTEST, image, poisson};
+use crate::rows::formula::{LIGHTEST, SMALL_COUNTS, image, poisson, small_poisson};
 use crate::rows::{Channels, Draw, Figure, NO_GROUP, NodeId, ROOT, Reply, rows_within};
 
 /// Changes are applied to the root's histogram once this many have gathered.
@@ -107,7 +108,10 @@ impl State {
     ) {
         let (weights, first) = (&mut *self.weights, changes.rows.len());
         changes.rows.extend_from_slice(rows);
-        changes.groups.extend(rows.iter().map(|&row| self.groups[row as usize]));
+        changes.groups.extend(rows.iter().map(|&row| {
+            prefetch(weights.as_ptr().wrapping_add(row as usize));
+            self.groups[row as usize]
+        }));
         changes.amounts.resize(first + rows.len(), 0);
         let (groups, amounts) =
             (&changes.groups[first..][..rows.len()], &mut changes.amounts[first..]);
@@ -139,20 +143,17 @@ impl State {
     }
 
     pub fn draw(&mut self, source: Source, draw: &Draw) -> Reply {
-        let times_of = |(row, (&group, &weight)): (usize, (&u16, &f64))| {
-            if group == NO_GROUP || weight < draw.lightest[usize::from(group)] {
-                return 0;
+        self.times.resize(self.groups.len(), 0);
+        let mut rates = [0.0; RUN];
+        for (run, times) in self.times.chunks_mut(RUN).enumerate() {
+            let rows = self.groups[run * RUN..].iter().zip(&self.weights[run * RUN..]);
+            for (rate, (&group, &weight)) in rates.iter_mut().zip(rows) {
+                let counts = group != NO_GROUP && weight >= draw.lightest[usize::from(group)];
+                let factor = if draw.by_weight { weight } else { 1.0 };
+                *rate = if counts { draw.rates[usize::from(group)] * factor } else { 0.0 };
             }
-            let (rate, bits) =
-                (draw.rates[usize::from(group)], mix(draw.key, source.first_row + row as u64));
-            if draw.by_weight {
-                poisson(rate * weight, bits)
-            } else {
-                u32::from(uniform(bits) < rate)
-            }
-        };
-        self.times.clear();
-        self.times.extend(self.groups.iter().zip(&*self.weights).enumerate().map(times_of));
+            draw_times(draw, source.first_row + (run * RUN) as u64, &rates[..times.len()], times);
+        }
         self.root_changed(source)
     }
 
@@ -182,5 +183,26 @@ impl State {
             }
         };
         Reply { values: vec![(source.first_row, values)], ..Reply::default() }
+    }
+}
+
+vectorized! {
+    /// Draws how many times each row from `first_row` on counts, given its chance or mean.
+    fn draw_times(draw: &Draw, first_row: u64, rates: &[f64], times: &mut [u32]) {
+        let (key, times) = (draw.key, &mut times[..rates.len()]);
+        if !draw.by_weight {
+            for at in 0..rates.len() {
+                times[at] = u32::from(uniform(mix(key, first_row + at as u64)) < rates[at]);
+            }
+            return;
+        }
+        for at in 0..rates.len() {
+            times[at] = small_poisson(rates[at], mix(key, first_row + at as u64));
+        }
+        for at in 0..rates.len() {
+            if times[at] == SMALL_COUNTS {
+                times[at] = poisson(rates[at], mix(key, first_row + at as u64));
+            }
+        }
     }
 }

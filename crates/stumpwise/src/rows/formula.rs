@@ -72,3 +72,42 @@ pub fn poisson(mean: f64, bits: u64) -> u32 {
     }
     count
 }
+
+pub const SMALL_COUNTS: u32 = 6;
+
+/// [`poisson`] without branches, or [`SMALL_COUNTS`] where that would take more steps.
+#[inline(always)]
+pub fn small_poisson(mean: f64, bits: u64) -> u32 {
+    let (mut rest, mut chance, mut count) = (random::uniform(bits), math::exp(-mean), 0);
+    for step in 1..SMALL_COUNTS + 1 {
+        // Once below the chance, the rest turns negative and stays so.
+        count += u32::from(rest >= chance);
+        rest -= chance;
+        chance *= mean / f64::from(step);
+    }
+    if mean > 64.0 { SMALL_COUNTS } else { count }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn poisson_numbers_have_their_mean_and_variance_by_either_route() {
+        for mean in [0.0, 0.2, 1.0, 5.0, 60.0, 300.0] {
+            let draw = |row| {
+                let bits = random::mix(7, row);
+                let (count, small) = (poisson(mean, bits), small_poisson(mean, bits));
+                assert_eq!(small, if mean > 64.0 { SMALL_COUNTS } else { count.min(SMALL_COUNTS) });
+                f64::from(count) - mean
+            };
+            let (bias, variance) = (0..100_000)
+                .map(draw)
+                .fold((0.0, 0.0), |sums, off| (sums.0 + off / 1e5, sums.1 + off * off / 1e5));
+            assert!(
+                bias.abs() <= 0.015 * mean.sqrt() && (variance - mean).abs() <= 0.03 * mean,
+                "{mean}"
+            );
+        }
+    }
+}
