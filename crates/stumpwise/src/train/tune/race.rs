@@ -10,6 +10,10 @@ use crate::{Model, Params, Result, Task, Trainer};
 const FIRST_ROUNDS: usize = 50;
 pub const MOST_ROUNDS: usize = 1600;
 
+/// On tables of this many rows, deep trees go on gaining a little for minutes on end.
+const MANY_ROWS: u64 = 100_000;
+const MOST_ROUNDS_ON_MANY_ROWS: usize = 400;
+
 /// A trial goes on if this many times its gain from the last doubling would put it in the lead.
 const HOPE: f64 = 2.0;
 
@@ -31,6 +35,8 @@ impl Race<'_, '_> {
         let width = (FITS_FOR_A_THREAD * trainer.threads.count()).div_ceil(self.judge.folds.len());
         let mut running: Vec<&mut Trial> = trials.iter_mut().collect();
         let (mut stage, mut lead) = (FIRST_ROUNDS, f64::NEG_INFINITY);
+        let has_many_rows = trainer.prepared.rows >= MANY_ROWS;
+        let most = if has_many_rows { MOST_ROUNDS_ON_MANY_ROWS } else { MOST_ROUNDS };
         while !running.is_empty() {
             for batch in running.chunks_mut(width) {
                 self.fit(trainer, batch, stage)?;
@@ -38,7 +44,7 @@ impl Race<'_, '_> {
             }
             lead = running.iter().map(|trial| trial.best_within(usize::MAX)).fold(lead, f64::max);
             running.retain_mut(|trial| {
-                let goes_on = stage < MOST_ROUNDS && could_win(trial, stage, lead);
+                let goes_on = stage < most && could_win(trial, stage, lead);
                 if !goes_on {
                     trial.models = Vec::new();
                 }
