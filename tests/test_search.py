@@ -208,7 +208,7 @@ def test_it_stands_in_for_its_best_estimator(tmp_path):
     for copy in (stumpwise.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(search))):
         assert_array_equal(copy.predict_proba(frame[frame.columns[::-1]]), expected)
     assert list(search.feature_names_in_) == list(frame) and "shap_values" in dir(search)
-    assert search.estimators_[0].get_depth() == 2
+    assert json.loads(saved_bytes(search))["params"]["max_depth"] == 2
 
 
 def test_sparse_input_gives_the_dense_result():
