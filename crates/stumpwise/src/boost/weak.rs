@@ -59,7 +59,7 @@ impl<'a> Weak<'a> {
         let grower = Grower {
             params: job.params,
             grid: &job.prepared.grid,
-            plan: job.prepared.plan,
+            plan: job.prepared.plan.for_depth(job.params.max_depth),
             objective: &problem.objective,
             threads: job.threads,
         };

@@ -37,7 +37,7 @@ pub struct Spares(Mutex<Vec<Buffer<u64>>>);
 impl Spares {
     const SMALLEST: usize = 1 << 12;
     /// Once the spares hold this many words, the oldest go.
-    const MOST: usize = 1 << 19;
+    const MOST: usize = 1 << 18;
 
     pub fn zeroed(&self, len: usize) -> Buffer<u64> {
         let Some(mut spare) = self.take(len) else { return Buffer::zeroed(len) };
@@ -59,7 +59,7 @@ impl Spares {
     pub fn keep(&self, buffer: Buffer<u64>) {
         let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if buffer.len >= Self::SMALLEST {
-            while spares.len() > 4
+            while spares.len() > 2
                 && spares.iter().map(|spare| spare.len).sum::<usize>() > Self::MOST
             {
                 spares.remove(0);

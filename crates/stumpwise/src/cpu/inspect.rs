@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::batch::Batch;
-use super::row_set::{RowSet, extend_where, has_bit};
+use super::row_set::{RowSet, extend_where, has_bit, set_bit};
 use super::shard::{Source, State};
 use crate::rows::{Entries, Inquiry, NodeId, Probe, Reply, cell_of};
 
@@ -19,6 +19,9 @@ pub struct Scratch {
     /// The node's rows and their codes in one feature, if reading those is the cheaper way.
     rows: Vec<u32>,
     codes: Vec<u16>,
+    /// A bit for each row of a node that is a list, once it is needed. Otherwise all are clear.
+    members: Vec<u64>,
+    has_members: bool,
 }
 
 impl State {
@@ -60,6 +63,11 @@ impl State {
             }
             source.read_values(feature, &scratch.found, &mut scratch.values);
             self.gather(&scratch.found, &mut scratch.listed);
+        }
+        if let (true, RowSet::List(members)) =
+            (std::mem::take(&mut scratch.has_members), &self.nodes[inquiry.node as usize].rows)
+        {
+            members.iter().for_each(|&row| scratch.members[row as usize / 64] = 0);
         }
         let Scratch { listed, values, .. } = scratch;
         (
@@ -105,7 +113,7 @@ impl State {
             let first = (cell << shift).saturating_sub((1 << shift) - 1).max(probe.first.into());
             let last = (cell << shift).min(probe.last.into());
             for rows in source.indexed(feature, first..last + 1) {
-                self.keep_members(node, rows, &mut scratch.found);
+                self.keep_members(node, rows, scratch);
             }
             scratch.ends.push(scratch.found.len());
         }
@@ -141,9 +149,7 @@ impl State {
             .filter(|_| self.reads_codes(source, node, probe, siblings))
         else {
             let indexed = source.indexed(feature, probe.first.into()..usize::from(probe.last) + 1);
-            return indexed
-                .into_iter()
-                .for_each(|rows| self.keep_members(node, rows, &mut scratch.found));
+            return indexed.into_iter().for_each(|rows| self.keep_members(node, rows, scratch));
         };
         if scratch.rows.is_empty() {
             self.nodes[node as usize]
@@ -162,22 +168,26 @@ impl State {
         );
     }
 
-    /// Appends those of the rows that are in the node and are drawn.
+    /// Appends to `scratch.found` those of the rows that are in the node and are drawn.
     #[inline]
-    fn keep_members(&self, node: NodeId, rows: &[u32], found: &mut Vec<u32>) {
-        if rows.is_empty() {
-            return;
-        }
-        let is_drawn = |row: u32| self.times.get(row as usize) != Some(&0);
-        match &self.nodes[node as usize].rows {
-            all if all.len() == self.groups.len() => self.keep_drawn(rows, found),
-            RowSet::Bits { words, .. } => {
-                extend_where(found, rows, |_, row| has_bit(words, row) & is_drawn(row))
+    fn keep_members(&self, node: NodeId, rows: &[u32], scratch: &mut Scratch) {
+        let words = match &self.nodes[node as usize].rows {
+            _ if rows.is_empty() => return,
+            all if all.len() == self.groups.len() => {
+                return self.keep_drawn(rows, &mut scratch.found);
             }
-            RowSet::List(_) => extend_where(found, rows, |_, row| {
-                (self.listed_in[row as usize] == node) & is_drawn(row)
-            }),
-        }
+            RowSet::Bits { words, .. } => words,
+            RowSet::List(members) => {
+                if !std::mem::replace(&mut scratch.has_members, true) {
+                    scratch.members.resize(self.groups.len().div_ceil(64), 0);
+                    members.iter().for_each(|&row| set_bit(&mut scratch.members, row));
+                }
+                &scratch.members
+            }
+        };
+        extend_where(&mut scratch.found, rows, |_, row| {
+            has_bit(words, row) & (self.times.get(row as usize) != Some(&0))
+        });
     }
 }
 

@@ -75,18 +75,10 @@ impl State {
     }
 
     fn discard_tree(&mut self, source: Source) {
-        for mut node in self.nodes.drain(1..) {
-            node.forget_histogram(source);
-            if let RowSet::List(rows) = node.rows {
-                rows.iter().for_each(|&row| self.listed_in[row as usize] = ROOT);
-            }
-        }
+        self.nodes.drain(1..).for_each(|mut node| node.forget_histogram(source));
     }
 
     fn place(&mut self, id: NodeId, rows: RowSet, tally: Vec<u64>) {
-        if let RowSet::List(rows) = &rows {
-            rows.iter().for_each(|&row| self.listed_in[row as usize] = id);
-        }
         *self.node_mut(id) = Node { rows, tally, histogram: Vec::new() };
     }
 

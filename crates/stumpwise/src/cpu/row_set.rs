@@ -2,6 +2,7 @@
 
 /// Rows are handed to kernels in runs of about this many.
 pub const RUN: usize = 1024;
+pub const LONGEST_RUN: usize = RUN + 72;
 
 #[derive(Clone, Debug)]
 pub enum RowSet {
@@ -65,7 +66,7 @@ impl RowSet {
         match self {
             Self::List(list) => list.chunks(RUN).for_each(visit),
             Self::Bits { words, .. } => {
-                let mut run = [0; RUN + 72];
+                let mut run = [0; LONGEST_RUN];
                 let mut next_word = 0;
                 while next_word < words.len() {
                     let filled = list_bits(words, &mut next_word, &mut run);
@@ -84,7 +85,7 @@ vectorized! {
 
 vectorized! {
     /// Lists set bits from `next_word` on until the run is full, and returns how many.
-    fn list_bits(words: &[u64], next_word: &mut usize, run: &mut [u32; RUN + 72]) -> usize {
+    fn list_bits(words: &[u64], next_word: &mut usize, run: &mut [u32; LONGEST_RUN]) -> usize {
         let mut filled = 0;
         while filled < RUN && *next_word < words.len() {
             let mut word = words[*next_word];

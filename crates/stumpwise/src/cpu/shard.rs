@@ -10,7 +10,7 @@ use super::histogram::{Cells, Frame};
 use super::inspect::Scratch;
 use super::row_set::{RowSet, extend_where, set_bit};
 use crate::rows::formula::image;
-use crate::rows::{Channels, Grid, NO_GROUP, NodeId, ROOT, Reply, Rows, Start, Step, Store};
+use crate::rows::{Channels, Grid, NO_GROUP, NodeId, Reply, Rows, Start, Step, Store};
 use crate::{Column, Error, Result, Threads};
 
 /// With up to this many groups, each has a bit mask, so that its rows in a node are found at once.
@@ -42,8 +42,6 @@ pub struct State {
     /// How many times each row counts, or nothing if every row counts once.
     pub times: Vec<u32>,
     pub nodes: Vec<Node>,
-    /// The node of each row that is in a [`RowSet::List`] of the current tree.
-    pub listed_in: Vec<NodeId>,
 }
 
 impl Node {
@@ -253,7 +251,6 @@ impl State {
             amounts: Buffer::default(),
             times: Vec::new(),
             nodes: vec![Node { rows: root, tally, histogram: Vec::new() }],
-            listed_in: vec![ROOT; rows],
         }
     }
 
@@ -291,7 +288,8 @@ impl State {
             self.groups[row]
         }));
         if let Channels::Groups { .. } = self.channels {
-            return batch.amounts.extend(rows.map(|row| image(weights[row])));
+            batch.amounts.extend(rows.map(|row| weights[row].to_bits()));
+            return into_images(&mut batch.amounts[first..]);
         }
         let (amounts, width) = (&*self.amounts, self.channels.width());
         let times = |row: usize| self.times.get(row).map_or(1, |&times| u64::from(times));
@@ -306,6 +304,15 @@ impl State {
                     amounts[row * width..][..width].iter().map(|amount| amount * times(row)),
                 )
             });
+        }
+    }
+}
+
+vectorized! {
+    /// Turns the bits of weights into their images.
+    fn into_images(amounts: &mut [u64]) {
+        for amount in amounts {
+            *amount = image(f64::from_bits(*amount));
         }
     }
 }

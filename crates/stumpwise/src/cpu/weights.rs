@@ -3,7 +3,7 @@
 
 use super::batch::Batch;
 use super::buffer::prefetch;
-use super::row_set::{RUN, RowSet, extend_where};
+use super::row_set::{LONGEST_RUN, RUN, RowSet, extend_where};
 use super::shard::{Source, State};
 use crate::random::{mix, uniform};
 use crate::rows::formula::{LIGHTEST, SMALL_COUNTS, image, poisson, small_poisson};
@@ -114,13 +114,16 @@ impl State {
         }));
         changes.amounts.resize(first + rows.len(), 0);
         let (groups, amounts) =
-            (&changes.groups[first..][..rows.len()], &mut changes.amounts[first..]);
+            (&changes.groups[first..][..rows.len()], &mut changes.amounts[first..][..rows.len()]);
+        let mut changed = [0.0; LONGEST_RUN];
+        let changed = &mut changed[..rows.len()];
         for (at, &row) in rows.iter().enumerate() {
             let weight = &mut weights[row as usize];
-            let (old, new) = (*weight, new(row as usize, groups[at].into(), *weight));
-            *weight = if new > LIGHTEST { new } else { LIGHTEST };
-            amounts[at] = image(*weight).wrapping_sub(image(old));
+            let new = new(row as usize, groups[at].into(), *weight);
+            changed[at] = if new > LIGHTEST { new } else { LIGHTEST };
+            amounts[at] = std::mem::replace(weight, changed[at]).to_bits();
         }
+        into_differences(amounts, changed);
     }
 
     /// Adds changes to the totals and, if it is made of these weights, to the root's histogram.
@@ -203,6 +206,15 @@ vectorized! {
             if times[at] == SMALL_COUNTS {
                 times[at] = poisson(rates[at], mix(key, first_row + at as u64));
             }
+        }
+    }
+}
+
+vectorized! {
+    /// Turns the bits of old weights into the changes in their images.
+    fn into_differences(amounts: &mut [u64], new: &[f64]) {
+        for at in 0..amounts.len().min(new.len()) {
+            amounts[at] = image(new[at]).wrapping_sub(image(f64::from_bits(amounts[at])));
         }
     }
 }

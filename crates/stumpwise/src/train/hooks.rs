@@ -36,7 +36,7 @@ impl<F: FnMut(Progress) -> Result<ControlFlow<()>>> Observer for F {
 pub trait CustomLoss: Send {
     /// Writes the loss's first and second derivatives with respect to each score.
     ///
-    /// `targets` holds each row's number, or its class's position. The arrays have a row for
+    /// `targets` holds each row's number, or its class's position among those that have weight. The arrays have a row for
     /// each of those, and one column, or one for each class if there are more than two.
     /// Row weights are applied afterwards.
     fn derivatives(

@@ -12,6 +12,8 @@ pub struct Plan {
     bins: f64,
     /// The finest histogram that stays in the back end's fast memory.
     finest: f64,
+    /// The same for a deeper tree, whose rows go to several histograms in turn.
+    finest_of_several: f64,
     /// The resolution of an overview beyond √rows, and of a histogram beyond its overview.
     overview: f64,
     held: f64,
@@ -29,6 +31,7 @@ impl Plan {
             parts,
             bins: 8.0 * rows.sqrt(),
             finest: 11.0,
+            finest_of_several: 10.0,
             overview: 0.5,
             held: 2.5,
             step: 3,
@@ -39,6 +42,7 @@ impl Plan {
         if summary.on_device {
             Self {
                 bins: rows / 16.0,
+                finest_of_several: 11.0,
                 common: f64::INFINITY,
                 overview: -2.0,
                 held: 4.0,
@@ -51,6 +55,11 @@ impl Plan {
         } else {
             local
         }
+    }
+
+    /// The plan for trees of this depth.
+    pub fn for_depth(self, depth: usize) -> Self {
+        Self { finest: if depth > 1 { self.finest_of_several } else { self.finest }, ..self }
     }
 
     /// The most bins for a feature.
