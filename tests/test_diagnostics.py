@@ -239,7 +239,8 @@ def test_history_follows_the_textbook():
     [
         AdaBoostClassifier(),
         AdaBoostClassifier(algorithm="logit", subsample=0.5),
-        AdaBoostClassifier(undersample=True, class_weight="balanced"),
+        AdaBoostClassifier(undersample=True),
+        AdaBoostClassifier(class_weight="balanced"),
         AdaBoostClassifier(weight_trimming=0.1),
         AdaBoostRegressor(),
         AdaBoostRegressor(algorithm="gradient"),

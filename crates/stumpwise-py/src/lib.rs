@@ -1,5 +1,6 @@
 //! `stumpwise._engine`: converts Python's objects, and leaves every decision to the core crate.
 
+mod allocator;
 mod borrowed;
 mod cluster;
 mod column;

@@ -165,6 +165,8 @@ impl Pool {
             }
             run(first);
             help_while(|| busy.load(Relaxed) > 0);
+            // The scope hears of the last helper a moment later, and would make a system call.
+            (0..16).for_each(|_| std::hint::spin_loop());
         });
         IS_SHARING.set(was_sharing);
         drop(queue);

@@ -5,6 +5,7 @@
 //! features are cut into *bands*. Each band keeps its own copy of the rows' state, and the
 //! histograms of its features.
 
+mod band;
 mod batch;
 mod binned;
 mod buffer;
@@ -19,11 +20,11 @@ mod shard;
 mod sum;
 mod weights;
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::rows::{Band, Entries, Inquiry, Reply, Rows, Sharded, Step, Store};
+use crate::rows::{Band, Entries, Inquiry, Reply, Rows, Step, Store};
 use crate::{Dataset, Result, Task, Threads};
+use band::CpuBand;
 use shard::Shard;
 
 /// A shard repeats the work on every cell, which pays only with this many rows for each feature.
@@ -36,12 +37,15 @@ const REGRESSION_ROWS_FOR_A_SHARD: usize = 600;
 const FEATURES_FOR_A_BAND: usize = 3;
 const VALUES_FOR_A_BAND: usize = 20_000;
 
+/// Up to this many rows are routed in less time than it takes to hand a step to another core.
+const ROUTED_ALONE: usize = 16_000;
+
 /// Rows in this process's memory. A clone shares the table and its bins, and is ready for a fit
 /// of its own.
 #[derive(Clone)]
 pub struct CpuRows<'a> {
     store: Arc<Store<'a>>,
-    bands: Vec<(Range<usize>, Sharded<Shard<'a>>)>,
+    bands: Vec<CpuBand<'a>>,
     threads: Threads,
 }
 
@@ -88,31 +92,34 @@ impl<'a> CpuRows<'a> {
             )
         };
         let shards = self.threads.map(0..shards, bin);
-        let copy = |band: Range<usize>| {
-            (
-                band.clone(),
-                Sharded::new(
-                    shards.iter().map(|shard| shard.for_band(&band)).collect(),
-                    self.threads,
-                ),
-            )
-        };
-        self.bands = bands.into_iter().map(copy).collect();
+        self.bands = bands
+            .into_iter()
+            .map(|features| CpuBand::new(features, &shards, self.threads))
+            .collect();
         Reply::merge_all(shards.iter().map(|shard| Ok(shard.occupancy())))
+    }
+
+    /// Whether the first band should route alone, and the others later.
+    fn can_postpone(&self) -> bool {
+        let is_due = |band: &CpuBand| band.postponed.is_some();
+        self.bands.len() > 1
+            && self.store.data().table().rows() <= ROUTED_ALONE
+            && !self.bands.iter().any(is_due)
     }
 
     /// Asks each band about its own features, and joins the replies end to end.
     fn ask_bands(&mut self, step: &Step) -> Result<Reply> {
-        let ask = |(features, band): &mut (Range<usize>, Sharded<Shard>)| match step {
+        let ask = |band: &mut CpuBand| match step {
             Step::Inspect(inquiries) => {
                 let own = |inquiry: &Inquiry| {
                     let probes = inquiry
                         .probes
                         .iter()
-                        .filter(|probe| features.contains(&(probe.feature as usize)));
+                        .filter(|probe| band.features.contains(&(probe.feature as usize)));
                     Inquiry { node: inquiry.node, probes: probes.copied().collect() }
                 };
-                band.execute(&Step::Inspect(inquiries.iter().map(own).collect()))
+                let step = Step::Inspect(inquiries.iter().map(own).collect());
+                band.execute(&step)
             }
             _ => band.execute(step),
         };
@@ -153,15 +160,16 @@ impl Rows for CpuRows<'_> {
             }
             Step::Fetch { rows, features } => Ok(self.store.fetch(rows, *features)),
             Step::Bin(grid) => self.bin(grid),
+            Step::Route(_) if self.can_postpone() => {
+                self.bands[1..].iter_mut().for_each(|band| band.postponed = Some(step.clone()));
+                self.bands[0].execute(step)
+            }
             _ => self.ask_bands(step),
         }
     }
 
     fn bands(&mut self) -> Vec<Band<'_>> {
-        self.bands
-            .iter_mut()
-            .map(|(features, rows)| Band { features: features.clone(), rows })
-            .collect()
+        self.bands.iter_mut().map(|rows| Band { features: rows.features.clone(), rows }).collect()
     }
 
     fn fork(&self, threads: Threads) -> Option<Box<dyn Rows + '_>> {
@@ -169,13 +177,12 @@ impl Rows for CpuRows<'_> {
             return Some(Box::new(self.clone()));
         }
         // On one thread, bands would only repeat each other's work on the rows.
-        let all = 0..self.bands.last()?.0.end;
-        let shards = self.bands[0].1.shards().iter().map(|shard| shard.for_band(&all)).collect();
-        Some(Box::new(Self {
-            store: self.store.clone(),
-            bands: vec![(all, Sharded::new(shards, threads))],
+        let all = CpuBand::new(
+            0..self.bands.last()?.features.end,
+            self.bands[0].shards.shards(),
             threads,
-        }))
+        );
+        Some(Box::new(Self { store: self.store.clone(), bands: vec![all], threads }))
     }
 
     fn kept_rows(&self) -> Option<&[u32]> {

@@ -50,6 +50,8 @@ impl Node {
     }
 }
 
+/// Each is written by a thread of its own, so none shares a cache line with another.
+#[repr(align(128))]
 pub struct Shard<'a> {
     store: Arc<Store<'a>>,
     /// Its rows, counted from the store's first.

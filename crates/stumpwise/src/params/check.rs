@@ -273,6 +273,13 @@ impl CheckedParams {
             ];
             refuse(&set, "regression", "there are no classes")?;
         }
+        if self.class_weight == Some(ClassWeight::Balanced) {
+            refuse(
+                &[("undersample", self.undersample)],
+                "class_weight=balanced",
+                "together they would correct the imbalance twice",
+            )?;
+        }
         if !self.reweights() {
             let set = [
                 ("weight_bounds", self.weight_bounds.is_some()),

@@ -295,7 +295,7 @@ impl<'a> Growth<'a> {
                 rows: twig.drawn_rows(objective),
                 weight: objective.weight(&twig.sums),
                 key: *key,
-                lowest_cost: u64::MAX.into(),
+                lowest_cost: Default::default(),
             }
         };
         let subjects: Vec<_> = nodes.into_iter().map(subject).collect();

@@ -103,7 +103,17 @@ pub struct Subject<'a> {
     /// The key of its draw of features.
     pub key: u64,
     /// The lowest limit of any of its searches, in the order of [`ordered`](crate::math::ordered).
-    pub lowest_cost: AtomicU64,
+    pub lowest_cost: SharedCost,
+}
+
+/// On a cache line of its own, since several threads write it.
+#[repr(align(128))]
+pub struct SharedCost(AtomicU64);
+
+impl Default for SharedCost {
+    fn default() -> Self {
+        Self(u64::MAX.into())
+    }
 }
 
 pub struct Search<'a> {

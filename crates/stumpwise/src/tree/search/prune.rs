@@ -80,9 +80,11 @@ impl Search<'_> {
 
     /// Trades limits with the node's other searches. When they arrive changes only the time taken.
     pub(super) fn share_limit(&mut self) {
-        let lowest = unordered(self.node.lowest_cost.fetch_min(ordered(self.limit.0), Relaxed));
-        if lowest < self.limit.0 {
-            self.limit = (lowest, u32::MAX);
+        let lowest = self.node.lowest_cost.0.load(Relaxed);
+        if lowest < ordered(self.limit.0) {
+            self.limit = (unordered(lowest), u32::MAX);
+        } else if lowest > ordered(self.limit.0) {
+            self.node.lowest_cost.0.fetch_min(ordered(self.limit.0), Relaxed);
         }
     }
 
