@@ -5,7 +5,9 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -70,7 +72,9 @@ def csv(tmp_path):
 
 @pytest.mark.skipif(not (find_spec("nvidia") and find_spec("nvidia.cuda_nvrtc")), reason="no NVRTC")
 def test_the_embedded_kernels_are_compiled_from_the_source():
-    ptx = compile_kernels.compiled()
+    # NVRTC changes its process's locale.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        ptx = pool.submit(compile_kernels.compiled).result()
     assert ptx == compile_kernels.PTX.read_bytes(), "run scripts/compile_kernels.py"
     assert b"fma." not in ptx and b"mad.rn" not in ptx
 

@@ -52,11 +52,16 @@ KERNEL route(Shard s, NodeTable table, const Route* routes, u64 count, u64* out)
     sums.finish();
 }
 
-KERNEL tally(Shard s, NodeTable leaves, u64 count, u64* out) {
-    Sums sums(out, count * s.group_count);
+// `out` gets `each` sums for each leaf.
+KERNEL tally(Shard s, NodeTable leaves, u64 count, u64 each, u64* out) {
+    Sums sums(out, count * each);
     FOR_EACH(row, s.rows) {
         u64 leaf = look_up(s, leaves, row);
-        if (leaf != NONE) sums.add(leaf * s.group_count + s.groups[row], image(s.weights[row]));
+        if (leaf == NONE) continue;
+        if (!s.amounts) sums.add(leaf * each + s.groups[row], image(s.weights[row]));
+        for (u64 channel = 0; s.amounts && channel < each; channel++) {
+            sums.add(leaf * each + channel, s.amounts[row * s.width + channel]);
+        }
     }
     sums.finish();
 }

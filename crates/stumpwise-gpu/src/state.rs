@@ -148,12 +148,12 @@ impl State {
             Step::Inspect(inquiries) => self.inspect(queue, fixed, inquiries)?,
             Step::Route(routes) => self.route(queue, routes)?,
             Step::Tally(leaves) => {
-                let table = leaf_table(queue, leaves)?;
+                let (table, each) = (leaf_table(queue, leaves)?, self.channels.uncounted());
                 self.sum_rows(
                     queue,
                     "tally",
-                    &[&table, &[leaves.len() as u64]],
-                    &[leaves.len() * self.group_count],
+                    &[&table, &[leaves.len() as u64], &[each as u64]],
+                    &[leaves.len() * each],
                 )?
                 .into()
             }

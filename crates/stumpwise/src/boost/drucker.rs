@@ -72,7 +72,8 @@ impl Variant for Drucker {
         fitted.squared_errors = sums[1].iter().zip(&fitted.leaves).map(mean_square).collect();
         Ok(match sums[0][0] as f64 * self.weights.scales[0] {
             error if largest <= rounding || error == 0.0 => {
-                Verdict { vote: 1.0, error: 0.0, fate: Fate::Perfect }
+                // With over half of all votes it is the median, which earlier trees would spoil.
+                Verdict { vote: 1.0 + round.model.total_weight(), error: 0.0, fate: Fate::Perfect }
             }
             error if error < 0.5 => Verdict {
                 vote: round.rate * math::ln((1.0 - error) / error),

@@ -72,7 +72,7 @@ impl<'a> Gradient<'a> {
             starting_weight: setup.starting_weight(),
             largest: 0.0,
             first_largest: 0.0,
-            error: 0.0,
+            error: 1.0,
             custom: None,
         };
         let base = match setup.job.warm_start {
@@ -152,7 +152,7 @@ impl<'a> Gradient<'a> {
                 let largest = self.largest.max(f64::MIN_POSITIVE);
                 let delta = training
                     .map(|panel| panel.residual_quantile(HUBER_SHARE))
-                    .filter(|&delta| delta > 1e-9 * largest);
+                    .filter(|&delta| delta > 1e-100 * largest);
                 let delta = delta.map_or(largest, |delta| delta.min(largest));
                 (Formula::Residual { delta, scale: delta }, delta, 1.0)
             }
@@ -230,15 +230,18 @@ impl Variant for Gradient<'_> {
     }
 
     fn judge(&mut self, _: &mut dyn Rows, round: Round, fitted: &mut Fitted) -> Result<Verdict> {
-        let size = if self.task == Task::Regression { self.first_largest } else { 1.0 };
+        let is_regression = self.task == Task::Regression;
+        let says_nothing = round.says_nothing(fitted, if is_regression { self.error } else { 1.0 });
+        let is_fitted = if is_regression {
+            self.largest <= f64::EPSILON * self.first_largest
+        } else {
+            says_nothing && self.error <= 1e-9
+        };
         // Too high a learning rate makes the residuals grow without end.
         let has_diverged = self.largest > 1e30 * self.first_largest;
-        let fate = match (
-            has_diverged || round.says_nothing(fitted, size),
-            round.model.trees.is_empty(),
-        ) {
+        let fate = match (has_diverged || says_nothing, round.model.trees.is_empty()) {
+            _ if is_fitted => Fate::Perfect,
             (false, _) => Fate::Useful,
-            (true, _) if self.error <= 1e-9 * size => Fate::Perfect,
             (true, true) => Fate::LastResort,
             (true, false) => Fate::Useless,
         };

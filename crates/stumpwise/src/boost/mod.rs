@@ -153,7 +153,7 @@ impl<'a> Booster<'a> {
             let tree = sketch.into_tree(round, &problem, &fitted, &verdict);
             return self.keep(tree, &fitted, &verdict);
         }
-        if number == 0 && !drew_rows {
+        if number == 0 && !drew_rows && !self.setup.job.is_twin {
             return Err(Error::Data(
                 "the draw for a round keeps leaving too few rows: raise subsample".into(),
             ));

@@ -63,11 +63,27 @@ impl<'a> Weak<'a> {
             objective: &problem.objective,
             threads: job.threads,
         };
-        let shape = grower.grow(
+        let mut shape = grower.grow(
             rows,
             round.setup.root(drawn.sums),
             mix(Purpose::Features.key(job.params.seed), number as u64),
         )?;
+        // A leaf that is pure in a draw would vote hard against the rows left out, so all rows set
+        // the leaves, unless it is the draw's purpose to change them.
+        let counts_all = !drawn.is_everything
+            && !job.params.undersample
+            && job.params.algorithm != Algorithm::R2;
+        if counts_all {
+            let sums = rows
+                .execute(&Step::Tally(shape.leaves.iter().map(|leaf| leaf.node).collect()))?
+                .into_sums();
+            let of_leaves = sums.chunks_exact(problem.objective.channels.uncounted());
+            shape
+                .leaves
+                .iter_mut()
+                .zip(of_leaves)
+                .for_each(|(leaf, sums)| leaf.sums[..sums.len()].copy_from_slice(sums));
+        }
         let outputs =
             shape.leaves.iter().map(|leaf| variant.output(round, problem, &leaf.sums)).collect();
         Ok((
@@ -75,7 +91,7 @@ impl<'a> Weak<'a> {
             Fitted {
                 leaves: shape.leaves,
                 outputs,
-                sums_are_whole: drawn.is_everything,
+                sums_are_whole: drawn.is_everything || counts_all,
                 squared_errors: Vec::new(),
             },
         ))

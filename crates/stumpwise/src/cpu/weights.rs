@@ -1,7 +1,7 @@
 //! The steps on weights and draws. A changed weight changes the root's histogram by the
 //! difference of its images, so that histogram is carried from round to round.
 
-use super::batch::Batch;
+use super::batch::{Batch, add_cell};
 use super::buffer::prefetch;
 use super::row_set::{LONGEST_RUN, RUN, RowSet, extend_where};
 use super::shard::{Source, State};
@@ -14,13 +14,18 @@ const PENDING: usize = 1 << 13;
 
 impl State {
     pub fn tally(&self, leaves: &[NodeId]) -> Reply {
-        let mut sums = vec![0; leaves.len() * self.group_count];
-        for (&leaf, sums) in leaves.iter().zip(sums.chunks_exact_mut(self.group_count)) {
+        let (each, width) = (self.channels.uncounted(), self.channels.width());
+        let mut sums = vec![0; leaves.len() * each];
+        for (&leaf, sums) in leaves.iter().zip(sums.chunks_exact_mut(each)) {
             Self::rows_of(&self.nodes, leaf).for_each_run(|rows| {
-                rows.iter().for_each(|&row| {
-                    sums[usize::from(self.groups[row as usize])] +=
-                        image(self.weights[row as usize])
-                });
+                for row in rows.iter().map(|&row| row as usize) {
+                    match self.channels {
+                        Channels::Groups { .. } => {
+                            sums[usize::from(self.groups[row])] += image(self.weights[row])
+                        }
+                        _ => add_cell(sums, &self.amounts[row * width..]),
+                    }
+                }
             });
         }
         vec![sums].into()

@@ -131,7 +131,7 @@ impl Params {
         let expected = format_args!("from 1 to {}", limits::ROUNDS);
         require((1..=limits::ROUNDS).contains(&rounds), "n_estimators", expected, rounds)?;
         let rate = self.learning_rate;
-        require(rate > 0.0 && rate <= 1e6, "learning_rate", "above 0 and at most 1000000", rate)?;
+        require((1e-30..=1e6).contains(&rate), "learning_rate", "from 1e-30 to 1e6", rate)?;
         for (name, share) in
             [("learning_rate_decay", self.learning_rate_decay), ("subsample", self.subsample)]
         {

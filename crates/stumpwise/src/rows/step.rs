@@ -45,7 +45,7 @@ pub enum Step {
     /// Make row number r the only row of node r + 1.
     Isolate,
 
-    /// `sums`: for each leaf and group, the rows' weights, whether drawn or not.
+    /// `sums`: for each leaf, its channels but the count, with every row once, drawn or not.
     Tally(Vec<NodeId>),
     /// Multiply weights by a factor for each leaf and group. `sums`: the weights by group.
     Reweight { leaves: Vec<NodeId>, factors: Vec<f64> },
@@ -132,6 +132,11 @@ impl Channels {
     /// The channel that counts rows, if one does.
     pub fn count(self) -> Option<usize> {
         (!matches!(self, Self::Groups { counted: false, .. })).then(|| self.width() - 1)
+    }
+
+    /// The number of channels, without the count.
+    pub fn uncounted(self) -> usize {
+        self.count().unwrap_or(self.width())
     }
 
     /// How many amounts describe a row: its weight alone, or one for each channel.

@@ -237,7 +237,7 @@ fn validation_rows(
             .fold(share, 0);
     if held.is_empty() {
         let problem = format!(
-            "validation_fraction={share} of {} rows leaves none for early stopping",
+            "validation_fraction={share} of {} rows leaves none for early stopping, as each class keeps one for training",
             prepared.rows
         );
         return Err(Error::Data(problem));

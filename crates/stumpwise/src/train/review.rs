@@ -90,9 +90,17 @@ pub fn warnings(model: &Model, rows: u64) -> Vec<String> {
     if model.stop_reason == StopReason::NoBetterThanChance && learned_nothing(model) {
         warnings.push(
             "No tree was better than chance, so the model only gives the class frequencies. \
-             If the features matter only together, try deeper trees (max_depth)."
+             If the features matter only together, try deeper trees (max_depth). \
+             If you set a min_* parameter, it may rule out every split."
                 .into(),
         );
+    }
+    let has_no_split = model.trees.iter().all(|tree| tree.nodes.len() == 1);
+    if model.task() == Task::Regression
+        && has_no_split
+        && model.stop_reason != StopReason::PerfectFit
+    {
+        warnings.push("No tree found a split, so the model is a constant. Check the features and the min_* parameters.".into());
     }
     if params.learning_rate >= 2.0 && model.algorithm() != Algorithm::R2 {
         warnings.push(format!(

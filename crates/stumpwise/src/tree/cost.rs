@@ -72,10 +72,14 @@ impl Scorer {
         scorer
     }
 
-    /// The highest cost at which a cut is made. Gini and entropy cut even for no gain, as
-    /// scikit-learn does. The others are flat wherever they gain nothing, so they do not.
+    /// The highest cost at which a cut is made. A cut for no gain can open the way to later
+    /// ones, but is not made where the cost is flat: for errors, or in a node that may be pure.
     pub fn highest_useful_cost(&self) -> f64 {
+        let pulls_both_ways = |part: &[u64; 3]| part[1] > 0 && part[2] > 0;
         match self.form {
+            Form::Steps(_) if self.totals.as_chunks().0.iter().any(pulls_both_ways) => {
+                f64::INFINITY
+            }
             Form::Pairs(Criterion::Error) | Form::Misclassified | Form::Steps(_) => {
                 self.uncut - 8.0 * self.slack - TINY
             }
