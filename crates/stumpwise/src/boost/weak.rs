@@ -69,10 +69,10 @@ impl<'a> Weak<'a> {
             mix(Purpose::Features.key(job.params.seed), number as u64),
         )?;
         // A leaf that is pure in a draw would vote hard against the rows left out, so all rows set
-        // the leaves, unless it is the draw's purpose to change them.
+        // the leaves, unless it is the draw's purpose to change them. SAMME's vote weighs all rows.
         let counts_all = !drawn.is_everything
             && !job.params.undersample
-            && job.params.algorithm != Algorithm::R2;
+            && !matches!(job.params.algorithm, Algorithm::R2 | Algorithm::Samme);
         if counts_all {
             let sums = rows
                 .execute(&Step::Tally(shape.leaves.iter().map(|leaf| leaf.node).collect()))?

@@ -28,6 +28,14 @@ pub fn check_options(params: &CheckedParams, schema: &Schema, options: &FitOptio
             "only SAMME, SAMME.R and R2 boost other estimators",
         ));
     }
+    if options.learner.is_some() && params.algorithm == Algorithm::SammeR && params.draws_rows() {
+        let reason = "its probabilities would vote against the rows left out; SAMME allows this";
+        return Err(Error::conflict(
+            "estimator under SAMME.R",
+            "subsample, undersample or weight_trimming",
+            reason,
+        ));
+    }
     if options.learner.is_none() && schema.kinds.is_empty() {
         return Err(Error::Data("the table has no feature columns".into()));
     }
