@@ -29,6 +29,7 @@ impl PyShard {
     /// Takes each block with the number of rows of positive weight before it.
     #[new]
     fn new(py: Python, blocks: Vec<(Py<PyDataset>, u64)>, n_jobs: i64) -> Self {
+        crate::allocator::keep_replies();
         let threads = Threads::new(Some(n_jobs));
         // Cutting blocks up further costs histograms, so it is done only to employ the threads.
         let within = if blocks.len() < threads.count() { threads } else { Threads::ONE };
@@ -42,14 +43,23 @@ impl PyShard {
     }
 
     /// Carries out a step, and gives the reply.
-    fn execute(&mut self, py: Python, step: PyBackedBytes) -> Result<Vec<u8>> {
-        Ok(py.detach(|| encode(&self.answer(&decode(&step)?)?))?)
+    fn execute(&mut self, py: Python, steps: PyBackedBytes) -> Result<Vec<u8>> {
+        Ok(py.detach(|| {
+            let steps: Vec<Step> = decode(&steps)?;
+            encode(
+                &steps
+                    .iter()
+                    .map(|step| self.answer(step))
+                    .collect::<stumpwise::Result<Vec<_>>>()?,
+            )
+        })?)
     }
 
     /// Catches up with the shards that carried out these steps.
     fn replay(&mut self, py: Python, log: Vec<PyBackedBytes>) -> Result<()> {
         Ok(py.detach(|| {
-            let log = log.iter().map(|step| decode(step)).collect::<stumpwise::Result<Vec<_>>>()?;
+            let messages = log.iter().map(|steps| decode(steps));
+            let log: Vec<Step> = messages.collect::<stumpwise::Result<Vec<Vec<Step>>>>()?.concat();
             steps_to_replay(&log).into_iter().try_for_each(|step| self.answer(step).map(drop))
         })?)
     }

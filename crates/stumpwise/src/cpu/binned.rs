@@ -73,9 +73,12 @@ impl Binned {
         let used = features.flat_map(|ends| {
             ends.iter().scan(0, |start, &end| Some(u64::from(end - std::mem::replace(start, end))))
         });
-        let mixed =
-            self.slabs.iter().flat_map(|slab| slab.mixed.iter().map(|&mixed| u64::from(mixed)));
-        vec![used.collect(), mixed.collect()].into()
+        let mixed = self.slabs.iter().flat_map(|slab| &slab.mixed);
+        let codes = self.slabs.iter().map(|slab| slab.mixed.len()).sum();
+        let mut sums = vec![Vec::with_capacity(codes), Vec::with_capacity(codes)];
+        sums[0].extend(used);
+        sums[1].extend(mixed.map(|&mixed| u64::from(mixed)));
+        sums.into()
     }
 
     /// The rows that are stored under these codes of a feature.

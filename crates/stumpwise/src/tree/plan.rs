@@ -31,7 +31,7 @@ impl Plan {
             parts,
             bins: 8.0 * rows.sqrt(),
             finest: 11.0,
-            finest_of_several: 10.0,
+            finest_of_several: if rows > 2e6 { 11.0 } else { 10.0 },
             overview: 0.5,
             held: 2.5,
             step: 3,
