@@ -82,3 +82,10 @@ def test_a_regressor_without_splits_warns_and_a_warm_start_keeps_its_reason():
 def test_an_imbalance_is_not_corrected_twice():
     with pytest.raises(ValueError, match="undersample cannot be combined with class_weight"):
         AdaBoostClassifier(undersample=True, class_weight="balanced").fit(X, z > 2)
+
+
+def test_a_warm_start_adds_nothing_to_a_perfect_gradient_fit():
+    model = AdaBoostClassifier(algorithm="logit", n_estimators=100, warm_start=True)
+    rounds = len(model.fit(X, X[:, 0] > 0))
+    assert model.stop_reason_ == "perfect_fit"
+    assert len(model.set_params(n_estimators=200).fit(X, X[:, 0] > 0)) == rounds

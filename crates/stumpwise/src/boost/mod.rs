@@ -162,15 +162,19 @@ impl<'a> Booster<'a> {
     }
 
     fn replay(&mut self, tree: &Tree) -> Result<Option<StopReason>> {
-        let round = Round { setup: &self.setup, model: &self.model, rate: tree.rate };
-        let mut fitted = self.weak.recall(self.rows, round, tree)?;
-        let verdict = self.variant.judge(self.rows, round, &mut fitted)?;
+        // Only the last old tree can end the fit again, for which it needs its problem posed.
         // On other data an old tree may be useless or perfect, but it stays in the model.
         let is_last = self
             .setup
             .job
             .warm_start
             .is_some_and(|warm| warm.trees.len() == self.model.trees.len() + 1);
+        if is_last {
+            self.variant.pose(self.rows, self.training.as_ref())?;
+        }
+        let round = Round { setup: &self.setup, model: &self.model, rate: tree.rate };
+        let mut fitted = self.weak.recall(self.rows, round, tree)?;
+        let verdict = self.variant.judge(self.rows, round, &mut fitted)?;
         let fate =
             if is_last && verdict.fate != Fate::Useless { verdict.fate } else { Fate::Useful };
         self.keep(tree.clone(), &fitted, &Verdict { fate, ..verdict })
