@@ -60,7 +60,9 @@ def _on_frame(frame: Any, sealed: _Sealed, method: str) -> Any:
 
     values = _on_array(frame, sealed, method)
     if values.ndim == 1:
-        return pd.Series(values, frame.index)
+        # Dask cannot tell what an empty series of objects holds, and then writes no Parquet.
+        is_text = values.dtype.kind in "OU" and isinstance(sealed.estimator.classes_[0], str)
+        return pd.Series(values, frame.index, "string" if is_text else None)
     return pd.DataFrame(values, frame.index, sealed.estimator.classes_)
 
 
