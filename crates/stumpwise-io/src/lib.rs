@@ -2,6 +2,20 @@
 //!
 //! [`read_training`] works out what a file holds. [`read_labelled`] and [`Batches`] read a file
 //! as a model's schema says, so nothing about its columns is guessed a second time.
+//!
+//! ```
+//! use stumpwise::{Params, Threads};
+//! use stumpwise_io::{Input, ReadOptions, Roles, Training, read_training};
+//!
+//! // `Input::open` takes a path.
+//! let file = Input::from_reader("pets", &b"kilos;pet\n4,5;cat\n3;cat\n21,5;dog\n30;dog\n"[..]);
+//! let roles = Roles { target: Some("pet".into()), ..Roles::default() };
+//! let (options, training) = (ReadOptions::default(), Training::default());
+//! let loaded = read_training(file, &options, &roles, &training, Threads::default())?;
+//! assert_eq!(loaded.data.table().columns()[0].get(0), 4.5);
+//! let model = stumpwise::fit(loaded.data, &Params::default())?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod arrow;
 mod blocks;

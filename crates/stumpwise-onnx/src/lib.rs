@@ -2,6 +2,14 @@
 //!
 //! The graph has one input, `X`, with a row for each row and the model's features in order. NaN
 //! is a missing value. A classifier gives `label` and `probabilities`, a regressor `prediction`.
+//!
+//! ```no_run
+//! use stumpwise_onnx::{Precision, export};
+//!
+//! let model = stumpwise::Model::load("model.json")?;
+//! stumpwise::write_file("model.onnx", &export(&model, Precision::Double)?)?;
+//! # Ok::<(), stumpwise::Error>(())
+//! ```
 
 mod ensemble;
 mod proto;

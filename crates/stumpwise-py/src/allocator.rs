@@ -29,7 +29,7 @@ fn for_size(size: usize) -> &'static dyn GlobalAlloc {
 
 fn is_mimallocs(block: *mut u8, size: usize) -> bool {
     // SAFETY: the question may be asked of any address.
-    size < ALWAYS_SMALL || unsafe { libmimalloc_sys::mi_is_in_heap_region(block.cast()) }
+    size < ALWAYS_SMALL || unsafe { mimalloc::sys::mi_any_heap_contains(block.cast()) }
 }
 
 // SAFETY: every block goes back to the allocator that it came from.

@@ -17,6 +17,16 @@
 //!
 //! [`Trainer`] bins rows once for many fits, and takes validation rows, an [`Observer`], a
 //! [`CustomLoss`] or a [`Learner`]. Other back ends plug in through [`rows`].
+//!
+//! A [`Table`] borrows slices or [`ndarray`] views. The crate `stumpwise-io` reads one from a
+//! file, `stumpwise-gpu` trains on a GPU, and `stumpwise-report` and `stumpwise-onnx` write a
+//! model up and export it.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `clap` | [`Params`] and [`RunOptions`] as command-line flags |
+//! | `schemars` | Their JSON schemas |
+//! | `conformance` | The test suite for back ends |
 
 #[macro_use]
 mod vectorized;
