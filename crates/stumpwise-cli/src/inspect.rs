@@ -10,13 +10,18 @@ use stumpwise::{Kind, Model, Tree, text};
 use crate::input;
 use crate::output::{self, aligned, counted, printable, some_of};
 
+/// Without `--top`, the most features and rounds that are listed.
+const USUAL_TOP: usize = 10;
+/// Without `--top`, the most nodes whose rules are listed, so that the rest stays on the screen.
+const USUAL_NODES: usize = 40;
+
 #[derive(clap::Args)]
 pub struct Inspect {
     /// The model file.
     model: PathBuf,
-    /// How many features and rounds to list.
-    #[arg(long, value_name = "COUNT", default_value_t = 10, conflicts_with = "json")]
-    top: usize,
+    /// How many features and rounds to list. The default is 10, or fewer rounds of large trees.
+    #[arg(long, value_name = "COUNT", conflicts_with = "json")]
+    top: Option<usize>,
     /// Write everything as JSON.
     #[arg(long)]
     json: bool,
@@ -28,7 +33,11 @@ impl Inspect {
         if self.json {
             return output::print(as_json(&model));
         }
-        let sections = [overview(&model), features(&model, self.top), rounds(&model, self.top)];
+        let sections = [
+            overview(&model),
+            features(&model, self.top.unwrap_or(USUAL_TOP)),
+            rounds(&model, self.top.unwrap_or_else(|| usual_rounds(&model))),
+        ];
         output::print(sections.join("\n\n"))
     }
 }
@@ -67,10 +76,20 @@ fn features(model: &Model, top: usize) -> String {
     format!("{} of {all} used:\n{}", used.len(), aligned(&rows))
 }
 
+fn usual_rounds(model: &Model) -> usize {
+    let mut nodes = 0;
+    let fits = |tree: &&Tree| {
+        nodes += tree.nodes.len();
+        nodes <= USUAL_NODES
+    };
+    model.trees().iter().take(USUAL_TOP).take_while(fits).count()
+}
+
 fn rounds(model: &Model, top: usize) -> String {
     let rules = model.rules(top);
     match model.trees().len().saturating_sub(top) {
         0 => rules.trim_end().into(),
+        _ if top == 0 => "--top 1 lists the rules of the first round.".into(),
         more => format!("{rules}and {more} more (--top lists more)"),
     }
 }

@@ -15,6 +15,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap_complete::Shell;
 
 /// Fast, exact AdaBoost for tables in CSV, Parquet or LibSVM files.
 ///
@@ -37,6 +38,11 @@ enum Command {
     Report(report::Report),
     /// Write a model in another program's format.
     Export(export::Export),
+    /// Write a script that completes commands and flags in a shell.
+    Completions {
+        /// The shell that will load it.
+        shell: Shell,
+    },
 }
 
 /// A fault in the command line that its parser cannot see.
@@ -73,6 +79,12 @@ impl Command {
             Self::Inspect(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Export(command) => command.run(),
+            Self::Completions { shell } => {
+                // Written straight to a closed pipe, it would panic.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "stumpwise", &mut script);
+                output::print(String::from_utf8(script)?.trim_end())
+            }
         }
     }
 }

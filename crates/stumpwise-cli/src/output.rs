@@ -59,6 +59,31 @@ pub fn print(result: impl Display) -> Result<()> {
     Output { path: "-".into(), file: None }.write(format!("{result}\n").as_bytes())
 }
 
+/// Where a command that saves a model tells how that went.
+#[derive(Clone, Copy)]
+pub struct Results {
+    model_is_piped: bool,
+}
+
+impl Results {
+    /// Refuses `json` if the model takes standard output.
+    pub fn beside(model: Option<&Path>, json: bool) -> Result<Self> {
+        let model_is_piped = model.is_some_and(is_standard);
+        if model_is_piped && json {
+            bail!(Usage("--json and --output - both need standard output".into()));
+        }
+        Ok(Self { model_is_piped })
+    }
+
+    pub fn print(self, results: impl Display) -> Result<()> {
+        if self.model_is_piped {
+            say(results);
+            return Ok(());
+        }
+        print(results)
+    }
+}
+
 /// Writes a line to standard error.
 pub fn say(message: impl Display) {
     _ = writeln!(io::stderr(), "{message}");

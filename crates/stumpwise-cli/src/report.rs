@@ -1,10 +1,11 @@
 //! `stumpwise report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf, absolute};
 
-use anyhow::Result;
-use stumpwise::{Dataset, Model, Threads};
+use anyhow::{Result, bail};
+use stumpwise::{Dataset, Finding, Model, Threads};
 
+use crate::Usage;
 use crate::input::{self, ModelAndTable};
 use crate::output::{self, Output};
 
@@ -33,6 +34,19 @@ impl Report {
     }
 }
 
+/// Opens the file of a `--report` flag, which is neither the new `model` nor one of the `inputs`.
+pub fn open_beside(
+    path: Option<&Path>,
+    model: Option<&Path>,
+    inputs: &[&Path],
+) -> Result<Option<Output>> {
+    let Some(path) = path else { return Ok(None) };
+    if output::is_standard(path) || model.map(absolute).transpose()? == Some(absolute(path)?) {
+        bail!(Usage("--report needs a file of its own".into()));
+    }
+    Output::create(path, &[model.as_slice(), inputs].concat()).map(Some)
+}
+
 /// Writes the report, and says its findings.
 pub fn write(
     mut file: Output,
@@ -43,8 +57,8 @@ pub fn write(
 ) -> Result<()> {
     let diagnosis = model.diagnose(data, validation, threads)?;
     file.write(stumpwise_report::report(model, &diagnosis, 1)?.as_bytes())?;
-    for finding in &diagnosis.findings {
-        output::say(format_args!("Finding: {}. {}", finding.title, finding.message));
+    for Finding { title, message, advice, .. } in &diagnosis.findings {
+        output::say(format_args!("Finding: {title}. {message} {advice}"));
     }
     file.finish()
 }

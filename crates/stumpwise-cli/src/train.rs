@@ -11,7 +11,7 @@ use stumpwise::{Fit, FitOptions, Metrics, Model, Params, RunOptions, Task, Threa
 use stumpwise_io::Loaded;
 
 use crate::input::{self, TableFlags};
-use crate::output::{self, Output, counted};
+use crate::output::{self, Output, Results, counted};
 use crate::progress::Bar;
 use crate::{Usage, evaluate, report};
 
@@ -47,15 +47,13 @@ pub struct Train {
 
 impl Train {
     pub fn run(mut self, flags: &ArgMatches) -> Result<()> {
-        let is_piped = output::is_standard(&self.output);
-        if is_piped && self.json {
-            bail!(Usage("--json and --output - both need standard output".into()));
-        }
+        let results = Results::beside(Some(&self.output), self.json)?;
         let tables: Vec<&Path> =
             self.validation.as_deref().into_iter().chain([&*self.data]).collect();
-        input::check_one_standard(&[&tables, self.warm_start.as_deref().as_slice()].concat())?;
+        let inputs = [&tables, self.warm_start.as_deref().as_slice()].concat();
+        input::check_one_standard(&inputs)?;
         let mut file = Output::create(&self.output, &tables)?;
-        let page = self.open_report(&tables)?;
+        let page = report::open_beside(self.report.as_deref(), Some(&self.output), &inputs)?;
         let earlier = self.warm_start.as_deref().map(input::model).transpose()?;
         let loaded = self.read(earlier.as_ref(), flags)?;
         let (Fit { model, warnings }, validation) = self.fit(&loaded, earlier.as_ref())?;
@@ -70,25 +68,9 @@ impl Train {
         let validation = validation.map(|data| model.evaluate(&data, threads)).transpose()?;
         if self.json {
             let warnings = [loaded.warnings.clone(), warnings].concat();
-            return output::print(as_json(&model, &loaded, validation, &warnings));
+            return results.print(as_json(&model, &loaded, validation, &warnings));
         }
-        let summary = self.summary(&model, validation);
-        if is_piped {
-            output::say(summary);
-            return Ok(());
-        }
-        output::print(summary)
-    }
-
-    fn open_report(&self, tables: &[&Path]) -> Result<Option<Output>> {
-        let Some(path) = &self.report else { return Ok(None) };
-        if output::is_standard(path)
-            || std::path::absolute(path)? == std::path::absolute(&self.output)?
-        {
-            bail!(Usage("--report needs a file of its own".into()));
-        }
-        let models = [&*self.output].into_iter().chain(self.warm_start.as_deref());
-        Output::create(path, &models.chain(tables.iter().copied()).collect::<Vec<_>>()).map(Some)
+        results.print(self.summary(&model, validation))
     }
 
     fn read(&mut self, earlier: Option<&Model>, flags: &ArgMatches) -> Result<Loaded> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
@@ -10,8 +10,8 @@ use stumpwise::tune::{self, Folds, Outcome, Progress, Scoring, Search, Settings,
 use stumpwise::{Params, RunOptions, Task, Threads};
 
 use crate::input::TableFlags;
-use crate::output::{self, Output, counted};
-use crate::{Usage, train};
+use crate::output::{self, Output, Results, counted, printable};
+use crate::{report, train};
 
 /// The summary lists no more candidates than this.
 const MOST_SHOWN: usize = 20;
@@ -36,6 +36,9 @@ pub struct Tune {
     /// What to maximise. The default is neg_log_loss or neg_root_mean_squared_error.
     #[arg(long)]
     scoring: Option<Scoring>,
+    /// Also write an HTML report on the best model.
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     /// Write the results as JSON, with every score of every candidate.
     #[arg(long)]
     json: bool,
@@ -59,12 +62,11 @@ fn choices(text: &str) -> Result<(String, Vec<Value>), String> {
 
 impl Tune {
     pub fn run(mut self, flags: &ArgMatches) -> Result<()> {
-        let is_piped = self.output.as_deref().is_some_and(output::is_standard);
-        if is_piped && self.json {
-            bail!(Usage("--json and --output - both need standard output".into()));
-        }
+        let results = Results::beside(self.output.as_deref(), self.json)?;
         let create = |path| Output::create(path, &[&self.data]);
         let file = self.output.as_deref().map(create).transpose()?;
+        let page =
+            report::open_beside(self.report.as_deref(), self.output.as_deref(), &[&self.data])?;
         let grid = if self.grid.is_empty() { Vec::new() } else { tune::grid(self.grid.clone())? };
         let (threads, task) = (Threads::new(self.run.n_jobs), self.scoring.map(Scoring::task));
         // Only the candidates' parameters are complete, and the search checks those.
@@ -91,14 +93,13 @@ impl Tune {
             file.write(&tuned.fit.model.to_json()?)?;
             file.finish()?;
         }
+        if let Some(page) = page {
+            report::write(page, &tuned.fit.model, &loaded.data, None, threads)?;
+        }
         if self.json {
-            return output::print(as_json(&tuned, loaded.warnings));
+            return results.print(as_json(&tuned, loaded.warnings));
         }
-        if is_piped {
-            output::say(self.summary(&tuned));
-            return Ok(());
-        }
-        output::print(self.summary(&tuned))
+        results.print(self.summary(&tuned))
     }
 
     /// Each candidate at its best rounds, the best first.
@@ -108,18 +109,20 @@ impl Tune {
         let mut ranked: Vec<_> = candidates.filter_map(|own| own.iter().min_by(lower)).collect();
         ranked.sort_by(lower);
         let score = scoring.map_or("score".into(), |scoring| scoring.to_string());
-        let mut rows = vec![vec!["candidate".into(), score, "std".into()]];
-        rows.extend(ranked.iter().take(MOST_SHOWN).map(|outcome| {
-            let [mean, std] = [outcome.mean_score, outcome.std_score].map(output::figure);
-            vec![as_flags(&outcome.params), mean, std]
-        }));
+        // The flags come last, since they are often wider than a terminal.
+        let (mut scores, mut flags) = (vec![vec![score, "std".into()]], vec!["candidate".into()]);
+        for outcome in ranked.iter().take(MOST_SHOWN) {
+            scores.push([outcome.mean_score, outcome.std_score].map(output::figure).into());
+            flags.push(as_flags(&outcome.params));
+        }
+        let line = |(scores, flags): (&str, String)| format!("{scores}  {}\n", printable(&flags));
         let ending = match &self.output {
             Some(path) => format!("Saved it to {}, fitted to all rows.", path.display()),
             None => "Add --output FILE to save it.".into(),
         };
         format!(
-            "{}\n\nThe first is the best of {} on {}. {ending}",
-            output::aligned(&rows),
+            "{}\nThe first is the best of {} on {}. {ending}",
+            output::aligned(&scores).lines().zip(flags).map(line).collect::<String>(),
             counted(ranked.len(), "candidate", "candidates"),
             counted(outcomes[*best].fold_scores.len(), "fold", "folds"),
         )

@@ -16,6 +16,15 @@ fn it_shows_parameters_features_and_rounds() {
 }
 
 #[test]
+fn the_rules_of_large_trees_wait_to_be_asked_for() {
+    let folder = Folder::new();
+    folder.succeed("train pets.csv --target kilos --id tag --max-depth 8 -o model.json");
+    let text = folder.succeed("inspect model.json").out;
+    assert!(text.lines().count() < 20 && text.contains("--top 1"), "{text}");
+    assert!(folder.succeed("inspect model.json --top 1").out.lines().count() > 40);
+}
+
+#[test]
 fn names_cannot_drive_the_terminal() {
     let folder = Folder::new();
     folder.write("odd.csv", "\x1b[2Jx,\x1b[2Jempty,y\n1,,\x1b[31ma\n2,,b\n");

@@ -103,3 +103,13 @@ fn help_lists_the_commands_and_every_parameter() {
         assert_mentions(&help, &[&format!("--{}", name.replace('_', "-"))]);
     }
 }
+
+#[test]
+fn every_shell_gets_the_commands_and_flags_to_complete() {
+    let folder = Folder::new();
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        let script = folder.succeed(&format!("completions {shell}")).out;
+        assert_mentions(&script, &["evaluate", "max-depth", "date-format"]);
+    }
+    folder.fail("completions csh", 2, &["bash"]);
+}

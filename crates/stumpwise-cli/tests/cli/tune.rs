@@ -9,11 +9,12 @@ const TUNE: &str = "tune pets.csv --target pet --id tag";
 #[test]
 fn the_default_search_saves_a_model_that_its_first_line_trains_again() {
     let folder = Folder::new();
-    let run = folder.succeed(&format!("{TUNE} -o model.json"));
+    let run = folder.succeed(&format!("{TUNE} -o model.json --report report.html"));
+    assert_mentions(&folder.read("report.html"), &["Predicting pet", "300 training rows"]);
     assert_mentions(&run.out, &["neg_log_loss", "5 folds", "Saved it to model.json"]);
     assert!(folder.json("evaluate model.json pets.csv")["accuracy"].as_f64().unwrap() > 0.97);
 
-    let flags = run.out.lines().nth(1).unwrap().split("  ").next().unwrap();
+    let flags = run.out.lines().nth(1).unwrap().rsplit("  ").next().unwrap();
     folder.succeed(&format!("train pets.csv --target pet --id tag -o again.json {flags}"));
     let [tuned, again] = ["model.json", "again.json"]
         .map(|name| folder.read(name).parse::<serde_json::Value>().unwrap());
@@ -70,6 +71,8 @@ fn what_makes_no_sense_is_refused() {
         ("--cv 1", &["cv must be at least 2"]),
         ("--scoring r2 --task classification", &["r2", "classification"]),
         ("-o pets.csv", &["overwritten"]),
+        ("--report pets.csv", &["overwritten"]),
+        ("-o new --report new", &["of its own"]),
         ("-o - --json", &["standard output"]),
     ] {
         folder.fail(&format!("{TUNE} {flags}"), 2, parts);
