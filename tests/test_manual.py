@@ -1,30 +1,58 @@
-"""The Python in the README and the manual runs as written."""
+"""The code in the README and the manual runs as written."""
 
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/scikit-learn.md",
-        "docs/diagnostics.md",
-        "docs/export.md",
-        "docs/tuning.md",
-    ],
+BLOCK = re.compile(r"^```(python|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# scripts/test-packages does the installing, and the benchmarks take hours.
+NOT_RUN = re.compile(
+    r"^(python3 -m venv|\.venv/bin/pip|pip install|(source|\.) \.venv|scripts/test).*?(&& |$)"
+    r"|^.*python -m benchmarks(.*\\\n)*.*",
+    re.MULTILINE,
 )
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+
+
+def blocks_of(page):
+    return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+def run_in_shell(script):
+    while NOT_RUN.search(script):
+        script = NOT_RUN.sub("", script)
+    command = 'stumpwise() { "$PYTHON" -m stumpwise "$@"; }\n'
+    done = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", command + script.replace(".venv/bin/", "")],
+        env=os.environ | {"PYTHON": sys.executable},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+    )
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the commands are written for bash")
+@pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
-    )
-    assert blocks
-    exec("\n".join(blocks), {})
+    names = {}
+    request.addfinalizer(lambda: "client" in names and names["client"].shutdown())
+    for language, code in blocks_of(page):
+        # tests/test_gpu.py has the tests that need a GPU.
+        code = code.replace('device="cuda"', 'device="cpu"').replace("device cuda", "device cpu")
+        if language == "python":
+            exec(code, names)
+        elif language == "sh":
+            run_in_shell(code)
+        else:
+            typed, _, printed = code.removeprefix("$ ").partition("\n")
+            assert run_in_shell(typed) == printed

@@ -2,7 +2,6 @@
 
 import pickle
 import re
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -155,17 +154,3 @@ def test_an_error_in_the_users_own_tasks_comes_through(client):
         AdaBoostClassifier(client=client).fit(frame.map_partitions(refuse, meta=frame), frame.y)
     assert held.traceback
     assert_nothing_stays(client)
-
-
-def test_the_code_in_the_manual_runs(client, tmp_path, monkeypatch):
-    frame, score = mixed_frame(200)
-    (tmp_path / "rows").mkdir()
-    frame.assign(label=into_classes(score, 2)).to_parquet(tmp_path / "rows" / "0.parquet")
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "dask.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    code = re.sub(r"Client\(.*\)", "client", code).replace("n_estimators=400", "n_estimators=3")
-    with client.as_current():
-        exec(code, {"client": client})
-    assert stumpwise.load("model.json").n_estimators_ == 3
-    assert len(pd.read_parquet("scored")) == 200
