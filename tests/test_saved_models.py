@@ -70,6 +70,7 @@ def save_missing_models():
     frame, score = mixed_frame()
     # These call for thresholds that float32 cannot hold, and for infinite ones.
     frame["count"] += 10**9
+    frame["size"] = frame["size"].clip(-1, 1)
     score = score + 4 * frame["size"].isna().to_numpy()
     (folder := current_folder()).mkdir(exist_ok=True)
     for name, (labels, params) in MODELS.items():
