@@ -252,3 +252,18 @@ def test_bad_input_is_refused_with_its_cause(X, y, message):
 def test_the_regressor_refuses_text():
     with pytest.raises(ValueError, match="y must hold numbers"):
         AdaBoostRegressor().fit(np.eye(2), ["low", "high"])
+
+
+def test_a_frame_is_read_alike_without_the_private_shortcut_of_pandas(monkeypatch):
+    frame, score = mixed_frame()
+    expected = saved_bytes(AdaBoostRegressor(n_estimators=5).fit(frame, score))
+    monkeypatch.delattr(pd.DataFrame, "_iter_column_arrays")
+    assert saved_bytes(AdaBoostRegressor(n_estimators=5).fit(frame, score)) == expected
+
+
+def test_a_series_or_dictionaries_are_told_to_become_a_frame():
+    frame, score = mixed_frame()
+    model = AdaBoostRegressor(n_estimators=5).fit(frame, score)
+    for row in (frame.iloc[0], frame[:1].to_dict("records")):
+        with pytest.raises(ValueError, match="Make it a data frame"):
+            model.predict(row)

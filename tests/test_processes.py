@@ -62,6 +62,38 @@ except KeyboardInterrupt:
     assert run_python("-c", PRELUDE + script) == "5 True\n"
 
 
+@posix_only
+def test_ctrl_c_stops_every_long_call_on_a_model():
+    # A handler that runs only once a call has ended never meets the same instruction twice.
+    script = """
+places = []
+def on_alarm(_, frame):
+    places.append((frame.f_code, frame.f_lasti))
+    if places[-3:] == [places[-1]] * 3:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        raise KeyboardInterrupt
+    signal.setitimer(signal.ITIMER_REAL, 0.001)
+signal.signal(signal.SIGALRM, on_alarm)
+
+model.set_params(n_estimators=3_000, max_depth=4, calibration="none").fit(X[:500], y[:500])
+many = np.broadcast_to(X[0], (20_000_000, 10))
+calls = [
+    lambda: model.predict(many),
+    lambda: model.shap_values(X),
+    lambda: model.diagnose(X, y),
+    lambda: model.report(X, y, os.devnull),
+]
+for call in calls:
+    signal.setitimer(signal.ITIMER_REAL, 0.001)
+    try:
+        call()
+    except KeyboardInterrupt:
+        print("stopped")
+signal.signal(signal.SIGALRM, signal.SIG_IGN)
+"""
+    assert run_python("-c", PRELUDE + script) == "stopped\n" * 4
+
+
 def test_other_threads_run_during_a_fit():
     X, y = classes_data(20_000)
     model = AdaBoostClassifier(n_estimators=1_000, max_depth=3, n_jobs=1, calibration="none")

@@ -33,7 +33,7 @@ fuzz_target!(|bytes: &[u8]| {
         model.predict(&table).unwrap();
     }
     assert!(model.feature_importances().iter().all(|share| share.is_finite()));
-    let mut staged = model.staged(table.view()).unwrap();
+    let mut staged = model.staged(table.view(), Threads::ONE).unwrap();
     while staged.advance(&model).is_some() {}
     explain(&model, table.view());
 });

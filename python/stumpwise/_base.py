@@ -22,17 +22,12 @@ from stumpwise._request import Request, request_of
 from stumpwise._tables import (
     check_not_empty,
     check_two_dimensions,
-    is_pandas,
+    has_text_names,
     is_plain_csr,
+    rows_of_csr,
     table_of,
-    table_of_csr,
 )
 from stumpwise._targets import Target, classes_of, target_of
-
-_BUILT_ON_DEMAND = (
-    "estimators_",
-    "_narrow",
-)
 
 
 class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
@@ -79,7 +74,7 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         if eval_set is not None:
             request.validation = self._validation(request, eval_set)
         model, notes = run(data, request)
-        self._adopt(model, notes, learners, named=_has_text_names(X))
+        self._adopt(model, notes, learners, named=has_text_names(X))
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -148,7 +143,7 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        return {name: value for name, value in state.items() if name not in _BUILT_ON_DEMAND}
+        return {name: value for name, value in state.items() if name != "estimators_"}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted_model" in vars(self)
@@ -170,10 +165,6 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         except AttributeError:
             name = type(self).__name__
             raise NotFittedError(f"This {name} is not fitted yet: call fit first.") from None
-
-    @cached_property
-    def _narrow(self) -> _engine.NarrowModel:
-        return _engine.NarrowModel(self._model)
 
     def _threads(self) -> int | None:
         if self.n_jobs is None or (isinstance(self.n_jobs, int | np.integer) and self.n_jobs != 0):
@@ -225,7 +216,7 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         if labels is not None:
             self.classes_ = classes_of(labels, model.label_type)
             self.n_classes_ = len(labels)
-        for name in (*_BUILT_ON_DEMAND, "feature_names_in_"):
+        for name in ("estimators_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self._fitted_model, self._learners = model, learners
         self.n_features_in_, names = model.n_features, model.feature_names
@@ -257,16 +248,15 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         if learners is not None and model.has_outside_learner:
             *_, votes = learners.votes(model, learners.features_of(X))
             return votes.read(output)
-        if learners is None and is_plain_csr(X, self.n_features_in_):
-            table = table_of_csr(X, self._narrow)
-            return _engine.predict(self._narrow.model, table, output, self._threads())
+        if learners is None and is_plain_csr(X) and model.has_only_numbers:
+            return _engine.predict_sparse_rows(model, rows_of_csr(X), output, self._threads())
         return _engine.predict(model, self._table(X), output, self._threads())
 
     def _staged_output(self, X: Any, output: _engine.Output) -> Iterator[np.ndarray]:
         model, learners = self._model, self._learners
         if learners is not None and model.has_outside_learner:
             return (votes.read(output) for votes in learners.votes(model, learners.features_of(X)))
-        return _engine.Staged(model, self._table(X), output)
+        return _engine.Staged(model, self._table(X), output, self._threads())
 
 
 def eval_set_parts(eval_set: Any) -> tuple[Any, ...]:
@@ -281,7 +271,3 @@ def eval_set_parts(eval_set: Any) -> tuple[Any, ...]:
 def _rows_only(X: Any) -> _engine.Table:
     """The table for features that an outside learner or a GPU holds."""
     return _engine.Table.from_columns(X.shape[0], [])
-
-
-def _has_text_names(X: Any) -> bool:
-    return not is_pandas(X) or all(isinstance(label, str) for label in X.columns.tolist())

@@ -1,4 +1,4 @@
-"""One column of NumPy's or pandas' as a column of the engine's."""
+"""One column of NumPy's as a column of the engine's."""
 
 import datetime
 from decimal import Decimal
@@ -10,6 +10,7 @@ import numpy as np
 from stumpwise import _engine
 from stumpwise._engine import Column
 
+FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _EXACT_IN_FLOAT32 = 2**24
 _EXACT_IN_FLOAT64 = 2**53
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -20,8 +21,6 @@ _BOOLEAN_TYPES = (bool, np.bool_)
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 # Among text, up to this many different numbers pass for codes, as in 1, 2, "3+".
 _MOST_CODES = 20
-# Looking up one of pandas' categories takes about as long as listing this many.
-_LOOKUP_COST = 8
 
 
 def is_missing(cell: Any) -> bool:
@@ -60,70 +59,29 @@ def check_integers(name: str, values: np.ndarray) -> None:
 
 def column_of_array(name: str, values: np.ndarray) -> Column:
     kind = values.dtype.kind
+    if values.dtype in FLOATS and values.flags.aligned:
+        return Column.floats(values)
     if kind == "b":
         return Column.categories(values.astype(np.uint32), ["false", "true"])
     if kind in "iufc":
-        check_integers(name, values)
-        return Column.floats(as_floats(values))
+        floats = as_floats(values)
+        if floats.itemsize == 8:
+            check_integers(name, values)
+        return Column.floats(floats)
     if kind in "Mm":
-        return _times(name, values)
+        return column_of_times(name, values)
     if kind in "US":
         codes, firsts = _engine.factorize(np.ascontiguousarray(values))
         return Column.categories(codes, values[firsts].astype(str).tolist())
     return _column_of_objects(name, values.astype(object, copy=False))
 
 
-def column_of_series(name: str, series: Any) -> Column:
-    import pandas as pd
-
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype):
-        return column_of_array(name, series.to_numpy())
-    array = series.array
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _column_of_categorical(array.codes, dtype.categories)
-    if isinstance(dtype, pd.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
-        import pyarrow
-
-        stream = pyarrow.table({name: pyarrow.array(array)}).__arrow_c_stream__()
-        return _engine.Table.from_arrow(stream, None, 1).columns()[0]
-    if isinstance(dtype, pd.StringDtype | pd.BooleanDtype):
-        codes, distinct = array.factorize()
-        return _categories(codes, list(distinct))
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        return _times(name, array.tz_convert(None).to_numpy())
-    if isinstance(dtype, pd.PeriodDtype):
-        return _times(name, array.to_timestamp().to_numpy())
-    if isinstance(dtype, pd.SparseDtype):
-        return _column_of_sparse(name, array)
-    if dtype.kind in "iuf":
-        check_integers(name, array.dropna().to_numpy(dtype.type))
-        floats = dtype.type if dtype.kind == "f" else np.float64
-        return Column.floats(array.to_numpy(floats, na_value=np.nan))
-    return column_of_array(name, series.to_numpy())
-
-
-def _column_of_categorical(codes: np.ndarray, categories: Any) -> Column:
-    if len(codes) * _LOOKUP_COST > len(categories):
-        return _categories(codes, categories.tolist())
-    cells = [categories[code] if code >= 0 else None for code in codes.tolist()]
-    return _categories(np.arange(len(cells)), cells)
-
-
-def _column_of_sparse(name: str, array: Any) -> Column:
-    if array.dtype.kind not in "iuf" or is_missing(array.fill_value) or array.fill_value != 0:
-        return column_of_array(name, array.to_dense())
-    check_integers(name, array.sp_values)
-    rows = array.sp_index.to_int_index().indices
-    return Column.sparse(rows.astype(np.uint32), array.sp_values.astype(np.float64))
-
-
-def _categories(codes: np.ndarray, distinct: list[Any]) -> Column:
+def column_of_codes(codes: np.ndarray, distinct: list[Any]) -> Column:
     # pandas' -1 for a missing value wraps round to a position past the names.
-    return Column.categories(codes.astype(np.uint32), [_category_name(cell) for cell in distinct])
+    return Column.categories(codes.astype(np.uint32), list(map(category_name, distinct)))
 
 
-def _category_name(cell: Any) -> str | None:
+def category_name(cell: Any) -> str | None:
     if isinstance(cell, str):
         return cell
     if is_missing(cell):
@@ -133,7 +91,7 @@ def _category_name(cell: Any) -> str | None:
     return str(cell)
 
 
-def _times(name: str, values: np.ndarray) -> Column:
+def column_of_times(name: str, values: np.ndarray) -> Column:
     unit = np.datetime_data(values.dtype)[0]
     if unit not in _TICKS_PER_SECOND:
         if unit in ("ps", "fs", "as"):
@@ -151,7 +109,7 @@ def _column_of_objects(name: str, cells: np.ndarray) -> Column:
     if any(issubclass(kind, str) for kind in telling):
         return _column_of_text(name, cells)
     if telling and all(issubclass(kind, _TIME_TYPES) for kind in telling):
-        return _column_of_times(name, cells)
+        return _column_of_time_objects(name, cells)
     if present != types:
         cells = np.where([type(cell) in present for cell in cells], cells, np.nan)
     numbers = _numbers(name, cells)
@@ -191,15 +149,15 @@ def _column_of_text(name: str, cells: np.ndarray) -> Column:
             f'column "{name}" holds numbers, but row {firsts[words[0]]} holds the text '
             f"{distinct[words[0]]!r}: replace it with NaN, or make the whole column text"
         )
-    return _categories(codes, distinct)
+    return column_of_codes(codes, distinct)
 
 
-def _column_of_times(name: str, cells: np.ndarray) -> Column:
+def _column_of_time_objects(name: str, cells: np.ndarray) -> Column:
     ticks = [None if is_missing(cell) else _tick(cell) for cell in cells]
     types = set(map(type, ticks)) - {type(None)}
     if types not in ({np.datetime64}, {np.timedelta64}, set()):
         raise ValueError(f'column "{name}" mixes dates, durations or numbers')
-    return _times(name, np.array(ticks, "m8" if types == {np.timedelta64} else "M8"))
+    return column_of_times(name, np.array(ticks, "m8" if types == {np.timedelta64} else "M8"))
 
 
 def _tick(cell: Any) -> Any:

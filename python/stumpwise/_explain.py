@@ -76,7 +76,7 @@ class ExplainMixin(BaseAdaBoost):
 
     def margins(self, X: Any, y: Any) -> np.ndarray:
         """By how much each row's class leads the vote, from -1 to 1. Only for classifiers."""
-        return _engine.row_figures(self._model, self._dataset(X, y), "margins", self._threads())
+        return _engine.margins(self._model, self._dataset(X, y), self._threads())
 
     def boosted_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Each row's share of the weight after the last round, had these been the training rows.
@@ -84,7 +84,7 @@ class ExplainMixin(BaseAdaBoost):
         The heaviest rows are often outliers or wrongly labelled.
         """
         data = self._dataset(X, y, sample_weight)
-        return _engine.row_figures(self._model, data, "boosted_weights", self._threads())
+        return _engine.boosted_weights(self._model, data, self._threads())
 
     def diagnose(
         self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None

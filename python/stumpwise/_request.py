@@ -39,7 +39,7 @@ def request_of(
 
     Those at their default are left out, so that the model file equals the command line's.
     """
-    params = {name: _plain_data(value) for name, value in values.items()}
+    params = {name: plain_data(value) for name, value in values.items()}
     params = {
         name: value
         for name, value in params.items()
@@ -74,7 +74,7 @@ def params_of(model: _engine.Model, defaults: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in params.items() if value is not None}
 
 
-def _plain_data(value: Any) -> Any:
+def plain_data(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value

@@ -12,11 +12,10 @@ from sklearn.utils import Tags, _safe_indexing, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from stumpwise import _engine
-from stumpwise._base import _has_text_names
 from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise._params import RUN_OPTIONS
-from stumpwise._request import _plain_data, params_of
-from stumpwise._tables import check_not_empty, table_of
+from stumpwise._request import params_of, plain_data
+from stumpwise._tables import check_not_empty, has_text_names, table_of
 from stumpwise._targets import Target, target_of, weights_of
 
 _GROUP_FOLDS = 5
@@ -108,7 +107,7 @@ class BaseAdaBoostCV(BaseEstimator):
         self.best_params_, self.best_score_ = chosen["params"], chosen["mean_score"]
         self.n_splits_ = len(chosen["fold_scores"])
         self.best_estimator_ = self._candidate(self.best_params_)
-        self.best_estimator_._adopt(model, named=_has_text_names(X))
+        self.best_estimator_._adopt(model, named=has_text_names(X))
         for note in notes:
             warnings.warn(note, UserWarning, stacklevel=2)
         return self
@@ -165,7 +164,7 @@ class BaseAdaBoostCV(BaseEstimator):
                 "param_grid cannot be combined with another estimator or a loss of your own: "
                 f"use GridSearchCV on {self._plain.__name__}"
             )
-        named = {name: _plain_data(candidate[name]) for name in candidate if name != "estimator"}
+        named = {name: plain_data(candidate[name]) for name in candidate if name != "estimator"}
         return named | request.params
 
     def _folds(self, X: Any, target: Target, groups: Any) -> Any:
@@ -194,7 +193,7 @@ class BaseAdaBoostCV(BaseEstimator):
                 self._candidate(params_of(model, self._plain._defaults)),
                 rows.astype(int),
             )
-            estimator._adopt(model, named=_has_text_names(X))
+            estimator._adopt(model, named=has_text_names(X))
             more = {} if weights is None else {"sample_weight": weights[rows]}
             return scorer(estimator, _safe_indexing(X, rows), target.cells[rows], **more)
 

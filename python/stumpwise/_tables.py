@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from stumpwise._columns import as_floats, check_integers, column_of_array, column_of_series, exceeds
+from stumpwise._columns import FLOATS, as_floats, check_integers, column_of_array, exceeds
 from stumpwise._device import on_host
-from stumpwise._engine import Column, Model, NarrowModel, Table
-
-_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-# Up to this many cells, copying a frame of floats is quicker than visiting its columns.
-_SMALL_FRAME = 50_000
+from stumpwise._engine import Column, Model, Table
 
 
 def is_pandas(X: Any) -> bool:
     return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+
+
+def has_text_names(X: Any) -> bool:
+    return not is_pandas(X) or all(isinstance(label, str) for label in X.columns.tolist())
 
 
 def is_arrow(X: Any) -> bool:
@@ -27,10 +27,12 @@ def is_arrow(X: Any) -> bool:
 
 def table_of(X: Any, model: Model | None = None, n_jobs: int | None = None) -> Table:
     """With a `model`, a frame's columns that it does not need are left unread."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.flags.aligned:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.flags.aligned:
         return Table.from_matrix(X)
     if is_pandas(X):
-        return _table_of_pandas(X, model.feature_names if model else None)
+        from stumpwise._pandas import table_of_frame
+
+        return table_of_frame(X, model.feature_names if model else None)
     if is_arrow(X):
         return Table.from_arrow(_arrow_stream(X), model.feature_names if model else None, n_jobs)
     if issparse(X):
@@ -50,6 +52,14 @@ def array_of(X: Any) -> np.ndarray:
         raise ValueError(
             f"X must be an array, a list of rows, a data frame or a sparse matrix, "
             f"but has the type {type(X).__name__}"
+        )
+    if array.ndim == 1 and (
+        hasattr(X, "to_frame") or any(isinstance(it, dict) for it in array[:1])
+    ):
+        raise ValueError(
+            "Expected 2D array, got a series or a list of dictionaries. Make it a data frame: "
+            "frame[:1] is one row, frame[['name']] one column, and pandas.DataFrame(X) takes "
+            "dictionaries."
         )
     if isinstance(X, list | tuple) and (kind in "US" or (kind == "f" and exceeds(array))):
         return np.asarray(X, dtype=object)
@@ -97,22 +107,6 @@ def _column(position: int, values: np.ndarray, categorical: bool) -> Column:
     return column_of_array(str(position), values)
 
 
-def _table_of_pandas(frame: Any, wanted: list[str] | None) -> Table:
-    names = [str(label) for label in frame.columns.tolist()]
-    if frame.size <= _SMALL_FRAME:
-        dtypes = set(frame.dtypes.tolist())
-        if len(dtypes) == 1 and dtypes <= set(_FLOATS):
-            return Table.from_matrix(as_floats(frame.to_numpy()), names)
-    needed = set(names if wanted is None else wanted)
-    kept = [
-        (name, series)
-        for name, (_, series) in zip(names, frame.items(), strict=True)
-        if name in needed
-    ]
-    columns = [column_of_series(name, series) for name, series in kept]
-    return Table.from_columns(len(frame), columns, [name for name, _ in kept])
-
-
 def _arrow_stream(frame: Any) -> object:
     polars = sys.modules.get("polars")
     if polars and isinstance(frame, polars.DataFrame):
@@ -137,15 +131,16 @@ def _table_of_sparse(matrix: Any) -> Table:
     return Table.from_sparse(matrix.shape[0], starts, by_column.indices.astype(np.uint32), values)
 
 
-def is_plain_csr(X: Any, columns: int) -> bool:
-    """Whether `table_of_csr` can take X, for a model of this many features."""
-    if not issparse(X) or X.format != "csr" or X.shape[1:] != (columns,):
+def is_plain_csr(X: Any) -> bool:
+    """Whether `rows_of_csr` can take X."""
+    if type(X) is np.ndarray or not issparse(X) or X.format != "csr" or X.ndim != 2:
         return False
     kind = X.dtype.kind
-    return kind == "f" or (kind in "iu" and not exceeds(X.data))
+    return kind in "bf" or (kind in "iu" and not exceeds(X.data))
 
 
-def table_of_csr(matrix: Any, narrow: NarrowModel) -> Table:
-    """Only the columns that a model tests, so that one wide row is quick to predict."""
-    starts, features = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    return narrow.table(starts, features, np.require(matrix.data, np.float64, "A"))
+def rows_of_csr(matrix: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """The width and the three arrays, so that predicting takes no time for each column."""
+    features = np.require(matrix.indices, np.int32, ["A", "C"]).view(np.uint32)
+    values = np.require(matrix.data, np.float64, ["A", "C"])
+    return matrix.shape[1], matrix.indptr.astype(np.uintp), features, values

@@ -132,7 +132,7 @@ def decision_boundary(
         raise ValueError(f"features must be a pair, but is {features!r}")
     pair = [_position(fitted, feature) for feature in features]
     sides, grid, points, target = _engine.plane(fitted, data, pair, estimator._threads())
-    sizes = _engine.row_figures(fitted, data, "boosted_weights", estimator._threads())
+    sizes = _engine.boosted_weights(fitted, data, estimator._threads())
     shown = _rows_to_draw(sizes)
     ax = new_axes(1)[0] if ax is None else ax
     grid = grid.reshape(len(sides[1]), len(sides[0]), -1)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Result, bail};
 use stumpwise::{Dataset, Finding, Model, Threads};
+use stumpwise_io::Loaded;
 
 use crate::Usage;
 use crate::input::{self, ModelAndTable};
@@ -28,7 +29,7 @@ impl Report {
         let file = Output::create(&self.output, &inputs)?;
         let (model, threads) = (self.files.load_model()?, self.files.threads());
         let read = |path| self.files.table.with_known_labels(path, model.schema(), threads);
-        let data = read(&self.files.data)?.data;
+        let data = read(&self.files.data)?;
         let validation = self.validation.as_deref().map(read).transpose()?;
         write(file, &model, &data, validation.as_ref().map(|loaded| &loaded.data), threads)
     }
@@ -51,11 +52,14 @@ pub fn open_beside(
 pub fn write(
     mut file: Output,
     model: &Model,
-    data: &Dataset,
+    loaded: &Loaded,
     validation: Option<&Dataset>,
     threads: Threads,
 ) -> Result<()> {
-    let diagnosis = model.diagnose(data, validation, threads)?;
+    let mut diagnosis = model.diagnose(&loaded.data, validation, threads)?;
+    for heavy in &mut diagnosis.weighing.heaviest {
+        heavy.row = loaded.position_in_file(heavy.row);
+    }
     file.write(stumpwise_report::report(model, &diagnosis, 1)?.as_bytes())?;
     for Finding { title, message, advice, .. } in &diagnosis.findings {
         output::say(format_args!("Finding: {title}. {message} {advice}"));

@@ -63,7 +63,7 @@ impl Train {
         let threads = Threads::new(self.run.n_jobs);
         let validation = validation.map(|loaded| loaded.data);
         if let Some(page) = page {
-            report::write(page, &model, &loaded.data, validation.as_ref(), threads)?;
+            report::write(page, &model, &loaded, validation.as_ref(), threads)?;
         }
         let validation = validation.map(|data| model.evaluate(&data, threads)).transpose()?;
         if self.json {

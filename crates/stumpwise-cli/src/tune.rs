@@ -87,14 +87,14 @@ impl Tune {
             stumpwise_gpu::trainer(loaded.data.view(), &shared, &self.run)?.tune(search)?
         };
         output::warn(&tuned.fit.warnings);
-        tuned.fit.model.describe_target(loaded.target, None);
-        tuned.fit.model.describe_reading(loaded.reading);
+        tuned.fit.model.describe_target(loaded.target.clone(), None);
+        tuned.fit.model.describe_reading(loaded.reading.clone());
         if let Some(mut file) = file {
             file.write(&tuned.fit.model.to_json()?)?;
             file.finish()?;
         }
         if let Some(page) = page {
-            report::write(page, &tuned.fit.model, &loaded.data, None, threads)?;
+            report::write(page, &tuned.fit.model, &loaded, None, threads)?;
         }
         if self.json {
             return results.print(as_json(&tuned, loaded.warnings));

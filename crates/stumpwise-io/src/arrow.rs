@@ -2,21 +2,12 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{AnyDictionaryArray, Array, RecordBatch, RecordBatchReader, downcast_integer};
+use arrow_array::{AnyDictionaryArray, Array, RecordBatch, downcast_integer};
 use arrow_schema::{DataType, Schema, TimeUnit};
 use stumpwise::ndarray::{Array1, CowArray, Ix1, aview1};
 use stumpwise::{Column, Error, Result, Table, Threads, Unit, limits};
 
 use crate::categories::Categories;
-
-/// Reads all batches into a table with named columns. See [`table_from_batches`] for the types.
-pub fn table_from_arrow(reader: impl RecordBatchReader) -> Result<Table<'static>> {
-    let schema = reader.schema();
-    let batches: Vec<_> = reader
-        .map(|batch| batch.map_err(|error| Error::Data(error.to_string())))
-        .collect::<Result<_>>()?;
-    table_of(&schema, &batches, Threads::default(), Column::into_owned)
-}
 
 /// A table over `batches`, which borrows float columns that are in one piece and have no nulls.
 ///
@@ -28,15 +19,6 @@ pub fn table_from_batches<'a>(
     batches: &'a [RecordBatch],
     threads: Threads,
 ) -> Result<Table<'a>> {
-    table_of(schema, batches, threads, |column| column)
-}
-
-fn table_of<'a, 'b>(
-    schema: &Schema,
-    batches: &'a [RecordBatch],
-    threads: Threads,
-    finish: fn(Column<'a>) -> Column<'b>,
-) -> Result<Table<'b>> {
     let fields = schema.fields();
     let rows = batches.iter().map(RecordBatch::num_rows).sum();
     limits::check("rows", rows, limits::ROWS)?;
@@ -46,7 +28,7 @@ fn table_of<'a, 'b>(
     }
     let convert = |at: usize| {
         let arrays = batches.iter().map(|batch| batch.column(at).as_ref()).collect();
-        Chunks { name: fields[at].name(), arrays }.column(fields[at].data_type()).map(finish)
+        Chunks { name: fields[at].name(), arrays }.column(fields[at].data_type())
     };
     let columns = threads.for_work(rows * fields.len()).map(0..fields.len(), convert);
     Table::new(rows, columns.into_iter().collect::<Result<_>>()?)?

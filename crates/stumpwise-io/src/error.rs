@@ -118,6 +118,8 @@ pub(crate) enum Places {
     Lines(Vec<(usize, u64)>),
     /// The rows follow this many others.
     RowsAfter(u64),
+    /// Only these rows were kept.
+    Kept(Box<Places>, Vec<u32>),
 }
 
 impl Places {
@@ -128,6 +130,7 @@ impl Places {
                 Place::Line(start.map_or(1, |&(first, line)| line + (row - first) as u64))
             }
             Self::RowsAfter(earlier) => Place::Row(earlier + row as u64 + 1),
+            Self::Kept(all, kept) => all.of(kept[row] as usize),
         }
     }
 }

@@ -33,7 +33,7 @@ mod source;
 mod spelling;
 mod target;
 
-pub use arrow::{table_from_arrow, table_from_batches};
+pub use arrow::table_from_batches;
 pub use blocks::LINE_BYTES;
 pub use error::{Error, Place, Result};
 pub use input::Input;

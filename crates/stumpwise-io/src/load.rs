@@ -51,6 +51,11 @@ impl Loaded {
     pub fn locate(&self, error: stumpwise::Error) -> Error {
         locate(error, &self.places).in_file(&self.file)
     }
+
+    /// A row's position among the file's rows, which differs if unlabelled ones were left out.
+    pub fn position_in_file(&self, row: usize) -> usize {
+        if let Places::Kept(_, kept) = &self.places { kept[row] as usize } else { row }
+    }
 }
 
 fn locate(error: stumpwise::Error, places: &Places) -> Error {
@@ -81,7 +86,7 @@ pub fn read_training(
     let categorical: Vec<String> = columns.iter().map(spelled).collect();
     let purpose = Purpose::Training { task: training.task, categorical: &categorical };
     let file = input.name().to_owned();
-    let read = || Reader::open(input, options, roles, purpose, threads)?.read_all(purpose);
+    let read = || Reader::open(input, options, roles, purpose, threads)?.read_all(purpose, roles);
     Ok(Loaded { file: file.clone(), ..read().map_err(|error| error.in_file(&file))? })
 }
 
@@ -94,7 +99,7 @@ pub fn read_labelled(
     threads: Threads,
 ) -> Result<Loaded> {
     let (file, purpose) = (input.name().to_owned(), Purpose::Labelled(schema));
-    let read = || Reader::open(input, options, roles, purpose, threads)?.read_all(purpose);
+    let read = || Reader::open(input, options, roles, purpose, threads)?.read_all(purpose, roles);
     Ok(Loaded { file: file.clone(), ..read().map_err(|error| error.in_file(&file))? })
 }
 
@@ -212,7 +217,7 @@ impl Reader {
         }
     }
 
-    fn read_all(mut self, purpose: Purpose) -> Result<Loaded> {
+    fn read_all(mut self, purpose: Purpose, roles: &Roles) -> Result<Loaded> {
         let mut rows = self.read()?;
         if rows.count == 0 {
             return Err(Error::new("the file has no rows of data"));
@@ -226,6 +231,9 @@ impl Reader {
             }
             Body::Libsvm(file) => (None, None, file.description(), file.first_index()),
         };
+        if roles.drop_unlabelled {
+            rows.drop_unlabelled(rows.columns.len() - 1 - usize::from(weight_name.is_some()))?;
+        }
         let weights = weight_name.as_ref().and_then(|_| rows.columns.pop());
         let labels = rows.columns.pop().ok_or_else(|| Error::new("the file has no target"))?;
         let (table, left_out, categorical) = match purpose {
@@ -239,7 +247,8 @@ impl Reader {
             column: column.clone(),
             ..locate(error, &places)
         };
-        let mut data = target_for(purpose, &labels, count)
+        let mut data = require_labels(&labels, count)
+            .and_then(|()| target_for(purpose, &labels, count))
             .and_then(|target| Dataset::new(table, target))
             .map_err(|error| place(error, &target_name))?;
         if let Some(weights) = weights {
@@ -332,6 +341,12 @@ impl Reader {
             None => table,
         })
     }
+}
+
+fn require_labels(labels: &Column, rows: usize) -> stumpwise::Result<()> {
+    let problem = "has a target that is missing; --drop-unlabelled leaves out such rows";
+    let unlabelled = (0..rows).find(|&row| labels.get(row).is_nan());
+    unlabelled.map_or(Ok(()), |row| Err(stumpwise::Error::Row { row, problem: problem.into() }))
 }
 
 fn target_for(purpose: Purpose, labels: &Column, rows: usize) -> stumpwise::Result<Target> {

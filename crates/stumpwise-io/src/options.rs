@@ -105,6 +105,9 @@ pub struct Roles {
     /// The column to predict; -1 is the last. A model remembers its own.
     #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN", allow_negative_numbers = true))]
     pub target: Option<String>,
+    /// Leave out the rows whose target is missing, in place of refusing the file.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub drop_unlabelled: bool,
     /// The column of row weights.
     #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN", allow_negative_numbers = true))]
     pub weight: Option<String>,

@@ -1,10 +1,11 @@
 //! What the file formats have in common.
 
-use stumpwise::{Column, Kind, Schema, Task, Unit};
+use stumpwise::text::counted;
+use stumpwise::{Column, Kind, Schema, Table, Task, Unit};
 
-use crate::Result;
 use crate::error::Places;
 use crate::header::Header;
+use crate::{Error, Result};
 
 /// Why a file is read.
 #[derive(Clone, Copy)]
@@ -87,6 +88,25 @@ pub(crate) struct Rows {
     pub columns: Vec<Column<'static>>,
     pub places: Places,
     pub warnings: Vec<String>,
+}
+
+impl Rows {
+    /// Leaves out the rows that have no value in the `target`-th column, and says so.
+    pub fn drop_unlabelled(&mut self, target: usize) -> Result<()> {
+        let is_labelled = |&row: &u32| !self.columns[target].get(row as usize).is_nan();
+        let kept: Vec<u32> = (0..self.count as u32).filter(is_labelled).collect();
+        if kept.is_empty() {
+            return Err(Error::new("no row has a target"));
+        }
+        if kept.len() < self.count {
+            let dropped = counted(self.count - kept.len(), "row", "rows");
+            self.warnings.push(format!("left out {dropped} with no target"));
+            let all = Table::new(self.count, std::mem::take(&mut self.columns))?;
+            (self.count, self.columns) = (kept.len(), all.take(&kept).into_columns());
+            self.places = Places::Kept(Box::new(self.places.clone()), kept);
+        }
+        Ok(())
+    }
 }
 
 /// A file of columns, whose header has been read.

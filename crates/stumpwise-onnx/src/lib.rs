@@ -94,13 +94,6 @@ fn copies(tree: &Tree) -> usize {
     tree.leaves().map(width).max().unwrap_or(1)
 }
 
-/// What a leaf adds to a model's only score.
-fn only_vote(tree: &Tree, leaf: &Leaf) -> f64 {
-    let mut score = [0.0];
-    leaf.output.add_to(tree.vote, &mut score);
-    score[0]
-}
-
 /// Sums the trees into `scores`, which has a column for each class, or one for a regressor.
 fn add_scores(graph: &mut Graph, model: &Model) {
     let (shares, base) = (model.class_shares(), model.base_scores());
@@ -110,7 +103,7 @@ fn add_scores(graph: &mut Graph, model: &Model) {
         for copy in 0..copies(tree) {
             ensemble.add(tree, |leaf| match &leaf.output {
                 // A lone score is the lead of the second class over the first.
-                _ if base.len() == 1 => (columns - 1, only_vote(tree, leaf)),
+                _ if base.len() == 1 => (columns - 1, leaf.output.only_score(tree.vote)),
                 Output::Class(class) => (*class as usize, if copy == 0 { tree.vote } else { 0.0 }),
                 Output::Values(values) => (copy, values[copy]),
             });
@@ -131,7 +124,7 @@ fn add_median(graph: &mut Graph, model: &Model) {
     let trees = model.trees();
     let mut ensemble = Ensemble::default();
     for (round, tree) in trees.iter().enumerate() {
-        ensemble.add(tree, |leaf| (round, only_vote(tree, leaf)));
+        ensemble.add(tree, |leaf| (round, leaf.output.only_score(tree.vote)));
     }
     graph.node.push(ensemble.into_node("features", "by_tree", trees.len()));
     let (votes, half) = model.median_votes();

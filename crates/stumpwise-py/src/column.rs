@@ -66,6 +66,12 @@ impl PyColumn {
         Self::owning(column)
     }
 
+    /// Categories, from each row's name.
+    #[staticmethod]
+    fn names(cells: Vec<Option<String>>) -> Self {
+        Self::owning(Column::from_names(cells))
+    }
+
     /// Numbers that are zero outside the given rows.
     #[staticmethod]
     fn sparse(rows: PyReadonlyArray1<u32>, values: PyReadonlyArray1<f64>) -> Self {

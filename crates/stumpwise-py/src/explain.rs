@@ -6,12 +6,13 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
-use stumpwise::{Diagnosis, Kind, Target, Threads, write_file};
+use stumpwise::{Diagnosis, Kind, Target, write_file};
 use stumpwise_onnx::Precision;
 use stumpwise_report::{Picture, charts};
 
 use crate::dataset::PyDataset;
 use crate::errors::{Result, value_error};
+use crate::interrupt::interruptibly;
 use crate::model::PyModel;
 use crate::table::PyTable;
 
@@ -33,22 +34,28 @@ pub fn truncated(model: &PyModel, rounds: usize) -> Result<PyModel> {
     Ok(PyModel(model.0.truncated(rounds)?))
 }
 
-/// The `margins` or `boosted_weights` of the rows.
+/// By how much each row's class leads the vote.
 #[pyfunction]
-pub fn row_figures<'py>(
+pub fn margins<'py>(
     py: Python<'py>,
     model: &PyModel,
     data: &PyDataset,
-    figure: &str,
     n_jobs: Option<i64>,
 ) -> Result<Object<'py>> {
-    let compute = match figure {
-        "margins" => stumpwise::Model::margins,
-        "boosted_weights" => stumpwise::Model::boosted_weights,
-        _ => return Err(value_error(format!("there is no figure {figure:?}"))),
-    };
-    let figures = py.detach(|| compute(&model.0, data.dataset(), Threads::new(n_jobs)))?;
-    Ok(figures.into_pyarray(py).into_any())
+    let margins = interruptibly(py, n_jobs, |work| model.0.margins(data.dataset(), work))?;
+    Ok(margins.into_pyarray(py).into_any())
+}
+
+/// Each row's share of the weight after the last round.
+#[pyfunction]
+pub fn boosted_weights<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    data: &PyDataset,
+    n_jobs: Option<i64>,
+) -> Result<Object<'py>> {
+    let weights = interruptibly(py, n_jobs, |work| model.0.boosted_weights(data.dataset(), work))?;
+    Ok(weights.into_pyarray(py).into_any())
 }
 
 /// The values by row, feature and score, and each score's baseline.
@@ -59,7 +66,7 @@ pub fn shap_values<'py>(
     table: &PyTable,
     n_jobs: Option<i64>,
 ) -> Result<(Object<'py>, Object<'py>)> {
-    let shap = py.detach(|| model.0.shap_values(table.table(), Threads::new(n_jobs)))?;
+    let shap = interruptibly(py, n_jobs, |work| model.0.shap_values(table.table(), work))?;
     Ok((shap.values.into_pyarray(py).into_any(), shap.baseline.into_pyarray(py).into_any()))
 }
 
@@ -89,7 +96,7 @@ pub fn plane<'py>(
     features: [usize; 2],
     n_jobs: Option<i64>,
 ) -> Result<Bound<'py, PyTuple>> {
-    let plane = py.detach(|| model.0.plane(data.dataset(), features, Threads::new(n_jobs)))?;
+    let plane = interruptibly(py, n_jobs, |work| model.0.plane(data.dataset(), features, work))?;
     let (grid, target) = match plane.target {
         Target::Values(values) => (plane.scores.values, values),
         Target::Classes { codes, .. } => {
@@ -176,10 +183,9 @@ impl PyDiagnosis {
         validation: Option<&PyDataset>,
         n_jobs: Option<i64>,
     ) -> Result<Self> {
-        let (fitted, threads) = (&model.get().0, Threads::new(n_jobs));
-        let diagnosis = py.detach(|| {
-            fitted.diagnose(data.dataset(), validation.map(PyDataset::dataset), threads)
-        })?;
+        let (data, validation) = (data.dataset(), validation.map(PyDataset::dataset));
+        let diagnosis =
+            interruptibly(py, n_jobs, |work| model.get().0.diagnose(data, validation, work))?;
         Ok(Self { model, diagnosis })
     }
 

@@ -9,11 +9,11 @@ mod errors;
 mod explain;
 mod fit;
 mod hooks;
+mod interrupt;
 mod labels;
 mod model;
 mod params;
 mod predict;
-mod sparse_rows;
 mod table;
 mod tree;
 mod tune;
@@ -33,15 +33,14 @@ mod _engine {
         column::{PyColumn, check_apart},
         dataset::PyDataset,
         explain::{
-            PyDiagnosis, history, model_pictures, plane, row_figures, rules, shap_values,
-            step_functions, step_picture, summary, tree_rules, truncated, write_onnx,
+            PyDiagnosis, boosted_weights, history, margins, model_pictures, plane, rules,
+            shap_values, step_functions, step_picture, summary, tree_rules, truncated, write_onnx,
         },
         fit::{fit, fit_device_array},
         labels::{factorize, label_name},
         model::PyModel,
         params::{check_params, parameter_schemas},
-        predict::{PyStaged, PyVotes, predict},
-        sparse_rows::PyNarrowModel,
+        predict::{PyStaged, PyVotes, predict, predict_sparse_rows},
         table::PyTable,
         tree::{leaf_values, tree_arrays},
         tune::{is_built_in_scoring, tune},

@@ -83,6 +83,11 @@ impl PyModel {
     }
 
     #[getter]
+    fn has_only_numbers(&self) -> bool {
+        self.0.has_only_numbers()
+    }
+
+    #[getter]
     fn n_features(&self) -> usize {
         self.0.schema().kinds.len()
     }

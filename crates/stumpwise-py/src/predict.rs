@@ -1,13 +1,14 @@
 //! A model's outputs: at once, round by round, or from an outside learner's predictions.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2, ToPyArray};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stumpwise::{Model, Predictions, Scores, Staged, Threads, Votes};
+use stumpwise::{Features, Model, Predictions, Scores, SparseRows, Staged, Threads, Votes};
 
 use crate::borrowed::{Borrowed, extend};
 use crate::dataset::copy_of;
 use crate::errors::Result;
+use crate::interrupt::interruptibly;
 use crate::model::PyModel;
 use crate::table::PyTable;
 
@@ -36,15 +37,48 @@ pub fn predict<'py>(
     output: &str,
     n_jobs: Option<i64>,
 ) -> Result<Bound<'py, PyAny>> {
-    let (model, table, threads) = (&model.0, table.table(), Threads::new(n_jobs));
+    output_for(py, &model.0, table.table().into(), output, n_jobs)
+}
+
+/// The same, from the `indptr`, `indices` and `data` of a matrix with this many columns.
+#[pyfunction]
+pub fn predict_sparse_rows<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    matrix: (usize, PyReadonlyArray1<usize>, PyReadonlyArray1<u32>, PyReadonlyArray1<f64>),
+    output: &str,
+    n_jobs: Option<i64>,
+) -> Result<Bound<'py, PyAny>> {
+    let (columns, starts, features, values) = &matrix;
+    let (starts, features, values) = (slice_of(starts)?, slice_of(features)?, slice_of(values)?);
+    let matrix = SparseRows::new(*columns, starts, features, values)?;
+    output_for(py, &model.0, (&matrix).into(), output, n_jobs)
+}
+
+fn slice_of<'a, T: numpy::Element>(array: &'a PyReadonlyArray1<T>) -> PyResult<&'a [T]> {
+    Ok(array.as_slice()?)
+}
+
+fn output_for<'py>(
+    py: Python<'py>,
+    model: &Model,
+    rows: Features,
+    output: &str,
+    n_jobs: Option<i64>,
+) -> Result<Bound<'py, PyAny>> {
     Ok(match output {
-        "classes" => {
-            py.detach(|| model.predict_classes(table, threads))?.into_pyarray(py).into_any()
-        }
+        "classes" => interruptibly(py, n_jobs, |work| model.predict_classes(rows, work))?
+            .into_pyarray(py)
+            .into_any(),
         "probabilities" => {
-            py.detach(|| model.predict_probabilities(table, threads))?.into_pyarray(py).into_any()
+            interruptibly(py, n_jobs, |work| model.predict_probabilities(rows, work))?
+                .into_pyarray(py)
+                .into_any()
         }
-        _ => output_of(py, model, &py.detach(|| model.scores(table, threads))?, output)?,
+        _ => {
+            let scores = interruptibly(py, n_jobs, |work| model.scores(rows, work))?;
+            output_of(py, model, &scores, output)?
+        }
     })
 }
 
@@ -59,9 +93,15 @@ pub struct PyStaged {
 #[pymethods]
 impl PyStaged {
     #[new]
-    fn new(model: Py<PyModel>, table: Py<PyTable>, output: String) -> Result<Self> {
+    fn new(
+        model: Py<PyModel>,
+        table: Py<PyTable>,
+        output: String,
+        n_jobs: Option<i64>,
+    ) -> Result<Self> {
         // SAFETY: the frozen table becomes the owner.
-        let staged = model.get().0.staged(unsafe { extend(table.get()) }.table().view())?;
+        let rows = unsafe { extend(table.get()) }.table().view();
+        let staged = model.get().0.staged(rows, Threads::new(n_jobs))?;
         Ok(Self { model, staged: Borrowed::new(staged, table), output })
     }
 
@@ -71,6 +111,11 @@ impl PyStaged {
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let (model, staged) = (&self.model.get().0, &mut self.staged.value);
+        if self.output == "probabilities" {
+            let next =
+                py.detach(|| staged.advance(model).is_some().then(|| staged.probabilities(model)));
+            return Ok(next.map(|probabilities| probabilities.into_pyarray(py).into_any()));
+        }
         let scores = py.detach(|| staged.advance(model));
         scores.map(|scores| output_of(py, model, scores, &self.output)).transpose()
     }

@@ -48,6 +48,7 @@ pub mod rows;
 mod threads;
 mod train;
 mod tree;
+mod work;
 
 pub use ndarray;
 
@@ -62,6 +63,7 @@ pub use pages::{large_copy, large_vec};
 pub use params::*;
 pub use threads::Threads;
 pub use train::*;
+pub use work::Work;
 
 /// Property tests that try the same cases in every run.
 #[cfg(test)]

@@ -16,8 +16,8 @@ pub const ROUNDS: usize = 1_000_000;
 pub const CATEGORIES: usize = 4_096;
 /// Candidates of a cross-validated search.
 pub const CANDIDATES: usize = 100_000;
-/// Bytes of a model file.
-pub const MODEL_BYTES: usize = i32::MAX as usize;
+/// Bytes of a model file: 8 GiB, which holds 5,000 full trees of depth 12.
+pub const MODEL_BYTES: usize = (1_usize << 30).saturating_mul(8);
 
 /// Refuses a count that is past its limit.
 pub fn check(what: &'static str, found: usize, limit: usize) -> Result<()> {

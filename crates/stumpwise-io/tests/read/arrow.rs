@@ -7,7 +7,7 @@ use arrow_array::*;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use proptest::prelude::*;
-use stumpwise_io::{table_from_arrow, table_from_batches};
+use stumpwise_io::table_from_batches;
 
 use crate::*;
 
@@ -16,8 +16,7 @@ fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
 }
 
 fn table(batches: Vec<RecordBatch>) -> stumpwise::Result<Table<'static>> {
-    let schema = batches[0].schema();
-    table_from_arrow(RecordBatchIterator::new(batches.into_iter().map(Ok), schema))
+    table_from_batches(&batches[0].schema(), batches.leak(), Threads::default())
 }
 
 fn parquet(batch: &RecordBatch) -> Vec<u8> {

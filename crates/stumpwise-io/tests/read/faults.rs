@@ -105,3 +105,18 @@ fn limits_are_named() {
         &["line 3", &format!("limit of {LINE_BYTES}")],
     );
 }
+
+#[test]
+fn rows_without_a_target_are_refused_or_left_out_on_request() {
+    let file = "size,label,w\n1,a,1\n2,,1\n3,NA,1\n4,b,1\n";
+    assert_mentions(&refusal(file), &["line 3", "--drop-unlabelled"]);
+    let lenient = Setup::with(|setup| {
+        (setup.roles.drop_unlabelled, setup.roles.weight) = (true, Some("w".into()));
+    });
+    let loaded = lenient.read(file).unwrap();
+    assert_eq!(columns(loaded.data.table()), ["1 4"]);
+    assert_eq!(loaded.position_in_file(1), 3);
+    assert_eq!(loaded.warnings, ["left out 2 rows with no target"]);
+    assert_mentions(&lenient.refusal(format!("{file}5,a,-1\n")), &["line 6"]);
+    assert_mentions(&lenient.refusal("size,label,w\n1,,1\n2,,1\n"), &["no row has a target"]);
+}

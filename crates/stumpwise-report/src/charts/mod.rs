@@ -64,11 +64,15 @@ pub fn loss(model: &Model, diagnosis: &Diagnosis) -> Chart {
     let root = |&loss: &f64| if model.task() == Task::Regression { loss.sqrt() } else { loss };
     let watched: Vec<f64> = model.validation_loss().iter().map(root).collect();
     let mut line = by_round("validation", Style::Line, Hue::Orange, &watched);
+    // The rounds that were rolled back can only continue a curve of the rows that the fit watched.
+    let last = model.trees().len() - 1;
+    let shown = diagnosis.headline().curves.loss[last];
+    let continues = watched.get(last).is_some_and(|loss| (loss - shown).abs() <= 0.05 * shown);
     if mark.is_none() && !watched.is_empty() {
         let best = line.points.iter().min_by(|a, b| a.1.total_cmp(&b.1));
         mark = best.map(|&(round, _)| (round, format!("best: round {round}")));
         lines.push(line);
-    } else if watched.len() > model.trees().len() {
+    } else if continues && watched.len() > model.trees().len() {
         line.points.retain(|point| point.0 >= model.trees().len() as f64);
         lines.push(Series { name: "rolled back".into(), hue: Hue::Grey, ..line });
     }

@@ -163,6 +163,7 @@ impl<'a> Setup<'a> {
             stop_reason: StopReason::Interrupted,
             validation_loss: Vec::new(),
             trees: Vec::new(),
+            prepared: Default::default(),
         }
     }
 }

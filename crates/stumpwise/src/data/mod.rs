@@ -2,12 +2,14 @@
 
 mod column;
 mod dataset;
+mod features;
 mod schema;
 mod table;
 mod whole;
 
 pub use column::{Column, Unit};
 pub use dataset::{Dataset, Label, Target, Task};
+pub use features::{Features, SparseRows};
 pub use schema::{Kind, Reading, Schema};
 pub use table::Table;
 pub(crate) use table::column_title;

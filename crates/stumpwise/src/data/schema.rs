@@ -144,14 +144,28 @@ impl Schema {
                 };
                 wanted.iter().map(|name| by_name.remove(name).ok_or_else(|| absent(name))).collect()
             }
-            _ if table.columns.len() == self.kinds.len() => Ok(table.columns),
-            _ => {
-                let (found, expected) = (table.columns.len(), self.kinds.len());
-                Err(Error::Data(format!(
-                    "X has {found} features, but stumpwise is expecting {expected} features as input"
-                )))
-            }
+            _ => self.check_width(table.columns.len()).map(|()| table.columns),
         }
+    }
+
+    pub(crate) fn check_width(&self, found: usize) -> Result<()> {
+        let expected = self.kinds.len();
+        if found != expected {
+            return Err(Error::Data(format!(
+                "X has {found} features, but stumpwise is expecting {expected} features as input"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Whether [`Schema::encode`] would leave the table's columns as they are.
+    pub(crate) fn is_encoded(&self, table: &Table) -> bool {
+        let suits = |(kind, column): (&Kind, &Column)| {
+            !matches!(kind, Kind::Categories(_)) && *kind == Kind::of(column)
+        };
+        table.columns.len() == self.kinds.len()
+            && self.kinds.iter().zip(&table.columns).all(suits)
+            && self.names.as_deref().zip(table.names()).is_none_or(|(own, given)| own == given)
     }
 
     fn encode_column<'a>(

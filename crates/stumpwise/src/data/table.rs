@@ -105,6 +105,11 @@ impl<'a> Table<'a> {
         &self.columns
     }
 
+    /// The columns, without their names.
+    pub fn into_columns(self) -> Vec<Column<'a>> {
+        self.columns
+    }
+
     /// The columns' names, if they have any.
     pub fn names(&self) -> Option<&[String]> {
         self.names.as_deref()

@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::labelled::{Labelled, quantiles};
 use crate::metrics::unit_of;
-use crate::model::blocks::{BLOCK, Payout, Router, RunningMedian};
+use crate::model::blocks::{BLOCK, Payout, Router, Width};
+use crate::model::median::RunningMedian;
 use crate::train::Evidence;
-use crate::{Algorithm, Calibration, Model, Task, Threads, Votes, random};
+use crate::{Algorithm, Calibration, Model, Result, Task, Votes, Work, random};
 
 /// Past this many rows, evenly spaced blocks of them draw the same curves.
 const MOST_ROWS: usize = 200_000;
@@ -50,7 +51,7 @@ struct Sums {
 struct Tracer<'a, 't> {
     model: &'a Model,
     rows: &'a Labelled<'t>,
-    router: Router<'a, 't>,
+    router: Router,
     payouts: Vec<Payout>,
     /// By round: the factor inside the softmax.
     factors: &'a [f64],
@@ -65,7 +66,7 @@ struct Tracer<'a, 't> {
 /// A model's own factor suits only its last round. Under it every earlier round would look unsure,
 /// and the loss would seem to fall while the model overfits. So the factor changes from round to
 /// round as the best one for the held-out rows does, and ends at the model's own.
-pub(super) fn factors(model: &Model, held_out: Option<&Labelled>) -> Vec<f64> {
+pub(super) fn factors(model: &Model, held_out: Option<&Labelled>, work: Work) -> Result<Vec<f64>> {
     let is_calibrated =
         model.params.calibration == Calibration::Auto && model.present_classes() > 1;
     let Some(rows) = held_out.filter(|_| is_calibrated) else {
@@ -73,31 +74,32 @@ pub(super) fn factors(model: &Model, held_out: Option<&Labelled>) -> Vec<f64> {
             *total += model.round_weight(tree);
             Some(model.softmax_factor(*total))
         };
-        return model.trees.iter().scan(0.0, factor).collect();
+        return Ok(model.trees.iter().scan(0.0, factor).collect());
     };
     let (present, most) = (rows.present(), (16_384 / model.present_classes()).max(1_000));
     let drawn = random::sample(present.len() as u64, most, 0).into_iter();
     let sample = rows.take(&drawn.map(|at| present[at as usize]).collect::<Vec<_>>());
     let (mut votes, mut best) = (Votes::new(model, sample.table.rows), Vec::new());
     for tree in &model.trees {
+        work.check()?;
         votes.add_tree(model, tree, &sample.table);
         let mut evidence = Evidence::new(model);
         evidence.add(model, votes.scores(), &sample, 1.0);
         best.push(evidence.best_factor(Evidence::HELD_OUT, best.last().copied()));
     }
-    best.iter().map(|factor| factor / best[best.len() - 1] * model.probability_factor).collect()
+    Ok(best.iter().map(|factor| factor / best[best.len() - 1] * model.probability_factor).collect())
 }
 
 impl Curves {
-    pub(super) fn new(model: &Model, rows: &Labelled, factors: &[f64], threads: Threads) -> Self {
+    pub(super) fn new(model: &Model, rows: &Labelled, factors: &[f64], work: Work) -> Result<Self> {
         let tracer = Tracer::new(model, rows, factors);
-        let count = rows.encoded.rows;
+        let (count, size) = (rows.encoded.rows, tracer.router.block_rows().min(BLOCK));
         let weighty = |block: &Range<usize>| rows.weights[block.clone()].iter().any(|&w| w > 0.0);
-        let all = (0..count).step_by(BLOCK).map(|first| first..count.min(first + BLOCK));
+        let all = (0..count).step_by(size).map(|first| first..count.min(first + size));
         let mut blocks: Vec<_> = all.filter(weighty).collect();
-        let (found, kept) = (blocks.len(), blocks.len().min(MOST_ROWS.div_ceil(BLOCK)));
+        let (found, kept) = (blocks.len(), blocks.len().min(MOST_ROWS.div_ceil(size)));
         blocks = (0..kept).map(|at| blocks[at * found / kept].clone()).collect();
-        let parts = threads.map(blocks.chunks(kept.div_ceil(32)), |blocks| tracer.sum(blocks));
+        let parts = work.map(blocks.chunks(kept.div_ceil(128)), |blocks| tracer.sum(blocks))?;
 
         let weight: f64 = parts.iter().map(|part| part.weight).sum();
         let mean = |figure: fn(&(f64, f64)) -> f64, round: usize| {
@@ -109,15 +111,20 @@ impl Curves {
         let loss: Vec<f64> =
             rounds.clone().map(|round| root(mean(|sums| sums.1, round)) * tracer.unit).collect();
         let best_round = 1 + rounds.min_by(|&a, &b| loss[a].total_cmp(&loss[b])).unwrap_or(0);
-        let distributions = threads.map(tracer.checkpoints.iter().enumerate(), |(at, &round)| {
-            let mut figures: Vec<_> =
-                parts.iter().flat_map(|part| &part.figures[at]).copied().collect();
-            let scale = if model.task() == Task::Regression { 1.0 } else { model.reach(round) };
-            let quantiles = quantiles(&mut figures, (0..=200).map(|step| f64::from(step) / 200.0));
-            Distribution { round, quantiles: quantiles.iter().map(|value| value / scale).collect() }
-        });
+        let distributions =
+            work.threads.map(tracer.checkpoints.iter().enumerate(), |(at, &round)| {
+                let mut figures: Vec<_> =
+                    parts.iter().flat_map(|part| &part.figures[at]).copied().collect();
+                let scale = if model.task() == Task::Regression { 1.0 } else { model.reach(round) };
+                let quantiles =
+                    quantiles(&mut figures, (0..=200).map(|step| f64::from(step) / 200.0));
+                Distribution {
+                    round,
+                    quantiles: quantiles.iter().map(|value| value / scale).collect(),
+                }
+            });
         let rows = parts.iter().map(|part| part.figures[0].len()).sum();
-        Self { rows, error, loss, best_round, distributions }
+        Ok(Self { rows, error, loss, best_round, distributions })
     }
 }
 
@@ -129,7 +136,7 @@ impl<'a, 't> Tracer<'a, 't> {
         Self {
             model,
             rows,
-            router: Router::new(&model.schema, trees, &rows.encoded),
+            router: Router::new(&model.schema, trees, Width::of((&rows.encoded).into())),
             payouts: trees.iter().map(|tree| Payout::new(tree, width)).collect(),
             factors,
             checkpoints,
@@ -152,7 +159,7 @@ impl<'a, 't> Tracer<'a, 't> {
             let is_median = model.algorithm() == Algorithm::R2;
             let mut medians =
                 vec![RunningMedian::default(); if is_median { block.len() } else { 0 }];
-            self.router.route(block.clone(), |_, round, leaves| {
+            self.router.route((&self.rows.encoded).into(), block.clone(), |_, round, leaves| {
                 let add = |scores: &mut [f64]| self.payouts[round].add(leaves, scores);
                 RunningMedian::add_round(&mut medians, model.trees[round].vote, &mut scores, add);
                 let [errors, losses] = self.judge(block, round, &scores, &mut probabilities);

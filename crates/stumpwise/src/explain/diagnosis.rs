@@ -7,8 +7,8 @@ use super::weights::Replay;
 use super::{
     CalibrationBin, Curves, Finding, History, Origin, calibration, curves, findings, origin,
 };
-use crate::model::predict::pack_columns;
-use crate::{Dataset, Label, Metrics, Model, Result, Scores, Threads};
+use crate::model::staged::pack_columns;
+use crate::{Dataset, Label, Metrics, Model, Result, Scores, Work};
 
 /// How many of the heaviest rows are listed.
 const ROWS_LISTED: usize = 20;
@@ -85,31 +85,32 @@ pub struct HeavyRow {
 impl Model {
     /// Looks at how the model fares on `data`, which may be its training rows or others, and on
     /// `validation`. Rows that early stopping held out of `data` stand in for the latter.
-    pub fn diagnose(
+    pub fn diagnose<'w>(
         &self,
         data: &Dataset,
         validation: Option<&Dataset>,
-        threads: Threads,
+        work: impl Into<Work<'w>>,
     ) -> Result<Diagnosis> {
-        let mut rows = Labelled::new(self, data)?;
-        self.trees.iter().for_each(|tree| pack_columns(tree, &mut rows.encoded));
+        let (work, mut rows) = (work.into(), Labelled::new(self, data)?);
+        pack_columns(&self.trees, &mut rows.encoded, work.threads);
         let own = origin::split_validation(self, &mut rows)?;
         let given = validation.map(|data| Labelled::new(self, data)).transpose()?;
         let mut origins = vec![Origin::of(self, &rows)?];
-        let scores = self.scores_of_encoded(&rows.encoded, threads);
+        let scores = self.final_scores(&rows.encoded, work)?;
         let second = given.or(own);
         origins.extend(second.as_ref().map(|rows| Origin::of(self, rows)).transpose()?);
-        let factors = match (&second, &origins[..]) {
-            (Some(second), [_, Origin::HeldOut]) => curves::factors(self, Some(second)),
-            (_, [Origin::HeldOut, ..]) => curves::factors(self, Some(&rows)),
-            _ => curves::factors(self, None),
+        let held_out = match (&second, &origins[..]) {
+            (Some(second), [_, Origin::HeldOut]) => Some(second),
+            (_, [Origin::HeldOut, ..]) => Some(&rows),
+            _ => None,
         };
-        let mut assessments = vec![self.assess(&rows, &scores, (origins[0], &factors), threads)?];
+        let factors = curves::factors(self, held_out, work)?;
+        let mut assessments = vec![self.assess(&rows, &scores, (origins[0], &factors), work)?];
         if let Some(rows) = &second {
-            let scores = self.scores_of_encoded(&rows.encoded, threads);
-            assessments.push(self.assess(rows, &scores, (origins[1], &factors), threads)?);
+            let scores = self.final_scores(&rows.encoded, work)?;
+            assessments.push(self.assess(rows, &scores, (origins[1], &factors), work)?);
         }
-        let weighing = self.weigh(&rows, &scores, threads)?;
+        let weighing = self.weigh(&rows, &scores, work)?;
         let mut diagnosis =
             Diagnosis { findings: Vec::new(), history: self.history(), assessments, weighing };
         diagnosis.findings = findings::of(self, &diagnosis);
@@ -121,7 +122,7 @@ impl Model {
         rows: &Labelled,
         scores: &Scores,
         (origin, factors): (Origin, &[f64]),
-        threads: Threads,
+        work: Work,
     ) -> Result<Assessment> {
         let mut metrics = self.metrics(scores, &rows.target, Some(&rows.weights))?;
         let baseline = match &mut metrics {
@@ -144,19 +145,21 @@ impl Model {
             rows: rows.present().len(),
             metrics,
             baseline,
-            curves: Curves::new(self, rows, factors, threads),
+            curves: Curves::new(self, rows, factors, work)?,
             calibration: calibration::bins(self, rows, scores),
         })
     }
 
-    fn weigh(&self, rows: &Labelled, scores: &Scores, threads: Threads) -> Result<Weighing> {
-        let mut replay = Replay::new(self, rows, threads)?;
+    fn weigh(&self, rows: &Labelled, scores: &Scores, work: Work) -> Result<Weighing> {
+        let mut replay = Replay::new(self, rows, work.threads)?;
         let after = |tree| {
+            work.check()?;
             replay.advance(std::slice::from_ref(tree));
             let mass = replay.measure();
-            (mass.total * mass.total / mass.squares, mass.largest / mass.total)
+            Ok((mass.total * mass.total / mass.squares, mass.largest / mass.total))
         };
-        let (effective_rows, largest_weight) = self.trees.iter().map(after).unzip();
+        let (effective_rows, largest_weight) =
+            self.trees.iter().map(after).collect::<Result<_>>()?;
         let weights = replay.weights().into_iter().zip(0..);
         let mut ranked: Vec<(f64, usize)> =
             weights.filter(|row| replay.starts[row.1] > 0.0).collect();

@@ -164,8 +164,8 @@ fn turned(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     let (rows, rounds) = (diagnosis.headline(), model.trees.len());
     if model.stop_reason == StopReason::EarlyStopping {
         let message = format!(
-            "It was lowest at round {rounds} of the {} that were tried, so early stopping kept \
-             the model of that round.",
+            "On the rows that early stopping watched, it was lowest at round {rounds} of the {} \
+             that were tried, so the model of that round was kept.",
             model.validation_loss.len().max(rounds)
         );
         let advice = "More rounds will not help. A smaller learning_rate or another max_depth may.";
@@ -251,8 +251,11 @@ fn still_improving(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     if !is_falling || rounds - rows.curves.best_round > span {
         return None;
     }
+    let leaves: usize = model.trees.iter().map(|tree| tree.leaves().count()).sum();
     let (whose, check) = match rows.origin {
         Origin::HeldOut => ("held-out", ""),
+        // Trees that can memorise the rows always lower their loss.
+        Origin::Training if 10 * leaves > rows.rows => return None,
         Origin::Training => ("training", ", with early_stopping=True to check it on held-out rows"),
     };
     let message = format!(

@@ -1,15 +1,15 @@
 //! By how much each row's true class leads the vote.
 
 use super::labelled::Labelled;
-use crate::{Dataset, Model, Output, Result, Task, Threads, Tree};
+use crate::{Dataset, Model, Output, Result, Task, Tree, Work};
 
 impl Model {
     /// For each row, its class's score less the best other's, over the largest lead that the
     /// trees could give: y·H/Σα for SAMME. It is from -1 to 1, and positive if the row is right.
-    pub fn margins(&self, data: &Dataset, threads: Threads) -> Result<Vec<f64>> {
+    pub fn margins<'w>(&self, data: &Dataset, work: impl Into<Work<'w>>) -> Result<Vec<f64>> {
         self.require(Task::Classification)?;
         let rows = Labelled::new(self, data)?;
-        let scores = self.scores_of_encoded(&rows.encoded, threads);
+        let scores = self.final_scores(&rows.encoded, work.into())?;
         let reach = self.reach(self.trees.len());
         let margin = |(scores, &class)| self.lead(scores, class) / reach;
         Ok(scores

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::labelled::Labelled;
-use crate::model::blocks::Router;
+use crate::model::blocks::{Router, Width, leaves_by_number};
 use crate::train::early_stopping_rows;
-use crate::{Algorithm, Column, Model, Result, Table, Tree};
+use crate::{Algorithm, Column, Model, Result, Table};
 
 /// Enough trees to tell one set of rows from any other.
 const TREES_COMPARED: usize = 32;
@@ -27,17 +27,19 @@ impl Origin {
         for (weight, &class) in weights.iter_mut().zip(rows.codes()) {
             *weight *= f64::from(model.class_shares[class as usize] > 0.0);
         }
-        let empty = |tree: &Tree| vec![(0, 0.0); tree.leaves().count()];
-        let mut found: Vec<Vec<(u64, f64)>> = trees.iter().map(empty).collect();
-        let router = Router::new(&model.schema, trees, &rows.encoded);
-        router.route(0..weights.len(), |block, round, leaves| {
+        let leaves: Vec<_> = trees.iter().map(leaves_by_number).collect();
+        let mut found: Vec<_> = leaves.iter().map(|leaves| vec![(0, 0.0); leaves.len()]).collect();
+        let encoded = (&rows.encoded).into();
+        let router = Router::new(&model.schema, trees, Width::of(encoded));
+        router.route(encoded, 0..weights.len(), |block, round, leaves| {
             for (&leaf, &weight) in leaves.iter().zip(&weights[block]) {
-                let (count, cover) = &mut found[round][leaf as usize];
+                let (count, cover): &mut (u64, f64) = &mut found[round][leaf as usize];
                 (*count, *cover) = (*count + u64::from(weight > 0.0), *cover + weight);
             }
         });
         let total: f64 = weights.iter().sum();
-        let mut pairs = trees.iter().flat_map(Tree::leaves).zip(found.iter().flatten());
+        let pairs = leaves.iter().flatten().zip(found.iter().flatten());
+        let mut pairs = pairs.filter_map(|(leaf, found)| Some((leaf.as_ref()?, found)));
         let params = model.params.check(model.task())?;
         // Counts do not depend on being given the weights again, but only hold without draws.
         let is_training = if params.draws_rows() || params.algorithm == Algorithm::R2 {

@@ -3,7 +3,7 @@
 use ndarray::{Array1, aview1};
 
 use super::labelled::{Labelled, quantiles};
-use crate::{Column, Dataset, Error, Kind, Model, Result, Scores, Table, Target, Threads};
+use crate::{Column, Dataset, Error, Kind, Model, Result, Scores, Table, Target, Work};
 
 /// The points along each side of the grid.
 const STEPS: usize = 300;
@@ -24,7 +24,12 @@ pub struct Plane {
 
 impl Model {
     /// Scores a grid over two features that hold numbers, to draw the decision boundary.
-    pub fn plane(&self, data: &Dataset, features: [usize; 2], threads: Threads) -> Result<Plane> {
+    pub fn plane<'w>(
+        &self,
+        data: &Dataset,
+        features: [usize; 2],
+        work: impl Into<Work<'w>>,
+    ) -> Result<Plane> {
         let is_number = |&feature: &usize| self.schema.kinds.get(feature) == Some(&Kind::Number);
         if features[0] == features[1] || !features.iter().all(is_number) {
             let expected = "two different features that hold numbers".into();
@@ -56,7 +61,7 @@ impl Model {
             grid.columns[features[side]] = Column::F64(values.into());
         }
         Ok(Plane {
-            scores: self.scores_of_encoded(&grid, threads),
+            scores: self.final_scores(&grid, work.into())?,
             axes,
             points,
             target: rows.target,

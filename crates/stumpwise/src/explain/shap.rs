@@ -15,7 +15,10 @@ use std::collections::BTreeMap;
 
 use ndarray::{Array2, Array3};
 
-use crate::{Algorithm, Error, Model, Node, Output, Result, Rule, Scores, Table, Threads, Tree};
+use crate::{Algorithm, Error, Model, Node, Output, Result, Rule, Scores, Table, Tree, Work};
+
+/// Trees are taken about this many nodes at a time, so that a block of rows is soon done.
+const NODES_AT_ONCE: usize = 1 << 16;
 
 /// What each feature adds to a model's output on each row.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,21 +33,16 @@ pub struct ShapValues {
 impl Model {
     /// The Shapley value of each feature for each row. A feature that is left out is averaged
     /// over the branches by the training rows' starting weights, not their boosted ones.
-    pub fn shap_values(&self, table: &Table, threads: Threads) -> Result<ShapValues> {
+    pub fn shap_values<'w>(&self, table: &Table, work: impl Into<Work<'w>>) -> Result<ShapValues> {
         self.require_sum("SHAP values")?;
         let encoded = self.encode(table.view())?;
-        let explainer = Explainer::new(self);
         let shape = (encoded.rows, self.schema.kinds.len(), self.base_scores.len());
-        let mut values = zeros(shape)?;
-        let (out, row_size) = (values.as_slice_mut().unwrap_or_default(), shape.1 * shape.2);
-        let task_rows = (shape.0 / threads.count() / 2).clamp(1, 4096).next_multiple_of(64);
-        threads.map(out.chunks_mut(task_rows * row_size.max(1)).enumerate(), |(task, out)| {
-            if out.len() < 24 * row_size {
-                explainer.explain::<4>(&encoded, task * task_rows, out)
-            } else {
-                explainer.explain::<64>(&encoded, task * task_rows, out)
-            }
-        });
+        let (work, mut values) = (work.into(), zeros(shape)?);
+        let nodes = self.trees.iter().map(|tree| tree.nodes.len()).max().unwrap_or(1);
+        for trees in self.trees.chunks(NODES_AT_ONCE.div_ceil(nodes)) {
+            let out = values.as_slice_mut().unwrap_or_default();
+            Explainer::new(self, trees).explain_all(&encoded, work, out)?;
+        }
         let mut mean = self.base_scores.clone();
         self.trees.iter().for_each(|tree| tree.add_mean(&mut mean));
         let mean = Array2::from_shape_fn((1, shape.2), |(_, score)| mean[score]);
@@ -146,7 +144,9 @@ fn gauss_legendre(count: usize) -> Vec<(f64, f64)> {
 }
 
 struct Explainer<'a> {
-    model: &'a Model,
+    trees: &'a [Tree],
+    /// The number of scores.
+    width: usize,
     /// The features that the trees test, each with its place among them.
     slots: BTreeMap<u32, usize>,
     /// For each split of each tree, its feature's slot and the share that goes left.
@@ -185,7 +185,7 @@ struct Block<const N: usize> {
 }
 
 impl<'a> Explainer<'a> {
-    fn new(model: &'a Model) -> Self {
+    fn new(model: &Model, trees: &'a [Tree]) -> Self {
         let mut slots = BTreeMap::new();
         let mut describe = |(node, share): (&Node, f64)| {
             let (Node::Split(split), next) = (node, slots.len()) else { return (0, share) };
@@ -193,14 +193,33 @@ impl<'a> Explainer<'a> {
         };
         let of_tree =
             |tree: &Tree| tree.nodes.iter().zip(tree.left_shares()).map(&mut describe).collect();
-        let splits = model.trees.iter().map(of_tree).collect();
+        let splits = trees.iter().map(of_tree).collect();
         let rules = vec![Default::default(); slots.len().div_ceil(2) + 1];
-        Self { model, slots, splits, rules, scale: model.decision_map(model.total_weight()).0 }
+        let (width, scale) = (model.base_scores.len(), model.decision_map(model.total_weight()).0);
+        Self { trees, width, slots, splits, rules, scale }
     }
 
-    /// Fills `out` with the values of the rows from `first` on, `N` rows at a time.
+    /// Adds the trees' share to the values of all rows.
+    fn explain_all(&self, encoded: &Table, work: Work, out: &mut [f64]) -> Result<()> {
+        let row_size = encoded.columns.len() * self.width;
+        let nodes: usize = self.splits.iter().map(Vec::len).sum();
+        let work = work.for_work(encoded.rows * nodes);
+        let most = (64 * NODES_AT_ONCE / nodes).clamp(1, 4096);
+        let task_rows =
+            (encoded.rows / work.threads.count() / 2).clamp(1, most).next_multiple_of(64);
+        work.map(out.chunks_mut(task_rows * row_size.max(1)).enumerate(), |(task, out)| {
+            if out.len() < 24 * row_size {
+                self.explain::<4>(encoded, task * task_rows, out)
+            } else {
+                self.explain::<64>(encoded, task * task_rows, out)
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Adds to the values of the rows from `first` on, `N` rows at a time.
     fn explain<const N: usize>(&self, encoded: &Table, first: usize, out: &mut [f64]) {
-        let width = self.model.base_scores.len();
+        let width = self.width;
         let row_size = encoded.columns.len() * width;
         let mut block = Block::<N> {
             cells: vec![Lanes([0.0; N]); self.slots.len()],
@@ -218,7 +237,7 @@ impl<'a> Explainer<'a> {
             for (&feature, &slot) in &self.slots {
                 for (score, credits) in block.credits[slot * width..][..width].iter().enumerate() {
                     for (out, credit) in out.chunks_exact_mut(row_size).zip(&credits.0) {
-                        out[feature as usize * width + score] = credit * self.scale;
+                        out[feature as usize * width + score] += credit * self.scale;
                     }
                 }
             }
@@ -227,13 +246,13 @@ impl<'a> Explainer<'a> {
     }
 
     fn descend<const N: usize>(&self, round: usize, at: usize, depth: usize, block: &mut Block<N>) {
-        let tree = &self.model.trees[round];
+        let tree = &self.trees[round];
         let split = match &tree.nodes[at] {
             Node::Split(split) => split,
             Node::Leaf(leaf) => {
                 let points = block.live.len().div_ceil(2);
                 let rule = self.rules[points].get_or_init(|| gauss_legendre(points));
-                return credit(block, rule, &leaf.output, tree.vote, self.model.base_scores.len());
+                return credit(block, rule, &leaf.output, tree.vote, self.width);
             }
         };
         let (slot, left_share) = self.splits[round][at];
@@ -330,6 +349,7 @@ vectorized! {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Threads;
     use crate::model::samples::Sampler;
 
     /// Adds the mean output below a node, when only the features in the bits of `known` are.

@@ -6,12 +6,17 @@ use ndarray::aview1;
 
 use super::labelled::Labelled;
 use crate::boost::class_factors;
-use crate::model::blocks::BLOCK;
-use crate::model::predict::{Scorer, pack_columns};
+use crate::model::blocks::{BLOCK, Width};
+use crate::model::scorer::Scorer;
+use crate::model::staged::pack_columns;
 use crate::rows::formula::drucker_loss;
 use crate::{
-    Algorithm, ClassWeight, Dataset, Error, Loss, Model, Result, Threads, Tree, WeightBounds, math,
+    Algorithm, ClassWeight, Dataset, Error, Loss, Model, Result, Threads, Tree, WeightBounds, Work,
+    math,
 };
+
+/// Enough to share the reading of the rows, and few enough to be interrupted soon.
+const ROUNDS_AT_ONCE: usize = 256;
 
 /// How an algorithm stresses the rows that it has not yet got right.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,16 +68,22 @@ impl Model {
     ///
     /// Gradient losses other than the exponential do not reweight rows, so there a row's share
     /// goes by its residual, or by the probability given to the wrong classes.
-    pub fn boosted_weights(&self, data: &Dataset, threads: Threads) -> Result<Vec<f64>> {
-        let mut rows = Labelled::new(self, data)?;
+    pub fn boosted_weights<'w>(
+        &self,
+        data: &Dataset,
+        work: impl Into<Work<'w>>,
+    ) -> Result<Vec<f64>> {
+        let (work, mut rows) = (work.into(), Labelled::new(self, data)?);
         // The weights follow from the last scores, unless a round depends on all rows at once.
         let by_round = self.params.weight_bounds.is_some() || self.algorithm() == Algorithm::R2;
         if by_round {
-            self.trees.iter().for_each(|tree| pack_columns(tree, &mut rows.encoded));
+            pack_columns(&self.trees, &mut rows.encoded, work.threads);
         }
-        let mut replay = Replay::new(self, &rows, threads)?;
-        let rounds = if by_round { 1 } else { self.trees.len() };
-        self.trees.chunks(rounds).for_each(|trees| replay.advance(trees));
+        let mut replay = Replay::new(self, &rows, work.threads)?;
+        for trees in self.trees.chunks(if by_round { 1 } else { ROUNDS_AT_ONCE }) {
+            work.check()?;
+            replay.advance(trees);
+        }
         Ok(replay.weights())
     }
 
@@ -142,11 +153,11 @@ impl<'a, 't> Replay<'a, 't> {
 
     /// Takes the weights through some rounds: only one for R2, or if the weights have bounds.
     pub fn advance(&mut self, trees: &[Tree]) {
-        let (scorer, width) =
-            (Scorer::summing(self.model, trees, &self.rows.encoded), self.model.base_scores.len());
+        let (encoded, width) = ((&self.rows.encoded).into(), self.model.base_scores.len());
+        let scorer = Scorer::summing(self.model, trees, Width::of(encoded));
         let votes = |rows: Range<usize>| {
             let mut votes = vec![0.0; rows.len() * width];
-            scorer.vote(rows, &mut votes);
+            scorer.vote(encoded, rows, &mut votes);
             votes
         };
         match self.stress {

@@ -4,10 +4,35 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
-use super::Model;
-use crate::{Error, Reading, Result, limits, write_file};
+use super::scorer::Prepared;
+use super::{Model, StopReason, Tree};
+use crate::{Error, Params, Reading, Result, Schema, limits, write_file};
+
+/// Reads a model that is yet to be checked.
+#[derive(Deserialize)]
+#[serde(remote = "Model", rename = "Model", deny_unknown_fields)]
+struct Unchecked {
+    format_version: u32,
+    params: Params,
+    schema: Schema,
+    class_shares: Vec<f64>,
+    base_scores: Vec<f64>,
+    probability_factor: f64,
+    stop_reason: StopReason,
+    validation_loss: Vec<f64>,
+    trees: Vec<Tree>,
+    #[serde(skip)]
+    prepared: Prepared,
+}
+
+/// Checks all of the model, as [`Model::from_json`] does.
+impl<'de> Deserialize<'de> for Model {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> std::result::Result<Self, D::Error> {
+        Unchecked::deserialize(input)?.checked().map_err(de::Error::custom)
+    }
+}
 
 /// The one field that every version of the file has.
 #[derive(Deserialize)]
@@ -37,16 +62,21 @@ impl Model {
         check_size(bytes.len())?;
         // An editor on Windows may have added a byte-order mark.
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let model: Self = serde_json::from_slice(bytes).or_else(|error| {
+        let mut json = serde_json::Deserializer::from_slice(bytes);
+        let model = Unchecked::deserialize(&mut json).and_then(|model| json.end().map(|()| model));
+        let model = model.or_else(|error| {
             // Another version may differ in anything, so its number is the better explanation.
             if let Ok(Versioned { format_version }) = serde_json::from_slice(bytes) {
                 check_version(format_version)?;
             }
             Err(invalid(error))
         })?;
-        check_version(model.format_version.into())?;
-        model.validate()?;
-        Ok(model)
+        model.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        check_version(self.format_version.into())?;
+        self.validate().map(|()| self)
     }
 
     /// Writes the model file. If that fails, a file already at `path` stays as it was.

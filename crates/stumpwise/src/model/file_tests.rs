@@ -93,8 +93,11 @@ fn each_kind_of_damage_is_named() {
         (node(2, "leaf/rows"), json!(u64::MAX), "too many rows"),
     ];
     for (pointer, value, cause) in cases {
-        let message = load(&changed(&pointer, value)).unwrap_err().to_string();
-        assert!(message.contains(cause), "{pointer}: {message}");
+        let file = changed(&pointer, value);
+        let by_serde = serde_json::from_value::<Model>(file.clone()).unwrap_err().to_string();
+        for message in [load(&file).unwrap_err().to_string(), by_serde] {
+            assert!(message.contains(cause), "{pointer}: {message}");
+        }
     }
 }
 

@@ -5,10 +5,12 @@ mod file;
 #[cfg(test)]
 mod file_tests;
 mod link;
-mod narrow;
-pub(crate) mod predict;
+pub(crate) mod median;
+mod predict;
 #[cfg(test)]
 pub(crate) mod samples;
+pub(crate) mod scorer;
+pub(crate) mod staged;
 mod tree;
 mod validate;
 mod votes;
@@ -20,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Algorithm, Params, Schema, Task};
 pub use link::Scores;
 pub(crate) use link::blank;
-pub use predict::Staged;
+pub use staged::Staged;
 pub use tree::{Leaf, Node, Output, Rule, Split, Test, Tree};
 pub use votes::{Predictions, Votes};
 
@@ -59,8 +61,7 @@ impl fmt::Display for StopReason {
 }
 
 /// A fitted classifier or regressor. It holds no training rows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Model {
     pub(crate) format_version: u32,
     pub(crate) params: Params,
@@ -71,6 +72,8 @@ pub struct Model {
     pub(crate) stop_reason: StopReason,
     pub(crate) validation_loss: Vec<f64>,
     pub(crate) trees: Vec<Tree>,
+    #[serde(skip)]
+    pub(crate) prepared: scorer::Prepared,
 }
 
 impl Model {

@@ -52,6 +52,7 @@ impl Sampler {
             stop_reason: StopReason::NEstimators,
             validation_loss: Vec::new(),
             trees: Vec::new(),
+            prepared: Default::default(),
         };
         for _ in 0..rounds {
             let mut nodes = Vec::new();

@@ -111,6 +111,13 @@ pub enum Output {
 }
 
 impl Output {
+    /// What a leaf of a tree with this `vote` adds to the score of a model that has only one.
+    pub fn only_score(&self, vote: f64) -> f64 {
+        let mut score = [0.0];
+        self.add_to(vote, &mut score);
+        score[0]
+    }
+
     /// Adds what a leaf of a tree with this `vote` says to one row's scores.
     #[inline]
     pub fn add_to(&self, vote: f64, scores: &mut [f64]) {

@@ -2,8 +2,9 @@
 
 use ndarray::Array2;
 
-use super::blocks::RunningMedian;
-use super::predict::{Scorer, is_worth_flattening};
+use super::blocks::Width;
+use super::median::RunningMedian;
+use super::scorer::Scorer;
 use super::{Model, Output, Scores, Tree};
 use crate::{Algorithm, Error, Result, Table, math};
 
@@ -59,6 +60,13 @@ impl Predictions {
 }
 
 impl Model {
+    /// The scores of `rows` rows before the first round.
+    pub(super) fn scores_at_start(&self, rows: usize) -> Scores {
+        let base = &self.base_scores;
+        let values = Array2::from_shape_fn((rows, base.len()), |(_, output)| base[output]);
+        Scores { values, total_weight: 0.0 }
+    }
+
     /// SAMME.R's vote for these class shares: their logarithms, centred.
     pub(crate) fn log_share_output(&self, shares: &[f64], rate: f64) -> Output {
         let present = |class: &usize| self.class_shares[*class] > 0.0;
@@ -91,11 +99,9 @@ pub struct Votes {
 impl Votes {
     /// The vote on `rows` rows before the first round.
     pub fn new(model: &Model, rows: usize) -> Self {
-        let base = &model.base_scores;
-        let values = Array2::from_shape_fn((rows, base.len()), |(_, output)| base[output]);
         let medians = if model.algorithm() == Algorithm::R2 { rows } else { 0 };
         let medians = vec![RunningMedian::default(); medians];
-        Self { scores: Scores { values, total_weight: 0.0 }, medians }
+        Self { scores: model.scores_at_start(rows), medians }
     }
 
     /// The scores so far.
@@ -117,15 +123,15 @@ impl Votes {
 
     /// Adds a tree's vote on an [encoded](crate::Schema::encode) table.
     pub(crate) fn add_tree(&mut self, model: &Model, tree: &Tree, encoded: &Table) {
-        let trees = std::slice::from_ref(tree);
-        if !is_worth_flattening(trees, encoded.rows) {
+        // So few rows are quicker to walk through the tree than the tree is to flatten.
+        let (rows, nodes) = (encoded.rows, tree.nodes.len());
+        if rows < 48 || rows * (nodes.max(1).ilog2() as usize) < 2 * nodes {
             return self.walk_tree(model, tree, encoded);
         }
         self.scores.total_weight += model.round_weight(tree);
         let scores = self.scores.values.as_slice_mut().unwrap_or_default();
-        let add = |scores: &mut [f64]| {
-            Scorer::summing(model, trees, encoded).vote(0..encoded.rows, scores)
-        };
+        let scorer = Scorer::summing(model, std::slice::from_ref(tree), Width::of(encoded.into()));
+        let add = |scores: &mut [f64]| scorer.vote(encoded.into(), 0..rows, scores);
         RunningMedian::add_round(&mut self.medians, tree.vote, scores, add);
     }
 

@@ -2,121 +2,147 @@
 //!
 //! Every row still gets its votes one tree after another, so the scores have the same bits as
 //! those from [`Tree::leaf`](super::Tree::leaf), on any processor and any number of threads.
-//! Flattening the trees costs about as much as sending a few rows through them, so each call
-//! does it afresh and a model keeps nothing that could go stale.
 
 mod cells;
 mod median;
 mod payout;
+mod plan;
 mod route;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Tree;
-use crate::{Column, Kind, Schema, Table};
-use cells::{Cells, Input, Key};
-pub(crate) use median::{Medians, RunningMedian};
+use crate::{Column, Features, Kind, Schema};
+use cells::{Cells, Inputs, Key};
+pub(crate) use median::Medians;
 pub(crate) use payout::Payout;
-use route::{Leaves, Route};
+pub(crate) use plan::leaves_by_number;
+use route::Route;
 
-/// Rows in a block. Its cells for a few dozen features fit the first-level cache.
+/// The usual rows in a block. Its cells for a few dozen features fit the first-level cache.
 pub(crate) const BLOCK: usize = 256;
-/// Once a run of trees reads this many features, the next tree starts another, so that the
-/// cells of a wide or sparse table stay within the second-level cache.
-const FEATURES_IN_RUN: usize = 384;
+/// Large trees get longer blocks, since fetching such a tree costs more than fetching the cells.
+const LONG_BLOCK: usize = 8 * BLOCK;
+const NODES_IN_LARGE_TREE: usize = 256;
+/// The rows whose state a kernel keeps in registers.
+const LANES: usize = 128;
+/// Fewer rows than this go through a tree one by one.
+const FEW_ROWS: usize = 4;
+/// Blocks of a wide table are shorter, so that their cells fit the second-level cache.
+const BYTES_IN_BLOCK: usize = 1 << 19;
 
-/// Trees, flattened for one [encoded](Schema::encode) table.
-pub(crate) struct Router<'a, 't> {
-    table: &'a Table<'t>,
-    runs: Runs,
+/// The floats that hold all of some features exactly.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Width {
+    /// Twice as many rows fit a vector.
+    Single,
+    Double,
 }
 
-enum Runs {
-    /// Every column that the trees read is `f32`, so twice as many rows fit a vector.
-    Narrow(Vec<Run<i32>>),
-    Wide(Vec<Run<i64>>),
+impl Width {
+    pub fn of(features: Features) -> Self {
+        let is_single = |column: &Column| matches!(column, Column::F32(_));
+        match features {
+            Features::Table(table) if table.columns().iter().all(is_single) => Self::Single,
+            _ => Self::Double,
+        }
+    }
 }
 
-/// Consecutive trees, with the features that they read.
-struct Run<K> {
-    inputs: Vec<Input>,
-    routes: Vec<Route<K>>,
+/// Trees, flattened for [encoded](Schema::encode) features of one [`Width`].
+pub(crate) struct Router {
+    inputs: Inputs,
+    routes: Routes,
+    block_rows: usize,
 }
 
-impl<'a, 't> Router<'a, 't> {
-    pub fn new(schema: &Schema, trees: &[Tree], table: &'a Table<'t>) -> Self {
-        let mut features = trees.iter().flat_map(Tree::splits).map(|split| split.test.feature);
-        let runs = if features.all(|at| matches!(table.columns[at as usize], Column::F32(_))) {
-            Runs::Narrow(flatten(schema, trees))
-        } else {
-            Runs::Wide(flatten(schema, trees))
+enum Routes {
+    Single(Vec<Route<u32>>),
+    Double(Vec<Route<u64>>),
+}
+
+#[repr(align(64))]
+struct Leaves([[u32; LANES]; LONG_BLOCK / LANES]);
+
+impl Router {
+    pub fn new(schema: &Schema, trees: &[Tree], width: Width) -> Self {
+        let splits = trees.iter().flat_map(Tree::splits);
+        let mut features: Vec<u32> = splits.map(|split| split.test.feature).collect();
+        features.sort_unstable();
+        features.dedup();
+        features.shrink_to_fit();
+        let key_bytes = if width == Width::Single { 4 } else { 8 };
+        let fitting = BYTES_IN_BLOCK / (key_bytes * features.len()).max(1);
+        let nodes: usize = trees.iter().map(|tree| tree.nodes.len()).sum();
+        let most = if nodes > NODES_IN_LARGE_TREE * trees.len() { LONG_BLOCK } else { BLOCK };
+        let block_rows = 1 << fitting.clamp(LANES, most).ilog2();
+        let offset_of = |feature| {
+            (features.partition_point(|&other| other < feature) * cells::stride(block_rows)) as u32
         };
-        Self { table, runs }
+        let routes = match width {
+            Width::Single => Routes::Single(flatten(schema, trees, offset_of)),
+            Width::Double => Routes::Double(flatten(schema, trees, offset_of)),
+        };
+        let is_categories = |&at: &u32| matches!(schema.kinds[at as usize], Kind::Categories(_));
+        let are_categories = features.iter().map(is_categories).collect();
+        Self {
+            inputs: Inputs { features, are_categories, slots: Default::default() },
+            routes,
+            block_rows,
+        }
+    }
+
+    /// The rows in each of its blocks but the last.
+    pub fn block_rows(&self) -> usize {
+        self.block_rows
     }
 
     /// For each block of `rows` and then each tree, gives `visit` the block's place within
-    /// `rows`, the tree's position, and each row's leaf, counted from the left.
-    pub fn route(&self, rows: Range<usize>, visit: impl FnMut(Range<usize>, usize, &[u32])) {
-        match &self.runs {
-            Runs::Narrow(runs) => route_blocks(runs, self.table, rows, visit),
-            Runs::Wide(runs) => route_blocks(runs, self.table, rows, visit),
+    /// `rows`, the tree's position, and the [number](leaves_by_number) of each row's leaf.
+    pub fn route(
+        &self,
+        features: Features,
+        rows: Range<usize>,
+        visit: impl FnMut(Range<usize>, usize, &[u32]),
+    ) {
+        match &self.routes {
+            Routes::Single(routes) => self.route_blocks(routes, features, rows, visit),
+            Routes::Double(routes) => self.route_blocks(routes, features, rows, visit),
         }
     }
-}
 
-fn flatten<K: Key>(schema: &Schema, trees: &[Tree]) -> Vec<Run<K>> {
-    let mut runs = Vec::new();
-    let mut trees = trees.iter().peekable();
-    // A table is quicker than hashing, unless it is far larger than the trees.
-    let mut near = [u32::MAX; 1024];
-    let mut far = HashMap::new();
-    while trees.peek().is_some() {
-        let mut run = Run { inputs: Vec::new(), routes: Vec::new() };
-        while let Some(tree) = trees.next_if(|_| run.inputs.len() < FEATURES_IN_RUN) {
-            let slot_of = |feature: usize| {
-                let slot = near.get_mut(feature);
-                let slot = slot.unwrap_or_else(|| far.entry(feature).or_insert(u32::MAX));
-                if *slot == u32::MAX {
-                    *slot = run.inputs.len() as u32;
-                    let is_category = matches!(schema.kinds[feature], Kind::Categories(_));
-                    run.inputs.push(Input { feature, slot: *slot as usize, is_category });
+    fn route_blocks<K: Key>(
+        &self,
+        routes: &[Route<K>],
+        features: Features,
+        rows: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, usize, &[u32]),
+    ) {
+        let size = if rows.len() < FEW_ROWS { 1 } else { self.block_rows };
+        let mut cells = Cells::new(&self.inputs, self.block_rows, size == 1);
+        let mut leaves = Leaves([[0; LANES]; LONG_BLOCK / LANES]);
+        for first in rows.clone().step_by(size) {
+            let block = first..rows.end.min(first + size);
+            let place = block.start - rows.start..block.end - rows.start;
+            cells.read(features, &self.inputs, block.clone());
+            for (round, route) in routes.iter().enumerate() {
+                if size == 1 {
+                    leaves.0[0][0] = route.find_leaf(&cells);
+                } else {
+                    route.find_leaves(&cells, &mut leaves.0[..block.len().div_ceil(LANES)]);
                 }
-                *slot
-            };
-            run.routes.push(Route::new(tree, schema, slot_of));
-        }
-        // Neighbouring features of a row-major table share cache lines.
-        run.inputs.sort_unstable_by_key(|input| input.feature);
-        runs.push(run);
-        near.fill(u32::MAX);
-        far.clear();
-    }
-    runs
-}
-
-fn route_blocks<K: Key>(
-    runs: &[Run<K>],
-    table: &Table,
-    rows: Range<usize>,
-    mut visit: impl FnMut(Range<usize>, usize, &[u32]),
-) {
-    let slots = runs.iter().map(|run| run.inputs.len()).max().unwrap_or_default();
-    let mut cells = vec![Cells::<K>::default(); slots];
-    let mut leaves = Leaves([0; BLOCK]);
-    for first in rows.clone().step_by(BLOCK) {
-        let block = first..rows.end.min(first + BLOCK);
-        let place = block.start - rows.start..block.end - rows.start;
-        let mut round = 0;
-        for run in runs {
-            cells::gather(table, &run.inputs, block.clone(), &mut cells);
-            for route in &run.routes {
-                route.find_leaves(&cells, block.len(), &mut leaves);
-                visit(place.clone(), round, &leaves.0[..block.len()]);
-                round += 1;
+                visit(place.clone(), round, &leaves.0.as_flattened()[..block.len()]);
             }
         }
     }
+}
+
+fn flatten<K: Key>(
+    schema: &Schema,
+    trees: &[Tree],
+    offset_of: impl Fn(u32) -> u32,
+) -> Vec<Route<K>> {
+    trees.iter().map(|tree| Route::new(tree, schema, &offset_of)).collect()
 }

@@ -2,9 +2,10 @@
 
 use std::hint::select_unpredictable;
 
-use crate::{Output, Tree};
+use super::leaves_by_number;
+use crate::{Leaf, Output, Tree};
 
-/// What each leaf of a tree adds to a row's scores, from left to right.
+/// What each leaf of a tree adds to a row's scores, by the leaves' numbers.
 pub(crate) enum Payout {
     /// To the only score.
     Single(Vec<f64>),
@@ -17,16 +18,20 @@ pub(crate) enum Payout {
 impl Payout {
     /// For rows of `width` scores.
     pub fn new(tree: &Tree, width: usize) -> Self {
-        let outputs = || tree.leaves().map(|leaf| &leaf.output);
-        let class = |output: &Output| if let Output::Class(at) = output { Some(*at) } else { None };
+        let leaves = leaves_by_number(tree);
+        let class = |leaf: &Option<&Leaf>| match leaf.map(|leaf| &leaf.output) {
+            Some(Output::Class(class)) => Some(*class),
+            Some(Output::Values(_)) => None,
+            None => Some(0),
+        };
         if width > 1
-            && let Some(classes) = outputs().map(class).collect()
+            && let Some(classes) = leaves.iter().map(class).collect()
         {
             return Self::Class(tree.vote, classes);
         }
-        let mut values = vec![0.0; tree.nodes.len().div_ceil(2) * width];
-        for (output, values) in outputs().zip(values.chunks_exact_mut(width)) {
-            output.add_to(tree.vote, values);
+        let mut values = vec![0.0; leaves.len() * width];
+        for (leaf, values) in leaves.iter().zip(values.chunks_exact_mut(width)) {
+            leaf.inspect(|leaf| leaf.output.add_to(tree.vote, values));
         }
         if width > 1 {
             return Self::All(values);
@@ -38,15 +43,15 @@ impl Payout {
     }
 
     /// Adds to the scores, row after row, of the rows that are in these leaves.
+    #[inline]
     pub fn add(&self, leaves: &[u32], scores: &mut [f64]) {
         let width = || scores.len() / leaves.len();
         match self {
+            Self::Single(values) if leaves.len() == 1 => scores[0] += values[leaves[0] as usize],
             Self::Single(values) if matches!(values.len(), 2 | 4 | 8) => {
                 add_few(values, leaves, scores)
             }
-            Self::Single(values) => {
-                scores.iter_mut().zip(leaves).for_each(|(to, &leaf)| *to += values[leaf as usize])
-            }
+            Self::Single(values) => look_up(values, leaves, scores, |score, value| *score += value),
             Self::Class(vote, classes) => {
                 for (row, &leaf) in scores.chunks_exact_mut(width()).zip(leaves) {
                     row[classes[leaf as usize] as usize] += vote;
@@ -55,6 +60,23 @@ impl Payout {
             Self::All(values) => add_all(values, width(), leaves, scores),
         }
     }
+}
+
+/// Gives `put` each row's place and the value of its leaf.
+#[inline(always)]
+pub(super) fn look_up<T: Copy>(
+    values: &[T],
+    leaves: &[u32],
+    out: &mut [T],
+    put: impl Fn(&mut T, T),
+) {
+    let ((eights, rest), (out_eights, out_rest)) =
+        (leaves.as_chunks::<8>(), out[..leaves.len()].as_chunks_mut::<8>());
+    for (out, leaves) in out_eights.iter_mut().zip(eights) {
+        let values = leaves.map(|leaf| values[leaf as usize]);
+        out.iter_mut().zip(values).for_each(|(out, value)| put(out, value));
+    }
+    out_rest.iter_mut().zip(rest).for_each(|(out, &leaf)| put(out, values[leaf as usize]));
 }
 
 vectorized! {

@@ -1,90 +1,95 @@
 //! Finds the leaf of each row of a block.
+//!
+//! The [top](super::plan) of a tree is *swept*: vector compares ask every row every question, and
+//! a row that goes right loses the exits on that split's left. The first exit that remains is its
+//! own, as in the QuickScorer algorithm. Below the top, rows *descend* side by side with no
+//! branches, so that their loads overlap. The last few *finish* one by one.
 
 use std::hint::select_unpredictable;
 
-use super::BLOCK;
+use super::LANES;
 use super::cells::{Cells, Key};
-use crate::{Kind, Node, Rule, Schema, Test, Tree};
+use super::plan::Plan;
+use crate::{Kind, Node, Rule, Schema, Tree};
 
-/// In a [`Step`] of a walk, marks a child that is a leaf.
-const LEAF: u32 = 1 << 31;
-/// The [`Step::shift`] of a split on categories.
+/// The [`Question::shift`] of a split on categories.
 const BY_SET: u32 = 2;
-/// Asking every row every question beats walking, up to this many bytes of keys a row.
-const MOST_SWEPT_BYTES: usize = 512;
-/// How many levels of a larger tree are swept.
-const LEVELS_SWEPT: usize = 5;
+/// The rows that descend side by side, each in a register.
+const ABREAST: usize = 8;
 
-/// Each row's leaf, counted from the left.
-#[repr(align(64))]
-pub(super) struct Leaves(pub [u32; BLOCK]);
-
-/// A flattened tree. Its top is swept, and any levels below that are walked.
+/// A flattened tree.
+#[derive(Default)]
 pub(super) struct Route<K> {
-    /// The splits of the top, depth first.
-    swept: Vec<Step<K>>,
-    /// The nodes just below the top, from the left, each as a walked split names its children.
-    frontier: Vec<u32>,
-    walked: Vec<Step<K>>,
+    /// The splits of the top, each with the exits that a row keeps if it goes right.
+    top: Vec<(Question<K>, u32)>,
+    /// `None` if the top is the whole tree.
+    below: Option<Box<Below<K>>>,
     /// For each split on categories, a bit for each key that goes right.
     sets: Vec<u64>,
 }
 
 #[derive(Clone, Copy)]
-struct Step<K> {
-    /// The largest shifted key that goes left, or where the split's bits begin in `sets`.
+struct Question<K> {
+    /// The largest key that goes left, or where the split's bits begin in `sets`.
     bound: K,
-    slot: u32,
+    /// Where the feature's keys begin among the cells.
+    offset: u32,
     /// 1 if missing numbers go left and 0 if not. From [`BY_SET`] on, the split is on
     /// categories, and the excess counts its words in `sets` after the first.
     shift: u32,
-    /// For the left and right child: in a sweep, its first node of the frontier; in a walk, its
-    /// step or its leaf.
-    children: [u32; 2],
+}
+
+/// For each numbered node, the parts of its [`Question`] and its left child. The right one is
+/// the next. A leaf sends every row left, to itself.
+#[derive(Default)]
+struct Below<K> {
+    bounds: Vec<K>,
+    offsets: Vec<u32>,
+    shifts: Vec<u32>,
+    lefts: Vec<u32>,
+    largest_offset: usize,
+    levels_descended: usize,
+    is_ragged: bool,
 }
 
 impl<K: Key> Route<K> {
-    pub fn new(tree: &Tree, schema: &Schema, mut slot_of: impl FnMut(usize) -> u32) -> Self {
-        let splits = tree.nodes.len() / 2;
-        let is_small = splits * size_of::<K>() <= MOST_SWEPT_BYTES;
-        let top = if is_small { usize::MAX } else { LEVELS_SWEPT };
-        let mut route =
-            Self { swept: Vec::new(), frontier: Vec::new(), walked: Vec::new(), sets: Vec::new() };
-        // The splits whose right child is still to come. It follows the last leaf on their left.
-        let mut open = Vec::new();
-        // The next node's depth, and unless that is 0, its parent's step and its side.
-        let (mut depth, mut parent, mut side) = (0, 0, 0);
-        let mut leaves = 0;
-        for node in &tree.nodes {
-            let is_leaf = matches!(node, Node::Leaf(_));
-            let name = if is_leaf { leaves | LEAF } else { route.walked.len() as u32 };
-            if depth > top {
-                route.walked[parent].children[side] = name;
-            } else if depth > 0 {
-                route.swept[parent].children[side] = route.frontier.len() as u32;
-            }
-            if depth == top || depth < top && is_leaf {
-                route.frontier.push(name);
-            }
-            if let Node::Split(split) = node {
-                let step = route.step(&split.test, schema, slot_of(split.test.feature as usize));
-                let steps = if depth < top { &mut route.swept } else { &mut route.walked };
-                (depth, parent, side) = (depth + 1, steps.len(), 0);
-                steps.push(step);
-                open.push((depth, parent, 1));
-            } else {
-                leaves += 1;
-                (depth, parent, side) = open.pop().unwrap_or_default();
-            }
+    pub fn new(tree: &Tree, schema: &Schema, offset_of: impl Fn(u32) -> u32) -> Self {
+        let Plan { top, numbered, levels_descended, is_ragged } = Plan::new(tree);
+        let mut route = Self::default();
+        for (at, lost) in top {
+            let question = route.question(&tree.nodes[at], schema, &offset_of);
+            route.top.push((question, !((u32::MAX >> lost.start) ^ (u32::MAX >> lost.end))));
+        }
+        if levels_descended > 0 || is_ragged {
+            let question =
+                |&(at, _): &(usize, u32)| route.question(&tree.nodes[at], schema, &offset_of);
+            let questions: Vec<_> = numbered.iter().map(question).collect();
+            let offsets: Vec<u32> = questions.iter().map(|question| question.offset).collect();
+            route.below = Some(Box::new(Below {
+                bounds: questions.iter().map(|question| question.bound).collect(),
+                shifts: questions.iter().map(|question| question.shift).collect(),
+                lefts: numbered.iter().map(|node| node.1).collect(),
+                largest_offset: offsets.iter().copied().max().unwrap_or(0) as usize,
+                offsets,
+                levels_descended,
+                is_ragged,
+            }));
         }
         route
     }
 
-    fn step(&mut self, test: &Test, schema: &Schema, slot: u32) -> Step<K> {
+    fn question(
+        &mut self,
+        node: &Node,
+        schema: &Schema,
+        offset_of: impl Fn(u32) -> u32,
+    ) -> Question<K> {
+        let Node::Split(crate::Split { test, .. }) = node else {
+            return Question { bound: K::MISSING, offset: 0, shift: 0 };
+        };
         let (bound, shift) = match (&test.left, &schema.kinds[test.feature as usize]) {
             (Rule::AtMost(threshold), Kind::Number | Kind::Date | Kind::Duration) => {
-                let shift = u32::from(test.missing_left);
-                (K::at_most(*threshold).plus(shift), shift)
+                (K::at_most(*threshold), u32::from(test.missing_left))
             }
             (Rule::OneOf(left), Kind::Categories(names)) => {
                 let (first, more_words) = (self.sets.len(), names.len() / 64);
@@ -97,90 +102,142 @@ impl<K: Key> Route<K> {
             }
             _ => unreachable!("training and loading give each feature rules of its own kind"),
         };
-        Step { bound, slot, shift, children: [0; 2] }
+        Question { bound, offset: offset_of(test.feature), shift }
     }
 
-    pub fn find_leaves(&self, cells: &[Cells<K>], rows: usize, leaves: &mut Leaves) {
-        sweep(self, cells, leaves);
-        match (self.walked.is_empty(), self.sets.is_empty()) {
-            (true, _) => {}
-            (false, true) => self.walk::<false>(cells, rows, leaves),
-            (false, false) => self.walk::<true>(cells, rows, leaves),
+    /// Writes the leaf's number for the first rows of a block.
+    #[inline]
+    pub fn find_leaves(&self, cells: &Cells<K>, leaves: &mut [[u32; LANES]]) {
+        match (cells.has_missing, self.sets.is_empty()) {
+            (false, true) => find_leaves::<K, false, false>(self, cells, leaves),
+            (true, true) => find_leaves::<K, true, false>(self, cells, leaves),
+            (_, false) => find_leaves::<K, true, true>(self, cells, leaves),
         }
     }
 
-    /// Takes all unfinished rows down one level at a time, so that their loads overlap.
-    fn walk<const HAS_SETS: bool>(&self, cells: &[Cells<K>], rows: usize, leaves: &mut Leaves) {
-        let (mut walking, mut count) = ([(0, 0); BLOCK], 0);
-        for (row, leaf) in (0..).zip(&mut leaves.0[..rows]) {
-            let node = self.frontier[*leaf as usize];
-            (*leaf, walking[count % BLOCK]) = (node & !LEAF, (row, node));
-            count += usize::from(node < LEAF);
+    /// The leaf's number for the cells of a single row.
+    #[inline]
+    pub fn find_leaf(&self, cells: &Cells<K>) -> u32 {
+        let key_at = |offset: u32| cells.keys()[(offset >> cells.squeeze) as usize];
+        match self.sets.is_empty() {
+            true => self.leaf::<false>(key_at),
+            false => self.leaf::<true>(key_at),
         }
-        while count > 0 {
-            let mut kept = 0;
-            for at in 0..count.min(BLOCK) {
-                let (row, step): (u32, u32) = walking[at];
-                let step = &self.walked[step as usize];
-                let key = cells[step.slot as usize].keys[row as usize % BLOCK];
-                let mut goes_right = key.plus(step.shift) > step.bound;
-                if HAS_SETS {
-                    let by_set = step.shift >= BY_SET;
-                    let word = step.bound.code().wrapping_add(key.code() / 64);
-                    let word = self.sets[select_unpredictable(by_set, word, 0) as usize];
-                    goes_right = select_unpredictable(by_set, has_bit(word, key), goes_right);
+    }
+
+    #[inline]
+    fn leaf<const SETS: bool>(&self, key_at: impl Fn(u32) -> K) -> u32 {
+        let exits = self.top.iter().fold(u32::MAX, |exits, &(question, kept)| {
+            let goes_right = self.goes_right::<true, SETS>(question, key_at(question.offset));
+            select_unpredictable(goes_right, exits & kept, exits)
+        });
+        let exit = exits.leading_zeros();
+        self.below.as_ref().map_or(exit, |below| self.finish::<true, SETS>(below, exit, key_at))
+    }
+
+    /// Takes rows from their exits to their leaves.
+    #[inline(never)]
+    fn descend<const SHIFTS: bool, const SETS: bool>(
+        &self,
+        below: &Below<K>,
+        keys: &[K],
+        reached: &mut [u32; LANES],
+    ) {
+        assert!(below.largest_offset + LANES <= keys.len());
+        let (bounds, offsets) = (&below.bounds[..], &below.offsets[..]);
+        let (shifts, lefts) = (&below.shifts[..], &below.lefts[..]);
+        for (group, reached) in reached.as_chunks_mut::<ABREAST>().0.iter_mut().enumerate() {
+            let (keys, mut nodes) = (&keys[group * ABREAST..], reached.map(|node| node as usize));
+            for _ in 0..below.levels_descended {
+                for (row, node) in nodes.iter_mut().enumerate() {
+                    // SAFETY: exits and children are numbered nodes, and no key passes a leaf's
+                    // bound. The rows and offsets were checked above.
+                    let (question, left, key) = unsafe {
+                        let (bound, shift) =
+                            (*bounds.get_unchecked(*node), *shifts.get_unchecked(*node));
+                        let offset = *offsets.get_unchecked(*node);
+                        let key = *keys.get_unchecked(offset as usize + row);
+                        (Question { bound, offset, shift }, *lefts.get_unchecked(*node), key)
+                    };
+                    *node =
+                        left as usize + usize::from(self.goes_right::<SHIFTS, SETS>(question, key));
                 }
-                let child = step.children[usize::from(goes_right)];
-                leaves.0[row as usize % BLOCK] = child & !LEAF;
-                walking[kept % BLOCK] = (row, child);
-                kept += usize::from(child < LEAF);
             }
-            count = kept;
+            *reached = nodes.map(|node| node as u32);
         }
+        if below.is_ragged {
+            for (row, node) in reached.iter_mut().enumerate() {
+                *node = self.finish::<SHIFTS, SETS>(below, *node, |at| keys[at as usize + row]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn finish<const SHIFTS: bool, const SETS: bool>(
+        &self,
+        below: &Below<K>,
+        mut node: u32,
+        key_at: impl Fn(u32) -> K,
+    ) -> u32 {
+        while let Some(&left) = below.lefts.get(node as usize).filter(|&&left| left != node) {
+            let at = node as usize;
+            let (bound, offset, shift) = (below.bounds[at], below.offsets[at], below.shifts[at]);
+            let question = Question { bound, offset, shift };
+            node = left + u32::from(self.goes_right::<SHIFTS, SETS>(question, key_at(offset)));
+        }
+        node
+    }
+
+    /// `SHIFTS` and `SETS` may be false if no missing number or no category will be met.
+    #[inline(always)]
+    fn goes_right<const SHIFTS: bool, const SETS: bool>(&self, asked: Question<K>, key: K) -> bool {
+        let shift = if SHIFTS { asked.shift } else { 0 };
+        let by_number = key.plus(shift) > asked.bound.plus(shift);
+        if !SETS {
+            return by_number;
+        }
+        // A number, or a key past the block's last row, would point anywhere.
+        let word = asked.bound.code().wrapping_add(key.code() / 64) as usize;
+        let word = self.sets[word.min(self.sets.len() - 1)];
+        select_unpredictable(shift >= BY_SET, has_bit(word, key), by_number)
     }
 }
 
 vectorized! {
-    /// Asks every row every question. A row is held at the first leaf that it can still reach.
-    /// In depth-first order, the rows held at a split's first leaf are just those in that split.
-    fn sweep<K: Key>(route: &Route<K>, cells: &[Cells<K>], leaves: &mut Leaves) {
-        let mut steps = route.swept.iter();
-        match steps.next() {
-            Some(root) => ask::<K, true>(root, &route.sets, cells, leaves),
-            None => leaves.0.fill(0),
-        }
-        for step in steps {
-            ask::<K, false>(step, &route.sets, cells, leaves);
-        }
-    }
-}
-
-#[inline(always)]
-fn ask<K: Key, const IS_ROOT: bool>(
-    step: &Step<K>,
-    sets: &[u64],
-    cells: &[Cells<K>],
-    leaves: &mut Leaves,
-) {
-    let Step { bound, slot, shift, children: [left, right] } = *step;
-    let keys = &cells[slot as usize].keys;
-    macro_rules! move_right_if {
-        (|$key:ident| $goes_right:expr) => {
-            for (leaf, &$key) in leaves.0.iter_mut().zip(keys) {
-                let held = if IS_ROOT { left } else { *leaf };
-                *leaf = select_unpredictable((held == left) & $goes_right, right, held);
+    fn find_leaves<K: Key, const SHIFTS: bool, const SETS: bool>(
+        route: &Route<K>,
+        cells: &Cells<K>,
+        leaves: &mut [[u32; LANES]],
+    ) {
+        for (group, leaves) in leaves.iter_mut().enumerate() {
+            let keys = cells.keys().get(group * LANES..).unwrap_or_default();
+            let mut exits = [u32::MAX; LANES];
+            for &(Question { bound, offset, shift }, kept) in &route.top {
+                let keys = &keys[offset as usize..][..LANES];
+                macro_rules! go_right_if {
+                    (|$key:ident| $goes_right:expr) => {
+                        for (exits, &$key) in exits.iter_mut().zip(keys) {
+                            *exits = select_unpredictable($goes_right, *exits & kept, *exits);
+                        }
+                    };
+                }
+                if !SHIFTS {
+                    go_right_if!(|key| key > bound);
+                } else if !SETS || shift < BY_SET {
+                    go_right_if!(|key| key.plus(shift) > bound.plus(shift));
+                } else if shift == BY_SET {
+                    let word = route.sets[bound.code() as usize];
+                    go_right_if!(|key| has_bit(word, key));
+                } else {
+                    let (words, last) = (&route.sets[bound.code() as usize..], shift - BY_SET);
+                    go_right_if!(|key| has_bit(words[(key.code() / 64).min(last) as usize], key));
+                }
             }
-        };
-    }
-    if shift < BY_SET {
-        move_right_if!(|key| key.plus(shift) > bound);
-    } else if shift == BY_SET {
-        let word = sets[bound.code() as usize];
-        move_right_if!(|key| has_bit(word, key));
-    } else {
-        let words = &sets[bound.code() as usize..];
-        let last = shift - BY_SET;
-        move_right_if!(|key| has_bit(words[(key.code() / 64).min(last) as usize], key));
+            leaves.iter_mut().zip(exits).for_each(|(leaf, exits)| *leaf = exits.leading_zeros());
+            if let Some(below) = &route.below {
+                route.descend::<SHIFTS, SETS>(below, keys, leaves);
+            }
+        }
     }
 }
 

@@ -1,5 +1,5 @@
 use crate::model::samples::Sampler;
-use crate::{Model, Output, Scores, Table, Task, Threads, Votes};
+use crate::{Model, Output, Scores, SparseRows, Table, Task, Threads, Votes};
 
 /// Each row's weighted median, by sorting.
 fn sorted_medians(model: &Model, encoded: &Table) -> Vec<f64> {
@@ -31,10 +31,11 @@ fn walked(model: &Model, encoded: &Table) -> Scores {
 fn every_way_to_predict_gives_the_bits_of_a_plain_walk() {
     for seed in 0..400 {
         let mut sampler = Sampler::new(seed);
-        let shapes = [(3, 20, 1), (6, 12, 2), (6, 12, 3), (9, 4, 6), (9, 3, 11), (1500, 24, 6)];
+        let shapes = [(3, 70, 1), (6, 12, 2), (6, 12, 3), (9, 4, 6), (9, 3, 11), (2500, 24, 8)];
         let (features, rounds, depth) = sampler.pick(&shapes[..if seed < 60 { 6 } else { 5 }]);
         let model = sampler.model(features, rounds, depth);
-        let rows = sampler.pick(&[0, 1, 30, 256, 257, 700]);
+        let rows = sampler.pick(&[0, 1, 3, 5, 30, 256, 257, 700]);
+        let rows = if seed % 100 == 99 { 9_000 } else { rows };
         let table = sampler.table(&model, rows);
         let encoded = model.encode(table.view()).unwrap();
         let expected = walked(&model, &encoded);
@@ -42,7 +43,7 @@ fn every_way_to_predict_gives_the_bits_of_a_plain_walk() {
         for threads in [Threads::ONE, Threads::new(Some(2))] {
             assert_eq!(model.scores(&table, threads).unwrap(), expected, "seed {seed}");
         }
-        let mut staged = model.staged(table.view()).unwrap();
+        let mut staged = model.staged(table.view(), Threads::new(Some(2))).unwrap();
         let last = std::iter::from_fn(|| staged.advance(&model).cloned()).last();
         assert_eq!(last.unwrap(), expected, "seed {seed}");
 
@@ -54,6 +55,37 @@ fn every_way_to_predict_gives_the_bits_of_a_plain_walk() {
             assert_eq!(classes, model.classes(&expected));
         }
     }
+}
+
+#[test]
+fn sparse_rows_predict_as_their_columns_do() {
+    let mut compared = 0;
+    for seed in 0..120 {
+        let mut sampler = Sampler::new(seed);
+        let (columns, depth) = sampler.pick(&[(4, 2), (30, 7)]);
+        let model = sampler.model(columns, 6, depth);
+        let rows = sampler.pick(&[0, 1, 300]);
+        let table = sampler.table(&model, rows);
+        let (mut starts, mut features, mut values) = (vec![0], Vec::new(), Vec::new());
+        for row in 0..rows {
+            // Out of order, and with each entry stored in two halves.
+            for (feature, column) in table.columns.iter().enumerate().rev() {
+                let count = if column.get(row) == 0.0 { 0 } else { 2 };
+                features.extend(std::iter::repeat_n(feature as u32, count));
+                values.extend(std::iter::repeat_n(column.get(row) / 2.0, count));
+            }
+            starts.push(values.len());
+        }
+        let matrix = SparseRows::new(columns, &starts, &features, &values).unwrap();
+        let scores = model.scores(&matrix, Threads::ONE);
+        if model.has_only_numbers() {
+            assert_eq!(scores.unwrap(), walked(&model, &table), "seed {seed}");
+            compared += 1;
+        } else {
+            assert!(scores.is_err());
+        }
+    }
+    assert!(compared > 40);
 }
 
 #[test]

@@ -1,0 +1,80 @@
+//! The forms in which rows can be predicted.
+
+use super::Table;
+use crate::{Error, Result, limits};
+
+/// A borrowed matrix in compressed sparse row form, as SciPy's `csr_array` is. An entry that is
+/// not stored is 0, and entries that are stored twice add up.
+///
+/// Predicting it takes time for its entries only, however many columns there are.
+#[derive(Clone, Copy, Debug)]
+pub struct SparseRows<'a> {
+    columns: usize,
+    starts: &'a [usize],
+    features: &'a [u32],
+    values: &'a [f64],
+}
+
+impl<'a> SparseRows<'a> {
+    /// Row `i` has the `features` and `values` from `starts[i]` up to `starts[i + 1]`.
+    pub fn new(
+        columns: usize,
+        starts: &'a [usize],
+        features: &'a [u32],
+        values: &'a [f64],
+    ) -> Result<Self> {
+        limits::check("rows", starts.len().saturating_sub(1), limits::ROWS)?;
+        let stored = starts.last().and_then(|&end| features.get(..end).zip(values.get(..end)));
+        let is_inside = |features: &[u32]| {
+            features.iter().copied().max().is_none_or(|last| (last as usize) < columns)
+        };
+        match stored {
+            Some((features, values)) if starts.is_sorted() && is_inside(features) => {
+                Ok(Self { columns, starts, features, values })
+            }
+            _ => Err(Error::Data("the sparse matrix has a damaged indptr or indices".into())),
+        }
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// One row's entries.
+    pub(crate) fn row(&self, row: usize) -> impl Iterator<Item = (u32, f64)> {
+        let entries = self.starts[row]..self.starts[row + 1];
+        self.features[entries.clone()].iter().copied().zip(self.values[entries].iter().copied())
+    }
+}
+
+/// Rows to predict. Methods that take them also take a `&Table` or a `&SparseRows`.
+#[derive(Clone, Copy, Debug)]
+pub enum Features<'a> {
+    /// Columns of any kind.
+    Table(&'a Table<'a>),
+    /// For a model whose features are all numbers.
+    SparseRows(&'a SparseRows<'a>),
+}
+
+impl Features<'_> {
+    /// The number of rows.
+    pub fn rows(self) -> usize {
+        match self {
+            Self::Table(table) => table.rows,
+            Self::SparseRows(matrix) => matrix.starts.len() - 1,
+        }
+    }
+}
+
+impl<'a, 't: 'a> From<&'a Table<'t>> for Features<'a> {
+    fn from(table: &'a Table<'t>) -> Self {
+        Self::Table(table)
+    }
+}
+
+impl<'a, 't: 'a> From<&'a SparseRows<'t>> for Features<'a> {
+    fn from(matrix: &'a SparseRows<'t>) -> Self {
+        Self::SparseRows(matrix)
+    }
+}

@@ -1,0 +1,140 @@
+//! Trees that are ready to score many rows.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use ndarray::Array2;
+
+use super::blocks::{BLOCK, Medians, Payout, Router, Width};
+use super::{Model, Tree, blank};
+use crate::{Algorithm, Features, Result, Work};
+
+/// The most rows that a thread takes at a time.
+const ROWS_IN_TASK: usize = 32 * BLOCK;
+
+/// Turns the scores of some rows into their results.
+pub(super) type Finish<'a, T> = dyn Fn(&[f64], &mut [T]) + Sync + 'a;
+
+pub(crate) struct Scorer {
+    router: Router,
+    tally: Tally,
+    base_scores: Vec<f64>,
+    rounds: usize,
+}
+
+enum Tally {
+    Sum(Vec<Payout>),
+    Median(Medians),
+}
+
+impl Scorer {
+    /// One that adds what the trees' leaves say, whatever the algorithm.
+    pub fn summing(model: &Model, trees: &[Tree], width: Width) -> Self {
+        let payouts = trees.iter().map(|tree| Payout::new(tree, model.base_scores.len()));
+        Self::with(model, trees, width, Tally::Sum(payouts.collect()))
+    }
+
+    /// One for the whole model.
+    pub fn new(model: &Model, width: Width) -> Self {
+        if model.algorithm() != Algorithm::R2 || model.trees.is_empty() {
+            return Self::summing(model, &model.trees, width);
+        }
+        Self::with(model, &model.trees, width, Tally::Median(Medians::new(model)))
+    }
+
+    fn with(model: &Model, trees: &[Tree], width: Width, tally: Tally) -> Self {
+        let router = Router::new(&model.schema, trees, width);
+        Self { router, tally, base_scores: model.base_scores.clone(), rounds: trees.len() }
+    }
+
+    /// Brings the trees' votes into the scores of `rows`.
+    pub fn vote(&self, encoded: Features, rows: Range<usize>, scores: &mut [f64]) {
+        let width = self.base_scores.len();
+        match &self.tally {
+            Tally::Median(medians) => medians.fill(&self.router, encoded, rows, scores),
+            Tally::Sum(payouts) => self.router.route(encoded, rows, |block, round, leaves| {
+                payouts[round].add(leaves, &mut scores[block.start * width..block.end * width]);
+            }),
+        }
+    }
+
+    /// Gives `finish` the scores of some rows at a time, to write `columns` results for each.
+    pub(super) fn map_scores<T: Copy + Default + Send>(
+        &self,
+        encoded: Features,
+        work: Work,
+        columns: usize,
+        finish: &Finish<T>,
+    ) -> Result<Array2<T>> {
+        let rows = encoded.rows();
+        let mut results = blank((rows, columns));
+        let out = results.as_slice_mut().unwrap_or_default();
+        let work = work.for_work(rows * (self.rounds + 16) / 16);
+        let most =
+            ROWS_IN_TASK / self.base_scores.len().div_ceil(16) / self.rounds.div_ceil(2048).max(1);
+        let task_rows =
+            (rows / work.threads.count() / 2).clamp(1, most.max(1)).next_multiple_of(BLOCK);
+        work.map(out.chunks_mut(task_rows * columns).enumerate(), |(task, out)| {
+            let (first, rows) = (task * task_rows, out.len() / columns);
+            let mut scores = self.base_scores.repeat(rows);
+            self.vote(encoded, first..first + rows, &mut scores);
+            finish(&scores, out);
+        })?;
+        Ok(results)
+    }
+}
+
+/// What a model works out on its first prediction, and keeps for the next.
+///
+/// Only the public methods fill it, and they are only given finished models. Code that changes a
+/// finished model works on a clone, which starts empty.
+#[derive(Default)]
+pub(crate) struct Prepared {
+    facts: OnceLock<Facts>,
+    scorers: [OnceLock<Scorer>; 2],
+}
+
+/// What would take a pass over all trees or all features.
+pub(super) struct Facts {
+    pub has_trees: bool,
+    pub has_only_numbers: bool,
+    pub total_weight: f64,
+}
+
+impl Model {
+    pub(super) fn facts(&self) -> &Facts {
+        self.prepared.facts.get_or_init(|| Facts {
+            has_trees: !self.has_outside_learner(),
+            has_only_numbers: self.schema.kinds.iter().all(|kind| *kind == crate::Kind::Number),
+            total_weight: self.total_weight(),
+        })
+    }
+
+    pub(super) fn scorer(&self, width: Width) -> &Scorer {
+        let kept = &self.prepared.scorers[width as usize];
+        // Built outside the lock, which a fork could otherwise leave held for good.
+        kept.get().unwrap_or_else(|| {
+            let scorer = Scorer::new(self, width);
+            kept.get_or_init(|| scorer)
+        })
+    }
+}
+
+impl Clone for Prepared {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for Prepared {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
