@@ -5,13 +5,9 @@ Options that take several values are run in every combination.
 
 import argparse
 import json
-import multiprocessing
-import pickle
 import sys
-import tempfile
 from ast import literal_eval
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, replace
 from importlib.util import find_spec
 from itertools import product, starmap
@@ -20,7 +16,7 @@ from typing import Any
 
 from benchmarks import workloads
 from benchmarks.contenders import BOOSTERS, FRAMES, PEERS, Settings
-from benchmarks.measure import Measurement, measure
+from benchmarks.measure import Measurement, measure_apart, saved
 
 #: scikit-learn is given about this many cells times rounds, and its time is then scaled.
 SKLEARN_BUDGET = 20_000_000
@@ -45,7 +41,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--frames", nargs="+", choices=FRAMES, default=[], help="also fit stumpwise from these")
     add("--peers", nargs="*", choices=PEERS, default=PEERS)
     add("--sklearn-rounds", type=int, help="time scikit-learn on this many rounds, and scale")
-    add("--predict", action="store_true", help="also time predicting the training rows, and one")
     add("--repeats", type=int, default=3, help="take the best of this many runs (default: 3)")
     add("--json", action="store_true", help="print a line of JSON for each contender")
     arguments = parser.parse_args()
@@ -89,29 +84,16 @@ def entries_of(
         yield name, name, replace(settings, rounds=rounds)
 
 
-def run_apart(*arguments: Any) -> Measurement:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(measure, *arguments).result()
-
-
-def row_of(title: str, result: Measurement, ours: Measurement, note: str, scaled: bool) -> str:
-    def timing(field: str, unit: float, digits: int) -> list[str]:
-        seconds = getattr(result, field)
-        if seconds is None or (scaled and field != "fit_seconds"):
-            return ["", ""] if getattr(ours, field) else []
-        return [f"{seconds / unit:,.{digits}f}", f"{seconds / getattr(ours, field):,.2f}x"]
-
-    memory = "" if result.peak_bytes is None else f"{result.peak_bytes / 1e6:,.0f}"
-    cells = [title + note, *timing("fit_seconds", 1, 3), memory]
+def row_of(title: str, result: Measurement, ours: Measurement, scaled: bool) -> str:
+    cells = [title, f"{result.fit_seconds:,.3f}", f"{result.fit_seconds / ours.fit_seconds:,.2f}x"]
+    cells += ["" if result.peak_bytes is None else f"{result.peak_bytes / 1e6:,.0f}"]
     cells += ["" if scaled else f"{result.score:.4f}"]
-    cells += [*timing("predict_seconds", 1e-3, 1), *timing("one_row_seconds", 1e-6, 1)]
     return f"| {' | '.join(cells)} |"
 
 
-def print_heading(workload: workloads.Workload, settings: Settings, predict: bool) -> None:
+def print_heading(workload: workloads.Workload, settings: Settings) -> None:
     headings = ["Library", "Fit (s)", "Ratio", "Peak memory beyond input (MB)"]
     headings += ["Test R²" if workload.regression else "Test accuracy"]
-    headings += ["Predict (ms)", "Ratio", "One row (µs)", "Ratio"] * predict
     print(f"\n{workload.name}: depth {settings.depth}, {settings.rounds} rounds, ", end="")
     print(f"{settings.threads} threads\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
 
@@ -120,10 +102,12 @@ def compare(
     arguments: argparse.Namespace, workload: workloads.Workload, path: Path, settings: Settings
 ) -> None:
     if not arguments.json:
-        print_heading(workload, settings, arguments.predict)
+        print_heading(workload, settings)
     results: dict[str, Measurement] = {}
     for title, name, own in entries_of(arguments, settings, workload.X.size):
-        result = results[title] = run_apart(name, path, own, arguments.repeats, arguments.predict)
+        result = measure_apart(name, path, own, arguments.repeats)
+        assert result
+        results[title] = result
         note = f" (stopped at round {result.rounds})" if result.rounds < own.rounds else ""
         if scaled := result.rounds == own.rounds < settings.rounds:
             result.fit_seconds *= settings.rounds / own.rounds
@@ -132,7 +116,7 @@ def compare(
             case = {"workload": workload.name, "library": title, "settings": asdict(settings)}
             print(json.dumps(case | asdict(result) | {"scaled": scaled}))
         else:
-            print(row_of(title, result, next(iter(results.values())), note, scaled))
+            print(row_of(title + note, result, next(iter(results.values())), scaled))
         sys.stdout.flush()
     if not arguments.json and (boosters := [name for name in results if name in BOOSTERS]):
         fastest = min(boosters, key=lambda name: results[name].fit_seconds)
@@ -142,11 +126,8 @@ def compare(
 
 def main() -> None:
     arguments = parse_arguments()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "workload.pickle")
-        for workload in workloads_of(arguments):
-            with path.open("wb") as file:
-                pickle.dump(workload, file, protocol=5)
+    for workload in workloads_of(arguments):
+        with saved(workload) as path:
             for case in product(arguments.depth, arguments.rounds, arguments.threads):
                 compare(arguments, workload, path, Settings(*case))
 

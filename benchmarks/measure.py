@@ -1,16 +1,20 @@
 """Times one contender. It runs in a process of its own, so that memory is its alone."""
 
+import multiprocessing
 import pickle
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from benchmarks.contenders import Settings, estimator_of, inputs_for
+from benchmarks.contenders import PEERS, Settings, estimator_of, inputs_for
 from benchmarks.workloads import Workload
 
 #: A call is repeated until it has had this many seconds, or the number of repeats asked for.
@@ -26,30 +30,64 @@ class Measurement:
     score: float
     #: Fewer than were asked for if the fit ended early.
     rounds: int
-    predict_seconds: float | None = None
-    one_row_seconds: float | None = None
 
 
-def measure(name: str, path: Path, settings: Settings, repeats: int, predict: bool) -> Measurement:
+@contextmanager
+def saved(workload: Workload) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "workload.pickle")
+        with path.open("wb") as file:
+            pickle.dump(workload, file, protocol=5)
+        yield path
+
+
+def measure_apart(
+    name: str,
+    path: Path,
+    settings: Settings,
+    repeats: int,
+    enough: float = ENOUGH_SECONDS,
+    patience: float | None = None,
+) -> Measurement | None:
+    """Nothing, if the first fit outlasts `patience` seconds."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "stumpwise", *PEERS])
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_measure, args=(name, path, settings, repeats, enough, sender))
+    process.start()
+    sender.close()
+    try:
+        receiver.recv()
+        if not receiver.poll(patience):
+            return None
+        receiver.recv()
+        result: Measurement = receiver.recv()
+        return result
+    finally:
+        process.kill()
+        process.join()
+
+
+def _measure(
+    name: str, path: Path, settings: Settings, repeats: int, enough: float, parent: Connection
+) -> None:
+    """Tells the parent when the first fit begins and ends, and then sends the measurement."""
     with path.open("rb") as file:
         workload: Workload = pickle.load(file)
     X, X_test = inputs_for(name, workload.X, workload.X_test)
     _warm_up(name, settings)
     model = estimator_of(name, settings, workload)
     held = restart_peak_memory()
-    seconds = _seconds(lambda: model.fit(X, workload.y))
+    parent.send(None)
+    times = [_seconds(lambda: model.fit(X, workload.y))]
+    parent.send(None)
     peak = None if held is None else memory("VmHWM") - held
-    if seconds < ENOUGH_SECONDS and repeats > 1:
-        seconds = min(seconds, best_seconds(lambda: model.fit(X, workload.y), repeats - 1))
+    while len(times) < repeats and sum(times) < enough:
+        times.append(_seconds(lambda: model.fit(X, workload.y)))
     metric = r2_score if workload.regression else accuracy_score
     score = metric(workload.y_test, model.predict(X_test))
     rounds = len(model) if hasattr(model, "estimator_weights_") else settings.rounds
-    result = Measurement(seconds, peak, float(score), rounds)
-    if predict:
-        method, row = model.predict if workload.regression else model.predict_proba, X_test[:1]
-        result.predict_seconds = best_seconds(lambda: method(X), repeats)
-        result.one_row_seconds = best_seconds(lambda: method(row), 200)
-    return result
+    parent.send(Measurement(min(times), peak, float(score), rounds))
 
 
 def _warm_up(name: str, settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """The tables that the benchmark fits: made from a seed, or read from a file."""
 
+import gzip
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,20 @@ def from_file(path: Path, target: str, regression: bool, seed: int) -> Workload:
         y = np.unique(y, return_inverse=True)[1]
     X, X_test, y, y_test = train_test_split(X, y, random_state=seed)
     return Workload(path.name.partition(".")[0], regression, X, y, X_test, y_test)
+
+
+def from_images(folder: Path) -> Workload:
+    """The four gzipped IDX files of MNIST or Fashion-MNIST, with a column for each pixel."""
+
+    def read(name: str, header: int) -> np.ndarray:
+        return np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8, offset=header)
+
+    def part(prefix: str) -> tuple[np.ndarray, np.ndarray]:
+        y = read(f"{prefix}-labels-idx1-ubyte.gz", 8)
+        X = read(f"{prefix}-images-idx3-ubyte.gz", 16).reshape(len(y), -1)
+        return X.astype(np.float32), y.astype(int)
+
+    return Workload(folder.name, False, *part("train"), *part("t10k"))
 
 
 def _dense(rows: int, columns: int, classes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

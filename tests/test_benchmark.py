@@ -16,7 +16,7 @@ def test_it_prints_a_row_for_each_contender_and_says_what_was_scaled(tmp_path):
     frame.drop(columns="joined").assign(label=into_classes(score, 2)).to_csv(
         tmp_path / "people.csv", index=False
     )
-    options = "--depth 1 --rounds 20 --peers sklearn --sklearn-rounds 4 --repeats 1 --predict"
+    options = "--depth 1 --rounds 20 --peers sklearn --sklearn-rounds 4 --repeats 1"
     command = [sys.executable, "-m", "benchmarks", tmp_path / "people.csv", *options.split()]
     lines = subprocess.check_output(command, cwd=Path(__file__).parent.parent, encoding="utf-8")
     ours, theirs = (line.strip("| ").split(" | ") for line in lines.splitlines()[-2:])

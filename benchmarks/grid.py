@@ -1,0 +1,103 @@
+"""Fits a grid of tables and models beside the fastest of LightGBM, XGBoost and CatBoost."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks import cases
+from benchmarks.contenders import BOOSTERS, Settings
+from benchmarks.measure import Measurement, measure_apart, saved
+
+#: Short fits are repeated for this many seconds, and the best time counts.
+ENOUGH_SECONDS = 0.6
+MOST_REPEATS = 15
+
+
+@dataclass
+class Cell:
+    group: str
+    table: str
+    model: str
+    target: int
+    ours: Measurement
+    peer: str
+    theirs: Measurement
+
+    @property
+    def ratio(self) -> float:
+        """A fit that ended early is charged for the rounds that it was spared."""
+        share_of_rounds = self.ours.rounds / self.theirs.rounds
+        return share_of_rounds * self.theirs.fit_seconds / self.ours.fit_seconds
+
+    def __str__(self) -> str:
+        ended = f" (ended at {self.ours.rounds})" * (self.ours.rounds < self.theirs.rounds)
+        ratio = f"{self.ratio:.1f}x"
+        ratio = ratio if self.ratio >= self.target else f"**{ratio}** of {self.target}x"
+        cells = [self.table, self.model + ended, f"{self.ours.fit_seconds:.3g}", ratio, self.peer]
+        return f"| {' | '.join(cells)} | {self.ours.score:.3f} | {self.theirs.score:.3f} |"
+
+
+def fastest_peer(path: Path, settings: Settings, peers: list[str]) -> tuple[str, Measurement]:
+    """A peer is stopped once it has taken much longer than the fastest so far."""
+    results: dict[str, Measurement] = {}
+    for name in peers:
+        patience = min((1.1 * known.fit_seconds + 0.3 for known in results.values()), default=None)
+        if result := measure_apart(name, path, settings, MOST_REPEATS, ENOUGH_SECONDS, patience):
+            results[name] = result
+    return min(results.items(), key=lambda named: named[1].fit_seconds)
+
+
+def cells_of(case: cases.Case, threads: int, peers: list[str]) -> Iterator[Cell]:
+    workload = case.load()
+    with saved(workload) as path:
+        for depth in case.depths:
+            settings = Settings(depth, case.rounds, threads)
+            peer = fastest_peer(path, settings, peers)
+            for variant in case.variants:
+                own = replace(settings, ours=variant)
+                ours = measure_apart("stumpwise", path, own, MOST_REPEATS, ENOUGH_SECONDS)
+                assert ours
+                target = cases.target(workload, depth, variant)
+                yield Cell(case.group, workload.name, title(own), target, ours, *peer)
+
+
+def title(settings: Settings) -> str:
+    def shown(name: str, value: Any) -> str:
+        return value if name == "algorithm" else f"{name}={value}"
+
+    others = [shown(*setting) for setting in settings.ours.items()]
+    return ", ".join([f"{settings.rounds:,} of depth {settings.depth}", *others])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.grid", description=__doc__)
+    add = parser.add_argument
+    add("data", nargs="*", type=Path, help="also these files, or folders in MNIST's format")
+    add("--regression", nargs="+", type=Path, default=[], help="files whose label is a number")
+    add("--groups", nargs="+", help="only these groups, such as Rows or 'Public data'")
+    add("--peers", nargs="+", choices=BOOSTERS, default=BOOSTERS)
+    add("--threads", type=int, default=2)
+    add("--seed", type=int, default=11)
+    add("--json", type=Path, help="also write a line of JSON for each cell to this file")
+    arguments = parser.parse_args()
+    files = cases.file_cases(arguments.data, arguments.regression, arguments.seed)
+    group, lines = None, []
+    for case in [*cases.synthetic_cases(arguments.seed), *files]:
+        if arguments.groups and case.group not in arguments.groups:
+            continue
+        if case.group != group:
+            group = case.group
+            print(f"\n### {group}\n\n| Table | Trees | Fit (s) | Ratio | To | Score | Theirs |")
+            print(f"|{'---|' * 7}")
+        for cell in cells_of(case, arguments.threads, arguments.peers):
+            print(cell, flush=True)
+            lines.append(json.dumps(asdict(cell) | {"ratio": cell.ratio}) + "\n")
+            if arguments.json:
+                arguments.json.write_text("".join(lines), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
