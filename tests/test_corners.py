@@ -89,3 +89,16 @@ def test_a_warm_start_adds_nothing_to_a_perfect_gradient_fit():
     rounds = len(model.fit(X, X[:, 0] > 0))
     assert model.stop_reason_ == "perfect_fit"
     assert len(model.set_params(n_estimators=200).fit(X, X[:, 0] > 0)) == rounds
+
+
+@pytest.mark.parametrize("algorithm", ["R2", "gradient"])
+def test_targets_of_any_allowed_size_give_the_same_importances(algorithm):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    y = X @ [3.0, 1.0, 0.0]
+    model = AdaBoostRegressor(algorithm=algorithm, n_estimators=5)
+    expected = model.fit(X, y).feature_importances_
+    for scale in (2.0**-490, 2.0**490):
+        np.testing.assert_allclose(model.fit(X, y * scale).feature_importances_, expected)
+    for scale, cause in [(1e-170, "squares vanish"), (1e170, "squares overflow")]:
+        with pytest.raises(ValueError, match=cause):
+            model.fit(X, y * scale)

@@ -37,6 +37,7 @@ mod data;
 mod error;
 mod explain;
 pub mod limits;
+mod marks;
 mod math;
 mod metrics;
 mod model;

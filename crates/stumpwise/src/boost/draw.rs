@@ -4,7 +4,7 @@ use super::Setup;
 use super::variant::Problem;
 use crate::random::{Purpose, mix};
 use crate::rows::{Channels, Draw, Figure, NO_GROUP, Rows, Step};
-use crate::{Algorithm, Result, Target};
+use crate::{Algorithm, Result};
 
 /// The rows whose weights set the threshold for trimming.
 const TRIMMING_SAMPLE: usize = 1 << 13;
@@ -38,16 +38,7 @@ impl Sampler {
         let mut sample = (Vec::new(), Vec::new());
         if params.weight_trimming > 0.0 {
             sample.0 = setup.sample(TRIMMING_SAMPLE);
-            sample.1 = match rows
-                .execute(&Step::Fetch { rows: sample.0.clone(), features: false })?
-                .into_rows()?
-                .target
-            {
-                Target::Classes { codes, .. } => {
-                    codes.iter().map(|&class| setup.groups[class as usize]).collect()
-                }
-                Target::Values(values) => vec![0; values.len()],
-            };
+            sample.1 = setup.groups_of(rows, &sample.0)?;
         }
         Ok(Self {
             key: Purpose::Rows.key(params.seed),

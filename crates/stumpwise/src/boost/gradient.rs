@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2};
 
 use super::variant::{Fate, Fitted, Problem, Round, Variant, Verdict};
 use super::{Panel, Setup};
-use crate::rows::{Channels, Figure, Formula, ROOT, Rows, Step};
+use crate::rows::{Channels, Figure, Formula, ROOT, Rows, Step, fetch_targets};
 use crate::tree::Objective;
 use crate::{CustomLoss, Error, Loss, Model, Output, Result, Target, Task, math};
 
@@ -39,15 +39,18 @@ struct Custom<'a> {
 
 /// Moves every row's only score to a typical target, and returns that and the largest residual.
 pub fn centre_on_median(rows: &mut dyn Rows, setup: &Setup) -> Result<(f64, f64)> {
-    let sample = rows
-        .execute(&Step::Fetch { rows: setup.sample(Panel::SAMPLE), features: false })?
-        .into_rows()?;
+    let sample = fetch_targets(rows, &setup.sample(Panel::SAMPLE))?;
     let values = if let Target::Values(values) = &sample.target { values.as_slice() } else { &[] };
     let median = super::panel::quantile(values.iter().copied(), sample.weights(), 0.5);
     let largest = shift_all(rows, vec![median])?;
     if largest > 1e150 {
         return Err(Error::Data(
             "the targets lie more than 1e150 apart, so their squares overflow".into(),
+        ));
+    }
+    if 0.0 < largest && largest < 1e-150 {
+        return Err(Error::Data(
+            "the targets lie within 1e-150 of each other, so their squares vanish".into(),
         ));
     }
     Ok((median, largest))
@@ -90,11 +93,7 @@ impl<'a> Gradient<'a> {
         base.add_to(1.0, &mut model.base_scores);
         if let Some(loss) = loss {
             let all: Vec<u64> = (0..setup.job.prepared.rows).collect();
-            let targets = match rows
-                .execute(&Step::Fetch { rows: all.clone(), features: false })?
-                .into_rows()?
-                .target
-            {
+            let targets = match fetch_targets(rows, &all)?.target {
                 Target::Values(values) => values,
                 Target::Classes { codes, .. } => codes
                     .iter()

@@ -69,7 +69,7 @@ impl<'a> Booster<'a> {
         let (setup, mut model) = Setup::start(rows, job)?;
         let is_outside = hooks.learner.is_some();
         let variant = variant::begin(rows, &setup, &mut model, hooks.loss)?;
-        let weak = Weak::new(hooks.learner, job);
+        let weak = Weak::new(hooks.learner, rows, &setup)?;
         let training = match is_outside && job.params.algorithm == Algorithm::Samme {
             true => Some(Panel::fetch(rows, &setup, &model, setup.sample(usize::MAX))?),
             false if variant.follows_training_rows() => {
@@ -188,10 +188,12 @@ impl<'a> Booster<'a> {
     ) -> Result<Option<StopReason>> {
         let round = Round { setup: &self.setup, model: &self.model, rate: tree.rate };
         tree.log_normalizer = self.variant.update(self.rows, round, fitted, tree.vote)?;
-        if let Some(panel) = &mut self.training {
+        // R2's own trees can be asked again at the end, for far less than a running median costs.
+        let is_followed = self.model.algorithm() != Algorithm::R2 || tree.nodes.is_empty();
+        if let Some(panel) = self.training.as_mut().filter(|_| is_followed) {
             panel.add(&self.model, &tree, self.weak.last_outputs());
-            self.training_loss
-                .extend((self.model.algorithm() == Algorithm::R2).then(|| panel.squared_error()));
+            let is_r2 = self.model.algorithm() == Algorithm::R2;
+            self.training_loss.extend(is_r2.then(|| panel.squared_error(panel.scores())));
         }
         if let Some(validation) = &mut self.validation {
             validation.add(&self.model, &tree, self.weak.last_outputs());
@@ -207,7 +209,18 @@ impl<'a> Booster<'a> {
     /// The model, rolled back to its best round where that applies, with its validation rows.
     pub fn finish(mut self) -> (Model, Option<Validation>) {
         self.model.stop_reason = self.stopped.unwrap_or(StopReason::Interrupted);
-        stopping::roll_back(&mut self.model, self.validation.as_ref(), &self.training_loss);
+        let panel = self.training.as_ref().filter(|_| self.model.algorithm() == Algorithm::R2);
+        let training_loss = panel.map(|panel| {
+            let (mut shorter, threads) = (self.model.clone(), self.setup.job.threads);
+            let followed = &self.training_loss;
+            move |rounds: usize| {
+                shorter.trees.truncate(rounds);
+                let asked =
+                    || panel.squared_error(&shorter.scores_of_encoded(&panel.data.table, threads));
+                followed.get(rounds - 1).copied().unwrap_or_else(asked)
+            }
+        });
+        stopping::roll_back(&mut self.model, self.validation.as_ref(), training_loss);
         (self.model, self.validation)
     }
 }

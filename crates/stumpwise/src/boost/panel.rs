@@ -2,6 +2,7 @@
 
 use super::Setup;
 use super::variant::Round;
+use crate::math::ordered;
 use crate::rows::{Rows, Step};
 use crate::{Dataset, Model, Output, Result, Scores, Target, Tree, Votes};
 
@@ -84,19 +85,17 @@ impl Panel {
         self.votes.scores()
     }
 
-    fn residuals(&self) -> impl Iterator<Item = f64> {
+    fn residuals<'a>(&'a self, scores: &'a Scores) -> impl Iterator<Item = f64> + 'a {
         let targets =
             if let Target::Values(values) = &self.data.target { values.as_slice() } else { &[] };
-        targets
-            .iter()
-            .zip(&self.scores().values)
-            .map(|(target, prediction)| (target - prediction).abs())
+        targets.iter().zip(&scores.values).map(|(target, prediction)| (target - prediction).abs())
     }
 
-    pub fn squared_error(&self) -> f64 {
+    /// The mean squared error of these predictions for its rows.
+    pub fn squared_error(&self, scores: &Scores) -> f64 {
         let weights = self.data.weights().unwrap_or_default();
         let total: f64 = self
-            .residuals()
+            .residuals(scores)
             .zip(weights)
             .map(|(residual, weight)| weight * residual * residual)
             .sum();
@@ -104,7 +103,7 @@ impl Panel {
     }
 
     pub fn residual_quantile(&self, share: f64) -> f64 {
-        quantile(self.residuals(), self.data.weights(), share)
+        quantile(self.residuals(self.scores()), self.data.weights(), share)
     }
 }
 
@@ -113,12 +112,15 @@ pub fn quantile(values: impl Iterator<Item = f64>, weights: Option<&[f64]>, shar
     let weight = |at: usize| weights.map_or(1.0, |weights| weights[at]);
     let mut ranked: Vec<_> = values.enumerate().map(|(at, value)| (value, weight(at))).collect();
     let mut rest = share * ranked.iter().map(|pair| pair.1).sum::<f64>();
-    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let reached = ranked.iter().find(|pair| {
-        rest -= pair.1;
-        rest <= 0.0
-    });
-    reached.or(ranked.last()).map_or(0.0, |pair| pair.0)
+    let mut part = &mut ranked[..];
+    while part.len() > 1 {
+        let middle = part.len() / 2;
+        part.select_nth_unstable_by_key(middle, |pair| ordered(pair.0));
+        let (lower, upper) = part.split_at_mut(middle);
+        let below: f64 = lower.iter().map(|pair| pair.1).sum();
+        (part, rest) = if below >= rest { (lower, rest) } else { (upper, rest - below) };
+    }
+    part.first().map_or(0.0, |pair| pair.0)
 }
 
 /// The most by which any training row's own class trails, which a perfect tree must make up.

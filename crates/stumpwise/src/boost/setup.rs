@@ -2,7 +2,7 @@
 
 use crate::params::CheckedParams;
 use crate::random::{self, Purpose};
-use crate::rows::{Channels, NO_GROUP, ROOT, Rows, Start, Step};
+use crate::rows::{Channels, NO_GROUP, ROOT, Rows, Start, Step, fetch_classes};
 use crate::train::Prepared;
 use crate::tree::Twig;
 use crate::{
@@ -137,6 +137,11 @@ impl<'a> Setup<'a> {
         );
         rows.retain(|row| self.job.held_out.binary_search(row).is_err());
         rows
+    }
+
+    /// The groups of the rows with these numbers.
+    pub fn groups_of(&self, rows: &mut dyn Rows, numbers: &[u64]) -> Result<Vec<u16>> {
+        Ok(fetch_classes(rows, numbers)?.iter().map(|&class| self.groups[class as usize]).collect())
     }
 
     /// The factor on the weights of a class's rows, which is 0 if it takes no part.

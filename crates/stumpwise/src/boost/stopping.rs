@@ -47,7 +47,7 @@ impl Validation {
             return;
         }
         let loss = match model.task() {
-            Task::Regression => self.panel.squared_error(),
+            Task::Regression => self.panel.squared_error(self.panel.scores()),
             Task::Classification => {
                 let mut evidence = Evidence::new(model);
                 evidence.add(model, self.panel.scores(), &self.panel.data, 1.0);
@@ -91,28 +91,37 @@ pub fn after_round(
 }
 
 /// Drops the rounds after the best one: by validation loss with early stopping, and otherwise
-/// by R2's training loss if that has risen.
-pub fn roll_back(model: &mut Model, validation: Option<&Validation>, training_loss: &[f64]) {
+/// by R2's training loss, if there is one and it has risen.
+pub fn roll_back(
+    model: &mut Model,
+    validation: Option<&Validation>,
+    training_loss: Option<impl FnMut(usize) -> f64>,
+) {
     model.validation_loss =
         validation.map(|validation| validation.losses.clone()).unwrap_or_default();
-    let (best, reason) = match validation
+    let (kept, reason) = match validation
         .filter(|validation| model.params.early_stopping && validation.is_watched)
     {
-        Some(validation) => (Some(validation.best), StopReason::EarlyStopping),
-        None => {
-            let best = (0..training_loss.len()).reduce(|best, round| {
-                if training_loss[round] < training_loss[best] { round } else { best }
-            });
-            (
-                best.filter(|&best| {
-                    training_loss[training_loss.len() - 1] > RISEN * training_loss[best]
-                }),
-                StopReason::TrainingLossRose,
-            )
-        }
+        Some(validation) => (Some(validation.best + 1), StopReason::EarlyStopping),
+        None => (
+            training_loss.and_then(|loss| best_rounds(model.trees.len(), loss)),
+            StopReason::TrainingLossRose,
+        ),
     };
-    if let Some(best) = best.filter(|best| best + 1 < model.trees.len()) {
-        model.trees.truncate(best + 1);
+    if let Some(kept) = kept.filter(|&kept| kept < model.trees.len()) {
+        model.trees.truncate(kept);
         model.stop_reason = reason;
     }
+}
+
+/// The number of rounds with the least loss, if that of all has risen from it. Each median takes
+/// all rounds so far, so the numbers tried are a ladder: every one up to 16, then an eighth apart.
+fn best_rounds(all: usize, mut loss_after: impl FnMut(usize) -> f64) -> Option<usize> {
+    let ladder = std::iter::successors(Some(1), |rounds| Some(rounds + (rounds / 8).max(1)));
+    let mut rungs: Vec<usize> = ladder.take_while(|&rounds| rounds < all).collect();
+    let last = (all > 1).then(|| loss_after(all))?;
+    rungs.reverse();
+    let losses = rungs.into_iter().map(|rounds| (loss_after(rounds), rounds));
+    let (least, rounds) = losses.reduce(|best, next| if next.0 <= best.0 { next } else { best })?;
+    (last > RISEN * least).then_some(rounds)
 }

@@ -1,19 +1,21 @@
 //! The weak learner of a round: our tree, or a learner of the caller's whose rows play the part
 //! of leaves.
 
-use super::Job;
+use super::Setup;
 use super::draw::Drawn;
 use super::variant::{Fitted, Problem, Round, Variant, Verdict};
 use crate::random::{Purpose, mix};
 use crate::rows::{Channels, Figure, NodeId, Rows, Step};
 use crate::tree::{Grower, Twig, replay};
 use crate::{
-    Algorithm, Error, Leaf, Learner, Lesson, Node, Output, Predictions, Result, Split, Target, Tree,
+    Algorithm, Error, Leaf, Learner, Lesson, Node, Output, Predictions, Result, Split, Tree,
 };
 
 pub struct Weak<'a> {
     outside: Option<&'a mut dyn Learner>,
     needs_resample: bool,
+    /// For an outside learner, the training rows and their groups.
+    training: (Vec<u64>, Vec<u16>),
     /// What an outside learner last said of every row of the caller's.
     outputs: Vec<Output>,
 }
@@ -22,11 +24,20 @@ pub struct Weak<'a> {
 pub struct Sketch(Vec<Option<Split>>);
 
 impl<'a> Weak<'a> {
-    pub fn new(outside: Option<&'a mut dyn Learner>, job: Job) -> Self {
+    pub fn new(
+        outside: Option<&'a mut dyn Learner>,
+        rows: &mut dyn Rows,
+        setup: &Setup,
+    ) -> Result<Self> {
         let needs_resample = outside.as_ref().is_some_and(|learner| {
-            !learner.takes_weights() || job.params.algorithm == Algorithm::R2
+            !learner.takes_weights() || setup.job.params.algorithm == Algorithm::R2
         });
-        Self { outside, needs_resample, outputs: Vec::new() }
+        let mut training = (Vec::new(), Vec::new());
+        if outside.is_some() {
+            training.0 = setup.sample(usize::MAX);
+            training.1 = setup.groups_of(rows, &training.0)?;
+        }
+        Ok(Self { outside, needs_resample, training, outputs: Vec::new() })
     }
 
     pub fn needs_resample(&self) -> bool {
@@ -46,7 +57,7 @@ impl<'a> Weak<'a> {
     ) -> Result<(Sketch, Fitted)> {
         let (job, number) = (round.setup.job, round.model.trees.len());
         if let Some(learner) = &mut self.outside {
-            let (taught, weights) = lesson(rows, round, problem, self.needs_resample)?;
+            let (taught, weights) = lesson(rows, &self.training, problem, self.needs_resample)?;
             let seed = mix(Purpose::Learner.key(job.params.seed), number as u64);
             let predictions = learner.fit(Lesson {
                 rows: &taught,
@@ -140,23 +151,17 @@ impl<'a> Weak<'a> {
 /// The caller's numbers of the drawn rows, and their weights with mean 1 unless resampled.
 fn lesson(
     rows: &mut dyn Rows,
-    round: Round,
+    (numbers, groups): &(Vec<u64>, Vec<u16>),
     problem: &Problem,
     resample: bool,
 ) -> Result<(Vec<u32>, Option<Vec<f64>>)> {
-    let numbers = round.setup.sample(usize::MAX);
     let times =
         rows.execute(&Step::Read { rows: numbers.clone(), figure: Figure::Times })?.into_values();
     let mut weights =
         rows.execute(&Step::Read { rows: numbers.clone(), figure: Figure::Weight })?.into_values();
-    if let Target::Classes { codes, .. } =
-        rows.execute(&Step::Fetch { rows: numbers.clone(), features: false })?.into_rows()?.target
-    {
-        let scale =
-            |class: u32| problem.row_scales.get(usize::from(round.setup.groups[class as usize]));
-        weights.iter_mut().zip(codes).for_each(|(weight, class)| {
-            *weight = scale(class).map_or(0.0, |scale| (*weight * scale).max(f64::MIN_POSITIVE))
-        });
+    for (weight, &group) in weights.iter_mut().zip(groups) {
+        let scale = problem.row_scales.get(usize::from(group));
+        *weight = scale.map_or(0.0, |scale| (*weight * scale).max(f64::MIN_POSITIVE));
     }
     let copies = (0..numbers.len())
         .filter(|&at| weights[at] > 0.0)

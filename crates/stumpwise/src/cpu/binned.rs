@@ -13,6 +13,9 @@ pub const SLAB: usize = 32;
 /// Rows are binned in blocks that stay in the cache while each feature is read from them.
 const BLOCK: usize = 2048;
 
+/// A slab of more codes than this is read from main memory.
+const CACHED_CODES: usize = 1 << 22;
+
 /// Neighbouring features whose codes are stored and summed together.
 pub struct Slab {
     pub features: Range<usize>,
@@ -82,6 +85,7 @@ impl Binned {
     }
 
     /// The rows that are stored under these codes of a feature.
+    #[inline(always)]
     pub fn rows(&self, feature: usize, codes: Range<usize>) -> &[u32] {
         let slab = &self.slabs[self.slab_of[feature] as usize];
         let at = feature - slab.features.start;
@@ -92,6 +96,7 @@ impl Binned {
     }
 
     /// A dense feature's codes, and the distance between those of two rows.
+    #[inline]
     pub fn dense_codes(&self, feature: usize) -> Option<(&[u16], usize)> {
         let slab = &self.slabs[self.slab_of[feature] as usize];
         match &slab.codes {
@@ -101,6 +106,13 @@ impl Binned {
             Codes::Sparse { .. } => None,
         }
     }
+}
+
+/// Reads these rows' codes from [`Binned::dense_codes`]. With nothing else in the loop, many of
+/// its cache misses overlap.
+pub fn read_codes((codes, stride): (&[u16], usize), rows: &[u32], out: &mut Vec<u16>) {
+    out.clear();
+    out.extend(rows.iter().map(|&row| codes[row as usize * stride]));
 }
 
 /// Cuts a band into runs of sparse features, and even slabs of dense ones.
@@ -138,12 +150,10 @@ impl Slab {
 
     fn bin_dense(&mut self, features: &[Feature], columns: &[Column], rows: Range<usize>) {
         let (count, width) = (rows.len(), features.len());
-        // A row that straddles two cache lines costs two misses, so nearly full ones are padded.
-        let stride = if 4 * width > 3 * width.next_power_of_two() {
-            width.next_power_of_two()
-        } else {
-            width
-        };
+        // A row that straddles two cache lines costs two misses, so some are padded.
+        let is_padded = 4 * width > 3 * width.next_power_of_two()
+            || (2 * width > SLAB && count * width > CACHED_CODES);
+        let stride = if is_padded { width.next_power_of_two() } else { width };
         let mut codes = Buffer::zeroed(count * stride + SLAB);
         // Until a feature's rows are sorted, its part of `order` holds its codes.
         self.order = Buffer::zeroed(count * width);

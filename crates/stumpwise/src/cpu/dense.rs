@@ -23,18 +23,39 @@ vectorized! {
         let width = channels.width();
         let Some(last_cell) = (sums.len() / width).checked_sub(1) else { return };
         assert!(sums.len() <= u32::MAX as usize, "a slab's cells are bounded by the resolution");
-        let fetch = |row: &u32| prefetch(codes.0.as_ptr().wrapping_add(*row as usize * codes.1));
-        batch.rows.iter().take(AHEAD).for_each(fetch);
+        let fetcher = Fetcher { codes, last_lane: lanes.used - 1, batch };
+        (0..batch.rows.len().min(AHEAD)).for_each(|at| fetcher.fetch(at));
         let mut places = [[0u32; SLAB]; BLOCK];
         for (block, rows) in batch.rows.chunks(BLOCK).enumerate() {
             let first = block * BLOCK;
-            batch.rows.get(first + AHEAD..first + AHEAD + BLOCK).unwrap_or_default().iter().for_each(fetch);
             match lanes.used {
-                0..=16 => lanes.find::<16>(codes, rows, (last_cell as u32, width as u32), &mut places),
+                0..=8 => lanes.find::<8>(codes, rows, (last_cell as u32, width as u32), &mut places),
+                9..=16 => lanes.find::<16>(codes, rows, (last_cell as u32, width as u32), &mut places),
+                17..=24 => lanes.find::<24>(codes, rows, (last_cell as u32, width as u32), &mut places),
                 _ => lanes.find::<SLAB>(codes, rows, (last_cell as u32, width as u32), &mut places),
             }
             // SAFETY: each place is the start of a cell no later than the last.
-            unsafe { add_rows(sums, (&places[..rows.len()], lanes.used), channels, batch, first) };
+            unsafe { add_rows(sums, (&places[..rows.len()], lanes.used), channels, fetcher, first) };
+        }
+    }
+}
+
+/// Starts loads a row at a time. A burst of them would fill the queue that the cells need too.
+#[derive(Clone, Copy)]
+struct Fetcher<'a> {
+    codes: (&'a [u16], usize),
+    last_lane: usize,
+    batch: &'a Batch,
+}
+
+impl Fetcher<'_> {
+    /// A row's codes may straddle two cache lines.
+    #[inline(always)]
+    fn fetch(self, at: usize) {
+        if let Some(&row) = self.batch.rows.get(at) {
+            let first = self.codes.0.as_ptr().wrapping_add(row as usize * self.codes.1);
+            prefetch(first);
+            prefetch(first.wrapping_add(self.last_lane));
         }
     }
 }
@@ -76,10 +97,10 @@ unsafe fn add_rows(
     sums: &mut [u64],
     (places, used): (&[[u32; SLAB]], usize),
     channels: Channels,
-    batch: &Batch,
+    fetcher: Fetcher,
     first: usize,
 ) {
-    let width = channels.width();
+    let (width, batch) = (channels.width(), fetcher.batch);
     // SAFETY: each offset, with its amounts, ends within a cell.
     unsafe {
         match channels {
@@ -89,19 +110,18 @@ unsafe fn add_rows(
                     &batch.amounts[first..][..places.len()],
                 );
                 for at in 0..places.len() {
-                    add_at(
-                        sums,
-                        &places[at][..used],
-                        usize::from(row_groups[at]).min(width - 1),
-                        [amounts[at]],
-                    );
-                }
-                for at in 0..if counted && batch.count != 0 { places.len() } else { 0 } {
-                    add_at(sums, &places[at][..used], groups, [batch.count]);
+                    fetcher.fetch(first + at + AHEAD);
+                    let (group, places) =
+                        (usize::from(row_groups[at]).min(width - 1), &places[at][..used]);
+                    add_at(sums, places, group, [amounts[at]]);
+                    if counted && batch.count != 0 {
+                        add_at(sums, places, groups, [batch.count]);
+                    }
                 }
             }
             Channels::Newton { outputs: 1 } => {
                 for at in 0..places.len() {
+                    fetcher.fetch(first + at + AHEAD);
                     add_at(
                         sums,
                         &places[at][..used],
@@ -112,14 +132,19 @@ unsafe fn add_rows(
             }
             _ => {
                 for at in 0..places.len() {
+                    fetcher.fetch(first + at + AHEAD);
                     let (eights, rest) =
                         batch.amounts[(first + at) * width..][..width].as_chunks::<8>();
-                    let ((pairs, last), places) = (rest.as_chunks::<2>(), &places[at][..used]);
+                    let ((fours, rest), places) = (rest.as_chunks::<4>(), &places[at][..used]);
+                    let (pairs, last) = rest.as_chunks::<2>();
                     for eight in 0..eights.len() {
                         add_at(sums, places, 8 * eight, eights[eight]);
                     }
-                    for pair in 0..pairs.len() {
-                        add_at(sums, places, 8 * eights.len() + 2 * pair, pairs[pair]);
+                    if let &[four] = fours {
+                        add_at(sums, places, 8 * eights.len(), four);
+                    }
+                    if let &[pair] = pairs {
+                        add_at(sums, places, width - rest.len(), pair);
                     }
                     if let &[amount] = last {
                         add_at(sums, places, width - 1, [amount]);

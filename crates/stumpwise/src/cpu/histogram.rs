@@ -1,10 +1,11 @@
 //! The cells of one slab for one node: adding rows to them, and merging them into coarser ones.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::batch::{Batch, add_cell, sum_cells};
+use super::batch::{Batch, sum_cells, sum_run};
 use super::binned::{Codes, SLAB, Slab};
-use super::buffer::{Buffer, Spares};
+use super::buffer::{Buffer, Spares, prefetch};
 use super::dense::{Lanes, add_dense};
 use crate::rows::{Channels, Grid, Layout, Probe, cell_of};
 
@@ -24,11 +25,13 @@ impl Frame<'_> {
     }
 
     /// A feature's first cell among the slab's.
+    #[inline(always)]
     fn start(&self, layout: &Layout, feature: usize) -> usize {
         self.totals() + layout.starts[feature] - layout.starts[self.slab.features.start]
     }
 
     /// Where a feature's sums lie among the slab's.
+    #[inline(always)]
     fn range(&self, layout: &Layout, feature: usize) -> Range<usize> {
         self.start(layout, feature) * self.channels.width()
             ..self.start(layout, feature + 1) * self.channels.width()
@@ -74,13 +77,19 @@ impl Cells {
                 let is_rare = &frame.grid.rare()[own];
                 let place = |&(feature, code): &(u32, u16)| {
                     let feature = feature as usize;
-                    let binned = origins[feature]
-                        .wrapping_add(to_slab)
-                        .wrapping_add(cell_of(code, shifts[feature]));
-                    std::hint::select_unpredictable(is_rare[feature], feature, binned) * width
+                    // A rare feature looks up the first one's cells, which are in the cache.
+                    let at = select_unpredictable(is_rare[feature], 0, feature);
+                    let binned =
+                        origins[at].wrapping_add(to_slab).wrapping_add(cell_of(code, shifts[at]));
+                    select_unpredictable(is_rare[feature], feature, binned) * width
                 };
                 let sums = &mut *self.sums;
                 for (at, &row) in batch.rows.iter().enumerate() {
+                    if let Some(&ahead) = batch.rows.get(at + 6) {
+                        let stored =
+                            &entries[row_starts[ahead as usize]..row_starts[ahead as usize + 1]];
+                        stored.chunks(8).take(8).for_each(|line| prefetch(line.as_ptr()));
+                    }
                     let places = entries[row_starts[row as usize]..row_starts[row as usize + 1]]
                         .iter()
                         .map(place);
@@ -133,7 +142,10 @@ impl Cells {
             overview.extend_from_slice(&self.sums[..frame.totals() * width]);
             for &feature in frame.grid.ordered(own.clone()) {
                 let cells = &self.sums[frame.range(frame.grid.layout(self.resolution), feature)];
-                sum_run(cells, &mut overview[start + (feature - own.start) * width..][..width]);
+                sum_run::<false>(
+                    cells,
+                    &mut overview[start + (feature - own.start) * width..][..width],
+                );
             }
             return;
         }
@@ -162,13 +174,16 @@ impl Cells {
     fn merge_into(&self, frame: Frame, coarse: &Layout, out: &mut [u64]) {
         let (fine, width) = (frame.grid.layout(self.resolution), frame.channels.width());
         let (sums, totals, own) = (&*self.sums, frame.totals() * width, &frame.slab.features);
+        if fine.cells() == coarse.cells() {
+            return out.copy_from_slice(sums);
+        }
         out[..totals].copy_from_slice(&sums[..totals]);
+        let range = |layout, feature| frame.range(layout, feature);
         for &feature in
             frame.grid.ordered(own.clone()).iter().chain(frame.grid.categorical(own.clone()))
         {
-            let first = frame.grid.features[feature].cells(fine.shifts[feature]).start;
-            let (sums, out) =
-                (&sums[frame.range(fine, feature)], &mut out[frame.range(coarse, feature)]);
+            let first = fine.starts[feature].wrapping_sub(fine.origins[feature]);
+            let (sums, out) = (&sums[range(fine, feature)], &mut out[range(coarse, feature)]);
             merge_runs(sums, first, coarse.shifts[feature] - fine.shifts[feature], width, out);
         }
     }
@@ -189,7 +204,7 @@ vectorized! {
         let leading = (cell_of(first as u16, shift) << shift) + 1 - first;
         let (head, rest) = fine.split_at(fine.len().min(leading * width));
         let (first_cell, out) = out.split_at_mut(width);
-        sum_run(head, first_cell);
+        sum_run::<false>(head, first_cell);
         // Short runs of narrow cells are the common case, and need their lengths known.
         let done = match (width, shift) {
             (2, 1) => sum_whole_runs::<2, 4>(rest, out),
@@ -199,8 +214,12 @@ vectorized! {
             (4, 2) => sum_whole_runs::<4, 16>(rest, out),
             _ => 0,
         };
-        for (run, cell) in rest[(done * width) << shift..].chunks(width << shift).zip(out[done * width..].chunks_exact_mut(width)) {
-            sum_run(run, cell);
+        let (mut rest, mut out) = (&rest[(done * width) << shift..], &mut out[done * width..]);
+        while !rest.is_empty() {
+            let (run, cell);
+            (run, rest) = rest.split_at(rest.len().min(width << shift));
+            (cell, out) = out.split_at_mut(width);
+            sum_run::<false>(run, cell);
         }
     }
 }
@@ -211,22 +230,7 @@ vectorized! {
 fn sum_whole_runs<const WIDTH: usize, const RUN: usize>(fine: &[u64], out: &mut [u64]) -> usize {
     let runs = fine.as_chunks::<RUN>().0;
     for (run, cell) in runs.iter().zip(out.as_chunks_mut::<WIDTH>().0) {
-        *cell = sum_cells(run);
+        *cell = sum_cells(run, WIDTH);
     }
     runs.len()
-}
-
-#[inline(always)]
-fn sum_run(run: &[u64], cell: &mut [u64]) {
-    match cell.len() {
-        2 => cell.copy_from_slice(&sum_cells::<2>(run)),
-        3 => cell.copy_from_slice(&sum_cells::<3>(run)),
-        4 => cell.copy_from_slice(&sum_cells::<4>(run)),
-        width => {
-            cell.copy_from_slice(&run[..width]);
-            for more in run[width..].chunks_exact(width) {
-                add_cell(cell, more);
-            }
-        }
-    }
 }

@@ -1,27 +1,49 @@
 //! Answers probes: from a node's histogram where it is fine enough, and otherwise from its rows.
+//!
+//! The rows of many probes are found first and fetched together, so that cache misses overlap.
 
-use std::ops::Range;
-
-use super::batch::Batch;
-use super::row_set::{RowSet, extend_where, has_bit, set_bit};
+use super::batch::{Batch, sum_runs};
+use super::find::{Finder, Space};
 use super::shard::{Source, State};
-use crate::rows::{Entries, Inquiry, NodeId, Probe, Reply, cell_of};
+use crate::rows::{Channels, Entries, Inquiry, Probe, Reply, cell_of};
+
+/// Found rows are summed once they are this many.
+const FOUND: usize = 1 << 10;
 
 /// Space that is kept from step to step. Vectors that grow anew each time end up in another
 /// thread's arena of the allocator, and wait for its lock.
 #[derive(Default)]
 pub struct Scratch {
     pub batch: Batch,
-    listed: Batch,
-    values: Vec<f64>,
-    found: Vec<u32>,
-    ends: Vec<usize>,
-    /// The node's rows and their codes in one feature, if reading those is the cheaper way.
+    space: Space,
+    /// The probes that need rows, each with its first cell and whether it goes by the index.
+    pending: Vec<(Probe, usize, bool)>,
+    listed: Vec<u32>,
+    found: Found,
+}
+
+/// Rows that wait to be added to cells.
+#[derive(Default)]
+struct Found {
     rows: Vec<u32>,
-    codes: Vec<u16>,
-    /// A bit for each row of a node that is a list, once it is needed. Otherwise all are clear.
-    members: Vec<u64>,
-    has_members: bool,
+    /// Where each run of them ends, and its cell.
+    runs: Vec<(usize, usize)>,
+}
+
+impl Found {
+    fn end_run(&mut self, cell: usize) {
+        if self.runs.last().map_or(0, |run| run.0) < self.rows.len() {
+            self.runs.push((self.rows.len(), cell));
+        }
+    }
+
+    fn add_to(&mut self, state: &State, batch: &mut Batch, sums: &mut [u64]) {
+        batch.reset(1);
+        state.gather(&self.rows, batch);
+        sum_runs(batch, &self.runs, state.channels, sums);
+        self.rows.clear();
+        self.runs.clear();
+    }
 }
 
 impl State {
@@ -37,186 +59,108 @@ impl State {
         inquiry: &Inquiry,
         scratch: &mut Scratch,
     ) -> (Vec<u64>, Entries) {
-        let width = self.channels.width();
-        let histogram = &self.nodes[inquiry.node as usize].histogram;
+        let Scratch { batch, space, pending, listed, found } = scratch;
+        let mut finder = Finder::new(source, self.drawn_rows(inquiry.node), space);
+        let mut sums = self.answer_from_histogram(source, inquiry, &finder, pending);
+        let mut ends = Vec::with_capacity(pending.len());
+        listed.clear();
+        for (probe, first_cell, by_index) in &*pending {
+            match (probe.shift, by_index) {
+                (Some(_), _) => {
+                    find_cells(source, &mut finder, (probe, *first_cell, *by_index), found)
+                }
+                (None, true) => finder.by_index(probe.feature as usize, probe.codes(), listed),
+                (None, false) => finder.by_reading(probe, listed),
+            }
+            ends.extend(probe.shift.is_none().then_some(listed.len()));
+            if found.rows.len() >= FOUND {
+                found.add_to(self, batch, &mut sums);
+            }
+        }
+        if !found.rows.is_empty() {
+            found.add_to(self, batch, &mut sums);
+        }
+        let features = pending
+            .iter()
+            .filter(|pending| pending.0.shift.is_none())
+            .map(|pending| pending.0.feature);
+        (sums, self.entries(source, listed, features, ends, batch))
+    }
+
+    /// The cells of all probes, which are empty for those that it leaves `pending`.
+    fn answer_from_histogram(
+        &self,
+        source: Source,
+        inquiry: &Inquiry,
+        finder: &Finder,
+        pending: &mut Vec<(Probe, usize, bool)>,
+    ) -> Vec<u64> {
+        let (histogram, width) =
+            (&self.nodes[inquiry.node as usize].histogram, self.channels.width());
         let mut sums = vec![0; width * inquiry.probes.iter().map(Probe::cells).sum::<usize>()];
-        let (mut ends, mut rest) = (Vec::with_capacity(inquiry.probes.len()), &mut sums[..]);
-        scratch.listed.clear();
-        scratch.values.clear();
-        scratch.rows.clear();
+        let mut cell = 0;
+        pending.clear();
         for probes in inquiry.probes.chunk_by(|a, b| a.feature == b.feature) {
-            let feature = probes[0].feature as usize;
+            let (feature, first) = (probes[0].feature as usize, pending.len());
             let slab = source.binned.slab_of[feature] as usize - source.first_slab;
-            scratch.codes.clear();
-            for probe in probes.iter().filter(|probe| probe.shift.is_some()) {
-                let cells;
-                (cells, rest) = rest.split_at_mut(probe.cells() * width);
+            for probe in probes {
+                let cells = &mut sums[cell * width..][..probe.cells() * width];
                 if !histogram[slab].answer(source.frame(slab, self.channels), probe, cells) {
-                    self.sum_rows(source, inquiry.node, (probe, probes.len()), cells, scratch);
+                    pending.push((*probe, cell, false));
                 }
+                cell += probe.cells();
             }
-            // All of a feature's lists are read at once, so that their cache misses overlap.
-            scratch.found.clear();
-            for probe in probes.iter().filter(|probe| probe.shift.is_none()) {
-                self.find(source, inquiry.node, probe, probes.len(), scratch);
-                ends.push(scratch.values.len() + scratch.found.len());
+            let own = &mut pending[first..];
+            if !own.is_empty()
+                && finder.prefers_index(feature, own.iter().map(|pending| &pending.0))
+            {
+                own.iter_mut().for_each(|pending| pending.2 = true);
             }
-            source.read_values(feature, &scratch.found, &mut scratch.values);
-            self.gather(&scratch.found, &mut scratch.listed);
         }
-        if let (true, RowSet::List(members)) =
-            (std::mem::take(&mut scratch.has_members), &self.nodes[inquiry.node as usize].rows)
-        {
-            members.iter().for_each(|&row| scratch.members[row as usize / 64] = 0);
-        }
-        let Scratch { listed, values, .. } = scratch;
-        (
-            sums,
-            Entries {
-                ends,
-                values: values.clone(),
-                groups: listed.groups.clone(),
-                amounts: listed.amounts.clone(),
-            },
-        )
+        sums
     }
 
-    fn sum_rows(
+    /// The rows of the listing probes, which are of these features and end at these places.
+    fn entries(
         &self,
         source: Source,
-        node: NodeId,
-        (probe, siblings): (&Probe, usize),
-        cells: &mut [u64],
-        scratch: &mut Scratch,
-    ) {
-        let (feature, width) = (probe.feature as usize, self.channels.width());
-        let shift = probe.shift.unwrap_or(0);
-        let first_cell = cell_of(probe.first, shift);
-        if let Some((codes, stride)) = source
-            .binned
-            .dense_codes(feature)
-            .filter(|_| self.reads_codes(source, node, probe, siblings))
-        {
-            scratch.found.clear();
-            scratch.batch.reset(1);
-            self.find(source, node, probe, siblings, scratch);
-            self.gather(&scratch.found, &mut scratch.batch);
-            for (at, &row) in scratch.batch.rows.iter().enumerate() {
-                let cell = cell_of(codes[row as usize * stride], shift) - first_cell;
-                scratch.batch.add_to(at, self.channels, &mut cells[cell * width..][..width]);
-            }
-            return;
+        rows: &[u32],
+        features: impl Iterator<Item = u32>,
+        ends: Vec<usize>,
+        batch: &mut Batch,
+    ) -> Entries {
+        let mut values = Vec::with_capacity(rows.len());
+        for (feature, &end) in features.zip(&ends) {
+            source.read_values(feature as usize, &rows[values.len()..end], &mut values);
         }
-        scratch.found.clear();
-        scratch.ends.clear();
-        for cell in first_cell..first_cell + probe.cells() {
-            let first = (cell << shift).saturating_sub((1 << shift) - 1).max(probe.first.into());
-            let last = (cell << shift).min(probe.last.into());
-            for rows in source.indexed(feature, first..last + 1) {
-                self.keep_members(node, rows, scratch);
-            }
-            scratch.ends.push(scratch.found.len());
+        batch.reset(1);
+        self.gather(rows, batch);
+        if !matches!(self.channels, Channels::Groups { .. }) {
+            self.append_groups(rows, &mut batch.groups);
         }
-        scratch.batch.reset(1);
-        self.gather(&scratch.found, &mut scratch.batch);
-        let mut start = 0;
-        for (&end, cell) in scratch.ends.iter().zip(cells.chunks_exact_mut(width)) {
-            scratch.batch.add_run_to(std::mem::replace(&mut start, end)..end, self.channels, cell);
-        }
-    }
-
-    /// Whether to go through the node's rows, as opposed to all rows that have the probe's codes.
-    fn reads_codes(&self, source: Source, node: NodeId, probe: &Probe, siblings: usize) -> bool {
-        let indexed =
-            source.indexed(probe.feature as usize, probe.first.into()..usize::from(probe.last) + 1);
-        indexed.iter().map(|rows| rows.len()).sum::<usize>() * siblings
-            > self.nodes[node as usize].rows.len() * (2 + siblings / 4)
-    }
-
-    /// Appends to `scratch.found` the node's drawn rows that have the probe's codes.
-    fn find(
-        &self,
-        source: Source,
-        node: NodeId,
-        probe: &Probe,
-        siblings: usize,
-        scratch: &mut Scratch,
-    ) {
-        let feature = probe.feature as usize;
-        let Some((codes, stride)) = source
-            .binned
-            .dense_codes(feature)
-            .filter(|_| self.reads_codes(source, node, probe, siblings))
-        else {
-            let indexed = source.indexed(feature, probe.first.into()..usize::from(probe.last) + 1);
-            return indexed.into_iter().for_each(|rows| self.keep_members(node, rows, scratch));
-        };
-        if scratch.rows.is_empty() {
-            self.nodes[node as usize]
-                .rows
-                .for_each_run(|rows| self.keep_drawn(rows, &mut scratch.rows));
-        }
-        if scratch.codes.is_empty() {
-            scratch.codes.extend(scratch.rows.iter().map(|&row| codes[row as usize * stride]));
-        }
-        rows_with_codes(
-            &scratch.rows,
-            &scratch.codes,
-            probe,
-            source.grid.features[feature].implicit,
-            &mut scratch.found,
-        );
-    }
-
-    /// Appends to `scratch.found` those of the rows that are in the node and are drawn.
-    #[inline]
-    fn keep_members(&self, node: NodeId, rows: &[u32], scratch: &mut Scratch) {
-        let words = match &self.nodes[node as usize].rows {
-            _ if rows.is_empty() => return,
-            all if all.len() == self.groups.len() => {
-                return self.keep_drawn(rows, &mut scratch.found);
-            }
-            RowSet::Bits { words, .. } => words,
-            RowSet::List(members) => {
-                if !std::mem::replace(&mut scratch.has_members, true) {
-                    scratch.members.resize(self.groups.len().div_ceil(64), 0);
-                    members.iter().for_each(|&row| set_bit(&mut scratch.members, row));
-                }
-                &scratch.members
-            }
-        };
-        extend_where(&mut scratch.found, rows, |_, row| {
-            has_bit(words, row) & (self.times.get(row as usize) != Some(&0))
-        });
+        Entries { ends, values, groups: batch.groups.clone(), amounts: batch.amounts.clone() }
     }
 }
 
-impl<'s> Source<'s> {
-    /// The rows that have these codes, without those of the implicit one.
-    #[inline]
-    fn indexed(&self, feature: usize, codes: Range<usize>) -> [&'s [u32]; 2] {
-        match self.grid.features[feature]
-            .implicit
-            .map(usize::from)
-            .filter(|code| codes.contains(code))
-        {
-            Some(code) => [codes.start..code, code + 1..codes.end]
-                .map(|codes| self.binned.rows(feature, codes)),
-            None => [self.binned.rows(feature, codes), &[]],
-        }
+/// Finds the rows of each of a probe's cells, of which the first is `first_cell` of the reply.
+fn find_cells(
+    source: Source,
+    finder: &mut Finder,
+    (probe, first_cell, by_index): (&Probe, usize, bool),
+    found: &mut Found,
+) {
+    let (feature, shift) = (probe.feature as usize, probe.shift.unwrap_or(0));
+    let lowest = cell_of(probe.first, shift);
+    if let Some((codes, stride)) = source.binned.dense_codes(feature).filter(|_| !by_index) {
+        let first = found.rows.len();
+        finder.by_reading(probe, &mut found.rows);
+        let cell = |row: &u32| first_cell + cell_of(codes[*row as usize * stride], shift) - lowest;
+        return found.runs.extend((first + 1..).zip(found.rows[first..].iter().map(cell)));
     }
-}
-
-vectorized! {
-    fn rows_with_codes(rows: &[u32], codes: &[u16], probe: &Probe, implicit: Option<u16>, found: &mut Vec<u32>) {
-        let (first, spread, implicit) = (probe.first, probe.last - probe.first, implicit.unwrap_or(u16::MAX));
-        for (rows, codes) in rows.chunks(64).zip(codes.chunks(64)) {
-            let inside = |(at, code): (usize, &u16)| u64::from((code.wrapping_sub(first) <= spread) & (*code != implicit)) << at;
-            let mut hits = codes.iter().enumerate().map(inside).fold(0, |all, bit| all | bit);
-            while hits != 0 {
-                found.push(rows[hits.trailing_zeros() as usize]);
-                hits &= hits - 1;
-            }
-        }
+    for cell in lowest..lowest + probe.cells() {
+        let first = (cell << shift).saturating_sub((1 << shift) - 1).max(probe.first.into());
+        let last = (cell << shift).min(probe.last.into());
+        finder.by_index(feature, first..last + 1, &mut found.rows);
+        found.end_run(first_cell + cell - lowest);
     }
 }

@@ -11,8 +11,13 @@ mod binned;
 mod buffer;
 mod coder;
 mod dense;
+mod draw;
+mod find;
+mod gather;
 mod histogram;
 mod inspect;
+mod load;
+mod part;
 mod route;
 mod row_set;
 mod scores;
@@ -20,17 +25,19 @@ mod shard;
 mod sum;
 mod weights;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::rows::{Band, Entries, Inquiry, Reply, Rows, Step, Store};
-use crate::{Dataset, Result, Task, Threads};
+use crate::{Algorithm, Column, Dataset, Params, Result, Table, Threads};
 use band::CpuBand;
 use shard::Shard;
 
-/// A shard repeats the work on every cell, which pays only with this many rows for each feature.
-/// Regression does so much for every row, which bands would repeat, that far fewer suffice.
-const ROWS_FOR_A_SHARD: usize = 4_000;
-const REGRESSION_ROWS_FOR_A_SHARD: usize = 600;
+/// A shard repeats the work on every cell, which pays only with this many rows for each feature
+/// and for each leaf. Far fewer suffice where a round works on every row, as bands would repeat.
+const ROWS_FOR_A_FEATURE: f64 = 20_000.0;
+const BUSY_ROWS_FOR_A_FEATURE: f64 = 800.0;
+const ROWS_FOR_A_LEAF: f64 = 1_000.0;
 
 /// A band repeats the work on every row, and has to be waited for, which pays only with this
 /// many features and values.
@@ -46,6 +53,7 @@ const ROUTED_ALONE: usize = 16_000;
 pub struct CpuRows<'a> {
     store: Arc<Store<'a>>,
     bands: Vec<CpuBand<'a>>,
+    rows_for_a_shard: f64,
     threads: Threads,
 }
 
@@ -57,7 +65,10 @@ impl<'a> CpuRows<'a> {
 
     /// Holds one part of a data set, after parts with `first_row` rows of positive weight.
     pub fn part(data: Dataset<'a>, first_row: u64, threads: Threads) -> Self {
-        Self { store: Arc::new(Store::new(data, first_row)), bands: Vec::new(), threads }
+        let store = Arc::new(Store::new(data, first_row));
+        let mut rows = Self { store, bands: Vec::new(), rows_for_a_shard: 0.0, threads };
+        rows.foresee(&Params::default());
+        rows
     }
 
     /// The numbers of shards and of bands.
@@ -67,10 +78,7 @@ impl<'a> CpuRows<'a> {
             (table.rows(), table.columns().len().max(1), self.threads.count());
         let most_bands =
             (features / FEATURES_FOR_A_BAND).min(rows * features / VALUES_FOR_A_BAND).max(1);
-        let for_height = match self.store.data().target().task() {
-            Task::Classification => rows / (ROWS_FOR_A_SHARD * features),
-            Task::Regression => rows / (REGRESSION_ROWS_FOR_A_SHARD * features.max(8)),
-        };
+        let for_height = (rows as f64 / self.rows_for_a_shard) as usize;
         let for_lack_of_bands = (threads / most_bands).min(rows / 20_000);
         let shards = for_height.max(for_lack_of_bands).clamp(1, threads);
         (shards, (threads / shards).min(most_bands))
@@ -78,10 +86,8 @@ impl<'a> CpuRows<'a> {
 
     /// Bins every shard once, and gives each band a copy that shares those bins.
     fn bin(&mut self, grid: &crate::rows::Grid) -> Result<Reply> {
-        let (rows, features) = (self.store.data().table().rows(), grid.features.len());
-        let (shards, bands) = self.division();
-        let bands: Vec<_> =
-            (0..bands).map(|band| features * band / bands..features * (band + 1) / bands).collect();
+        let (rows, (shards, bands)) = (self.store.data().table().rows(), self.division());
+        let bands = band_ranges(self.store.data().table(), bands);
         let bin = |at| {
             Shard::new(
                 self.store.clone(),
@@ -140,6 +146,26 @@ impl<'a> CpuRows<'a> {
     }
 }
 
+/// Cuts the features into this many runs of about equal work.
+fn band_ranges(table: &Table, count: usize) -> Vec<Range<usize>> {
+    let work = |column: &Column| match column {
+        // Looking at its total costs as much as a few stored rows.
+        Column::Sparse { rows, .. } => rows.len() + 8,
+        _ => table.rows(),
+    };
+    let before: Vec<usize> = table
+        .columns()
+        .iter()
+        .scan(0, |sum, column| Some(std::mem::replace(sum, *sum + work(column))))
+        .collect();
+    let total = table.columns().iter().map(work).sum::<usize>();
+    let border = |band: usize| before.partition_point(|&sum| sum < total * band / count);
+    let mut ranges: Vec<_> = (0..count).map(|band| border(band)..border(band + 1)).collect();
+    ranges[count - 1].end = before.len();
+    ranges.retain(|range| !range.is_empty() || count == 1);
+    ranges
+}
+
 fn append(entries: &mut Entries, more: Entries) {
     entries.ends.extend(more.ends.iter().map(|end| end + entries.values.len()));
     entries.values.extend(more.values);
@@ -168,6 +194,16 @@ impl Rows for CpuRows<'_> {
         }
     }
 
+    fn foresee(&mut self, params: &Params) {
+        let data = self.store.data();
+        let Ok(params) = params.check(data.target().task()) else { return };
+        let is_busy =
+            !params.reweights() || params.algorithm == Algorithm::R2 || params.draws_rows();
+        let for_a_feature = if is_busy { BUSY_ROWS_FOR_A_FEATURE } else { ROWS_FOR_A_FEATURE };
+        let features = data.table().columns().len().max(8) as f64;
+        self.rows_for_a_shard = for_a_feature * features + ROWS_FOR_A_LEAF * params.most_leaves();
+    }
+
     fn bands(&mut self) -> Vec<Band<'_>> {
         self.bands.iter_mut().map(|rows| Band { features: rows.features.clone(), rows }).collect()
     }
@@ -182,7 +218,7 @@ impl Rows for CpuRows<'_> {
             self.bands[0].shards.shards(),
             threads,
         );
-        Some(Box::new(Self { store: self.store.clone(), bands: vec![all], threads }))
+        Some(Box::new(Self { store: self.store.clone(), bands: vec![all], threads, ..*self }))
     }
 
     fn kept_rows(&self) -> Option<&[u32]> {

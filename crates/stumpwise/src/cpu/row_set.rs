@@ -1,8 +1,9 @@
 //! The rows of a node: a bit for every row while they are many, and a list once they are few.
 
-/// Rows are handed to kernels in runs of about this many.
+use crate::marks::{Among, append_marked};
+
+/// Rows are handed to kernels in runs of at most this many.
 pub const RUN: usize = 1024;
-pub const LONGEST_RUN: usize = RUN + 72;
 
 #[derive(Clone, Debug)]
 pub enum RowSet {
@@ -31,27 +32,20 @@ pub fn set_bit(words: &mut [u64], row: u32) {
 }
 
 impl RowSet {
-    /// The rows whose bit is set, as a list if there is under one to a word.
-    pub fn from_words(words: Vec<u64>) -> Self {
-        let count = count_bits(&words);
-        let is_dense = count > words.len();
-        let bits = Self::Bits { words, count };
-        if is_dense {
-            return bits;
-        }
-        let mut list = Vec::with_capacity(count);
-        bits.for_each_run(|run| list.extend_from_slice(run));
-        Self::List(list)
+    pub fn of_words(words: Vec<u64>) -> Self {
+        Self::Bits { count: count_bits(&words), words }
     }
 
-    /// These of `rows` rows, as bits if there is over one to a word.
-    pub fn from_list(list: Vec<u32>, rows: usize) -> Self {
-        if list.len() <= rows.div_ceil(64) {
-            return Self::List(list);
+    /// The same rows, as a list if there are few to a word.
+    pub fn compacted(self) -> Self {
+        match self {
+            Self::Bits { words, count } if count <= 4 * words.len() => {
+                let mut list = Vec::new();
+                append_marked(&mut list, Among::From(0), &words);
+                Self::List(list)
+            }
+            rows => rows,
         }
-        let mut words = vec![0; rows.div_ceil(64)];
-        list.iter().for_each(|&row| set_bit(&mut words, row));
-        Self::Bits { words, count: list.len() }
     }
 
     pub fn len(&self) -> usize {
@@ -62,61 +56,69 @@ impl RowSet {
     }
 
     /// Visits all rows, ascending, a run at a time.
-    pub fn for_each_run(&self, mut visit: impl FnMut(&[u32])) {
+    pub fn for_each_run(&self, visit: impl FnMut(&[u32])) {
         match self {
             Self::List(list) => list.chunks(RUN).for_each(visit),
+            Self::Bits { words, .. } => for_each_run_of(words, visit),
+        }
+    }
+
+    /// Those of the rows whose bit is set.
+    pub fn within(&self, marks: &[u64]) -> Self {
+        match self {
             Self::Bits { words, .. } => {
-                let mut run = [0; LONGEST_RUN];
-                let mut next_word = 0;
-                while next_word < words.len() {
-                    let filled = list_bits(words, &mut next_word, &mut run);
-                    visit(&run[..filled]);
-                }
+                Self::of_words(words.iter().zip(marks).map(|(own, mark)| own & mark).collect())
+            }
+            Self::List(rows) => {
+                let mut kept = Vec::new();
+                extend_where(&mut kept, rows, |row| has_bit(marks, row));
+                Self::List(kept)
             }
         }
     }
 }
 
+/// Visits the rows whose bit is set, ascending, a run at a time.
+fn for_each_run_of(words: &[u64], mut visit: impl FnMut(&[u32])) {
+    let (mut rows, mut first) = (Vec::new(), 0);
+    while first < words.len() {
+        let end = first + words_of_a_run(&words[first..]);
+        rows.clear();
+        append_marked(&mut rows, Among::From(64 * first as u32), &words[first..end]);
+        visit(&rows);
+        first = end;
+    }
+}
+
 vectorized! {
-    fn count_bits(words: &[u64]) -> usize {
+    /// How many of the words have at most [`RUN`] bits set.
+    fn words_of_a_run(words: &[u64]) -> usize {
+        let mut count = 0;
+        for (at, word) in words.iter().enumerate() {
+            count += word.count_ones() as usize;
+            if count > RUN {
+                return at;
+            }
+        }
+        words.len()
+    }
+}
+
+vectorized! {
+    pub fn count_bits(words: &[u64]) -> usize {
         words.iter().map(|word| word.count_ones() as usize).sum()
-    }
-}
-
-vectorized! {
-    /// Lists set bits from `next_word` on until the run is full, and returns how many.
-    fn list_bits(words: &[u64], next_word: &mut usize, run: &mut [u32; LONGEST_RUN]) -> usize {
-        let mut filled = 0;
-        while filled < RUN && *next_word < words.len() {
-            let mut word = words[*next_word];
-            let first = *next_word as u32 * 64;
-            let end = filled + word.count_ones() as usize;
-            // Eight at a time, past the end if need be: stopping exactly would be mispredicted.
-            loop {
-                for row in &mut run[filled..filled + 8] {
-                    *row = first + word.trailing_zeros();
-                    word &= word.wrapping_sub(1);
-                }
-                filled += 8;
-                if filled >= end {
-                    break;
-                }
-            }
-            filled = end;
-            *next_word += 1;
-        }
-        filled
     }
 }
 
 /// Keeps the rows that pass, in order, without a branch for each.
 #[inline(always)]
-pub fn extend_where(kept: &mut Vec<u32>, rows: &[u32], mut passes: impl FnMut(usize, u32) -> bool) {
-    let mut filled = kept.len();
-    kept.resize(filled + rows.len(), 0);
-    for (at, &row) in rows.iter().enumerate() {
-        kept[filled] = row;
-        filled += usize::from(passes(at, row));
+pub fn extend_where(kept: &mut Vec<u32>, rows: &[u32], mut passes: impl FnMut(u32) -> bool) {
+    kept.reserve(rows.len());
+    let (spare, mut filled) = (kept.spare_capacity_mut(), 0);
+    for &row in rows {
+        spare[filled].write(row);
+        filled += usize::from(passes(row));
     }
-    kept.truncate(filled);
+    // SAFETY: every place before `filled` was written.
+    unsafe { kept.set_len(kept.len() + filled) };
 }

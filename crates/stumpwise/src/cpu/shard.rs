@@ -1,17 +1,16 @@
 //! A run of rows with all their state, and the dispatch of steps.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::batch::Batch;
 use super::binned::{Binned, Slab};
-use super::buffer::{Buffer, Spares, prefetch};
+use super::buffer::{Buffer, Spares};
 use super::histogram::{Cells, Frame};
 use super::inspect::Scratch;
-use super::row_set::{RowSet, extend_where, set_bit};
+use super::row_set::{RowSet, set_bit};
 use crate::rows::formula::image;
 use crate::rows::{Channels, Grid, NO_GROUP, NodeId, Reply, Rows, Start, Step, Store};
-use crate::{Column, Error, Result, Threads};
+use crate::{Column, Error, Result, Target, Threads};
 
 /// With up to this many groups, each has a bit mask, so that its rows in a node are found at once.
 const MASKED_GROUPS: usize = 32;
@@ -20,6 +19,8 @@ const MASKED_GROUPS: usize = 32;
 #[derive(Default)]
 pub struct Node {
     pub rows: RowSet,
+    /// Those of them that are drawn, once they were asked for.
+    pub drawn: OnceLock<RowSet>,
     /// Its row count by group, then its cover.
     pub tally: Vec<u64>,
     /// Each slab's cells, or nothing.
@@ -41,6 +42,8 @@ pub struct State {
     pub amounts: Buffer<u64>,
     /// How many times each row counts, or nothing if every row counts once.
     pub times: Vec<u32>,
+    /// A bit for each row that counts, or nothing likewise.
+    pub drawn: Vec<u64>,
     pub nodes: Vec<Node>,
 }
 
@@ -91,6 +94,7 @@ pub struct Source<'s> {
     pub data: &'s crate::Dataset<'s>,
     /// The shard's first row, counted from the store's first.
     pub offset: usize,
+    pub rows: usize,
     /// The number of the shard's first row.
     pub first_row: u64,
     pub binned: &'s Binned,
@@ -104,6 +108,12 @@ pub struct Source<'s> {
 impl<'s> Source<'s> {
     pub fn frame(&self, slab: usize, channels: Channels) -> Frame<'s> {
         Frame { grid: self.grid, slab: &self.slabs[slab], channels, spares: self.spares }
+    }
+
+    /// How many rows to add at a time. Several slabs push each other's cells out of the cache, so
+    /// each then takes more rows at a turn.
+    pub fn batch_rows(&self) -> usize {
+        2_000 * self.slabs.len().clamp(1, 8)
     }
 
     #[inline]
@@ -124,6 +134,14 @@ impl<'s> Source<'s> {
     #[inline]
     pub fn original_weight(&self, row: usize) -> f64 {
         self.data.weights.as_ref().map_or(1.0, |weights| weights[self.offset + row])
+    }
+
+    /// In regression, the targets from the shard's first row on.
+    pub fn targets(&self) -> &'s [f64] {
+        match &self.data.target {
+            Target::Values(values) => &values[self.offset..],
+            Target::Classes { .. } => &[],
+        }
     }
 }
 
@@ -170,6 +188,7 @@ impl Rows for Shard<'_> {
         let source = Source {
             data: self.store.data(),
             offset: self.range.start,
+            rows: self.range.len(),
             first_row: self.store.range().start + self.range.start as u64,
             binned: &self.binned,
             grid: &self.grid,
@@ -200,12 +219,12 @@ impl Rows for Shard<'_> {
                 routes.iter().map(|route| state.route(source, route)).collect::<Vec<_>>().into()
             }
             Step::Isolate => state.isolate(source),
-            Step::Tally(leaves) => state.tally(leaves),
+            Step::Tally(leaves) => state.tally(leaves, &mut self.scratch.batch),
             Step::Reweight { leaves, factors } => {
                 state.reweight(source, leaves, factors, &mut self.scratch.batch)
             }
             Step::Clip { low, high } => state.clip(source, low, high, &mut self.scratch.batch),
-            Step::Draw(draw) => state.draw(source, draw),
+            Step::Draw(draw) => state.draw(source, draw, &mut self.scratch.batch),
             Step::Read { rows, figure } => state.read(source, rows, *figure),
             Step::Shift { leaves, values } => state.shift(source, leaves, values),
             Step::Load { formula, factors } => state.load(source, formula, factors),
@@ -252,7 +271,8 @@ impl State {
             scores: start.scores.repeat(rows),
             amounts: Buffer::default(),
             times: Vec::new(),
-            nodes: vec![Node { rows: root, tally, histogram: Vec::new() }],
+            drawn: Vec::new(),
+            nodes: vec![Node { rows: root, tally, ..Node::default() }],
         }
     }
 
@@ -267,54 +287,5 @@ impl State {
     pub fn rows_of(nodes: &[Node], id: NodeId) -> &RowSet {
         static EMPTY: RowSet = RowSet::List(Vec::new());
         nodes.get(id as usize).map_or(&EMPTY, |node| &node.rows)
-    }
-
-    /// Appends those of the rows that are drawn.
-    #[inline]
-    pub fn keep_drawn(&self, rows: &[u32], drawn: &mut Vec<u32>) {
-        if self.times.is_empty() {
-            drawn.extend_from_slice(rows);
-        } else {
-            extend_where(drawn, rows, |_, row| self.times[row as usize] > 0);
-        }
-    }
-
-    /// Appends those of the rows that are drawn, with their amounts.
-    pub fn gather(&self, rows: &[u32], batch: &mut Batch) {
-        let first = batch.rows.len();
-        self.keep_drawn(rows, &mut batch.rows);
-        let rows = batch.rows[first..].iter().map(|&row| row as usize);
-        let weights = &*self.weights;
-        batch.groups.extend(rows.clone().map(|row| {
-            prefetch(weights.as_ptr().wrapping_add(row));
-            self.groups[row]
-        }));
-        if let Channels::Groups { .. } = self.channels {
-            batch.amounts.extend(rows.map(|row| weights[row].to_bits()));
-            return into_images(&mut batch.amounts[first..]);
-        }
-        let (amounts, width) = (&*self.amounts, self.channels.width());
-        let times = |row: usize| self.times.get(row).map_or(1, |&times| u64::from(times));
-        if width == 4 {
-            let amounts = amounts.as_chunks::<4>().0;
-            batch
-                .amounts
-                .extend(rows.flat_map(|row| amounts[row].map(|amount| amount * times(row))));
-        } else {
-            rows.for_each(|row| {
-                batch.amounts.extend(
-                    amounts[row * width..][..width].iter().map(|amount| amount * times(row)),
-                )
-            });
-        }
-    }
-}
-
-vectorized! {
-    /// Turns the bits of weights into their images.
-    fn into_images(amounts: &mut [u64]) {
-        for amount in amounts {
-            *amount = image(f64::from_bits(*amount));
-        }
     }
 }

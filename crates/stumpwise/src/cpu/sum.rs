@@ -5,9 +5,6 @@ use super::histogram::Cells;
 use super::shard::{Source, State};
 use crate::rows::{Channels, NodeId, ROOT, Reply, SumJob, Wanted};
 
-/// Rows are added to the cells once this many have gathered.
-const GATHERED: usize = 1 << 12;
-
 impl State {
     pub fn sum(
         &mut self,
@@ -21,7 +18,6 @@ impl State {
             .filter(|&&node| node != ROOT)
             .for_each(|&node| self.node_mut(node).forget_histogram(source));
         let mut overviews = Vec::with_capacity(2 * jobs.len());
-        batch.reset(1);
         for job in jobs {
             let built = match *job {
                 SumJob::Direct(wanted) => {
@@ -91,10 +87,10 @@ impl State {
                 .into_iter()
                 .flat_map(|keep| source.zeroed(channels, keep.resolution))
                 .collect();
-            self.for_each_batch(smaller, batch, |batch| {
-                part.iter_mut().zip(frames()).for_each(|(cells, frame)| cells.add(frame, batch));
+            self.for_each_batch(source, self.drawn_rows(smaller), batch, |batch| {
+                source.add(&mut part, channels, batch);
                 batch.negate();
-                rest.iter_mut().zip(frames()).for_each(|(cells, frame)| cells.add(frame, batch));
+                source.add(&mut rest, channels, batch);
             });
             return [rest, part];
         }
@@ -111,32 +107,20 @@ impl State {
         batch: &mut Batch,
     ) -> Vec<Cells> {
         let mut cells = source.zeroed(self.channels, resolution);
-        self.for_each_batch(node, batch, |batch| {
-            cells
-                .iter_mut()
-                .enumerate()
-                .for_each(|(slab, cells)| cells.add(source.frame(slab, self.channels), batch));
+        self.for_each_batch(source, self.drawn_rows(node), batch, |batch| {
+            source.add(&mut cells, self.channels, batch)
         });
         cells
-    }
-
-    fn for_each_batch(&self, node: NodeId, batch: &mut Batch, mut visit: impl FnMut(&mut Batch)) {
-        let mut flush = |batch: &mut Batch| {
-            batch.count = 1;
-            visit(batch);
-            batch.clear();
-        };
-        self.nodes[node as usize].rows.for_each_run(|rows| {
-            self.gather(rows, batch);
-            if batch.amounts.len() >= GATHERED {
-                flush(batch);
-            }
-        });
-        flush(batch);
     }
 }
 
 impl Source<'_> {
+    pub fn add(&self, histogram: &mut [Cells], channels: Channels, batch: &Batch) {
+        for (slab, cells) in histogram.iter_mut().enumerate().filter(|_| !batch.rows.is_empty()) {
+            cells.add(self.frame(slab, channels), batch);
+        }
+    }
+
     fn zeroed(&self, channels: Channels, resolution: u8) -> Vec<Cells> {
         (0..self.slabs.len())
             .map(|slab| Cells::zeroed(self.frame(slab, channels), resolution))

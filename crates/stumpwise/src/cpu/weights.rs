@@ -1,34 +1,26 @@
-//! The steps on weights and draws. A changed weight changes the root's histogram by the
-//! difference of its images, so that histogram is carried from round to round.
+//! The steps on weights. A changed weight changes the root's histogram by the difference of its
+//! images, so that histogram is carried from round to round.
 
-use super::batch::{Batch, add_cell};
-use super::buffer::prefetch;
-use super::row_set::{LONGEST_RUN, RUN, RowSet, extend_where};
+use super::batch::Batch;
+use super::row_set::{RowSet, extend_where, has_bit};
 use super::shard::{Source, State};
-use crate::random::{mix, uniform};
-use crate::rows::formula::{LIGHTEST, SMALL_COUNTS, image, poisson, small_poisson};
-use crate::rows::{Channels, Draw, Figure, NO_GROUP, NodeId, ROOT, Reply, rows_within};
-
-/// Changes are applied to the root's histogram once this many have gathered.
-const PENDING: usize = 1 << 13;
+use crate::rows::formula::{LIGHTEST, image};
+use crate::rows::{Channels, Figure, NodeId, ROOT, Reply, rows_within};
 
 impl State {
-    pub fn tally(&self, leaves: &[NodeId]) -> Reply {
-        let (each, width) = (self.channels.uncounted(), self.channels.width());
-        let mut sums = vec![0; leaves.len() * each];
-        for (&leaf, sums) in leaves.iter().zip(sums.chunks_exact_mut(each)) {
+    pub fn tally(&self, leaves: &[NodeId], batch: &mut Batch) -> Reply {
+        let mut all = Vec::with_capacity(leaves.len() * self.channels.uncounted());
+        let mut sums = vec![0; self.channels.width()];
+        for &leaf in leaves {
+            sums.fill(0);
             Self::rows_of(&self.nodes, leaf).for_each_run(|rows| {
-                for row in rows.iter().map(|&row| row as usize) {
-                    match self.channels {
-                        Channels::Groups { .. } => {
-                            sums[usize::from(self.groups[row])] += image(self.weights[row])
-                        }
-                        _ => add_cell(sums, &self.amounts[row * width..]),
-                    }
-                }
+                batch.reset(1);
+                self.gather_times(rows, &[], batch);
+                batch.add_all_to(self.channels, &mut sums);
             });
+            all.extend_from_slice(&sums[..self.channels.uncounted()]);
         }
-        vec![sums].into()
+        vec![all].into()
     }
 
     pub fn reweight(
@@ -39,7 +31,7 @@ impl State {
         changes: &mut Batch,
     ) -> Reply {
         changes.reset(0);
-        let mut touched = Vec::with_capacity(2 * RUN);
+        let mut touched = Vec::new();
         for (&leaf, factors) in leaves.iter().zip(factors.chunks_exact(self.group_count)) {
             if factors.iter().all(|&factor| factor == 1.0) {
                 continue;
@@ -48,14 +40,14 @@ impl State {
             rows.for_each_run(|rows| {
                 if !is_exact {
                     touched.clear();
-                    extend_where(&mut touched, rows, |_, row| {
+                    extend_where(&mut touched, rows, |row| {
                         factors[usize::from(self.groups[row as usize])] != 1.0
                     });
                 }
                 self.change(if is_exact { rows } else { &touched }, changes, |_, group, weight| {
                     weight * factors[group]
                 });
-                if changes.rows.len() >= PENDING {
+                if changes.rows.len() >= 4 * source.batch_rows() {
                     self.apply(source, changes);
                 }
             });
@@ -87,15 +79,15 @@ impl State {
             let original = source.original_weight(row);
             weight.min(original * high[group]).max(original * low[group])
         };
-        let mut touched = Vec::with_capacity(2 * RUN);
+        let mut touched = Vec::new();
         self.nodes[ROOT as usize].rows.clone().for_each_run(|rows| {
             touched.clear();
-            extend_where(&mut touched, rows, |_, row| {
+            extend_where(&mut touched, rows, |row| {
                 let weight = self.weights[row as usize];
                 clipped(row as usize, self.groups[row as usize].into(), weight) != weight
             });
             self.change(&touched, changes, clipped);
-            if changes.rows.len() >= PENDING {
+            if changes.rows.len() >= 4 * source.batch_rows() {
                 self.apply(source, changes);
             }
         });
@@ -111,24 +103,20 @@ impl State {
         changes: &mut Batch,
         new: impl Fn(usize, usize, f64) -> f64,
     ) {
-        let (weights, first) = (&mut *self.weights, changes.rows.len());
+        let first = changes.rows.len();
         changes.rows.extend_from_slice(rows);
-        changes.groups.extend(rows.iter().map(|&row| {
-            prefetch(weights.as_ptr().wrapping_add(row as usize));
-            self.groups[row as usize]
-        }));
-        changes.amounts.resize(first + rows.len(), 0);
+        self.append_groups(rows, &mut changes.groups);
+        let weights = &mut *self.weights;
+        changes.amounts.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
         let (groups, amounts) =
             (&changes.groups[first..][..rows.len()], &mut changes.amounts[first..][..rows.len()]);
-        let mut changed = [0.0; LONGEST_RUN];
-        let changed = &mut changed[..rows.len()];
-        for (at, &row) in rows.iter().enumerate() {
-            let weight = &mut weights[row as usize];
-            let new = new(row as usize, groups[at].into(), *weight);
-            changed[at] = if new > LIGHTEST { new } else { LIGHTEST };
-            amounts[at] = std::mem::replace(weight, changed[at]).to_bits();
-        }
-        into_differences(amounts, changed);
+        changes.weights.clear();
+        changes.weights.extend(rows.iter().enumerate().map(|(at, &row)| {
+            let new = new(row as usize, groups[at].into(), f64::from_bits(amounts[at]));
+            weights[row as usize] = if new > LIGHTEST { new } else { LIGHTEST };
+            weights[row as usize]
+        }));
+        into_differences(amounts, &changes.weights);
     }
 
     /// Adds changes to the totals and, if it is made of these weights, to the root's histogram.
@@ -137,44 +125,16 @@ impl State {
             Channels::Groups { groups: self.group_count, counted: false },
             &mut self.totals,
         );
-        let channels = self.channels;
-        let histogram = &mut self.nodes[ROOT as usize].histogram;
-        if matches!(channels, Channels::Groups { .. }) && self.times.is_empty() {
-            histogram
-                .iter_mut()
-                .enumerate()
-                .for_each(|(slab, cells)| cells.add(source.frame(slab, channels), changes));
-        } else {
+        if !matches!(self.channels, Channels::Groups { .. }) {
             self.nodes[ROOT as usize].forget_histogram(source);
         }
-        changes.clear();
-    }
-
-    pub fn draw(&mut self, source: Source, draw: &Draw) -> Reply {
-        self.times.resize(self.groups.len(), 0);
-        let mut rates = [0.0; RUN];
-        for (run, times) in self.times.chunks_mut(RUN).enumerate() {
-            let rows = self.groups[run * RUN..].iter().zip(&self.weights[run * RUN..]);
-            for (rate, (&group, &weight)) in rates.iter_mut().zip(rows) {
-                let counts = group != NO_GROUP && weight >= draw.lightest[usize::from(group)];
-                let factor = if draw.by_weight { weight } else { 1.0 };
-                *rate = if counts { draw.rates[usize::from(group)] * factor } else { 0.0 };
-            }
-            draw_times(draw, source.first_row + (run * RUN) as u64, &rates[..times.len()], times);
+        let mut histogram = std::mem::take(&mut self.nodes[ROOT as usize].histogram);
+        if !histogram.is_empty() && !self.drawn.is_empty() {
+            changes.retain(|row| has_bit(&self.drawn, row));
         }
-        self.root_changed(source)
-    }
-
-    /// Forgets the root's histogram, and replies with the root's channels.
-    pub fn root_changed(&mut self, source: Source) -> Reply {
-        self.nodes[ROOT as usize].forget_histogram(source);
-        let (mut sums, mut batch) = (vec![0; self.channels.width()], Batch::default());
-        self.nodes[ROOT as usize].rows.for_each_run(|rows| {
-            batch.clear();
-            self.gather(rows, &mut batch);
-            batch.add_all_to(self.channels, &mut sums);
-        });
-        vec![sums].into()
+        source.add(&mut histogram, self.channels, changes);
+        self.nodes[ROOT as usize].histogram = histogram;
+        changes.clear();
     }
 
     pub fn read(&self, source: Source, rows: &[u64], figure: Figure) -> Reply {
@@ -191,27 +151,6 @@ impl State {
             }
         };
         Reply { values: vec![(source.first_row, values)], ..Reply::default() }
-    }
-}
-
-vectorized! {
-    /// Draws how many times each row from `first_row` on counts, given its chance or mean.
-    fn draw_times(draw: &Draw, first_row: u64, rates: &[f64], times: &mut [u32]) {
-        let (key, times) = (draw.key, &mut times[..rates.len()]);
-        if !draw.by_weight {
-            for at in 0..rates.len() {
-                times[at] = u32::from(uniform(mix(key, first_row + at as u64)) < rates[at]);
-            }
-            return;
-        }
-        for at in 0..rates.len() {
-            times[at] = small_poisson(rates[at], mix(key, first_row + at as u64));
-        }
-        for at in 0..rates.len() {
-            if times[at] == SMALL_COUNTS {
-                times[at] = poisson(rates[at], mix(key, first_row + at as u64));
-            }
-        }
     }
 }
 

@@ -248,6 +248,11 @@ impl CheckedParams {
         self.subsample < 1.0 || self.undersample || self.weight_trimming > 0.0
     }
 
+    /// The most leaves that a tree may have.
+    pub fn most_leaves(&self) -> f64 {
+        (self.max_depth as f64).exp2().min(self.max_leaf_nodes.map_or(f64::MAX, |most| most as f64))
+    }
+
     /// The same, for exactly this many rounds.
     pub fn with_rounds(&self, n_estimators: usize) -> Self {
         Self {

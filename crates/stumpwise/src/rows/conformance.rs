@@ -176,6 +176,10 @@ impl<R: Rows> Rows for Compared<'_, R> {
         }
     }
 
+    fn foresee(&mut self, params: &Params) {
+        self.candidate.foresee(params);
+    }
+
     fn kept_rows(&self) -> Option<&[u32]> {
         self.reference.kept_rows()
     }
@@ -188,8 +192,17 @@ mod tests {
 
     #[test]
     fn any_sharding_gives_the_same_model() {
-        for (rows, borders) in [(3000, vec![0, 1, 1, 1200, 3000]), (90, vec![0, 45, 90])] {
-            for case in cases(rows, true).unwrap() {
+        // The tallest table, but neither of its shards, reads its groups from bits.
+        let tall = Case {
+            data: dataset(140_000, 2, false, true).unwrap(),
+            ..cases(9, true).unwrap().swap_remove(1)
+        };
+        for (cases, borders) in [
+            (cases(3000, true).unwrap(), vec![0, 1, 1, 1200, 3000]),
+            (cases(90, true).unwrap(), vec![0, 45, 90]),
+            (vec![tall], vec![0, 70_000, 140_000]),
+        ] {
+            for case in cases {
                 let shard = |range: &[u32]| {
                     let positive = |row: &u32| {
                         case.data.weights().is_none_or(|weights| weights[*row as usize] > 0.0)
@@ -208,7 +221,7 @@ mod tests {
 
     #[test]
     fn two_threads_give_the_same_model() {
-        // The smaller table is shared out by features and nodes, and the larger by rows.
+        // The smaller table is shared out by features and nodes, and the larger by rows too.
         for (rows, every) in [(9000, 2), (60_000, 3)] {
             for case in cases(rows, true).unwrap().iter().step_by(every) {
                 case.check(CpuRows::new(case.data.view(), Threads::new(Some(2)))).unwrap();

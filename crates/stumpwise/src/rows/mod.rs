@@ -28,12 +28,15 @@ pub use step::*;
 pub use store::{Store, rows_within};
 pub use summary::Summary;
 
-use crate::{Result, Threads};
+use crate::{Dataset, Params, Result, Target, Threads};
 
 /// A back end: some rows, and the arithmetic on them.
 pub trait Rows: Send {
     /// Carries out a step. The state after it follows from the steps so far alone.
     fn execute(&mut self, step: &Step) -> Result<Reply>;
+
+    /// Is told, before the first step, what fits to arrange its rows for. No model depends on it.
+    fn foresee(&mut self, _params: &Params) {}
 
     /// Whether [`Rows::execute`] must be called on the thread that began the fit.
     fn needs_callers_thread(&self) -> bool {
@@ -74,6 +77,10 @@ impl Rows for Box<dyn Rows + '_> {
         (**self).execute(step)
     }
 
+    fn foresee(&mut self, params: &Params) {
+        (**self).foresee(params);
+    }
+
     fn needs_callers_thread(&self) -> bool {
         (**self).needs_callers_thread()
     }
@@ -85,6 +92,19 @@ impl Rows for Box<dyn Rows + '_> {
     fn kept_rows(&self) -> Option<&[u32]> {
         (**self).kept_rows()
     }
+}
+
+/// The targets of the rows with these numbers.
+pub(crate) fn fetch_targets(rows: &mut dyn Rows, numbers: &[u64]) -> Result<Dataset<'static>> {
+    rows.execute(&Step::Fetch { rows: numbers.to_vec(), features: false })?.into_rows()
+}
+
+/// Their classes. In regression all are of class 0.
+pub(crate) fn fetch_classes(rows: &mut dyn Rows, numbers: &[u64]) -> Result<Vec<u32>> {
+    Ok(match fetch_targets(rows, numbers)?.target {
+        Target::Classes { codes, .. } => codes,
+        Target::Values(values) => vec![0; values.len()],
+    })
 }
 
 /// Forks for this many fits side by side, if the back end has any, and the threads of each.

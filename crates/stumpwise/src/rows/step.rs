@@ -200,6 +200,11 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// The codes that it looks at.
+    pub fn codes(&self) -> std::ops::Range<usize> {
+        self.first.into()..usize::from(self.last) + 1
+    }
+
     /// The number of cells in the reply.
     pub fn cells(&self) -> usize {
         let cells =

@@ -20,7 +20,7 @@ const FEWEST_ROWS: u64 = 16;
 
 /// Twins are added until they hold out this many rows, or are this many.
 const ENOUGH_HELD_OUT: f64 = 400.0;
-const MOST_TWINS: usize = 4;
+const MOST_TWINS: usize = 3;
 
 /// Twins start beside the model if they would be needed at this log loss, which most fits beat.
 const USUAL_LOG_LOSS: f64 = 0.35;
@@ -51,18 +51,14 @@ impl Folds {
         Ok(Self(held.map(|held| (union(job.held_out, &held), held)).collect()))
     }
 
-    /// The folds, if twins are likely to be needed and the table is small. Threads gain more
-    /// from a small fit each than from sharing one.
+    /// The folds, if twins are likely to be needed. Its nodes are then small, and threads gain
+    /// more from a fit each than from sharing one.
     pub fn if_likely(rows: &mut dyn Rows, job: Job) -> Result<Option<Self>> {
         let (params, all) = (job.params, job.prepared.rows);
-        let leaves = (params.max_depth as f64)
-            .exp2()
-            .min(params.max_leaf_nodes.map_or(f64::MAX, |most| most as f64));
-        let is_likely = params.n_estimators as f64 * (leaves - 1.0)
+        let is_likely = params.n_estimators as f64 * (params.most_leaves() - 1.0)
             > SPLITS_FOR_A_UNIT * USUAL_LOG_LOSS * all as f64;
-        let is_small =
-            (FEWEST_ROWS..=MOST_CANDIDATES as u64).contains(&all) && job.threads.count() > 1;
-        (is_likely && is_small).then(|| Self::draw(rows, job)).transpose()
+        let is_worth_it = is_likely && all >= FEWEST_ROWS && job.threads.count() > 1;
+        is_worth_it.then(|| Self::draw(rows, job)).transpose()
     }
 
     pub fn len(&self) -> usize {

@@ -3,6 +3,8 @@
 //! A spell runs inside the thread pool, where sharing work out is cheap. The observer is called
 //! outside it, since Python notices Ctrl-C only on the thread that called us.
 
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::{Observer, Progress};
@@ -10,6 +12,9 @@ use crate::boost::Booster;
 use crate::{Result, Threads};
 
 const SPELL: Duration = Duration::from_millis(50);
+
+/// Where fits outnumber threads they take turns of this length, so that all end together.
+const TURN: Duration = Duration::from_micros(400);
 
 pub struct Driver<'a> {
     pub observer: Option<&'a mut dyn Observer>,
@@ -35,20 +40,8 @@ impl Driver<'_> {
             && !ended_early(&boosters[0])
             && boosters.iter().any(|booster| booster.stopped.is_none())
         {
-            let (threads, end) = (self.threads, Instant::now() + SPELL);
-            let spell = |booster: &mut Booster| {
-                while booster.stopped.is_none() {
-                    booster.step()?;
-                    if Instant::now() >= end {
-                        break;
-                    }
-                }
-                Ok(())
-            };
-            threads
-                .enter(|| threads.map(&mut *boosters, spell))
-                .into_iter()
-                .collect::<Result<()>>()?;
+            let threads = self.threads;
+            threads.enter(|| spell(boosters, threads))?;
             let new_rounds = if boosters[0].setup.job.is_twin {
                 &[]
             } else {
@@ -64,4 +57,25 @@ impl Driver<'_> {
         }
         Ok(())
     }
+}
+
+fn spell(boosters: &mut [Booster], threads: Threads) -> Result<()> {
+    let (end, workers) = (Instant::now() + SPELL, threads.count().min(boosters.len()));
+    let queue = Mutex::new(boosters.iter_mut().collect::<VecDeque<_>>());
+    let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let work = |_| {
+        let mut next = waiting().pop_front();
+        while let Some(booster) = next {
+            let (mut now, begun) = (Instant::now(), Instant::now());
+            while booster.stopped.is_none() && now - begun < TURN {
+                booster.step()?;
+                now = Instant::now();
+            }
+            let mut waiting = waiting();
+            waiting.extend((booster.stopped.is_none() && now < end).then_some(booster));
+            next = waiting.pop_front();
+        }
+        Ok(())
+    };
+    threads.map(0..workers, work).into_iter().collect()
 }

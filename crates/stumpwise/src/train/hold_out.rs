@@ -1,8 +1,8 @@
 //! Chooses rows to keep out of a fit, in the same proportion from every class.
 
+use crate::Result;
 use crate::random::{self, mix};
-use crate::rows::{Rows, Step};
-use crate::{Result, Target};
+use crate::rows::{Rows, fetch_classes};
 
 /// Rows that may be held out, by class, and in a keyed order within each class.
 pub struct Candidates(Vec<(u32, u64, u64)>);
@@ -12,15 +12,7 @@ impl Candidates {
     pub fn draw(rows: &mut dyn Rows, all: u64, most: usize, out: &[u64], key: u64) -> Result<Self> {
         let mut numbers = random::sample(all, most, key);
         numbers.retain(|row| out.binary_search(row).is_err());
-        let classes = match rows
-            .execute(&Step::Fetch { rows: numbers.clone(), features: false })?
-            .into_rows()?
-            .target
-        {
-            Target::Classes { codes, .. } => codes,
-            Target::Values(values) => vec![0; values.len()],
-        };
-        Ok(Self::order(classes, numbers, key))
+        Ok(Self::order(fetch_classes(rows, &numbers)?, numbers, key))
     }
 
     /// The rows of these numbers, which are of these classes.

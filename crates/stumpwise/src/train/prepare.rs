@@ -20,6 +20,7 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(rows: &mut dyn Rows, params: &Params, threads: Threads) -> Result<Self> {
+        rows.foresee(params);
         let mut describe = |sample: Option<Vec<u64>>| {
             let step =
                 Step::Describe { categorical: params.categorical_features.clone(), rows: sample };

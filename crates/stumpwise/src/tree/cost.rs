@@ -65,7 +65,7 @@ impl Scorer {
         };
         let totals = channels.iter().map(|&channel| sums[channel]).collect();
         let mut scorer = Self { channels, totals, scales, form, uncut: 0.0, slack: 0.0 };
-        scorer.uncut = scorer.cost(std::iter::repeat(0));
+        scorer.uncut = Chunk::<1>::new(&scorer, &[], 0).costs[0];
         // Only these two forms never subtract, and so stay accurate in a nearly pure node.
         let never_subtracts = matches!(form, Form::Pairs(Criterion::Gini) | Form::Steps(_));
         scorer.slack = ROUNDING * if never_subtracts { scorer.uncut.abs() } else { 1.0 };
@@ -127,6 +127,7 @@ impl Scorer {
     }
 
     /// The cost of one cut, from its left sums.
+    #[cfg(test)]
     pub fn cost(&self, left: impl Iterator<Item = u64>) -> f64 {
         let columns: Vec<_> =
             left.take(self.channels.len()).map(|sum| vec![sum; 1 + SPARE_CUTS]).collect();
@@ -209,8 +210,15 @@ impl<'a, const LEN: usize> Chunk<'a, LEN> {
         costs: &mut Vec<f64>,
         bounds: &mut Vec<f64>,
     ) {
-        let mut chunk =
-            Self { scorer, columns, first: costs.len(), costs: [0.0; LEN], bounds: [0.0; LEN] };
+        let chunk = Self::new(scorer, columns, costs.len());
+        costs.extend_from_slice(&chunk.costs);
+        bounds.extend_from_slice(&chunk.bounds);
+    }
+
+    /// Scores the cuts from `first` on. Without columns, they have nothing on their left.
+    #[inline(always)]
+    fn new(scorer: &'a Scorer, columns: &'a [Vec<u64>], first: usize) -> Self {
+        let mut chunk = Self { scorer, columns, first, costs: [0.0; LEN], bounds: [0.0; LEN] };
         match scorer.form {
             Form::Pairs(Criterion::Entropy) => chunk.pairs(entropy_of_both),
             Form::Pairs(Criterion::Error) => chunk.pairs(minority),
@@ -224,8 +232,13 @@ impl<'a, const LEN: usize> Chunk<'a, LEN> {
         for bound in &mut chunk.bounds {
             *bound = max(*bound - ROUNDING * bound.abs() - scorer.slack, floor);
         }
-        costs.extend_from_slice(&chunk.costs);
-        bounds.extend_from_slice(&chunk.bounds);
+        chunk
+    }
+
+    /// A column's sums, from `ahead` cuts further on.
+    #[inline(always)]
+    fn column(&self, column: usize, ahead: usize) -> &'a [u64] {
+        &self.columns.get(column).map_or(&[0; 2][..], |sums| sums)[self.first + ahead..][..LEN]
     }
 
     /// Some sums on the left of each cut, and the rest of `total` on its right, times `scale`.
@@ -243,10 +256,7 @@ impl<'a, const LEN: usize> Chunk<'a, LEN> {
     #[inline(always)]
     fn weights(&self, column: usize) -> [Sides<LEN>; 2] {
         let (total, scale) = (self.scorer.totals[column], self.scorer.scales[column]);
-        let (here, next) = (
-            &self.columns[column][self.first..][..LEN],
-            &self.columns[column][self.first + 1..][..LEN],
-        );
+        let (here, next) = (self.column(column, 0), self.column(column, 1));
         [Self::sides(|at| here[at], total, scale), Self::sides(|at| next[at], total, scale)]
     }
 
@@ -255,10 +265,7 @@ impl<'a, const LEN: usize> Chunk<'a, LEN> {
     #[inline(always)]
     fn directions(&self, part: usize, ahead: (usize, usize)) -> Sides<LEN> {
         let (scorer, up, down) = (self.scorer, 3 * part + 1, 3 * part + 2);
-        let (ups, downs) = (
-            &self.columns[up][self.first + ahead.0..][..LEN],
-            &self.columns[down][self.first + ahead.1..][..LEN],
-        );
+        let (ups, downs) = (self.column(up, ahead.0), self.column(down, ahead.1));
         Self::sides(
             |at| ups[at].wrapping_sub(downs[at]),
             scorer.totals[up].wrapping_sub(scorer.totals[down]),

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Objective;
 use super::cost::{SPARE_CUTS, Scorer};
+use crate::marks::mark_where;
 use crate::math::{ordered, unordered};
 
 /// What each side of a cut must hold.
@@ -51,20 +52,12 @@ impl Cuts {
         cells: &[u64],
     ) {
         let width = judge.objective.channels.width();
-        let mut before = before.into_iter();
-        // Each running sum waits for its last step, so two side by side take no longer than one.
-        if let ([first, second], 2) = (&mut self.columns[..], width) {
-            let (start, cells) = (first.len(), cells.as_chunks::<2>().0);
-            let mut sums = [0; 2].map(|_| before.next().unwrap_or(0));
-            first.resize(start + 1 + cells.len(), sums[0]);
-            second.resize(start + 1 + cells.len(), sums[1]);
-            for ((cell, first), second) in
-                cells.iter().zip(&mut first[start + 1..]).zip(&mut second[start + 1..])
-            {
-                sums = [sums[0] + cell[0], sums[1] + cell[1]];
-                [*first, *second] = sums;
-            }
-            return;
+        let before = before.into_iter();
+        match self.columns.len() {
+            2 if width == 2 => return push_sums::<2>(&mut self.columns, before, cells),
+            3 if width == 3 => return push_sums::<3>(&mut self.columns, before, cells),
+            4 if width == 4 => return push_sums::<4>(&mut self.columns, before, cells),
+            _ => {}
         }
         for ((column, &channel), mut sum) in
             self.columns.iter_mut().zip(&judge.scorer.channels).zip(before)
@@ -105,18 +98,26 @@ impl Cuts {
         mark_at_most(&self.bounds, limit, &mut self.live);
     }
 
+    /// The first cut among these whose mark, flipped by `flip`, is set; or else their end.
+    #[inline]
+    fn seek(&self, Range { start: mut at, end }: Range<usize>, flip: u64) -> usize {
+        while at < end {
+            match (self.live[at / 64] ^ flip) >> (at % 64) {
+                0 => at = (at / 64 + 1) * 64,
+                word => return end.min(at + word.trailing_zeros() as usize),
+            }
+        }
+        end
+    }
+
+    /// The first marked cut from this one on, or the number of cuts.
+    pub fn next_live(&self, from: usize) -> usize {
+        self.seek(from..self.bounds.len(), 0)
+    }
+
     /// The runs of marked cuts among these.
     pub fn live_runs(&self, cuts: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        // The first cut from `at` on whose mark, flipped by `flip`, is set.
-        let seek = move |mut at: usize, flip: u64| {
-            while at < cuts.end {
-                match (self.live[at / 64] ^ flip) >> (at % 64) {
-                    0 => at = (at / 64 + 1) * 64,
-                    word => return cuts.end.min(at + word.trailing_zeros() as usize),
-                }
-            }
-            cuts.end
-        };
+        let seek = move |at: usize, flip: u64| self.seek(at..cuts.end, flip);
         let run_from = move |at| {
             Some(seek(at, 0)).filter(|&start| start < cuts.end).map(|start| start..seek(start, !0))
         };
@@ -137,6 +138,39 @@ impl Cuts {
     pub fn sides_are_leaves(&self, judge: &Judge, left_of: usize, right_of: usize) -> bool {
         let right = self.sums(right_of).zip(&judge.scorer.totals).map(|(left, total)| total - left);
         judge.is_leaf(self.sums(left_of)) && judge.is_leaf(right)
+    }
+}
+
+/// [`Cuts::push_run`] for cells of `WIDTH` channels that all matter. Each running sum waits for
+/// its last step, so several side by side take no longer than one.
+#[inline(always)]
+fn push_sums<const WIDTH: usize>(
+    columns: &mut [Vec<u64>],
+    mut before: impl Iterator<Item = u64>,
+    cells: &[u64],
+) {
+    let (Some(columns), (cells, _)) =
+        (columns.first_chunk_mut::<WIDTH>(), cells.as_chunks::<WIDTH>())
+    else {
+        return;
+    };
+    let mut sums = [0; WIDTH].map(|_| before.next().unwrap_or(0));
+    let spare = columns.each_mut().map(|column| {
+        column.reserve(cells.len() + 1);
+        &mut column.spare_capacity_mut()[..cells.len() + 1]
+    });
+    for (at, cell) in cells.iter().enumerate() {
+        for channel in 0..WIDTH {
+            spare[channel][at].write(sums[channel]);
+            sums[channel] = sums[channel].wrapping_add(cell[channel]);
+        }
+    }
+    for (spare, sum) in spare.into_iter().zip(sums) {
+        spare[cells.len()].write(sum);
+    }
+    for column in columns {
+        // SAFETY: that many sums were just written.
+        unsafe { column.set_len(column.len() + cells.len() + 1) };
     }
 }
 
@@ -166,26 +200,20 @@ impl Judge<'_> {
 vectorized! {
     /// The position and value of the first of the lowest costs, if that is at most `limit`.
     pub fn first_lowest(costs: &[f64], limit: f64) -> Option<(usize, f64)> {
-        if !costs.iter().fold(false, |any, &cost| any | (cost <= limit)) {
+        let lowest = unordered(costs.iter().map(|&cost| ordered(cost)).min()?);
+        if lowest > limit {
             return None;
         }
-        let lowest = unordered(costs.iter().map(|&cost| ordered(cost)).min()?);
-        Some((costs.iter().position(|&cost| cost == lowest)?, lowest))
+        let holds_it = |eight: &[f64; 8]| eight.iter().fold(false, |any, &cost| any | (cost == lowest));
+        let eights = costs.as_chunks::<8>().0;
+        let skipped = 8 * eights.iter().position(holds_it).unwrap_or(eights.len());
+        Some((skipped + costs[skipped..].iter().position(|&cost| cost == lowest)?, lowest))
     }
 }
 
 vectorized! {
     fn mark_at_most(bounds: &[f64], limit: f64, marks: &mut Vec<u64>) {
-        let (blocks, rest) = bounds.as_chunks::<64>();
-        let mut padded = [f64::INFINITY; 64];
-        padded[..rest.len()].copy_from_slice(rest);
-        marks.clear();
-        for block in blocks.iter().chain([&padded]) {
-            let mut word = 0;
-            for (at, &bound) in block.iter().enumerate() {
-                word |= u64::from(bound <= limit) << at;
-            }
-            marks.push(word);
-        }
+        marks.resize(bounds.len().div_ceil(64), 0);
+        mark_where(bounds, marks, |bound| bound <= limit);
     }
 }

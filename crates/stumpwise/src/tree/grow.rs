@@ -12,9 +12,6 @@ use crate::random::mix;
 use crate::rows::{Grid, NodeId, ROOT, Route, Rows, Step, SumJob, Wanted};
 use crate::{Node, Result, Split, Threads, Tree};
 
-/// Nodes are split together until their histograms hold this many sums.
-const BATCH_SUMS: usize = 1 << 21;
-
 /// Past this many sums in the histograms that wait for subtraction, more are not kept.
 const KEPT_SUMS: usize = 1 << 25;
 
@@ -186,7 +183,9 @@ impl<'a> Growth<'a> {
                 self.of.objective.channels,
             )));
             self.kept_sums -= self.sums_in(bud.histogram);
-            if self.of.params.max_leaf_nodes.is_some() || sums > BATCH_SUMS {
+            if self.of.params.max_leaf_nodes.is_some()
+                || sums > self.of.plan.batch_sums(self.of.threads)
+            {
                 break;
             }
         }

@@ -1,5 +1,6 @@
 //! How finely to look at a node. These choices change the speed of a fit, never its model.
 
+use crate::Threads;
 use crate::rows::{Channels, NodeId, Summary, Wanted};
 
 /// The sizes of bins, histograms and probes for one back end. A resolution is the base-2
@@ -9,6 +10,10 @@ pub struct Plan {
     rows: f64,
     /// How many histograms a node has, each over a part of its rows.
     parts: f64,
+    /// The resolution at which two channels of all features together stay in the cache.
+    cached: f64,
+    /// Whether a step is a round trip, to a device or over a network.
+    is_far: bool,
     bins: f64,
     /// The finest histogram that stays in the back end's fast memory.
     finest: f64,
@@ -26,13 +31,16 @@ pub struct Plan {
 impl Plan {
     pub fn new(summary: &Summary) -> Self {
         let (rows, parts) = (summary.rows as f64, summary.parts as f64);
+        let dense_features = summary.sparse.iter().filter(|&&sparse| !sparse).count();
         let local = Self {
             rows,
             parts,
+            cached: 16.0 - (dense_features.max(1) as f64).log2(),
+            is_far: summary.on_device || summary.is_remote,
             bins: 8.0 * rows.sqrt(),
             finest: 11.0,
             finest_of_several: if rows > 2e6 { 11.0 } else { 10.0 },
-            overview: 0.5,
+            overview: 0.75,
             held: 2.5,
             step: 3,
             listed: 32.0,
@@ -41,6 +49,7 @@ impl Plan {
         // Where every wave of probes is a round trip, larger steps take fewer of them.
         if summary.on_device {
             Self {
+                cached: f64::INFINITY,
                 bins: rows / 16.0,
                 finest_of_several: 11.0,
                 common: f64::INFINITY,
@@ -89,13 +98,25 @@ impl Plan {
     /// is finer, since cells cost the back end less than rows that it has to visit again.
     pub fn histogram(&self, node: NodeId, rows: u64, channels: Channels) -> Wanted {
         let log_rows = (rows as f64).max(1.0).log2();
-        let for_width = (channels.width() as f64 / 2.0).max(1.0).log2() * 0.5;
-        let most = (log_rows - self.parts.log2() - 1.0).min(self.finest + 0.5) - for_width;
-        let overview = (log_rows / 2.0 + self.overview - for_width).min(most);
-        Wanted {
-            node,
-            resolution: (overview + self.held).min(most) as u8,
-            overview: overview as u8,
+        let log_width = (channels.width() as f64 / 2.0).max(1.0).log2();
+        let (own_rows, for_width) = (log_rows - self.parts.log2(), log_width / 2.0);
+        let finest = (self.finest + 0.5).min(own_rows + 2.0);
+        let by_rows = log_rows / 2.0 + self.overview;
+        // A small node has most of its rows in a few cells, and listing rows costs the most.
+        let overview = by_rows.max((log_rows - 2.0).clamp(4.0, 5.5)).min(finest) - for_width;
+        // Cells that leave the cache pay only if each of them takes in many rows.
+        let affordable = (self.cached - for_width).max(own_rows - 6.75);
+        let held = (by_rows + self.held).min(finest).min(affordable) - for_width;
+        Wanted { node, resolution: held.max(overview) as u8, overview: overview as u8 }
+    }
+
+    /// Nodes are split together until their histograms hold this many sums. Small batches go
+    /// depth first and find their rows in the cache, and large ones wait for fewer steps.
+    pub fn batch_sums(&self, threads: Threads) -> usize {
+        match (self.is_far, threads.count()) {
+            (true, _) => 1 << 21,
+            (_, 1) => 1 << 15,
+            _ => 1 << 18,
         }
     }
 

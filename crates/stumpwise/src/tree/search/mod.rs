@@ -140,16 +140,14 @@ impl<'a> Search<'a> {
         is_drawn: impl Fn(usize) -> bool,
     ) -> Self {
         let limit = (node.judge.scorer.highest_useful_cost(), u32::MAX);
-        // Small vectors that grow can end up in another thread's arena of the allocator.
-        let (waiting, asked) = (Vec::with_capacity(128), Vec::new());
         let mut search = Self {
             node,
             limit,
             best: None,
-            waiting,
-            asked,
-            kept_sums: Vec::with_capacity(512),
-            firsts: Vec::with_capacity(128),
+            waiting: Vec::with_capacity(16),
+            asked: Vec::new(),
+            kept_sums: Vec::with_capacity(64),
+            firsts: Vec::with_capacity(16),
             with_missing: Vec::new(),
         };
         let (layout, width) =

@@ -44,11 +44,18 @@ impl Search<'_> {
             return;
         }
         scratch.cuts.score(&self.node.judge);
-        scratch.strips.iter().for_each(|strip| self.lower_limit(scratch, strip));
+        self.lower_limit(scratch);
         self.share_limit();
         scratch.cuts.mark_live(self.limit.0);
+        let mut next_live = scratch.cuts.next_live(0);
         for strip in &scratch.strips {
             let inner = strip.cuts.start..strip.cuts.end - 1;
+            if next_live < inner.start {
+                next_live = scratch.cuts.next_live(inner.start);
+            }
+            if next_live >= inner.end {
+                continue;
+            }
             match strip.between {
                 Between::Atoms(first) => self.offer_atoms(
                     &scratch.cuts,
@@ -88,32 +95,42 @@ impl Search<'_> {
         }
     }
 
-    fn lower_limit(&mut self, scratch: &Scratch, strip: &Strip) {
-        let cuts = &scratch.cuts;
-        let costs = &cuts.costs[strip.cuts.clone()];
-        let Some((at, lowest)) = first_lowest(costs, self.limit.0) else { return };
-        // If the lowest cut is legal, as it mostly is, no other is looked at.
-        for (cut, &cost) in
-            [(strip.cuts.start + at, &lowest)].into_iter().chain(strip.cuts.clone().zip(costs))
-        {
-            if (lowest, strip.scan.feature) >= self.limit {
-                return;
-            } else if cost > self.limit.0 {
-                continue;
-            }
-            let mut feature = strip.scan.feature;
-            if let Between::Stored(first) = strip.between {
-                feature = scratch.features[first + (cut - strip.cuts.start) / 2];
-                // Zeros against the rest is a cut only if all the rest lie above them.
-                let bins = &self.node.grid.features[feature as usize];
-                if bins.stored.map(|stored| stored.0) < bins.implicit {
-                    continue;
+    /// Strips ascend by feature, so the first of the lowest cuts wins ties. If that one is
+    /// legal, as it mostly is, no other is looked at.
+    fn lower_limit(&mut self, scratch: &Scratch) {
+        let Some((lowest, cost)) = first_lowest(&scratch.cuts.costs, self.limit.0) else { return };
+        let strip = scratch.strips.partition_point(|strip| strip.cuts.end <= lowest);
+        if let Some(feature) = self.feature_if_legal(scratch, &scratch.strips[strip], lowest) {
+            return self.lower_limit_to((cost, feature));
+        }
+        for strip in &scratch.strips {
+            for (cut, &cost) in strip.cuts.clone().zip(&scratch.cuts.costs[strip.cuts.clone()]) {
+                if (cost, strip.scan.feature) < self.limit
+                    && let Some(feature) = self.feature_if_legal(scratch, strip, cut)
+                {
+                    self.lower_limit_to((cost, feature));
                 }
             }
-            if (cost, feature) < self.limit && cuts.sides_are_leaves(&self.node.judge, cut, cut) {
-                self.limit = (cost, feature);
+        }
+    }
+
+    fn lower_limit_to(&mut self, limit: (f64, u32)) {
+        if limit < self.limit {
+            self.limit = limit;
+        }
+    }
+
+    fn feature_if_legal(&self, scratch: &Scratch, strip: &Strip, cut: usize) -> Option<u32> {
+        let mut feature = strip.scan.feature;
+        if let Between::Stored(first) = strip.between {
+            feature = scratch.features[first + (cut - strip.cuts.start) / 2];
+            // Zeros against the rest is a cut only if all the rest lie above them.
+            let bins = &self.node.grid.features[feature as usize];
+            if bins.stored.map(|stored| stored.0) < bins.implicit {
+                return None;
             }
         }
+        scratch.cuts.sides_are_leaves(&self.node.judge, cut, cut).then_some(feature)
     }
 
     fn may_hold_best(&self, cuts: &Cuts, cut: usize, feature: u32) -> bool {
