@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 import stumpwise
 from benchmarks import workloads
@@ -19,7 +20,7 @@ from benchmarks.contenders import BOOSTERS, Settings, estimator_of, inputs_for
 from benchmarks.measure import best_seconds
 from benchmarks.workloads import Workload
 
-#: Each model is fitted to this many rows, which keeps the peers' fits short.
+#: Each model is fitted to at most this many of the table's rows, which keeps the peers' fits short.
 FITTED_ROWS = 20_000
 #: The repeats of a call on one row.
 ROW_REPEATS = 200
@@ -29,7 +30,10 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.calls", description=__doc__)
     add = parser.add_argument
     add("what", choices=JOBS)
-    add("--rows", type=int, default=1_000_000)
+    add(
+        "--rows", type=int, default=1_000_000, help="for the call: the table's, repeated if need be"
+    )
+    add("--table-rows", type=int, default=200_000)
     add("--columns", type=int, default=28)
     add("--classes", nargs="+", type=int, default=[2], help="0 is regression")
     add("--shape", nargs="+", choices=workloads.SHAPES, default=["plain"])
@@ -54,19 +58,22 @@ class Case:
     arguments: argparse.Namespace
 
     def fitted(self, name: str) -> tuple[Any, Any]:
-        """A contender's model, and the table in the form that it takes."""
+        """A contender's model, and the rows for the call in the form that it takes."""
         workload, folder = self.workload, self.arguments.keep
         X, _ = inputs_for(name, workload.X, workload.X_test)
         key = f"{workload.name} {self.settings.depth} {self.settings.rounds} {self.arguments.seed}"
         key += f" {self.settings}" if name == "stumpwise" else ""
         path = folder / f"{key} {name}.pickle" if folder else None
         if path and path.exists():
-            return pickle.loads(path.read_bytes()), X
+            return pickle.loads(path.read_bytes()), self.rows_of(X)
         model = estimator_of(name, self.settings, workload)
         model.fit(X[:FITTED_ROWS], workload.y[:FITTED_ROWS])
         if path:
             path.write_bytes(pickle.dumps(model))
-        return model, X
+        return model, self.rows_of(X)
+
+    def rows_of(self, cells: Any) -> Any:
+        return _safe_indexing(cells, np.arange(self.arguments.rows) % cells.shape[0])
 
     def contenders(self) -> dict[str, tuple[Any, Any]]:
         return {name: self.fitted(name) for name in ("stumpwise", *self.arguments.peers)}
@@ -138,14 +145,14 @@ def shap_values(case: Case) -> list[str]:
     models = case.contenders()
     seconds = {name: case.seconds(explain[name], *fitted) for name, fitted in models.items()}
     model, X = models["stumpwise"]
-    explainer = shap.TreeExplainer({"trees": _trees_for_shap(model, X[:FITTED_ROWS])})
+    explainer = shap.TreeExplainer({"trees": _trees_for_shap(model, case.workload.X[:FITTED_ROWS])})
     gap = np.abs(model.shap_values(X[:20])[0] - explainer.shap_values(X[:20])).max()
     return [*compared(seconds), f"{gap:.0e}"]
 
 
 def report(case: Case) -> list[str]:
     """Beside the fit of the same model on the same rows."""
-    X, y = case.workload.X, case.workload.y
+    X, y = map(case.rows_of, (case.workload.X, case.workload.y))
     model = estimator_of("stumpwise", case.settings, case.workload)
     fit = best_seconds(lambda: model.fit(X, y), 1)
     with tempfile.TemporaryDirectory() as folder:
@@ -219,13 +226,14 @@ def main() -> None:
     print(f"| Table | Depth | Rounds | {headings} |\n|{'---|' * (4 + headings.count('|'))}")
     ours = {"algorithm": arguments.algorithm} if arguments.algorithm else {}
     for classes, shape in product(arguments.classes, arguments.shape):
-        size = arguments.rows, arguments.columns
+        size = arguments.table_rows, arguments.columns
         workload = workloads.synthetic(*size, classes, shape, arguments.seed)
         if arguments.float64:
             workload = replace(workload, X=workload.X.astype(np.float64))
         for depth, rounds in product(arguments.depth, arguments.rounds):
             cells = job(Case(workload, Settings(depth, rounds, arguments.threads, ours), arguments))
-            print(f"| {workload.name} | {depth} | {rounds} | {' | '.join(cells)} |", flush=True)
+            name = f"{arguments.rows:,} x {workload.name.partition(' x ')[2]}"
+            print(f"| {name} | {depth} | {rounds} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Runs the stumpwise command on files, beside what Python users would run.
 
 Without files, it times `train` on a synthetic CSV against pandas or Polars and then LightGBM, and
-measures the memory of `predict`. With files, it compares held-out accuracy with scikit-learn's.
+`predict` against Polars and CatBoost. With files, it compares held-out accuracy with scikit-learn's.
 """
 
 import argparse
@@ -98,15 +98,31 @@ def compare_training(
         print(f"| {name}, then LightGBM | {cells} |", flush=True)
 
 
-def compare_prediction(arguments: argparse.Namespace, folder: Path) -> None:
-    print("\n| Rows given to `predict --proba` | Time (s) | Peak memory (MB) |\n|---|---|---|")
+def compare_prediction(
+    arguments: argparse.Namespace, workload: workloads.Workload, folder: Path
+) -> None:
+    """With the last model that was trained. The other route's start and imports are free."""
+    import polars
+
+    settings = Settings(arguments.depth[-1], arguments.rounds, arguments.threads)
+    peer = estimator_of("catboost", settings, workload).fit(workload.X_test, workload.y_test)
+
+    def by_peer(path: Path) -> None:
+        shares = peer.predict_proba(polars.read_csv(path).drop("label").to_numpy())
+        polars.DataFrame(shares).with_columns(best=shares.argmax(axis=1)).write_csv(os.devnull)
+
+    print("\n| Rows to `predict --proba` | Time (s) | Ratio to Polars and CatBoost | Peak (MB) |")
+    print("|---|---|---|---|")
     for name, rows in [("tenth.csv", arguments.rows // 10), ("train.csv", arguments.rows)]:
         words = [*arguments.command, "predict", folder / "model.json", folder / name, "--proba"]
         words += ["--n-jobs", arguments.threads, "-o", os.devnull]
         seconds, _ = best(partial(run, *words), arguments.repeats)
+        theirs, _ = best(partial(by_peer, folder / name), arguments.repeats)
         peak = int(run(sys.executable, "-S", "-c", PEAK_OF_CHILD, *words))
         peak *= 1 if sys.platform == "darwin" else 1024
-        print(f"| {rows:,} | {seconds:.2f} | {peak / 1e6:.1f} |")
+        print(f"| {rows:,} | {seconds:.2f} | {theirs / seconds:.1f}x | {peak / 1e6:.1f} |")
+    seconds, _ = best(partial(run, *arguments.command, "--version"), 10)
+    print(f"\n`--version` takes {1e3 * seconds:.0f} ms.")
 
 
 def compare_speed(arguments: argparse.Namespace, folder: Path) -> None:
@@ -120,7 +136,7 @@ def compare_speed(arguments: argparse.Namespace, folder: Path) -> None:
         frame.write_csv(folder / f"{name}.csv")
     for depth in arguments.depth:
         compare_training(arguments, workload, folder, depth)
-    compare_prediction(arguments, folder)
+    compare_prediction(arguments, workload, folder)
 
 
 def accuracies(arguments: argparse.Namespace, path: Path, folder: Path, seed: int) -> list[float]:

@@ -21,11 +21,19 @@ class RuleTree:
     the same input as its ensemble, and `print` shows its rules.
     """
 
-    def __init__(self, model: _engine.Model, number: int, importances: np.ndarray) -> None:
+    def __init__(self, model: _engine.Model, number: int) -> None:
         self._model, self._number = model, number
-        self.n_features_in_, self.feature_importances_ = model.n_features, importances
+        self.n_features_in_ = model.n_features
         if model.algorithm in _CLASS_VOTERS:
             self.classes_ = classes_of(model.classes or [], model.label_type)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the tree's fall in impurity."""
+        arrays = _engine.tree_arrays(self._model, self._number)
+        splits = arrays["left_child"] >= 0
+        gains = np.bincount(arrays["feature"][splits], arrays["gain"][splits], self.n_features_in_)
+        return gains / (gains.sum() or 1)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label for SAMME and SAMME.R, and otherwise what the tree adds or predicts."""
@@ -66,7 +74,7 @@ def trees_of(model: _engine.Model, n_features: int) -> list[Any]:
             trees.append(kind(**params, random_state=number))
             _fill(trees[-1], arrays, n_features, classes, criterion)
         else:
-            trees.append(RuleTree(model, number, _importances(arrays, n_features)))
+            trees.append(RuleTree(model, number))
     return trees
 
 
@@ -109,9 +117,3 @@ def _impurity(shares: np.ndarray, criterion: str | None) -> np.ndarray:
     if criterion == "entropy":
         return -(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1) + 0.0
     return 1 - (shares.max(axis=1) if criterion == "error" else (shares**2).sum(axis=1))
-
-
-def _importances(arrays: dict[str, Any], n_features: int) -> np.ndarray:
-    splits = arrays["left_child"] >= 0
-    gains = np.bincount(arrays["feature"][splits], arrays["gain"][splits], n_features)
-    return gains / (gains.sum() or 1)

@@ -27,8 +27,9 @@ pub(crate) fn looks_like(sample: &str) -> bool {
 }
 
 fn pair(word: &str) -> Option<(usize, f64)> {
-    let (index, value) = word.split_once(':')?;
-    Some((index.parse().ok()?, fast_float2::parse(value).ok()?))
+    // For words this short, `split_once` takes longer than reading both numbers.
+    let colon = word.bytes().position(|byte| byte == b':')?;
+    Some((word[..colon].parse().ok()?, fast_float2::parse(&word[colon + 1..]).ok()?))
 }
 
 fn words(line: &str) -> std::str::SplitAsciiWhitespace<'_> {
@@ -84,7 +85,7 @@ impl Libsvm {
             }
         }
         // Each batch makes a column for every feature, which has to be worth it.
-        blocks.block_bytes = BLOCK_BYTES.max(width.unwrap_or(0) * 4);
+        blocks.block_bytes = BLOCK_BYTES.max(width.unwrap_or(0) * 16);
         let (amount, missing) = (purpose.amount(), options.missing_numbers());
         Ok(Self { blocks, amount, threads, first_index, width, missing, warnings })
     }
@@ -126,7 +127,12 @@ fn sparse_columns(
     width: usize,
     missing: &[f64],
 ) -> Vec<Column<'static>> {
-    let mut columns = vec![(Vec::new(), Vec::new()); width];
+    let mut counts = vec![0; width];
+    for &(index, _) in parts.iter().flat_map(|part| &part.pairs) {
+        counts.get_mut((index - first) as usize).into_iter().for_each(|count| *count += 1);
+    }
+    let room = |count| (Vec::with_capacity(count), Vec::with_capacity(count));
+    let mut columns: Vec<_> = counts.into_iter().map(room).collect();
     let rows = parts.iter().flat_map(|part| {
         let starts = std::iter::once(&0).chain(&part.ends);
         starts.zip(&part.ends).map(|(&start, &end)| &part.pairs[start..end])

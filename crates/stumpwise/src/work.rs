@@ -6,6 +6,8 @@ use crate::{Result, Threads};
 
 /// How long threads go on before the caller is asked again.
 const WAVE: Duration = Duration::from_millis(100);
+/// Unlike the steps of a fit, these calls find the other threads asleep.
+const WORTH_WAKING: usize = 100_000;
 
 /// The threads of a call, and a way to stop it. Methods that take it also take plain [`Threads`].
 #[derive(Clone, Copy)]
@@ -31,9 +33,12 @@ impl<'a> Work<'a> {
         self.check.map_or(Ok(()), |check| check())
     }
 
-    /// As [`Threads::for_work`].
+    /// The same, but on one thread if work of about `nanoseconds` is not worth waking others for.
     pub(crate) fn for_work(self, nanoseconds: usize) -> Self {
-        Self { threads: self.threads.for_work(nanoseconds), ..self }
+        Self {
+            threads: if nanoseconds < WORTH_WAKING { Threads::ONE } else { self.threads },
+            ..self
+        }
     }
 
     /// As [`Threads::map`], in waves with a check before each.

@@ -1,6 +1,10 @@
 //! The ways that numbers, dates and durations are written.
 
-use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+use std::fmt;
+use std::sync::LazyLock;
+
+use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveTime, TimeDelta};
 use stumpwise::{Column, Unit};
 
 use crate::{Decimal, ReadOptions};
@@ -22,7 +26,9 @@ pub(super) const DATE_FORMATS: [&str; 14] = [
     "%B %d, %Y",
     "%B %d %Y",
 ];
-const TIME_FORMATS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+/// Two on a clock of 12 hours, and two of 24.
+static TIME_FORMATS: LazyLock<[TimeFormat; 4]> =
+    LazyLock::new(|| ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"].map(TimeFormat::from));
 const MISSING: [&str; 12] =
     ["NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>", "NaT", "\\N"];
 /// Among numbers and dates, these mean a missing value too, in any letter case.
@@ -67,13 +73,49 @@ pub(super) struct Value {
     pub exact: Option<i128>,
 }
 
+/// A `strftime` format, parsed once for all cells.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct TimeFormat {
+    text: String,
+    items: Vec<Item<'static>>,
+    has_zone: bool,
+    has_time: bool,
+}
+
+impl From<&str> for TimeFormat {
+    fn from(text: &str) -> Self {
+        let has_any = |marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
+        Self {
+            text: text.into(),
+            items: StrftimeItems::new(text).map(Item::to_owned).collect(),
+            has_zone: has_any(&["%z", "%:z"]),
+            has_time: has_any(&[":", "%H", "%T"]),
+        }
+    }
+}
+
+impl TimeFormat {
+    /// The fields at the start of `text`, and the rest of it.
+    fn read<'a>(&self, text: &'a str) -> Option<(Parsed, &'a str)> {
+        let mut fields = Parsed::new();
+        let rest = parse_and_remainder(&mut fields, text, self.items.iter()).ok()?;
+        Some((fields, rest))
+    }
+}
+
+impl fmt::Display for TimeFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
 /// How the cells of a column are written.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Notation {
     /// `None` while nothing has shown the decimal mark. Each cell must then be clear on its own.
     Number(Option<Decimal>),
-    /// A date in this `strftime` format, and perhaps a time and a zone. Without a zone it is UTC.
-    Date(String),
+    /// A date in this format, and perhaps a time and a zone. Without a zone it is UTC.
+    Date(TimeFormat),
     /// A time of day or a duration as pandas writes it: `13:05`, `-1 days +23:59:59.5`.
     Duration,
 }
@@ -161,13 +203,14 @@ fn plain(text: &[u8]) -> Option<Value> {
 }
 
 /// Nanoseconds since 1970 in UTC.
-fn date(cell: &str, format: &str) -> Option<i128> {
-    let moment = if format.contains("%z") || format.contains("%:z") {
-        DateTime::parse_from_str(cell, format).ok()?.naive_utc()
-    } else if format.contains(':') || format.contains("%H") || format.contains("%T") {
-        NaiveDateTime::parse_from_str(cell, format).ok()?
+fn date(cell: &str, format: &TimeFormat) -> Option<i128> {
+    let (fields, rest) = format.read(cell)?;
+    let moment = if format.has_zone {
+        fields.to_datetime().ok().filter(|_| rest.is_empty())?.naive_utc()
+    } else if format.has_time {
+        fields.to_naive_datetime_with_offset(0).ok().filter(|_| rest.is_empty())?
     } else {
-        let (day, rest) = NaiveDate::parse_and_remainder(cell, format).ok()?;
+        let day = fields.to_naive_date().ok()?;
         // `%Y` would also take the 3 of the version 1.2.3.
         let day = Some(day).filter(|day| day.year() >= 1000 || cell.starts_with("000"))?;
         let (time, zone) = time_of_day(rest)?;
@@ -176,14 +219,22 @@ fn date(cell: &str, format: &str) -> Option<i128> {
     Some(nanos(moment - DateTime::UNIX_EPOCH.naive_utc()))
 }
 
+/// The time at the start of `text`, and the rest of it.
+fn clock_time(text: &str) -> Option<(NaiveTime, &str)> {
+    let formats = &TIME_FORMATS[if text.contains(['m', 'M']) { 0 } else { 2 }..];
+    formats.iter().find_map(|format| {
+        let (fields, rest) = format.read(text)?;
+        Some((fields.to_naive_time().ok()?, rest))
+    })
+}
+
 fn time_of_day(text: &str) -> Option<(NaiveTime, FixedOffset)> {
     let utc = FixedOffset::east_opt(0)?;
     if text.is_empty() {
         return Some((NaiveTime::MIN, utc));
     }
     let text = text.strip_prefix(['T', ' '])?;
-    let parse = |format: &&str| NaiveTime::parse_and_remainder(text, format).ok();
-    let (time, zone) = TIME_FORMATS.iter().find_map(parse)?;
+    let (time, zone) = clock_time(text)?;
     let zone = match zone.trim() {
         "" | "Z" | "UTC" | "GMT" => utc,
         hours if hours.len() == 3 => format!("{hours}:00").parse().ok()?,
@@ -199,12 +250,11 @@ fn duration(cell: &str) -> Option<i128> {
         }
         None => (0, cell),
     };
-    let parse = |format: &&str| NaiveTime::parse_from_str(clock, format).ok();
     let time = match clock {
         "" if !cell.is_empty() => NaiveTime::MIN,
         // The parser would also take the score 2:1.
         _ if clock.len() < 4 => return None,
-        _ => TIME_FORMATS.iter().find_map(parse)?,
+        _ => clock_time(clock).filter(|(_, rest)| rest.is_empty())?.0,
     };
     Some(i128::from(days) * 86_400 * NANOS + nanos(time - NaiveTime::MIN))
 }

@@ -7,7 +7,7 @@ use super::weights::Replay;
 use super::{
     CalibrationBin, Curves, Finding, History, Origin, calibration, curves, findings, origin,
 };
-use crate::model::staged::pack_columns;
+use crate::model::pack::pack_columns;
 use crate::{Dataset, Label, Metrics, Model, Result, Scores, Work};
 
 /// How many of the heaviest rows are listed.
@@ -91,7 +91,8 @@ impl Model {
         validation: Option<&Dataset>,
         work: impl Into<Work<'w>>,
     ) -> Result<Diagnosis> {
-        let (work, mut rows) = (work.into(), Labelled::new(self, data)?);
+        let mut rows = Labelled::new(self, data)?;
+        let work = work.into().for_work(rows.encoded.rows * self.trees.len() / 2);
         pack_columns(&self.trees, &mut rows.encoded, work.threads);
         let own = origin::split_validation(self, &mut rows)?;
         let given = validation.map(|data| Labelled::new(self, data)).transpose()?;

@@ -7,8 +7,8 @@ use ndarray::aview1;
 use super::labelled::Labelled;
 use crate::boost::class_factors;
 use crate::model::blocks::{BLOCK, Width};
+use crate::model::pack::pack_columns;
 use crate::model::scorer::Scorer;
-use crate::model::staged::pack_columns;
 use crate::rows::formula::drucker_loss;
 use crate::{
     Algorithm, ClassWeight, Dataset, Error, Loss, Model, Result, Threads, Tree, WeightBounds, Work,

@@ -6,11 +6,12 @@ mod file;
 mod file_tests;
 mod link;
 pub(crate) mod median;
+pub(crate) mod pack;
 mod predict;
 #[cfg(test)]
 pub(crate) mod samples;
 pub(crate) mod scorer;
-pub(crate) mod staged;
+mod staged;
 mod tree;
 mod validate;
 mod votes;

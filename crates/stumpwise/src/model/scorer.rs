@@ -12,6 +12,8 @@ use crate::{Algorithm, Features, Result, Work};
 
 /// The most rows that a thread takes at a time.
 const ROWS_IN_TASK: usize = 32 * BLOCK;
+/// A large model gets fewer, so that it can be interrupted soon.
+const NANOSECONDS_IN_TASK: usize = 50_000_000;
 
 /// Turns the scores of some rows into their results.
 pub(super) type Finish<'a, T> = dyn Fn(&[f64], &mut [T]) + Sync + 'a;
@@ -20,7 +22,8 @@ pub(crate) struct Scorer {
     router: Router,
     tally: Tally,
     base_scores: Vec<f64>,
-    rounds: usize,
+    /// Roughly what a row takes.
+    row_nanoseconds: usize,
 }
 
 enum Tally {
@@ -45,7 +48,9 @@ impl Scorer {
 
     fn with(model: &Model, trees: &[Tree], width: Width, tally: Tally) -> Self {
         let router = Router::new(&model.schema, trees, width);
-        Self { router, tally, base_scores: model.base_scores.clone(), rounds: trees.len() }
+        let hundredths = trees.iter().map(|tree| 6 + tree.nodes.len().min(400)).sum::<usize>();
+        let row_nanoseconds = 4 + 4 * model.base_scores.len() + hundredths / 100;
+        Self { router, tally, base_scores: model.base_scores.clone(), row_nanoseconds }
     }
 
     /// Brings the trees' votes into the scores of `rows`.
@@ -70,9 +75,9 @@ impl Scorer {
         let rows = encoded.rows();
         let mut results = blank((rows, columns));
         let out = results.as_slice_mut().unwrap_or_default();
-        let work = work.for_work(rows * (self.rounds + 16) / 16);
-        let most =
-            ROWS_IN_TASK / self.base_scores.len().div_ceil(16) / self.rounds.div_ceil(2048).max(1);
+        let work = work.for_work(rows * self.row_nanoseconds);
+        let most = (ROWS_IN_TASK / self.base_scores.len().div_ceil(16))
+            .min(NANOSECONDS_IN_TASK / self.row_nanoseconds);
         let task_rows =
             (rows / work.threads.count() / 2).clamp(1, most.max(1)).next_multiple_of(BLOCK);
         work.map(out.chunks_mut(task_rows * columns).enumerate(), |(task, out)| {

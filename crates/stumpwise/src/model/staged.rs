@@ -4,12 +4,13 @@ use ndarray::Array2;
 
 use super::blocks::{BLOCK, Payout, Router, Width};
 use super::median::RunningMedian;
+use super::pack::pack_columns;
 use super::scorer::Scorer;
 use super::{Model, Scores, Tree, blank};
-use crate::{Algorithm, Column, Result, Table, Threads};
+use crate::{Algorithm, Result, Table, Threads, Work};
 
 /// The rows that a thread takes at a time.
-const ROWS_IN_TASK: usize = 16 * BLOCK;
+const ROWS_IN_TASK: usize = 8 * BLOCK;
 /// R2's medians are found for this many rounds at once, while a row's ballots are in the cache.
 const ROUNDS_AHEAD: usize = 32;
 
@@ -29,10 +30,14 @@ pub struct Staged<'a> {
 impl Model {
     /// Starts a round-by-round vote on a table. Its last scores are exactly [`Model::scores`].
     pub fn staged<'a>(&self, table: Table<'a>, threads: Threads) -> Result<Staged<'a>> {
-        let encoded = self.encode(table)?;
+        let mut encoded = self.encode(table)?;
         let medians = if self.algorithm() == Algorithm::R2 { encoded.rows } else { 0 };
+        let threads = Work::from(threads).for_work(2 * encoded.rows + 1_000 * medians).threads;
+        if medians == 0 {
+            pack_columns(&self.trees, &mut encoded, threads);
+        }
         Ok(Staged {
-            threads: threads.for_work(encoded.rows / 8),
+            threads,
             scores: self.scores_at_start(encoded.rows),
             rounds: 0,
             medians: vec![RunningMedian::default(); medians],
@@ -76,7 +81,6 @@ impl Staged<'_> {
     }
 
     fn add(&mut self, model: &Model, trees: &[Tree]) {
-        pack_columns(trees, &mut self.encoded, self.threads);
         let (encoded, width) = ((&self.encoded).into(), model.base_scores.len());
         let scorer = Scorer::summing(model, trees, Width::of(encoded));
         let scores = self.scores.values.as_slice_mut().unwrap_or_default();
@@ -104,27 +108,5 @@ impl Staged<'_> {
                 }
             }
         });
-    }
-}
-
-/// Copies the strided columns that some trees read. Otherwise each round would draw all of a
-/// row-major table through the cache.
-pub(crate) fn pack_columns(trees: &[Tree], encoded: &mut Table, threads: Threads) {
-    let is_strided = |column: &Column| match column {
-        Column::F32(values) => !values.is_standard_layout(),
-        Column::F64(values) => !values.is_standard_layout(),
-        _ => false,
-    };
-    let features = trees.iter().flat_map(Tree::splits).map(|split| split.test.feature as usize);
-    let mut features: Vec<_> = features.filter(|&at| is_strided(&encoded.columns[at])).collect();
-    features.sort_unstable();
-    features.dedup();
-    let packed = threads.map(&features, |&at| match &encoded.columns[at] {
-        Column::F32(values) => Some(values.to_vec().into()),
-        Column::F64(values) => Some(values.to_vec().into()),
-        _ => None,
-    });
-    for (at, column) in features.into_iter().zip(packed.into_iter().flatten()) {
-        encoded.columns[at] = column;
     }
 }

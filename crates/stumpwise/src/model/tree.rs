@@ -151,6 +151,16 @@ impl Tree {
         }
     }
 
+    /// The features that some trees test, ascending.
+    pub(crate) fn features_of(trees: &[Self]) -> Vec<u32> {
+        let splits = trees.iter().flat_map(Self::splits);
+        let mut features: Vec<u32> = splits.map(|split| split.test.feature).collect();
+        features.sort_unstable();
+        features.dedup();
+        features.shrink_to_fit();
+        features
+    }
+
     /// The inner nodes, in order.
     pub fn splits(&self) -> impl Iterator<Item = &Split> {
         self.nodes

@@ -68,11 +68,7 @@ struct Leaves([[u32; LANES]; LONG_BLOCK / LANES]);
 
 impl Router {
     pub fn new(schema: &Schema, trees: &[Tree], width: Width) -> Self {
-        let splits = trees.iter().flat_map(Tree::splits);
-        let mut features: Vec<u32> = splits.map(|split| split.test.feature).collect();
-        features.sort_unstable();
-        features.dedup();
-        features.shrink_to_fit();
+        let features = Tree::features_of(trees);
         let key_bytes = if width == Width::Single { 4 } else { 8 };
         let fitting = BYTES_IN_BLOCK / (key_bytes * features.len()).max(1);
         let nodes: usize = trees.iter().map(|tree| tree.nodes.len()).sum();

@@ -118,21 +118,23 @@ impl<K: Key> Route<K> {
     /// The leaf's number for the cells of a single row.
     #[inline]
     pub fn find_leaf(&self, cells: &Cells<K>) -> u32 {
-        let key_at = |offset: u32| cells.keys()[(offset >> cells.squeeze) as usize];
-        match self.sets.is_empty() {
-            true => self.leaf::<false>(key_at),
-            false => self.leaf::<true>(key_at),
+        let (keys, squeeze) = (cells.keys(), cells.squeeze);
+        let key_at = |offset: u32| keys[(offset >> squeeze) as usize];
+        match (cells.has_missing, self.sets.is_empty()) {
+            (false, true) => self.leaf::<false, false>(key_at),
+            (true, true) => self.leaf::<true, false>(key_at),
+            (_, false) => self.leaf::<true, true>(key_at),
         }
     }
 
     #[inline]
-    fn leaf<const SETS: bool>(&self, key_at: impl Fn(u32) -> K) -> u32 {
+    fn leaf<const SHIFTS: bool, const SETS: bool>(&self, key_at: impl Fn(u32) -> K) -> u32 {
         let exits = self.top.iter().fold(u32::MAX, |exits, &(question, kept)| {
-            let goes_right = self.goes_right::<true, SETS>(question, key_at(question.offset));
+            let goes_right = self.goes_right::<SHIFTS, SETS>(question, key_at(question.offset));
             select_unpredictable(goes_right, exits & kept, exits)
         });
         let exit = exits.leading_zeros();
-        self.below.as_ref().map_or(exit, |below| self.finish::<true, SETS>(below, exit, key_at))
+        self.below.as_ref().map_or(exit, |below| self.finish::<SHIFTS, SETS>(below, exit, key_at))
     }
 
     /// Takes rows from their exits to their leaves.
