@@ -1,10 +1,11 @@
 """The engine's trees as objects for `estimators_`."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from stumpwise import _engine
 from stumpwise._params import TREE_PARAMS
@@ -67,12 +68,16 @@ def trees_of(model: _engine.Model, n_features: int) -> list[Any]:
     classes = None
     if labels is not None and kind is DecisionTreeClassifier:
         classes = classes_of(labels, model.label_type)
+    blank = None
     trees: list[Any] = []
     for number in range(model.n_rounds):
         arrays = _engine.tree_arrays(model, number)
         if arrays["plain"]:
-            trees.append(kind(**params, random_state=number))
-            _fill(trees[-1], arrays, n_features, classes, criterion)
+            if blank is None:
+                blank = _blank(kind, n_features, arrays["value"].shape[1]).set_params(**params)
+            trees.append(copy(blank))
+            trees[-1].random_state = number
+            _fill(trees[-1], arrays, classes, criterion)
         else:
             trees.append(RuleTree(model, number))
     return trees
@@ -91,26 +96,31 @@ def _kind_and_params(model: _engine.Model) -> tuple[Any, dict[str, Any]]:
     return DecisionTreeClassifier, params | {"criterion": criterion or "gini"}
 
 
-def _fill(
-    tree: Any, arrays: dict[str, Any], n_features: int, classes: np.ndarray | None, criterion: str
-) -> None:
+def _blank(kind: Any, n_features: int, width: int) -> Any:
+    """One leaf of `width` classes or outputs, with the private state of scikit-learn's own fit."""
+    # With fewer than two rows a class, scikit-learn warns.
+    y = np.arange(width).repeat(2) if kind is DecisionTreeClassifier else np.zeros((1, width))
+    return kind(random_state=0).fit(csc_array((len(y), n_features), dtype=np.float32), y)
+
+
+def _fill(tree: Any, arrays: dict[str, Any], classes: np.ndarray | None, criterion: str) -> None:
     values = arrays["value"]
     if classes is None:
         weights = np.maximum(arrays["weighted_n_node_samples"], np.finfo(float).tiny)
         impurity, values = arrays["spread"] / weights, values[:, :, np.newaxis]
     else:
         impurity, values = _impurity(values, criterion), values[:, np.newaxis, :]
-        tree.classes_, tree.n_classes_ = classes, len(classes)
-    count, outputs, width = values.shape
-    # The layout is private to scikit-learn, so it is taken from the installed version.
-    nodes = np.zeros(count, NODE_DTYPE)
-    for name in NODE_DTYPE.names:
-        nodes[name] = impurity if name == "impurity" else arrays.get(name, 0)
-    tree.tree_ = Tree(n_features, np.full(outputs, width, np.intp), outputs)
-    state = {"max_depth": arrays["depth"], "node_count": count, "nodes": nodes, "values": values}
-    tree.tree_.__setstate__(state)
-    tree.n_features_in_ = tree.max_features_ = n_features
-    tree.n_outputs_ = outputs
+        tree.classes_ = classes
+    # The layout is private to scikit-learn, so it is taken from the blank tree's pickle.
+    make, arguments, state = tree.tree_.__reduce__()
+    nodes = np.zeros(len(values), state["nodes"].dtype)
+    nodes[arrays["left_child"] < 0] = state["nodes"][0]
+    for name, column in (arrays | {"impurity": impurity}).items():
+        if name in state["nodes"].dtype.names:
+            nodes[name] = column
+    own = {"max_depth": arrays["depth"], "node_count": len(nodes), "nodes": nodes, "values": values}
+    tree.tree_ = make(*arguments)
+    tree.tree_.__setstate__(state | own)
 
 
 def _impurity(shares: np.ndarray, criterion: str | None) -> np.ndarray:
