@@ -1,5 +1,6 @@
 //! The flags and steps by which commands read models and tables.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -160,8 +161,10 @@ pub fn describe(loaded: &Loaded, task_is_guessed: bool) {
         Target::Classes { labels, .. } => {
             let classes = counted(labels.len(), "class", "classes");
             let are_numbers = labels.iter().all(|label| label.to_string().parse::<f64>().is_ok());
+            // Naming them shows up a misspelt label, which would be a class of its own.
+            let sorted = some_of(BTreeSet::from_iter(labels).into_iter());
             (
-                format!("classification of {name} into {classes}"),
+                format!("classification of {name} into {classes}: {sorted}"),
                 are_numbers.then_some(Task::Regression),
             )
         }

@@ -8,7 +8,7 @@ const TRAIN: &str = "train pets.csv --target pet --drop tag";
 fn it_says_what_it_read_and_what_it_saved() {
     let run = Folder::new().succeed(&format!("{TRAIN} -o model.json"));
     let read = "Read 300 rows (CSV) with 3 features: 2 numeric, 1 categorical; left out tag.\n\
-                Task: classification of \"pet\" into 2 classes.\n";
+                Task: classification of \"pet\" into 2 classes: cat, dog.\n";
     assert_eq!(run.err, read);
     assert_eq!(run.out, "Saved 50 rounds of SAMME to model.json: all rounds were fitted.\n");
 }
