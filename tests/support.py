@@ -42,7 +42,7 @@ def mixed_frame(rows=400, seed=0):
             "count": rng.integers(0, 9, rows),
             "colour": rng.choice(["red", "green", "blue", "grey"], rows),
             "member": rng.random(rows) < 0.4,
-            "joined": np.datetime64("2020-01-01", "s") + 86_400 * rng.integers(0, 900, rows),
+            "joined": np.datetime64("2020-01-01", "s") + rng.integers(0, 900, rows).astype("m8[D]"),
         }
     )
     score = frame["size"] + 0.2 * frame["count"] + 1.5 * frame["colour"].isin(["red", "grey"])

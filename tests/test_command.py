@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import stumpwise
 
@@ -24,9 +24,10 @@ def test_the_command_predicts_with_a_model_that_python_saved(tmp_path):
     y = X.pop("outcome")
     model = stumpwise.AdaBoostClassifier().fit(X, y)
     model.save(path := tmp_path / "model.json")
-    predicted = pd.read_csv(io.StringIO(command("predict", path, EXAMPLE, "--proba").stdout))
+    printed = command("predict", path, EXAMPLE, "--proba").stdout
+    predicted = pd.read_csv(io.StringIO(printed), dtype=str)
     assert_array_equal(predicted.pop("prediction"), model.predict(X))
-    assert_allclose(predicted, model.predict_proba(X), rtol=1e-12)
+    assert_array_equal(predicted.map(float), model.predict_proba(X))
 
 
 def test_the_exit_status_reaches_the_shell(tmp_path):

@@ -119,7 +119,9 @@ def test_an_outside_learner_is_pickled_but_not_saved(tmp_path):
 def test_an_outside_learner_gets_the_frame_with_its_columns_in_order(form):
     frame, score = mixed_frame()
     frame, y = frame[["count", "colour"]].fillna("none"), into_classes(score, 2)
-    encoder = make_column_transformer((OneHotEncoder(), [1]), remainder="passthrough")
+    encoder = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), [1]), remainder="passthrough"
+    )
     model = AdaBoostClassifier(make_pipeline(encoder, LogisticRegression()), n_estimators=3)
     model.fit(form(frame), y)
     assert model.feature_names_in_.tolist() == ["count", "colour"]

@@ -69,7 +69,8 @@ def test_onnxruntime_gives_our_numbers(tmp_path, params, rounds):
     model = AdaBoostRegressor(n_estimators=rounds, **params).fit(with_gaps(X), y)
     rows = on_thresholds(model, with_gaps(X), tmp_path, np.float64)
     (prediction,) = run(model, rows, tmp_path)
-    np.testing.assert_allclose(prediction, model.predict(rows), rtol=0, atol=1e-11, strict=True)
+    assert (prediction.shape, prediction.dtype) == ((len(rows),), np.float64)
+    np.testing.assert_allclose(prediction, model.predict(rows), rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ jobs:
           python-version: "3.11"
       - uses: PyO3/maturin-action@v1
         with:
-          args: --release --locked --compatibility pypi --out dist
+          args: --release --strip --locked --compatibility pypi --out dist
           manylinux: 2_28
           rust-toolchain: ${{ env.RUSTUP_TOOLCHAIN }}
       - name: Try the wheel
