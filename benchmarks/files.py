@@ -1,7 +1,8 @@
 """Runs the stumpwise command on files, beside what Python users would run.
 
 Without files, it times `train` on a synthetic CSV against pandas or Polars and then LightGBM, and
-`predict` against Polars and CatBoost. With files, it compares held-out accuracy with scikit-learn's.
+`predict` against Polars and CatBoost. With files, it compares held-out accuracy with that of
+scikit-learn.
 """
 
 import argparse
