@@ -105,9 +105,7 @@ def compare(
         print_heading(workload, settings)
     results: dict[str, Measurement] = {}
     for title, name, own in entries_of(arguments, settings, workload.X.size):
-        result = measure_apart(name, path, own, arguments.repeats)
-        assert result
-        results[title] = result
+        result = results[title] = measure_apart(name, path, own, arguments.repeats)
         note = f" (stopped at round {result.rounds})" if result.rounds < own.rounds else ""
         if scaled := result.rounds == own.rounds < settings.rounds:
             result.fit_seconds *= settings.rounds / own.rounds

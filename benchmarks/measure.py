@@ -48,8 +48,8 @@ def measure_apart(
     repeats: int,
     enough: float = ENOUGH_SECONDS,
     patience: float | None = None,
-) -> Measurement | None:
-    """Nothing, if the first fit outlasts `patience` seconds."""
+) -> Measurement:
+    """Raises TimeoutError if the first fit outlasts `patience` seconds."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "stumpwise", *PEERS])
     receiver, sender = context.Pipe(duplex=False)
@@ -59,7 +59,7 @@ def measure_apart(
     try:
         receiver.recv()
         if not receiver.poll(patience):
-            return None
+            raise TimeoutError(name)
         receiver.recv()
         result: Measurement = receiver.recv()
         return result

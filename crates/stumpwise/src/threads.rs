@@ -11,8 +11,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 /// How long a thread waits for more work before it sleeps.
 const LINGER: Duration = Duration::from_micros(200);
 
-/// Work of fewer nanoseconds than this ends before another thread could help with it.
-const WORTH_SHARING: usize = 4_000;
+/// Work of fewer nanoseconds than this gains less than it costs to move to a distant core.
+const WORTH_SHARING: usize = 30_000;
 
 /// How many threads a call may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +124,10 @@ struct Pool {
     lingering: AtomicUsize,
 }
 
-thread_local!(static IS_SHARING: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    static IS_SHARING: Cell<bool> = const { Cell::new(false) };
+    static IS_LINGERING: Cell<bool> = const { Cell::new(false) };
+}
 
 impl Pool {
     /// Shares the items out from a thread of the pool, which takes the first itself. Two items
@@ -146,16 +149,7 @@ impl Pool {
         };
         let (first, busy) = (next(), AtomicUsize::new(helpers));
         let was_sharing = IS_SHARING.replace(true);
-        while self
-            .lingering
-            .fetch_update(Relaxed, Relaxed, |count| (count < helpers).then_some(count + 1))
-            .is_ok()
-        {
-            self.threads.spawn(|| {
-                help_while(|| !IS_SHARING.get());
-                self.lingering.fetch_sub(1, Relaxed);
-            });
-        }
+        self.keep_awake(helpers);
         self.threads.in_place_scope(|scope| {
             for _ in 0..helpers {
                 scope.spawn(|_| {
@@ -171,6 +165,29 @@ impl Pool {
         IS_SHARING.set(was_sharing);
         drop(queue);
         results.into_iter().filter_map(|result| result.into_inner().ok()?).collect()
+    }
+
+    /// Has this many other threads linger.
+    fn keep_awake(&'static self, helpers: usize) {
+        // This thread may have been lingering when it took on the work that it now shares.
+        self.stop_lingering();
+        let one_more = |count| (count < helpers).then_some(count + 1);
+        while self.lingering.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
+            self.threads.spawn(|| {
+                if IS_SHARING.get() || IS_LINGERING.replace(true) {
+                    self.lingering.fetch_sub(1, Relaxed);
+                } else {
+                    help_while(|| IS_LINGERING.get());
+                    self.stop_lingering();
+                }
+            });
+        }
+    }
+
+    fn stop_lingering(&self) {
+        if IS_LINGERING.replace(false) {
+            self.lingering.fetch_sub(1, Relaxed);
+        }
     }
 }
 

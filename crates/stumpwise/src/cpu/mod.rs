@@ -1,9 +1,4 @@
 //! The back end for rows in this process's memory.
-//!
-//! Threads share the work in two ways, both of which keep data from moving between their caches.
-//! A tall table is cut into *shards* of rows, each with histograms of its own. Otherwise the
-//! features are cut into *bands*. Each band keeps its own copy of the rows' state, and the
-//! histograms of its features.
 
 mod band;
 mod batch;
@@ -11,6 +6,7 @@ mod binned;
 mod buffer;
 mod coder;
 mod dense;
+mod division;
 mod draw;
 mod find;
 mod gather;
@@ -25,24 +21,13 @@ mod shard;
 mod sum;
 mod weights;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use crate::rows::{Band, Entries, Inquiry, Reply, Rows, Step, Store};
-use crate::{Algorithm, Column, Dataset, Params, Result, Table, Threads};
+use crate::{Dataset, Params, Result, Threads};
 use band::CpuBand;
+use division::Division;
 use shard::Shard;
-
-/// A shard repeats the work on every cell, which pays only with this many rows for each feature
-/// and for each leaf. Far fewer suffice where a round works on every row, as bands would repeat.
-const ROWS_FOR_A_FEATURE: f64 = 20_000.0;
-const BUSY_ROWS_FOR_A_FEATURE: f64 = 800.0;
-const ROWS_FOR_A_LEAF: f64 = 1_000.0;
-
-/// A band repeats the work on every row, and has to be waited for, which pays only with this
-/// many features and values.
-const FEATURES_FOR_A_BAND: usize = 3;
-const VALUES_FOR_A_BAND: usize = 20_000;
 
 /// Up to this many rows are routed in less time than it takes to hand a step to another core.
 const ROUTED_ALONE: usize = 16_000;
@@ -53,7 +38,7 @@ const ROUTED_ALONE: usize = 16_000;
 pub struct CpuRows<'a> {
     store: Arc<Store<'a>>,
     bands: Vec<CpuBand<'a>>,
-    rows_for_a_shard: f64,
+    division: Division,
     threads: Threads,
 }
 
@@ -66,28 +51,15 @@ impl<'a> CpuRows<'a> {
     /// Holds one part of a data set, after parts with `first_row` rows of positive weight.
     pub fn part(data: Dataset<'a>, first_row: u64, threads: Threads) -> Self {
         let store = Arc::new(Store::new(data, first_row));
-        let mut rows = Self { store, bands: Vec::new(), rows_for_a_shard: 0.0, threads };
-        rows.foresee(&Params::default());
-        rows
-    }
-
-    /// The numbers of shards and of bands.
-    fn division(&self) -> (usize, usize) {
-        let table = self.store.data().table();
-        let (rows, features, threads) =
-            (table.rows(), table.columns().len().max(1), self.threads.count());
-        let most_bands =
-            (features / FEATURES_FOR_A_BAND).min(rows * features / VALUES_FOR_A_BAND).max(1);
-        let for_height = (rows as f64 / self.rows_for_a_shard) as usize;
-        let for_lack_of_bands = (threads / most_bands).min(rows / 20_000);
-        let shards = for_height.max(for_lack_of_bands).clamp(1, threads);
-        (shards, (threads / shards).min(most_bands))
+        let division = Division::new(store.data(), &Params::default(), threads);
+        Self { store, bands: Vec::new(), division, threads }
     }
 
     /// Bins every shard once, and gives each band a copy that shares those bins.
     fn bin(&mut self, grid: &crate::rows::Grid) -> Result<Reply> {
-        let (rows, (shards, bands)) = (self.store.data().table().rows(), self.division());
-        let bands = band_ranges(self.store.data().table(), bands);
+        let table = self.store.data().table();
+        let (rows, shards, bands) =
+            (table.rows(), self.division.shards, self.division.bands(table));
         let bin = |at| {
             Shard::new(
                 self.store.clone(),
@@ -146,26 +118,6 @@ impl<'a> CpuRows<'a> {
     }
 }
 
-/// Cuts the features into this many runs of about equal work.
-fn band_ranges(table: &Table, count: usize) -> Vec<Range<usize>> {
-    let work = |column: &Column| match column {
-        // Looking at its total costs as much as a few stored rows.
-        Column::Sparse { rows, .. } => rows.len() + 8,
-        _ => table.rows(),
-    };
-    let before: Vec<usize> = table
-        .columns()
-        .iter()
-        .scan(0, |sum, column| Some(std::mem::replace(sum, *sum + work(column))))
-        .collect();
-    let total = table.columns().iter().map(work).sum::<usize>();
-    let border = |band: usize| before.partition_point(|&sum| sum < total * band / count);
-    let mut ranges: Vec<_> = (0..count).map(|band| border(band)..border(band + 1)).collect();
-    ranges[count - 1].end = before.len();
-    ranges.retain(|range| !range.is_empty() || count == 1);
-    ranges
-}
-
 fn append(entries: &mut Entries, more: Entries) {
     entries.ends.extend(more.ends.iter().map(|end| end + entries.values.len()));
     entries.values.extend(more.values);
@@ -178,7 +130,7 @@ impl Rows for CpuRows<'_> {
         match step {
             Step::Describe { categorical, rows } => {
                 let mut summary = self.store.describe(categorical, rows.as_deref())?;
-                summary.parts = self.division().0;
+                summary.parts = self.division.shards;
                 Ok(Reply { summary: Some(summary.into()), ..Reply::default() })
             }
             Step::Adopt { schema, heaviest } => {
@@ -195,13 +147,7 @@ impl Rows for CpuRows<'_> {
     }
 
     fn foresee(&mut self, params: &Params) {
-        let data = self.store.data();
-        let Ok(params) = params.check(data.target().task()) else { return };
-        let is_busy =
-            !params.reweights() || params.algorithm == Algorithm::R2 || params.draws_rows();
-        let for_a_feature = if is_busy { BUSY_ROWS_FOR_A_FEATURE } else { ROWS_FOR_A_FEATURE };
-        let features = data.table().columns().len().max(8) as f64;
-        self.rows_for_a_shard = for_a_feature * features + ROWS_FOR_A_LEAF * params.most_leaves();
+        self.division = Division::new(self.store.data(), params, self.threads);
     }
 
     fn bands(&mut self) -> Vec<Band<'_>> {

@@ -221,10 +221,18 @@ mod tests {
 
     #[test]
     fn two_threads_give_the_same_model() {
-        // The smaller table is shared out by features and nodes, and the larger by rows too.
-        for (rows, every) in [(9000, 2), (60_000, 3)] {
-            for case in cases(rows, true).unwrap().iter().step_by(every) {
-                case.check(CpuRows::new(case.data.view(), Threads::new(Some(2)))).unwrap();
+        // The wider table is shared out by features, whose copies tie, and the taller by rows.
+        for (rows, copies, every) in [(14_000, 4, 2), (60_000, 1, 3)] {
+            for mut case in cases(rows, true).unwrap().into_iter().step_by(every) {
+                case.data.table.columns = vec![case.data.table.columns; copies].concat();
+                let on = |threads| CpuRows::new(case.data.view(), Threads::new(Some(threads)));
+                case.check(on(2)).unwrap();
+                // The comparison hides the bands, which the search otherwise asks directly.
+                assert!(
+                    copies == 1 || case.fit(on(2)).unwrap() == case.fit(on(1)).unwrap(),
+                    "{}",
+                    case.name
+                );
             }
         }
     }

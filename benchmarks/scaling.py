@@ -1,0 +1,58 @@
+"""How the time and memory of a fit grow with rows, columns and rounds, and fall with threads."""
+
+import argparse
+from functools import cache
+from itertools import pairwise
+
+from benchmarks import workloads
+from benchmarks.contenders import Settings
+from benchmarks.measure import Measurement, measure_apart, saved
+
+DEPTHS = (1, 3)
+#: Rows, columns and rounds. Each is compared with the one before, of which it is ten times.
+LADDERS = (
+    [(rows, 10, 100) for rows in (1_000, 10_000, 100_000, 1_000_000, 10_000_000)],
+    [(30_000, columns, 100) for columns in (10, 100, 1_000)],
+    [(300_000, 10, rounds) for rounds in (50, 500, 5_000)],
+)
+THREADED = [(rows, 20, 200) for rows in (500, 2_000, 10_000, 50_000, 300_000, 2_000_000)]
+THREADED += [(100_000, 200, 200)]
+
+Size = tuple[int, int, int]
+
+
+@cache
+def measured(size: Size, threads: tuple[int, ...], seed: int) -> list[Measurement]:
+    """For each depth, and within that each number of threads."""
+    rows, columns, rounds = size
+    with saved(workloads.synthetic(rows, columns, 2, "plain", seed)) as path:
+        settings = [Settings(depth, rounds, count) for depth in DEPTHS for count in threads]
+        return [measure_apart("stumpwise", path, own, 20, 1.0) for own in settings]
+
+
+def growth(before: Measurement, after: Measurement) -> str:
+    memory = (after.peak_bytes or 0) / max(before.peak_bytes or 0, 1)
+    return f"{after.fit_seconds / before.fit_seconds:.1f}x | {memory:.1f}x"
+
+
+def name(size: Size) -> str:
+    return f"{size[0]:,} x {size[1]:,}, {size[2]:,} rounds"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.scaling", description=__doc__)
+    parser.add_argument("--seed", type=int, default=11)
+    seed = parser.parse_args().seed
+    print(f"| From | To | Stumps: time | Memory | Depth 3: time | Memory |\n|{'---|' * 6}")
+    for small, large in (pair for ladder in LADDERS for pair in pairwise(ladder)):
+        cells = map(growth, measured(small, (2,), seed), measured(large, (2,), seed))
+        print(f"| {name(small)} | {name(large)} | {' | '.join(cells)} |", flush=True)
+    print(f"\n| Two threads against one | Stumps | Depth 3 |\n|{'---|' * 3}")
+    for size in THREADED:
+        times = [own.fit_seconds for own in measured(size, (1, 2), seed)]
+        gains = (f"{one / two:.2f}x" for one, two in zip(times[::2], times[1::2], strict=True))
+        print(f"| {name(size)} | {' | '.join(gains)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
