@@ -14,6 +14,9 @@ const LINGER: Duration = Duration::from_micros(200);
 /// Work of fewer nanoseconds than this gains less than it costs to move to a distant core.
 const WORTH_SHARING: usize = 30_000;
 
+/// The same from outside the pool, whose threads have to be woken first.
+const WORTH_WAKING: usize = 150_000;
+
 /// How many threads a call may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Threads(usize);
@@ -44,7 +47,8 @@ impl Threads {
 
     /// These threads if work of about `nanoseconds` gains from them, and otherwise one.
     pub fn for_work(self, nanoseconds: usize) -> Self {
-        if nanoseconds < WORTH_SHARING { Self::ONE } else { self }
+        let least = rayon::current_thread_index().map_or(WORTH_WAKING, |_| WORTH_SHARING);
+        if nanoseconds < least { Self::ONE } else { self }
     }
 
     /// Applies `work` to every item, and keeps their order.

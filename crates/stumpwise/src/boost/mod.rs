@@ -21,7 +21,9 @@ pub use setup::{Job, Setup, class_factors};
 pub use stopping::Validation;
 
 use crate::rows::Rows;
-use crate::{Algorithm, CustomLoss, Dataset, Error, Learner, Model, Result, StopReason, Tree};
+use crate::{
+    Algorithm, CustomLoss, Dataset, Error, Learner, Model, Result, StopReason, Threads, Tree,
+};
 use draw::Sampler;
 use variant::{Fate, Fitted, Round, Variant, Verdict};
 use weak::Weak;
@@ -65,7 +67,11 @@ pub struct Booster<'a> {
 }
 
 impl<'a> Booster<'a> {
-    pub fn new(rows: &'a mut dyn Rows, job: Job<'a>, hooks: Hooks<'a>) -> Result<Self> {
+    pub fn new(rows: &'a mut dyn Rows, mut job: Job<'a>, hooks: Hooks<'a>) -> Result<Self> {
+        // A table that its back end finds too small to share out is too small for the search too.
+        if job.prepared.plan.is_in_one_part() && rows.bands().len() == 1 {
+            job.threads = Threads::ONE;
+        }
         let (setup, mut model) = Setup::start(rows, job)?;
         let is_outside = hooks.learner.is_some();
         let variant = variant::begin(rows, &setup, &mut model, hooks.loss)?;

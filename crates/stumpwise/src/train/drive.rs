@@ -40,7 +40,10 @@ impl Driver<'_> {
             && !ended_early(&boosters[0])
             && boosters.iter().any(|booster| booster.stopped.is_none())
         {
-            let threads = self.threads;
+            let threads = match boosters {
+                [alone] if alone.setup.job.threads == Threads::ONE => Threads::ONE,
+                _ => self.threads,
+            };
             threads.enter(|| spell(boosters, threads))?;
             let new_rounds = if boosters[0].setup.job.is_twin {
                 &[]

@@ -71,6 +71,11 @@ impl Plan {
         Self { finest: if depth > 1 { self.finest_of_several } else { self.finest }, ..self }
     }
 
+    /// Whether all rows are in one place in this process's memory.
+    pub fn is_in_one_part(&self) -> bool {
+        self.parts == 1.0 && !self.is_far
+    }
+
     /// The most bins for a feature.
     pub fn bins(&self) -> usize {
         (self.bins as usize).clamp(16, 1 << 15).next_power_of_two()
