@@ -108,6 +108,8 @@ def test_still_improving():
     assert "still_improving" in kinds(
         AdaBoostClassifier().fit(X[:2000], y[:2000]), X[2000:], y[2000:]
     )
+    assert "still_improving" in kinds(AdaBoostClassifier().fit(X, y), X, y)
+    assert "still_improving" not in kinds(AdaBoostClassifier(max_depth=3).fit(X, y), X, y)
     X, y, _ = separable(3000, flipped=0.1)
     model = AdaBoostClassifier(n_estimators=400).fit(X[:2000], y[:2000])
     assert "still_improving" not in kinds(model, X[2000:], y[2000:])

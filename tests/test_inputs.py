@@ -152,7 +152,7 @@ def test_a_sparse_matrix_is_never_made_dense():
     assert AdaBoostClassifier().fit(X, y).score(X, y) == 1
 
 
-def test_sparse_rows_are_predicted_from_the_columns_in_use():
+def test_sparse_rows_are_predicted_as_dense_ones_are():
     X, y = classes_data(columns=60)
     X[abs(X) < 1] = 0
     rows = scipy.sparse.csr_array(X)
@@ -160,6 +160,14 @@ def test_sparse_rows_are_predicted_from_the_columns_in_use():
     assert_array_equal(model.predict_proba(rows), model.predict_proba(X))
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(rows[[5]]), model.predict(X[[5]]))
     assert_array_equal(model.fit(X[:, ::-1], y).predict_proba(rows), model.predict_proba(X))
+    for kind in (np.float32, np.int64, bool):
+        assert_array_equal(
+            model.predict_proba(rows.astype(kind)), model.predict_proba(X.astype(kind))
+        )
+    damaged = rows.copy()
+    damaged.indices[-1] = 60
+    with pytest.raises(ValueError, match="damaged"):
+        model.predict(damaged)
     with pytest.raises(ValueError, match="X has 59 features"):
         model.predict(rows[:, 1:])
     with pytest.warns(UserWarning, match="chance"):

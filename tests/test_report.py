@@ -142,3 +142,12 @@ def test_a_notebook_shows_a_summary_with_names_as_text():
         assert "7 stumps" in summary
         assert "injected" in summary
         assert not any(name in html for name in MARKUP)
+
+
+def test_rounds_rolled_back_continue_only_the_curve_of_the_rows_that_were_watched(tmp_path):
+    X, y = make_classification(1_500, flip_y=0.2, random_state=0)
+    model = AdaBoostClassifier(n_estimators=500, max_depth=3, early_stopping=True)
+    model.fit(X[:1_000], y[:1_000])
+    for eval_set, is_shown in [(None, True), ((X[1_000:], 1 - y[1_000:]), False)]:
+        model.report(X[:1_000], y[:1_000], tmp_path / "page.html", eval_set=eval_set)
+        assert ("rolled back" in (tmp_path / "page.html").read_text("utf-8")) == is_shown

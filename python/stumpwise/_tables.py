@@ -142,5 +142,5 @@ def is_plain_csr(X: Any) -> bool:
 def rows_of_csr(matrix: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
     """The width and the three arrays, so that predicting takes no time for each column."""
     features = np.require(matrix.indices, np.int32, ["A", "C"]).view(np.uint32)
-    values = np.require(matrix.data, np.float64, ["A", "C"])
+    values = np.ascontiguousarray(as_floats(matrix.data))
     return matrix.shape[1], matrix.indptr.astype(np.uintp), features, values

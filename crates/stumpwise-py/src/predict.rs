@@ -45,14 +45,28 @@ pub fn predict<'py>(
 pub fn predict_sparse_rows<'py>(
     py: Python<'py>,
     model: &PyModel,
-    matrix: (usize, PyReadonlyArray1<usize>, PyReadonlyArray1<u32>, PyReadonlyArray1<f64>),
+    matrix: (usize, PyReadonlyArray1<usize>, PyReadonlyArray1<u32>, Floats),
     output: &str,
     n_jobs: Option<i64>,
 ) -> Result<Bound<'py, PyAny>> {
     let (columns, starts, features, values) = &matrix;
-    let (starts, features, values) = (slice_of(starts)?, slice_of(features)?, slice_of(values)?);
-    let matrix = SparseRows::new(*columns, starts, features, values)?;
+    let (starts, features) = (slice_of(starts)?, slice_of(features)?);
+    let matrix = match values {
+        Floats::Single(values) => {
+            SparseRows::from_f32(*columns, starts, features, slice_of(values)?)
+        }
+        Floats::Double(values) => {
+            SparseRows::from_f64(*columns, starts, features, slice_of(values)?)
+        }
+    }?;
     output_for(py, &model.0, (&matrix).into(), output, n_jobs)
+}
+
+/// An array of float64 or float32.
+#[derive(FromPyObject)]
+pub enum Floats<'py> {
+    Double(PyReadonlyArray1<'py, f64>),
+    Single(PyReadonlyArray1<'py, f32>),
 }
 
 fn slice_of<'a, T: numpy::Element>(array: &'a PyReadonlyArray1<T>) -> PyResult<&'a [T]> {

@@ -12,26 +12,46 @@ pub struct SparseRows<'a> {
     columns: usize,
     starts: &'a [usize],
     features: &'a [u32],
-    values: &'a [f64],
+    values: Floats<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Floats<'a> {
+    Single(&'a [f32]),
+    Double(&'a [f64]),
 }
 
 impl<'a> SparseRows<'a> {
     /// Row `i` has the `features` and `values` from `starts[i]` up to `starts[i + 1]`.
-    pub fn new(
+    pub fn from_f64(
         columns: usize,
         starts: &'a [usize],
         features: &'a [u32],
         values: &'a [f64],
     ) -> Result<Self> {
+        Self { columns, starts, features, values: Floats::Double(values) }.checked(values.len())
+    }
+
+    /// As [`SparseRows::from_f64`].
+    pub fn from_f32(
+        columns: usize,
+        starts: &'a [usize],
+        features: &'a [u32],
+        values: &'a [f32],
+    ) -> Result<Self> {
+        Self { columns, starts, features, values: Floats::Single(values) }.checked(values.len())
+    }
+
+    fn checked(self, values: usize) -> Result<Self> {
+        let Self { columns, starts, features, .. } = self;
         limits::check("rows", starts.len().saturating_sub(1), limits::ROWS)?;
-        let stored = starts.last().and_then(|&end| features.get(..end).zip(values.get(..end)));
+        let stored =
+            starts.last().filter(|&&end| end <= values).and_then(|&end| features.get(..end));
         let is_inside = |features: &[u32]| {
             features.iter().copied().max().is_none_or(|last| (last as usize) < columns)
         };
         match stored {
-            Some((features, values)) if starts.is_sorted() && is_inside(features) => {
-                Ok(Self { columns, starts, features, values })
-            }
+            Some(features) if starts.is_sorted() && is_inside(features) => Ok(self),
             _ => Err(Error::Data("the sparse matrix has a damaged indptr or indices".into())),
         }
     }
@@ -41,10 +61,17 @@ impl<'a> SparseRows<'a> {
         self.columns
     }
 
-    /// One row's entries.
-    pub(crate) fn row(&self, row: usize) -> impl Iterator<Item = (u32, f64)> {
+    /// The feature of each of a row's entries, and the entry's position.
+    pub(crate) fn row(&self, row: usize) -> impl Iterator<Item = (u32, usize)> {
         let entries = self.starts[row]..self.starts[row + 1];
-        self.features[entries.clone()].iter().copied().zip(self.values[entries].iter().copied())
+        self.features[entries.clone()].iter().copied().zip(entries)
+    }
+
+    pub(crate) fn value(&self, entry: usize) -> f64 {
+        match self.values {
+            Floats::Single(values) => values[entry].into(),
+            Floats::Double(values) => values[entry],
+        }
     }
 }
 

@@ -144,9 +144,9 @@ impl<K: Key> Cells<K> {
             slots
         });
         for (place, row) in rows.enumerate() {
-            for (feature, value) in matrix.row(row) {
+            for (feature, entry) in matrix.row(row) {
                 if let Some(&slot) = slots.get(feature as usize).filter(|&&slot| slot != unread) {
-                    self.store(slot as usize, place, value);
+                    self.store(slot as usize, place, matrix.value(entry));
                 }
             }
         }

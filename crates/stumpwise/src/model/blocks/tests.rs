@@ -76,7 +76,7 @@ fn sparse_rows_predict_as_their_columns_do() {
             }
             starts.push(values.len());
         }
-        let matrix = SparseRows::new(columns, &starts, &features, &values).unwrap();
+        let matrix = SparseRows::from_f64(columns, &starts, &features, &values).unwrap();
         let scores = model.scores(&matrix, Threads::ONE);
         if model.has_only_numbers() {
             assert_eq!(scores.unwrap(), walked(&model, &table), "seed {seed}");
