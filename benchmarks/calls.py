@@ -1,6 +1,7 @@
 """Times the calls on a fitted model, each beside what it is measured against."""
 
 import argparse
+import copy
 import pickle
 import tempfile
 from collections import deque
@@ -92,7 +93,7 @@ class Case:
 def compared(seconds: dict[str, float]) -> list[str]:
     """Our time, and its ratio to the fastest of the others."""
     peer = fastest_peer(seconds)
-    return [duration(seconds["stumpwise"]), f"{seconds[peer] / seconds['stumpwise']:.1f}x {peer}"]
+    return [duration(seconds["stumpwise"]), f"{seconds[peer] / seconds['stumpwise']:.2f}x {peer}"]
 
 
 def fastest_peer(seconds: dict[str, float]) -> str:
@@ -171,7 +172,8 @@ def files(case: Case) -> list[str]:
             saving[name], loading[name] = case.seconds(save, path), case.seconds(load, path)
             sizes[name] = Path(path).stat().st_size
         model = stumpwise.load(Path(folder, "stumpwise.ubj"))
-    trees = best_seconds(lambda: list(model.estimators_), 1)
+    # A copy has yet to build its trees.
+    trees = case.seconds(lambda: copy.copy(model).estimators_)
     size = f"{sizes['stumpwise'] / 1e6:.2f} MB"
     return [str(len(model)), size, *compared(saving), *compared(loading), duration(trees)]
 

@@ -32,7 +32,7 @@ impl Model {
     pub fn staged<'a>(&self, table: Table<'a>, threads: Threads) -> Result<Staged<'a>> {
         let mut encoded = self.encode(table)?;
         let medians = if self.algorithm() == Algorithm::R2 { encoded.rows } else { 0 };
-        let threads = Work::from(threads).for_work(2 * encoded.rows + 1_000 * medians).threads;
+        let threads = Work::from(threads).for_work(encoded.rows + 1_000 * medians).threads;
         if medians == 0 {
             pack_columns(&self.trees, &mut encoded, threads);
         }
