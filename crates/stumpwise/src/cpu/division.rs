@@ -14,8 +14,9 @@ const ROWS_FOR_A_FEATURE: f64 = 20_000.0;
 const BUSY_ROWS_FOR_A_FEATURE: f64 = 800.0;
 const ROWS_FOR_A_LEAF: f64 = 1_000.0;
 
-/// Where features are too few for bands, a shard pays from this many rows.
-const FEWEST_ROWS: usize = 20_000;
+/// No shard pays with fewer rows than this, even where features are too few for bands.
+const FEWEST_ROWS: f64 = 20_000.0;
+const BUSY_FEWEST_ROWS: f64 = 6_000.0;
 
 /// A band repeats the work on every row, and has to be waited for, which pays only with this
 /// many features and values. Many classes, or work on every row, make each value count for more.
@@ -43,10 +44,21 @@ impl Division {
         };
         let values = (rows * features).saturating_mul(pairs * if is_busy { 4 } else { 1 });
         let most_bands = (features / FEATURES_FOR_A_BAND).min(values / VALUES_FOR_A_BAND).max(1);
-        let for_a_feature = if is_busy { BUSY_ROWS_FOR_A_FEATURE } else { ROWS_FOR_A_FEATURE };
-        let for_a_shard =
-            for_a_feature * features.max(8) as f64 + ROWS_FOR_A_LEAF * params.most_leaves();
-        let for_lack_of_bands = (threads.count() / most_bands).min(rows / FEWEST_ROWS);
+        let (for_a_feature, fewest) = if is_busy {
+            (BUSY_ROWS_FOR_A_FEATURE, BUSY_FEWEST_ROWS)
+        } else {
+            (ROWS_FOR_A_FEATURE, FEWEST_ROWS)
+        };
+        // Categories have few cells.
+        let ordered = data
+            .table()
+            .columns()
+            .iter()
+            .filter(|column| !matches!(column, Column::Categories { .. }));
+        let for_a_shard = (for_a_feature * ordered.count() as f64
+            + ROWS_FOR_A_LEAF * params.most_leaves())
+        .max(fewest);
+        let for_lack_of_bands = (threads.count() / most_bands).min((rows as f64 / fewest) as usize);
         let shards =
             ((rows as f64 / for_a_shard) as usize).max(for_lack_of_bands).clamp(1, threads.count());
         Self { shards, bands: (threads.count() / shards).min(most_bands) }

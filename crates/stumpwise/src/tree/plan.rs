@@ -12,6 +12,8 @@ pub struct Plan {
     parts: f64,
     /// The resolution at which two channels of all features together stay in the cache.
     cached: f64,
+    /// Cells that leave the cache pay only if each takes in 2 to this power of rows.
+    cold: f64,
     /// Whether a step is a round trip, to a device or over a network.
     is_far: bool,
     bins: f64,
@@ -32,14 +34,22 @@ impl Plan {
     pub fn new(summary: &Summary) -> Self {
         let (rows, parts) = (summary.rows as f64, summary.parts as f64);
         let dense_features = summary.sparse.iter().filter(|&&sparse| !sparse).count();
+        let is_wide = dense_features > 100 && rows < 5e5;
         let local = Self {
             rows,
             parts,
             cached: 16.0 - (dense_features.max(1) as f64).log2(),
+            cold: 3.5,
             is_far: summary.on_device || summary.is_remote,
             bins: 8.0 * rows.sqrt(),
-            finest: 11.0,
-            finest_of_several: if rows > 2e6 { 11.0 } else { 10.0 },
+            finest: if is_wide { 10.0 } else { 11.0 },
+            finest_of_several: if is_wide {
+                9.0
+            } else if rows > 2e6 {
+                11.0
+            } else {
+                10.0
+            },
             overview: 0.75,
             held: 2.5,
             step: 3,
@@ -51,6 +61,7 @@ impl Plan {
             Self {
                 cached: f64::INFINITY,
                 bins: rows / 16.0,
+                finest: 11.0,
                 finest_of_several: 11.0,
                 common: f64::INFINITY,
                 overview: -2.0,
@@ -68,7 +79,7 @@ impl Plan {
 
     /// The plan for trees of this depth.
     pub fn for_depth(self, depth: usize) -> Self {
-        Self { finest: if depth > 1 { self.finest_of_several } else { self.finest }, ..self }
+        if depth > 1 { Self { finest: self.finest_of_several, cold: 5.0, ..self } } else { self }
     }
 
     /// Whether all rows are in one place in this process's memory.
@@ -109,8 +120,7 @@ impl Plan {
         let by_rows = log_rows / 2.0 + self.overview;
         // A small node has most of its rows in a few cells, and listing rows costs the most.
         let overview = by_rows.max((log_rows - 2.0).clamp(4.0, 5.5)).min(finest) - for_width;
-        // Cells that leave the cache pay only if each of them takes in many rows.
-        let affordable = (self.cached - for_width).max(own_rows - 6.75);
+        let affordable = (self.cached - for_width).max(own_rows - self.cold);
         let held = (by_rows + self.held).min(finest).min(affordable) - for_width;
         Wanted { node, resolution: held.max(overview) as u8, overview: overview as u8 }
     }
