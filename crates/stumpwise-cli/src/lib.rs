@@ -102,3 +102,8 @@ fn report(error: anyhow::Error) -> u8 {
         || matches!(error.downcast_ref(), Some(stumpwise_io::Error { is_usage: true, .. }));
     if is_usage { 2 } else { 1 }
 }
+
+/// Runs the manual's Rust as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
