@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 from stumpwise import AdaBoostClassifier
@@ -43,3 +44,14 @@ def test_it_helps_with_wrong_labels(control):
 @pytest.mark.parametrize("control", [{"class_weight": "balanced"}, {"undersample": True}])
 def test_it_helps_with_a_rare_class(control):
     assert balanced_error_at_1_to_100(**control) < 0.7 * balanced_error_at_1_to_100()
+
+
+def test_the_factor_of_the_probabilities_follows_the_weights_of_the_validation_rows():
+    X, y = make_classification(4_000, flip_y=0.1, random_state=0)
+    (X, X_held), (y, y_held) = np.split(X, 2), np.split(y, 2)
+    is_wrong = AdaBoostClassifier().fit(X, y).predict(X_held) != y_held
+    weights = np.where(is_wrong, 3.0, 1.0)
+    model = AdaBoostClassifier().fit(X, y, eval_set=(X_held, y_held, weights))
+    votes = model.decision_function(X_held)[:, None]
+    oracle = LogisticRegression(C=1e9, fit_intercept=False).fit(votes, y_held, weights)
+    np.testing.assert_allclose(model.predict_proba(X_held), oracle.predict_proba(votes), atol=0.01)
