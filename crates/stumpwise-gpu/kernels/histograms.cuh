@@ -164,7 +164,8 @@ struct Merge {
     u64* out;
 };
 
-KERNEL merge_cells(Shard s, const Merge* merges) {
+// Without the bound, a driver may give it too many registers for 1024 threads.
+KERNEL __launch_bounds__(1024) merge_cells(Shard s, const Merge* merges) {
     const Merge merge = merges[blockIdx.x];
     const u32 width = s.width, shift = merge.shift, first_cell = cell_of(merge.first, shift);
     const u32 sums = (cell_of(merge.end - 1, shift) + 1 - first_cell) * width;

@@ -92,8 +92,12 @@ impl Gpu {
         let _current = gpu.enter()?;
         // SAFETY: the PTX ends in a zero byte, and each name is that of one of its kernels.
         unsafe {
-            let module =
-                check(result::module::load_data(PTX.as_ptr().cast()), "loading the kernels")?;
+            let module = match result::module::load_data(PTX.as_ptr().cast()) {
+                Err(DriverError(CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION)) => {
+                    return Err(failure("the driver is too old: one for CUDA 12.1 is needed"));
+                }
+                outcome => check(outcome, "loading the kernels")?,
+            };
             for name in PTX.split(".entry ").skip(1).filter_map(|rest| rest.split('(').next()) {
                 let function =
                     result::module::get_function(module, CString::new(name).unwrap_or_default());
@@ -162,13 +166,14 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         if let Ok(_current) = self.gpu.enter() {
-            // SAFETY: the address is ours, and the driver waits for the kernels that use it.
+            // SAFETY: the address is ours, and its queue has waited for the kernels that use it.
             let _ = unsafe { result::free_sync(self.address) };
         }
     }
 }
 
-/// Host memory that the GPU can copy to and from while the host goes on.
+/// Host memory that the GPU can copy to and from while the host goes on. The driver does not
+/// promise to wait for those copies before it frees the memory.
 pub struct Pinned {
     gpu: &'static Gpu,
     words: *mut u64,
@@ -180,7 +185,7 @@ unsafe impl Send for Pinned {}
 
 impl Pinned {
     pub fn new(gpu: &'static Gpu, len: usize) -> Result<Self> {
-        // SAFETY: the driver hands out zeroed pages, and any bits are a valid u64.
+        // SAFETY: the contents are arbitrary, but any bits are a valid u64.
         let words =
             check(unsafe { result::malloc_host(8 * len.max(1), 0) }, "allocating host memory")?;
         Ok(Self { gpu, words: words.cast(), len })
@@ -195,7 +200,7 @@ impl Pinned {
 impl Drop for Pinned {
     fn drop(&mut self) {
         if let Ok(_current) = self.gpu.enter() {
-            // SAFETY: the memory is ours, and the driver waits for the copies that use it.
+            // SAFETY: the memory is ours, and its owner has waited for the copies that use it.
             let _ = unsafe { result::free_host(self.words.cast()) };
         }
     }

@@ -201,7 +201,7 @@ impl Queue {
                 &mut pointers,
             )
         };
-        check(launched, name)
+        launched.or_else(|error| check(Err(error), &format!("launching the kernel {name}")))
     }
 
     pub fn wait(&mut self) -> Result<()> {

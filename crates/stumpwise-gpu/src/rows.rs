@@ -65,7 +65,8 @@ impl<'a> GpuRows<'a> {
     }
 
     fn describe(&self, categorical: &CategoricalFeatures, rows: Option<&[u64]>) -> Result<Reply> {
-        if self.is_borrowed && *categorical != CategoricalFeatures::Auto {
+        let names_any = matches!(categorical, CategoricalFeatures::Also(also) if !also.is_empty());
+        if self.is_borrowed && names_any {
             return Err(unsupported(
                 "categorical_features for an array that is on the GPU: pass it from the host",
             ));

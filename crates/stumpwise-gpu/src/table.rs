@@ -224,11 +224,11 @@ impl DeviceTable {
     ) -> Result<()> {
         let row_bytes: usize = self.columns.iter().map(|column| column[1] as usize).sum();
         let piece_rows = (8 * PIECE / row_bytes).max(BIN_TILE).min(self.rows).next_multiple_of(2);
-        let mut stages = [0, 1]
+        let pieces = (0..self.rows).step_by(piece_rows);
+        let mut stages = (0..pieces.len().min(2))
             .map(|_| Pinned::new(queue.gpu, piece_rows * row_bytes / 8))
-            .into_iter()
             .collect::<Result<Vec<_>>>()?;
-        for (piece, first) in (0..self.rows).step_by(piece_rows).enumerate() {
+        let sent = pieces.enumerate().try_for_each(|(piece, first)| {
             let rows = piece_rows.min(self.rows - first);
             let mut rest = bytemuck::cast_slice_mut::<u64, u8>(stages[piece % 2].words());
             let split = |column: &[u64; 6]| {
@@ -242,9 +242,10 @@ impl DeviceTable {
             for (column, bytes) in self.columns.iter().zip(&staged) {
                 queue.copy_in(column[0] + first as u64 * column[1], bytes)?;
             }
-            arrived(queue, first, first + rows)?;
-        }
-        queue.wait()
+            arrived(queue, first, first + rows)
+        });
+        // Even after a failure, the stages must outlive the copies from them.
+        sent.and(queue.wait())
     }
 }
 
