@@ -17,7 +17,7 @@ from sklearn.datasets import make_classification
 from sklearn.naive_bayes import GaussianNB
 
 from scripts import compile_kernels
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor
 
 X, y = make_classification(30_000, 12, n_informative=6, n_classes=3, flip_y=0.1, random_state=0)
 
@@ -112,6 +112,13 @@ def test_a_frame_with_gaps_and_categories_gives_the_cpus_model(saved):
 
 
 @needs_gpu
+def test_a_wide_table_that_goes_up_in_pieces_gives_the_cpus_model(saved):
+    wide, labels = make_classification(70_001, 70, n_informative=60, random_state=0)
+    on_cpu, on_gpu = (classifier(on, n_estimators=4).fit(wide, labels) for on in ("cpu", "cuda"))
+    assert saved(on_gpu) == saved(on_cpu)
+
+
+@needs_gpu
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T.copy().T, lambda a: a[::-1, ::2]])
 def test_cupy_arrays_give_the_cpus_model(cupy, saved, dtype, view):
@@ -123,11 +130,28 @@ def test_cupy_arrays_give_the_cpus_model(cupy, saved, dtype, view):
 
 
 @needs_gpu
+def test_scores_and_searches_take_cupy_arrays(cupy, saved):
+    on_host = X[:2000], y[:2000], np.arange(2000) % 3
+    on_device = [cupy.asarray(array) for array in on_host]
+    model = classifier("cuda", categorical_features=[]).fit(*on_device)
+    assert model.score(*on_device) == model.score(*on_host)
+    assert list(model.staged_score(*on_device)) == list(model.staged_score(*on_host))
+
+    grid, groups = {"max_depth": [1, 2], "n_estimators": [10]}, np.arange(2000) % 7
+    on_cpu, on_gpu = (AdaBoostClassifierCV(grid, device=device) for device in ("cpu", "cuda"))
+    on_cpu.fit(*on_host, groups=groups)
+    on_gpu.fit(*on_device, groups=cupy.asarray(groups))
+    assert saved(on_gpu) == saved(on_cpu)
+    assert on_gpu.score(*on_device) == on_cpu.score(*on_host)
+
+
+@needs_gpu
 def test_pytorch_tensors_give_the_cpus_model(saved):
     torch = pytest.importorskip("torch")
     table, target = (torch.tensor(a, device="cuda", requires_grad=True) for a in (X, X[:, 0] ** 2))
     model = AdaBoostRegressor(device="cuda").fit(table, target)
     assert saved(model) == saved(AdaBoostRegressor().fit(X, X[:, 0] ** 2))
+    assert model.score(table, target) == model.score(X, X[:, 0] ** 2)
 
 
 @needs_gpu
@@ -135,6 +159,7 @@ def test_what_the_gpu_cannot_do_is_refused_by_name(cupy):
     for model, table, message in [
         (classifier("cuda"), sparse.csr_array(X), "sparse columns"),
         (AdaBoostClassifier(GaussianNB(), device="cuda"), X, "an estimator other than"),
+        (AdaBoostClassifier(GaussianNB(), device="cuda"), cupy.asarray(X), "an estimator other"),
         (classifier("cuda", categorical_features=[0]), cupy.asarray(X), "categorical_features"),
         (classifier("cuda"), cupy.asarray(X).astype("int32"), "float32 or float64"),
         (classifier("cpu"), cupy.asarray(X), "X is on a GPU"),

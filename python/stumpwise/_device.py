@@ -14,12 +14,15 @@ def on_host(array: Any) -> Any:
     """A copy of an array that is on a GPU. Anything else is returned as it is."""
     if type(array) is np.ndarray or not is_on_device(array):
         return array
-    return np.from_dlpack(_without_gradient(array), device="cpu")
+    if hasattr(array, "detach"):
+        # Before 2.9, PyTorch cannot hand a tensor to the host through DLPack.
+        return array.detach().cpu().numpy()
+    return np.from_dlpack(array, device="cpu")
 
 
 def description_of(X: Any) -> tuple[int, tuple[int, ...], tuple[int, ...], bool]:
     """The address, shape and strides of a matrix of floats, and whether they are float64."""
-    interface = _without_gradient(X).__cuda_array_interface__
+    interface = (X.detach() if hasattr(X, "detach") else X).__cuda_array_interface__
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     if dtype not in (np.float32, np.float64) or interface.get("mask") is not None:
         raise ValueError(f"X on a GPU must be unmasked float32 or float64, but is {dtype}")
@@ -27,5 +30,9 @@ def description_of(X: Any) -> tuple[int, tuple[int, ...], tuple[int, ...], bool]
     return interface["data"][0], shape, tuple(strides), dtype == np.float64
 
 
-def _without_gradient(array: Any) -> Any:
-    return array.detach() if hasattr(array, "detach") else array
+class HostScoreMixin:
+    """Goes before scikit-learn's mixin, whose `score` cannot read an array on a GPU."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """A classifier's accuracy, or a regressor's R²."""
+        return super().score(X, on_host(y), on_host(sample_weight))  # type: ignore[misc]

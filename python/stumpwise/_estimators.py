@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from stumpwise import _engine
+from stumpwise._device import HostScoreMixin, on_host
 from stumpwise._explain import ExplainMixin
 from stumpwise._params import ClassifierParams, RegressorParams
 from stumpwise._request import params_of
@@ -38,7 +39,7 @@ _ATTRIBUTES = """
         Their names, if X had text for column labels."""
 
 
-class AdaBoostClassifier(ClassifierParams, ClassifierMixin, ExplainMixin):
+class AdaBoostClassifier(ClassifierParams, HostScoreMixin, ClassifierMixin, ExplainMixin):
     __doc__ = f"""AdaBoost for classes, with exact splits. A drop-in for scikit-learn's.
     {ClassifierParams.__doc__}{_ATTRIBUTES}
     classes_ : ndarray of shape (n_classes_,)
@@ -84,6 +85,7 @@ class AdaBoostClassifier(ClassifierParams, ClassifierMixin, ExplainMixin):
         """The accuracy after each round."""
         from sklearn.metrics import accuracy_score
 
+        y, sample_weight = on_host(y), on_host(sample_weight)
         for predicted in self.staged_predict(X):
             yield accuracy_score(y, predicted, sample_weight=sample_weight)
 
@@ -93,7 +95,7 @@ class AdaBoostClassifier(ClassifierParams, ClassifierMixin, ExplainMixin):
         return decisions[:, 0] if self.n_classes_ == 2 else decisions
 
 
-class AdaBoostRegressor(RegressorParams, RegressorMixin, ExplainMixin):
+class AdaBoostRegressor(RegressorParams, HostScoreMixin, RegressorMixin, ExplainMixin):
     __doc__ = f"""AdaBoost for numbers, with exact splits. A drop-in for scikit-learn's.
     {RegressorParams.__doc__}{_ATTRIBUTES}
     """
@@ -113,6 +115,7 @@ class AdaBoostRegressor(RegressorParams, RegressorMixin, ExplainMixin):
         """R² after each round."""
         from sklearn.metrics import r2_score
 
+        y, sample_weight = on_host(y), on_host(sample_weight)
         for predicted in self.staged_predict(X):
             yield r2_score(y, predicted, sample_weight=sample_weight)
 

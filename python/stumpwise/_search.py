@@ -12,6 +12,7 @@ from sklearn.utils import Tags, _safe_indexing, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from stumpwise import _engine
+from stumpwise._device import HostScoreMixin, on_host
 from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise._params import RUN_OPTIONS
 from stumpwise._request import params_of, plain_data
@@ -84,6 +85,7 @@ class BaseAdaBoostCV(BaseEstimator):
         X, y and `sample_weight` are as for the plain estimator, and the weights also count in
         the scores. Rows with the same value in `groups` stay in the same fold.
         """
+        X, groups = on_host(X), on_host(groups)
         target, best = target_of(y, self._plain._task), self._candidate({})
         request, table = best._request(target), table_of(X, n_jobs=best._threads())
         check_not_empty(table.shape)
@@ -200,7 +202,7 @@ class BaseAdaBoostCV(BaseEstimator):
         return score
 
 
-class AdaBoostClassifierCV(ClassifierMixin, BaseAdaBoostCV):
+class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
     __doc__ = "Chooses an AdaBoostClassifier's algorithm, depth, rate and rounds." + _DOC.format(
         plain="AdaBoostClassifier",
         scoring="log loss",
@@ -241,7 +243,7 @@ class AdaBoostClassifierCV(ClassifierMixin, BaseAdaBoostCV):
         return self._best().decision_function(X)
 
 
-class AdaBoostRegressorCV(RegressorMixin, BaseAdaBoostCV):
+class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
     __doc__ = "Chooses an AdaBoostRegressor's algorithm, depth, rate and rounds." + _DOC.format(
         plain="AdaBoostRegressor", scoring="RMSE", shared="categorical_features, random_state"
     )

@@ -37,7 +37,7 @@ def table_of(X: Any, model: Model | None = None, n_jobs: int | None = None) -> T
         return Table.from_arrow(_arrow_stream(X), model.feature_names if model else None, n_jobs)
     if issparse(X):
         return _table_of_sparse(X)
-    return _table_of_array(array_of(on_host(X)), model)
+    return _table_of_array(array_of(X), model)
 
 
 def array_of(X: Any) -> np.ndarray:
@@ -46,7 +46,7 @@ def array_of(X: Any) -> np.ndarray:
         if X.dtype.kind == "f":
             return np.asarray(X.filled(np.nan))
         return np.where(np.ma.getmaskarray(X), np.array(None), X.data.astype(object))
-    array = np.asarray(X)
+    array = np.asarray(on_host(X))
     kind = array.dtype.kind
     if array.ndim == 0:
         raise ValueError(
