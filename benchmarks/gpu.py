@@ -4,6 +4,7 @@ import argparse
 import threading
 import time
 from collections.abc import Callable
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -42,6 +43,17 @@ def peak_megabytes(work: Callable[..., object], *arguments: Any) -> float:
     return (free[0] - min(free)) / 1e6
 
 
+def print_start_up(libraries: list[str]) -> None:
+    # The libraries share one context, which the first of them would otherwise pay for alone.
+    start = time.perf_counter()
+    cupy.cuda.runtime.memGetInfo()
+    print(f"Opening the GPU takes {time.perf_counter() - start:.2f} s")
+    small = workloads.synthetic(1000, 28, 2, "plain", 0)
+    for library in libraries:
+        first, second = (seconds_of(model_of(library, 1, 1), small.X, small.y) for _ in range(2))
+        print(f"{library}: the first call takes {first - second:.2f} s longer than the second")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES[:2])
@@ -50,10 +62,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=3, help="take the best of this many runs")
     arguments = parser.parse_args()
-    small, rounds = workloads.synthetic(1000, 28, 2, "plain", 0), arguments.rounds
-    for library in arguments.libraries:
-        first, second = (seconds_of(model_of(library, 1, 1), small.X, small.y) for _ in range(2))
-        print(f"{library}: the first call takes {first - second:.2f} s longer than the second")
+    if arguments.rounds < 2:
+        parser.error("the time of a round needs --rounds of at least 2")
+    if "xgboost" in arguments.libraries and not import_module("xgboost").build_info()["USE_CUDA"]:
+        parser.error("this XGBoost would train on the CPU: install xgboost in place of xgboost-cpu")
+    print_start_up(arguments.libraries)
+    rounds = arguments.rounds
     print("\n| Rows | Depth | Library | From | Fit (s) | A round (ms) | GPU (MB) | Test accuracy |")
     print("|---" * 8 + "|")
     for rows in arguments.rows:
