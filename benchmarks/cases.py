@@ -67,7 +67,7 @@ def synthetic_cases(seed: int) -> Iterator[Case]:
     yield Case("Algorithms", table(30_000, classes=5), (1, 3), 100, algorithms)
     gradient = {"algorithm": "gradient"}
     regressors = [{}, gradient, gradient | {"loss": "huber"}]
-    yield Case("Algorithms", table(150_000, classes=0), (1, 3, 6), variants=regressors)
+    yield Case("Regression", table(150_000, classes=0), (1, 3, 6), variants=regressors)
     yield Case("Controls", table(150_000), variants=list(CONTROLS))
 
 

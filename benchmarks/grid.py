@@ -21,6 +21,7 @@ class Cell:
     group: str
     table: str
     model: str
+    depth: int
     target: int
     ours: Measurement
     peer: str
@@ -58,7 +59,7 @@ def cells_of(case: cases.Case, threads: int, peers: list[str]) -> Iterator[Cell]
                 own = replace(settings, ours=variant)
                 ours = measure_apart("stumpwise", path, own, *EFFORT)
                 target = cases.target(workload, depth, variant)
-                yield Cell(case.group, workload.name, title(own), target, ours, *peer)
+                yield Cell(case.group, workload.name, title(own), depth, target, ours, *peer)
 
 
 def title(settings: Settings) -> str:

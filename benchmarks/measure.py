@@ -104,9 +104,10 @@ def _seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def best_seconds(call: Callable[[], object], repeats: int) -> float:
+def best_seconds(call: Callable[[], object], repeats: int, enough: float = ENOUGH_SECONDS) -> float:
     times: list[float] = []
-    while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
+    end = time.perf_counter() + enough
+    while len(times) < repeats and time.perf_counter() < end:
         times.append(_seconds(call))
     return min(times)
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks import workloads
+from benchmarks.grid import Cell
+from benchmarks.measure import Measurement
 from stumpwise import AdaBoostClassifier
 from support import into_classes, mixed_frame
 
@@ -29,3 +31,10 @@ def test_every_shape_but_noise_can_be_learned(shape):
     workload = workloads.synthetic(2_000, 12, 2, shape, seed=0)
     model = AdaBoostClassifier(max_depth=3).fit(workload.X, workload.y)
     assert (model.score(workload.X_test, workload.y_test) > 0.6) == (shape != "noise")
+
+
+def test_the_grid_marks_a_cell_that_misses_its_target():
+    ours, theirs = Measurement(1.0, None, 0.9, 7), Measurement(3.0, None, 0.8, 50)
+    met, missed = (Cell("Rows", "tiny", "stumps", 1, aim, ours, "peer", theirs) for aim in (2, 5))
+    assert str(met) == "| tiny | stumps (kept 7) | 1 | 3.0x | peer | 0.900 | 0.800 |"
+    assert "| **3.0x** of 5x |" in str(missed)
