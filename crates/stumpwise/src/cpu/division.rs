@@ -10,13 +10,16 @@ use crate::{Algorithm, Column, Dataset, Params, Table, Target, Threads};
 
 /// A shard repeats the work on every cell, which pays only with this many rows for each feature
 /// and for each leaf. Far fewer suffice where a round works on every row, as bands would repeat.
-const ROWS_FOR_A_FEATURE: f64 = 20_000.0;
+const ROWS_FOR_A_FEATURE: f64 = 4_000.0;
 const BUSY_ROWS_FOR_A_FEATURE: f64 = 800.0;
 const ROWS_FOR_A_LEAF: f64 = 1_000.0;
 
 /// No shard pays with fewer rows than this, even where features are too few for bands.
 const FEWEST_ROWS: f64 = 20_000.0;
 const BUSY_FEWEST_ROWS: f64 = 6_000.0;
+
+/// Up to this many rows for each thread their state is in the cache, and bands repeat it cheaply.
+const CACHED_ROWS: f64 = 125_000.0;
 
 /// A band repeats the work on every row, and has to be waited for, which pays only with this
 /// many features and values. Many classes, or work on every row, make each value count for more.
@@ -55,9 +58,10 @@ impl Division {
             .columns()
             .iter()
             .filter(|column| !matches!(column, Column::Categories { .. }));
-        let for_a_shard = (for_a_feature * ordered.count() as f64
-            + ROWS_FOR_A_LEAF * params.most_leaves())
-        .max(fewest);
+        let ordered = ordered.count() as f64;
+        let cached = if is_busy { 0.0 } else { CACHED_ROWS.min(FEWEST_ROWS * ordered) };
+        let for_cells = (for_a_feature * ordered).max(cached).max(fewest);
+        let for_a_shard = for_cells + ROWS_FOR_A_LEAF * params.most_leaves();
         let for_lack_of_bands = (threads.count() / most_bands).min((rows as f64 / fewest) as usize);
         let shards =
             ((rows as f64 / for_a_shard) as usize).max(for_lack_of_bands).clamp(1, threads.count());
