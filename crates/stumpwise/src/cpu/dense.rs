@@ -23,11 +23,19 @@ vectorized! {
         let width = channels.width();
         let Some(last_cell) = (sums.len() / width).checked_sub(1) else { return };
         assert!(sums.len() <= u32::MAX as usize, "a slab's cells are bounded by the resolution");
-        let fetcher = Fetcher { codes, last_lane: lanes.used - 1, batch };
-        (0..batch.rows.len().min(AHEAD)).for_each(|at| fetcher.fetch(at));
+        let may_straddle = !codes.1.is_power_of_two();
+        let fetch = |row: &u32| {
+            let first = codes.0.as_ptr().wrapping_add(*row as usize * codes.1);
+            prefetch(first);
+            if may_straddle {
+                prefetch(first.wrapping_add(lanes.used - 1));
+            }
+        };
+        batch.rows.iter().take(AHEAD).for_each(fetch);
         let mut places = [[0u32; SLAB]; BLOCK];
         for (block, rows) in batch.rows.chunks(BLOCK).enumerate() {
             let first = block * BLOCK;
+            batch.rows.get(first + AHEAD..first + AHEAD + BLOCK).unwrap_or_default().iter().for_each(fetch);
             match lanes.used {
                 0..=8 => lanes.find::<8>(codes, rows, (last_cell as u32, width as u32), &mut places),
                 9..=16 => lanes.find::<16>(codes, rows, (last_cell as u32, width as u32), &mut places),
@@ -35,27 +43,7 @@ vectorized! {
                 _ => lanes.find::<SLAB>(codes, rows, (last_cell as u32, width as u32), &mut places),
             }
             // SAFETY: each place is the start of a cell no later than the last.
-            unsafe { add_rows(sums, (&places[..rows.len()], lanes.used), channels, fetcher, first) };
-        }
-    }
-}
-
-/// Starts loads a row at a time. A burst of them would fill the queue that the cells need too.
-#[derive(Clone, Copy)]
-struct Fetcher<'a> {
-    codes: (&'a [u16], usize),
-    last_lane: usize,
-    batch: &'a Batch,
-}
-
-impl Fetcher<'_> {
-    /// A row's codes may straddle two cache lines.
-    #[inline(always)]
-    fn fetch(self, at: usize) {
-        if let Some(&row) = self.batch.rows.get(at) {
-            let first = self.codes.0.as_ptr().wrapping_add(row as usize * self.codes.1);
-            prefetch(first);
-            prefetch(first.wrapping_add(self.last_lane));
+            unsafe { add_rows(sums, (&places[..rows.len()], lanes.used), channels, batch, first) };
         }
     }
 }
@@ -97,10 +85,10 @@ unsafe fn add_rows(
     sums: &mut [u64],
     (places, used): (&[[u32; SLAB]], usize),
     channels: Channels,
-    fetcher: Fetcher,
+    batch: &Batch,
     first: usize,
 ) {
-    let (width, batch) = (channels.width(), fetcher.batch);
+    let width = channels.width();
     // SAFETY: each offset, with its amounts, ends within a cell.
     unsafe {
         match channels {
@@ -110,7 +98,6 @@ unsafe fn add_rows(
                     &batch.amounts[first..][..places.len()],
                 );
                 for at in 0..places.len() {
-                    fetcher.fetch(first + at + AHEAD);
                     let (group, places) =
                         (usize::from(row_groups[at]).min(width - 1), &places[at][..used]);
                     add_at(sums, places, group, [amounts[at]]);
@@ -121,7 +108,6 @@ unsafe fn add_rows(
             }
             Channels::Newton { outputs: 1 } => {
                 for at in 0..places.len() {
-                    fetcher.fetch(first + at + AHEAD);
                     add_at(
                         sums,
                         &places[at][..used],
@@ -132,7 +118,6 @@ unsafe fn add_rows(
             }
             _ => {
                 for at in 0..places.len() {
-                    fetcher.fetch(first + at + AHEAD);
                     let (eights, rest) =
                         batch.amounts[(first + at) * width..][..width].as_chunks::<8>();
                     let ((fours, rest), places) = (rest.as_chunks::<4>(), &places[at][..used]);

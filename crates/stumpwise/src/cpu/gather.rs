@@ -1,13 +1,11 @@
 //! Collects what rows add to cells.
 
 use super::batch::Batch;
-use super::row_set::{RowSet, has_bit};
+use super::buffer::prefetch;
+use super::row_set::RowSet;
 use super::shard::{Source, State};
 use crate::rows::formula::image;
 use crate::rows::{Channels, NodeId};
-
-/// Past this many rows their groups leave the cache, in which a bit for each still fits.
-const CACHED_GROUPS: usize = 1 << 17;
 
 impl State {
     /// Those of a node's rows that are drawn.
@@ -53,22 +51,22 @@ impl State {
         batch.rows.extend_from_slice(rows);
         if let Channels::Groups { .. } = self.channels {
             let (weights, first) = (&*self.weights, batch.amounts.len());
-            batch.amounts.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
             self.append_groups(rows, &mut batch.groups);
+            batch.amounts.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
             into_images(&mut batch.amounts[first..]);
         } else {
             copy_amounts(&self.amounts, self.channels.width(), rows, times, &mut batch.amounts);
         }
     }
 
+    /// Their weights, which are mostly read next, start to load meanwhile.
     #[inline]
     pub fn append_groups(&self, rows: &[u32], groups: &mut Vec<u16>) {
-        match &self.group_masks[..] {
-            [_, second] if self.groups.len() > CACHED_GROUPS => {
-                groups.extend(rows.iter().map(|&row| u16::from(has_bit(second, row))))
-            }
-            _ => groups.extend(rows.iter().map(|&row| self.groups[row as usize])),
-        }
+        let weights = self.weights.as_ptr();
+        groups.extend(rows.iter().map(|&row| {
+            prefetch(weights.wrapping_add(row as usize));
+            self.groups[row as usize]
+        }));
     }
 }
 

@@ -113,7 +113,7 @@ impl<'s> Source<'s> {
     /// How many rows to add at a time. Several slabs push each other's cells out of the cache, so
     /// each then takes more rows at a turn.
     pub fn batch_rows(&self) -> usize {
-        2_000 * self.slabs.len().clamp(1, 8)
+        4_000 * self.slabs.len().clamp(1, 4)
     }
 
     #[inline]

@@ -47,7 +47,7 @@ impl State {
                 self.change(if is_exact { rows } else { &touched }, changes, |_, group, weight| {
                     weight * factors[group]
                 });
-                if changes.rows.len() >= 4 * source.batch_rows() {
+                if changes.rows.len() >= 2 * source.batch_rows() {
                     self.apply(source, changes);
                 }
             });
@@ -87,7 +87,7 @@ impl State {
                 clipped(row as usize, self.groups[row as usize].into(), weight) != weight
             });
             self.change(&touched, changes, clipped);
-            if changes.rows.len() >= 4 * source.batch_rows() {
+            if changes.rows.len() >= 2 * source.batch_rows() {
                 self.apply(source, changes);
             }
         });

@@ -192,17 +192,8 @@ mod tests {
 
     #[test]
     fn any_sharding_gives_the_same_model() {
-        // The tallest table, but neither of its shards, reads its groups from bits.
-        let tall = Case {
-            data: dataset(140_000, 2, false, true).unwrap(),
-            ..cases(9, true).unwrap().swap_remove(1)
-        };
-        for (cases, borders) in [
-            (cases(3000, true).unwrap(), vec![0, 1, 1, 1200, 3000]),
-            (cases(90, true).unwrap(), vec![0, 45, 90]),
-            (vec![tall], vec![0, 70_000, 140_000]),
-        ] {
-            for case in cases {
+        for (rows, borders) in [(3000, vec![0, 1, 1, 1200, 3000]), (90, vec![0, 45, 90])] {
+            for case in cases(rows, true).unwrap() {
                 let shard = |range: &[u32]| {
                     let positive = |row: &u32| {
                         case.data.weights().is_none_or(|weights| weights[*row as usize] > 0.0)
