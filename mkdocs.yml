@@ -45,4 +45,5 @@ nav:
       - The mathematics: algorithms.md
       - Performance of fitting: performance.md
       - Performance of other calls: performance-calls.md
+      - Accuracy: accuracy.md
       - Architecture: architecture.md
