@@ -169,7 +169,7 @@ def test_what_the_gpu_cannot_do_is_refused_by_name(cupy):
 
 
 @needs_gpu
-def test_memory_is_freed_after_success_interrupt_and_lack_of_it(cupy):
+def test_memory_is_freed_after_success_interrupt_and_lack_of_it(cupy, request):
     def free():
         return cupy.cuda.runtime.memGetInfo()[0]
 
@@ -179,6 +179,8 @@ def test_memory_is_freed_after_success_interrupt_and_lack_of_it(cupy):
     classifier("cuda").fit(tall, labels)
     assert free() == before
 
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         classifier("cuda", n_estimators=1_000_000).fit(tall, labels)

@@ -90,7 +90,10 @@ def test_sigkill_in_mid_fit(processes, monkeypatch, caplog):
     assert_nothing_stays(processes)
 
 
-def test_ctrl_c_leaves_nothing_behind(processes, monkeypatch):
+def test_ctrl_c_leaves_nothing_behind(processes, monkeypatch, request):
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     interrupt = threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
     at_trips(monkeypatch, [5], lambda _: interrupt.start())
     model = AdaBoostClassifier(n_estimators=100_000, client=processes)
