@@ -6,25 +6,6 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// An enum of words that are spelled the same in Python, in flags and in the model file.
-macro_rules! words {
-    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
-        #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-        pub enum $name {
-            $($(#[$doc])* #[serde(rename = $word)] #[cfg_attr(feature = "clap", value(name = $word))] $variant,)+
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(match self { $(Self::$variant => $word,)+ })
-            }
-        }
-    };
-}
-
 words! {
     /// A variant of boosting.
     Algorithm {
@@ -42,24 +23,6 @@ words! {
         Logit = "logit",
         /// AdaBoost.R2, for regression.
         R2 = "R2",
-    }
-}
-
-words! {
-    /// The loss of R2 or of gradient boosting.
-    Loss {
-        /// R2: a row's error over the largest error.
-        Linear = "linear",
-        /// R2: the square of the linear loss.
-        Square = "square",
-        /// R2: 1 - exp(-linear loss). Gradient: AdaBoost's own loss.
-        Exponential = "exponential",
-        /// Gradient, for classes.
-        LogLoss = "log_loss",
-        /// Gradient, for regression.
-        SquaredError = "squared_error",
-        /// Gradient, for regression with outliers.
-        Huber = "huber",
     }
 }
 
@@ -173,7 +136,7 @@ impl FromStr for MaxFeatures {
 pub enum ClassWeight {
     /// Every class starts with the same total weight.
     Balanced,
-    /// A factor for each label named, which is written as [`Label`](crate::Label) prints it.
+    /// A factor for each label named, which is written as [`Label`](stumpwise_model::Label) prints it.
     #[serde(untagged)]
     ByLabel(BTreeMap<String, f64>),
 }

@@ -4,75 +4,75 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use stumpwise_model::support::column_title;
+use stumpwise_model::{Column, Dataset, Error, Kind, Label, Result, Schema, Target, limits};
 
-use crate::data::column_title;
-use crate::{
-    CategoricalFeatures, Column, ColumnRef, Dataset, Error, Kind, Label, Result, Schema, Target,
-    limits,
-};
+use super::reply::Merge;
+use crate::params::{CategoricalFeatures, ColumnRef};
 
 /// Past this many names in a column, they are counted on a sample of the rows instead.
-pub(super) const COUNTED_NAMES: usize = 1 << 16;
+const COUNTED_NAMES: usize = 1 << 16;
+
+/// In a column of more names than this, a name needs [`MIN_ROWS_AMONG_MANY`] rows to be kept.
+const MANY_NAMES: u64 = 32;
+const MIN_ROWS_AMONG_MANY: u64 = 10;
+
+/// A column of more names than this, with under two rows for each, looks like ids. A name then
+/// needs [`MIN_ROWS_AMONG_IDS`] rows.
+const FEW_NAMES: u64 = 8;
+const MIN_ROWS_AMONG_IDS: u64 = 3;
 
 /// How many rows hold each name, or `None` past [`COUNTED_NAMES`].
 type NameCounts = Option<BTreeMap<String, u64>>;
 
 /// What a table holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
+pub struct TableSummary {
     /// The number of rows.
     pub rows: u64,
-    /// How many separate histograms are kept for a node. The more there are, the coarser.
-    pub parts: usize,
-    /// Whether the rows are on a device that sums them far faster than the host can sort them.
-    pub on_device: bool,
-    /// Whether every step costs a round trip over a network.
-    pub is_remote: bool,
     /// Each column's kind, or `None` if it has no value to tell by.
     pub kinds: Vec<Option<Kind>>,
     /// Whether each column is sparse.
-    pub sparse: Vec<bool>,
-    pub(crate) heaviest: f64,
-    pub(crate) lightest: f64,
+    pub is_sparse: Vec<bool>,
+    /// The largest and the least sample weight above 0.
+    pub(crate) heaviest_weight: f64,
+    pub(crate) lightest_weight: f64,
     names: Option<Arc<[String]>>,
     categories: BTreeMap<usize, NameCounts>,
     labels: Option<BTreeSet<Label>>,
 }
 
-impl Summary {
+impl TableSummary {
     /// The most rows that are needed to count the names of any column.
     pub(crate) const NAME_SAMPLE: usize = COUNTED_NAMES;
 
     pub(super) fn of(data: &Dataset, categorical: &CategoricalFeatures) -> Result<Self> {
-        let table = &data.table;
-        let has_value = |column: &Column| (0..table.rows).any(|row| !column.get(row).is_nan());
+        let table = data.table();
+        let has_value = |column: &Column| (0..table.rows()).any(|row| !column.get(row).is_nan());
         let mut kinds: Vec<_> = table
-            .columns
+            .columns()
             .iter()
             .map(|column| has_value(column).then(|| Kind::of(column)))
             .collect();
         if let CategoricalFeatures::Also(columns) = categorical {
             for column in columns {
-                kinds[position_of(column, table.names(), table.columns.len())?] =
+                kinds[position_of(column, table.names(), table.columns().len())?] =
                     Some(Kind::Categories(Vec::new()));
             }
         }
         let is_categorical = |at: &usize| matches!(kinds[*at], Some(Kind::Categories(_)));
-        let count = |at: usize| (at, count_names(&table.columns[at].to_categories(table.rows)));
+        let count = |at: usize| (at, count_names(&table.columns()[at].to_categories(table.rows())));
         let is_sparse =
-            |at| matches!(table.columns[at], Column::Sparse { .. }) && !is_categorical(&at);
-        let weights = || data.weights.as_deref().unwrap_or(&[1.0]).iter().copied().take(table.rows);
+            |at| matches!(table.columns()[at], Column::Sparse { .. }) && !is_categorical(&at);
+        let weights = || data.weights().unwrap_or(&[1.0]).iter().copied().take(table.rows());
         Ok(Self {
-            rows: table.rows as u64,
-            parts: 1,
-            on_device: false,
-            is_remote: false,
-            sparse: (0..kinds.len()).map(is_sparse).collect(),
-            heaviest: weights().fold(0.0, f64::max),
-            lightest: weights().fold(f64::MAX, f64::min),
-            names: table.names.clone(),
+            rows: table.rows() as u64,
+            is_sparse: (0..kinds.len()).map(is_sparse).collect(),
+            heaviest_weight: weights().fold(0.0, f64::max),
+            lightest_weight: weights().fold(f64::MAX, f64::min),
+            names: table.names().map(Arc::from),
             categories: (0..kinds.len()).filter(is_categorical).map(count).collect(),
-            labels: match &data.target {
+            labels: match data.target() {
                 Target::Classes { labels, .. } => Some(labels.iter().cloned().collect()),
                 Target::Values(_) => None,
             },
@@ -80,9 +80,34 @@ impl Summary {
         })
     }
 
-    pub(super) fn merge(&mut self, other: Self) -> Result<()> {
-        if (&self.names, &self.sparse, self.labels.is_some())
-            != (&other.names, &other.sparse, other.labels.is_some())
+    /// Whether some column had too many names to count.
+    pub(crate) fn needs_sample(&self) -> bool {
+        self.categories.values().any(Option::is_none)
+    }
+
+    /// The schema, with uncounted names taken from the summary of a sample.
+    pub(crate) fn schema(&self, sample: Option<&Self>) -> Result<Schema> {
+        let kind = |(at, kind): (usize, &Option<Kind>)| match self.categories.get(&at) {
+            Some(counts) => {
+                let counts = counts.as_ref().or_else(|| sample?.categories.get(&at)?.as_ref());
+                Kind::Categories(counts.map(common_names).unwrap_or_default())
+            }
+            None => kind.clone().unwrap_or(Kind::Number),
+        };
+        limits::check("classes", self.labels.as_ref().map_or(0, BTreeSet::len), limits::CLASSES)?;
+        Ok(Schema {
+            names: self.names.as_deref().map(<[String]>::to_vec),
+            kinds: self.kinds.iter().enumerate().map(kind).collect(),
+            classes: self.labels.as_ref().map(|labels| labels.iter().cloned().collect()),
+            ..Schema::default()
+        })
+    }
+}
+
+impl Merge for TableSummary {
+    fn merge(&mut self, other: Self) -> Result<()> {
+        if (&self.names, &self.is_sparse, self.labels.is_some())
+            != (&other.names, &other.is_sparse, other.labels.is_some())
         {
             return Err(Error::Data("the partitions do not have the same columns".into()));
         }
@@ -114,34 +139,9 @@ impl Summary {
         }
         self.labels.iter_mut().zip(other.labels).for_each(|(labels, more)| labels.extend(more));
         self.rows += other.rows;
-        self.parts += other.parts;
-        self.on_device |= other.on_device;
-        self.heaviest = self.heaviest.max(other.heaviest);
-        self.lightest = self.lightest.min(other.lightest);
+        self.heaviest_weight = self.heaviest_weight.max(other.heaviest_weight);
+        self.lightest_weight = self.lightest_weight.min(other.lightest_weight);
         Ok(())
-    }
-
-    /// Whether some column had too many names to count.
-    pub(crate) fn needs_sample(&self) -> bool {
-        self.categories.values().any(Option::is_none)
-    }
-
-    /// The schema, with uncounted names taken from the summary of a sample.
-    pub(crate) fn schema(&self, sample: Option<&Self>) -> Result<Schema> {
-        let kind = |(at, kind): (usize, &Option<Kind>)| match self.categories.get(&at) {
-            Some(counts) => {
-                let counts = counts.as_ref().or_else(|| sample?.categories.get(&at)?.as_ref());
-                Kind::Categories(counts.map(common_names).unwrap_or_default())
-            }
-            None => kind.clone().unwrap_or(Kind::Number),
-        };
-        limits::check("classes", self.labels.as_ref().map_or(0, BTreeSet::len), limits::CLASSES)?;
-        Ok(Schema {
-            names: self.names.as_deref().map(<[String]>::to_vec),
-            kinds: self.kinds.iter().enumerate().map(kind).collect(),
-            classes: self.labels.as_ref().map(|labels| labels.iter().cloned().collect()),
-            ..Schema::default()
-        })
     }
 }
 
@@ -176,8 +176,8 @@ fn count_names(column: &Column) -> NameCounts {
 fn common_names(counts: &BTreeMap<String, u64>) -> Vec<String> {
     let rows: u64 = counts.values().sum();
     let fewest_rows = match counts.len() as u64 {
-        33.. => 10,
-        names @ 9.. if 2 * names > rows => 3,
+        names if names > MANY_NAMES => MIN_ROWS_AMONG_MANY,
+        names if names > FEW_NAMES && 2 * names > rows => MIN_ROWS_AMONG_IDS,
         _ => 1,
     };
     let mut common: Vec<_> = counts.iter().filter(|(_, count)| **count >= fewest_rows).collect();

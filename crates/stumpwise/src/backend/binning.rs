@@ -1,5 +1,9 @@
 //! The bins of every feature, and how histograms are laid out over them.
 //!
+//! Features have many more bins than in other boosters, up to 32,768. A histogram merges runs of
+//! 2^`shift` neighbouring bins into each of its cells, and its *resolution* is the base-2 logarithm
+//! of about how many cells a feature then has.
+//!
 //! Bins only speed the search up. The best split is the same for any edges.
 
 use std::ops::Range;
@@ -7,61 +11,64 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+/// Bins are numbered by 16 bits, so resolutions run from 0 to 16.
 const RESOLUTIONS: usize = 17;
 
-/// The cell that holds `code` when cells are runs of 2^`shift` codes. Code 0, which means
+/// The cell that holds `bin` when cells are runs of 2^`shift` bins. Bin 0, which means
 /// missing, has cell 0 to itself.
 #[inline(always)]
-pub fn cell_of(code: u16, shift: u8) -> usize {
-    (usize::from(code) + (1 << shift) - 1) >> shift
+pub fn cell_of(bin: u16, shift: u8) -> usize {
+    (usize::from(bin) + (1 << shift) - 1) >> shift
 }
 
 /// The bins of one feature.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Feature {
-    /// Ascending upper edges. Code c holds the values above `edges[c - 2]`, up to and including
-    /// `edges[c - 1]`, and the code after the last edge's holds the rest.
+pub struct FeatureBins {
+    /// Ascending upper edges. Bin b holds the values above `edges[b - 2]`, up to and including
+    /// `edges[b - 1]`, and the bin after the last edge's holds the rest.
     pub edges: Vec<f64>,
-    /// Whether its values are categories. Category k then has code k + 1.
-    pub categorical: bool,
+    /// Whether its values are categories. Category k then has bin k + 1.
+    pub is_categorical: bool,
     /// Whether it is sparse. Its zeros are then stored nowhere.
-    pub sparse: bool,
-    /// The code of a common value, whose rows a back end may leave out of its answer to a probe:
+    pub is_sparse: bool,
+    /// The bin of a common value, whose rows a back end may leave out of its answer to a query:
     /// they are found by subtraction. For a sparse feature it is that of zero.
-    pub implicit: Option<u16>,
+    pub default_bin: Option<u16>,
     /// Whether it is sparse and has so few stored rows that histograms keep only their total.
     pub is_rare: bool,
     /// Whether it is worth finding out which bins hold a single value.
     pub has_ties: bool,
-    /// By code, whether the bin may hold a value other than its upper edge.
-    pub mixed: Vec<bool>,
-    /// The lowest and highest codes under which any row is stored.
-    pub stored: Option<(u16, u16)>,
+    /// By bin, whether the bin may hold a value other than its upper edge.
+    pub is_mixed: Vec<bool>,
+    /// The lowest and highest bins in which any row is stored.
+    pub occupied: Option<(u16, u16)>,
 }
 
-impl Feature {
-    /// The code of a value.
-    pub fn code(&self, value: f64) -> u16 {
+impl FeatureBins {
+    /// The bin of a value.
+    #[inline]
+    pub fn bin_of(&self, value: f64) -> u16 {
         if value.is_nan() { 0 } else { 1 + self.edges.partition_point(|&edge| edge < value) as u16 }
     }
 
-    /// The number of codes, used or not.
-    pub fn codes(&self) -> usize {
+    /// The number of bins, used or not.
+    pub fn bin_count(&self) -> usize {
         self.edges.len() + 2
     }
 
-    /// The value of all rows with this code, if they are known to share one.
-    pub fn only_value(&self, code: u16) -> Option<f64> {
-        let edge = self.edges.get(usize::from(code).checked_sub(1)?)?;
-        (!self.mixed[usize::from(code)]).then_some(*edge)
+    /// The value of all rows with this bin, if they are known to share one.
+    pub fn only_value(&self, bin: u16) -> Option<f64> {
+        let edge = self.edges.get(usize::from(bin).checked_sub(1)?)?;
+        (!self.is_mixed[usize::from(bin)]).then_some(*edge)
     }
 
     /// The shift that leaves about 2^`resolution` cells. Categories are never merged.
     pub fn shift(&self, resolution: u8) -> u8 {
-        match self.stored {
-            Some((first, last)) if !self.categorical && !self.is_rare => {
-                let codes = usize::from(last - first) * 3 / 4;
-                (codes.next_power_of_two().ilog2() as u8).saturating_sub(resolution)
+        match self.occupied {
+            Some((first, last)) if !self.is_categorical && !self.is_rare => {
+                // Taking three quarters first rounds to the nearer power of two.
+                let bins = usize::from(last - first) * 3 / 4;
+                (bins.next_power_of_two().ilog2() as u8).saturating_sub(resolution)
             }
             _ => 0,
         }
@@ -69,7 +76,7 @@ impl Feature {
 
     /// The cells, at this shift, that a histogram keeps.
     pub fn cells(&self, shift: u8) -> Range<usize> {
-        self.stored
+        self.occupied
             .filter(|_| !self.is_rare)
             .map_or(0..0, |(first, last)| cell_of(first, shift)..cell_of(last, shift) + 1)
     }
@@ -77,7 +84,7 @@ impl Feature {
 
 /// Where each feature's cells lie in a histogram.
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub struct HistogramLayout {
     /// Each feature's shift.
     pub shifts: Vec<u8>,
     /// Each feature's first cell, and then the number of all cells.
@@ -86,7 +93,7 @@ pub struct Layout {
     pub origins: Vec<usize>,
 }
 
-impl Layout {
+impl HistogramLayout {
     /// The number of cells.
     pub fn cells(&self) -> usize {
         self.starts[self.shifts.len()]
@@ -95,32 +102,31 @@ impl Layout {
 
 /// The bins of all features.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Grid {
+pub struct Binning {
     /// In the schema's order.
-    pub features: Vec<Feature>,
-    /// The categorical features, and the others that are not rare.
+    pub features: Vec<FeatureBins>,
+    /// The categorical features.
     categorical: Vec<usize>,
+    /// The others, without the rare ones.
     ordered: Vec<usize>,
     /// The runs of neighbouring sparse features.
     sparse_runs: Vec<Range<usize>>,
     rare: Vec<bool>,
     #[serde(skip)]
-    layouts: [OnceLock<Layout>; RESOLUTIONS],
+    layouts: [OnceLock<HistogramLayout>; RESOLUTIONS],
     #[serde(skip)]
-    overviews: [OnceLock<Layout>; RESOLUTIONS],
+    coarse_layouts: [OnceLock<HistogramLayout>; RESOLUTIONS],
 }
 
-impl Grid {
-    /// A grid over these features.
-    pub fn new(features: Vec<Feature>) -> Self {
-        let those = |holds: fn(&Feature) -> bool| {
+impl Binning {
+    /// The binning of these features.
+    pub fn new(features: Vec<FeatureBins>) -> Self {
+        let those = |holds: fn(&FeatureBins) -> bool| {
             (0..features.len()).filter(|&at| holds(&features[at])).collect::<Vec<_>>()
         };
-        let (categorical, ordered) = (
-            those(|feature| feature.categorical),
-            those(|feature| !feature.categorical && !feature.is_rare),
-        );
-        let sparse = those(|feature| feature.sparse);
+        let categorical = those(|feature| feature.is_categorical);
+        let ordered = those(|feature| !feature.is_categorical && !feature.is_rare);
+        let sparse = those(|feature| feature.is_sparse);
         let sparse_runs =
             sparse.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect();
         let rare = features.iter().map(|feature| feature.is_rare).collect();
@@ -153,21 +159,21 @@ impl Grid {
     }
 
     /// The layout with about 2^`resolution` cells for each feature.
-    pub fn layout(&self, resolution: u8) -> &Layout {
-        let cells = |feature: &Feature, shift| feature.cells(shift).len();
+    pub fn layout(&self, resolution: u8) -> &HistogramLayout {
+        let cells = |feature: &FeatureBins, shift| feature.cells(shift).len();
         self.layouts[usize::from(resolution)].get_or_init(|| self.lay_out(resolution, cells))
     }
 
-    /// The same, except that a sparse feature has one cell for all its stored rows, missing
+    /// The layout in which the host gets a histogram. Here a sparse feature has one cell for all its stored rows, missing
     /// ones too. Most such features are ruled out by that cell alone.
-    pub fn overview(&self, resolution: u8) -> &Layout {
-        let cells = |feature: &Feature, shift| {
-            if feature.sparse { 1 } else { feature.cells(shift).len() }
+    pub fn coarse_layout(&self, resolution: u8) -> &HistogramLayout {
+        let cells = |feature: &FeatureBins, shift| {
+            if feature.is_sparse { 1 } else { feature.cells(shift).len() }
         };
-        self.overviews[usize::from(resolution)].get_or_init(|| self.lay_out(resolution, cells))
+        self.coarse_layouts[usize::from(resolution)].get_or_init(|| self.lay_out(resolution, cells))
     }
 
-    fn lay_out(&self, resolution: u8, cells: impl Fn(&Feature, u8) -> usize) -> Layout {
+    fn lay_out(&self, resolution: u8, cells: impl Fn(&FeatureBins, u8) -> usize) -> HistogramLayout {
         let shifts: Vec<u8> =
             self.features.iter().map(|feature| feature.shift(resolution)).collect();
         let (mut starts, mut origins) = (vec![0usize], Vec::with_capacity(shifts.len()));
@@ -175,7 +181,7 @@ impl Grid {
             origins.push(starts[starts.len() - 1].wrapping_sub(feature.cells(shift).start));
             starts.push(starts[starts.len() - 1] + cells(feature, shift));
         }
-        Layout { shifts, starts, origins }
+        HistogramLayout { shifts, starts, origins }
     }
 }
 
