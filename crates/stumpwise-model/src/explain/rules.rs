@@ -1,0 +1,106 @@
+//! Trees, written as rules.
+
+use std::fmt::Write;
+
+use crate::support::text::{self, number, percent, printable};
+use crate::{
+    Combination, ImportanceRule, Kind, Leaf, LeafValue, Model, Node, SplitCondition, SplitRule,
+    Tree,
+};
+
+impl Model {
+    /// The first `rounds` rounds, each as a heading and its [rules](Model::tree_rules).
+    pub fn rules(&self, rounds: usize) -> String {
+        let mut rules = String::new();
+        for (round, tree) in (1..=rounds).zip(&self.trees) {
+            _ = match self.combination {
+                _ if self.importance_rule == ImportanceRule::TotalGain => {
+                    writeln!(rules, "Round {round}")
+                }
+                Combination::WeightedVote | Combination::WeightedMedian => {
+                    let (error, vote) = (percent(tree.error), number(tree.vote, 4));
+                    writeln!(rules, "Round {round}: error {error}, vote {vote}")
+                }
+                _ => writeln!(rules, "Round {round}: error {}", percent(tree.error)),
+            };
+            self.tree_rules(tree).lines().for_each(|line| _ = writeln!(rules, "  {line}"));
+        }
+        rules
+    }
+
+    /// One of the model's trees, as nested lines of `if` and `else`.
+    pub fn tree_rules(&self, tree: &Tree) -> String {
+        let mut rules = String::new();
+        // The depths of the splits whose `else` is still to come.
+        let mut open = Vec::new();
+        let mut depth = 0;
+        for node in &tree.nodes {
+            let on_own_line = if rules.is_empty() { "" } else { "\n" };
+            match node {
+                Node::Split(split) => {
+                    let (indent, condition) =
+                        ("  ".repeat(depth), self.condition(&split.condition));
+                    _ = write!(rules, "{on_own_line}{indent}if {condition}:");
+                    open.push(depth);
+                    depth += 1;
+                }
+                Node::Leaf(leaf) => {
+                    let gap = if rules.is_empty() { "always: " } else { " " };
+                    _ = write!(rules, "{gap}{}", self.verdict(leaf));
+                    if let Some(parent) = open.pop() {
+                        _ = write!(rules, "\n{}else:", "  ".repeat(parent));
+                        depth = parent + 1;
+                    }
+                }
+            }
+        }
+        rules
+    }
+
+    fn condition(&self, condition: &SplitCondition) -> String {
+        let name = self.schema.feature_name(condition.feature as usize);
+        let name = printable(&name);
+        let or_missing = if condition.missing_left { " or missing" } else { "" };
+        match (&condition.rule, &self.schema.kinds[condition.feature as usize]) {
+            (SplitRule::OneOf(codes), _) if codes.is_empty() && condition.missing_left => {
+                format!("{name} is missing")
+            }
+            (SplitRule::OneOf(codes), Kind::Categories(names)) => {
+                let quoted = |&code: &u32| format!("{:?}", names[code as usize]);
+                let left: Vec<_> = codes.iter().map(quoted).collect();
+                format!("{name} in {{{}}}{or_missing}", left.join(", "))
+            }
+            (&SplitRule::AtMost(threshold), kind)
+                if threshold < f64::INFINITY || condition.missing_left =>
+            {
+                // Large numbers are often counts or times, whose last digits matter.
+                let digits = if (1e5..1e14).contains(&threshold.abs()) { 16 } else { 7 };
+                format!("{name} <= {}{or_missing}", text::value(kind, threshold, digits))
+            }
+            _ => format!("{name} is not missing"),
+        }
+    }
+
+    fn verdict(&self, leaf: &Leaf) -> String {
+        let label = |class: usize| printable(&self.schema.labels()[class].to_string()).into_owned();
+        let signed =
+            |value: f64| format!("{}{}", if value < 0.0 { "" } else { "+" }, number(value, 4));
+        match (&leaf.value, self.schema.labels().len()) {
+            (LeafValue::Class(class), _) => label(*class as usize),
+            (LeafValue::Values(values), 0) if self.combination == Combination::WeightedMedian => {
+                number(values[0], 6)
+            }
+            (LeafValue::Values(values), 0) => signed(values[0]),
+            (LeafValue::Values(values), classes @ (1 | 2)) => {
+                let favoured = if values[0] > 0.0 { classes - 1 } else { 0 };
+                format!("{} {}", label(favoured), signed(values[0].abs()))
+            }
+            (LeafValue::Values(values), _) => {
+                let mut classes: Vec<usize> = (0..values.len()).collect();
+                classes.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
+                let vote = |&class: &usize| format!("{} {}", label(class), signed(values[class]));
+                text::some_of(classes.iter().map(vote))
+            }
+        }
+    }
+}

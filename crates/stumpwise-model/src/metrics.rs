@@ -1,0 +1,171 @@
+//! How good predictions are. Every figure is weighted, and defined as in scikit-learn.
+
+use ndarray::{Array2, ArrayView2};
+use serde::Serialize;
+
+use crate::support::math;
+use crate::{Dataset, Error, Model, Result, Scores, Target, Threads};
+
+/// How well a model predicts some rows.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Metrics {
+    /// For a classifier.
+    Classes(ClassMetrics),
+    /// For a regressor.
+    Values(ValueMetrics),
+}
+
+/// How well a classifier predicts some rows.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ClassMetrics {
+    /// The share of the rows that it gets right.
+    pub accuracy: f64,
+    /// The mean of that share over the classes that occur.
+    pub balanced_accuracy: f64,
+    /// The mean of -ln(probability of the true class), with probabilities of at least 2^-52.
+    pub log_loss: f64,
+    /// The weight of the rows by true class, then by predicted class.
+    pub confusion: Vec<Vec<f64>>,
+}
+
+/// How well a regressor predicts some rows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct ValueMetrics {
+    /// The share of the variance that it explains. For a constant target, 1 or else 0.
+    pub r2: f64,
+    /// The root of the mean squared error.
+    pub rmse: f64,
+    /// The mean absolute error.
+    pub mae: f64,
+}
+
+impl Model {
+    /// Predicts the rows, and compares that with their target.
+    pub fn evaluate(&self, data: &Dataset, threads: Threads) -> Result<Metrics> {
+        let target = self.schema.encode_target(data.target.clone())?;
+        self.metrics(&self.scores(&data.table, threads)?, &target, data.weights())
+    }
+
+    /// Compares scores with an [encoded](crate::Schema::encode_target) target.
+    pub fn metrics(
+        &self,
+        scores: &Scores,
+        target: &Target,
+        weights: Option<&[f64]>,
+    ) -> Result<Metrics> {
+        Ok(match target {
+            Target::Classes { codes, .. } => {
+                let probabilities = self.probabilities(scores);
+                let predicted = self.classes(scores);
+                Metrics::Classes(ClassMetrics::new(
+                    codes,
+                    &predicted,
+                    probabilities.view(),
+                    weights,
+                )?)
+            }
+            Target::Values(values) => {
+                let predicted = scores.values.column(0).to_vec();
+                Metrics::Values(ValueMetrics::new(values, &predicted, weights)?)
+            }
+        })
+    }
+}
+
+impl ClassMetrics {
+    /// Compares classes, which are numbered as the columns of `probabilities`.
+    pub fn new(
+        truth: &[u32],
+        predicted: &[u32],
+        probabilities: ArrayView2<f64>,
+        weights: Option<&[f64]>,
+    ) -> Result<Self> {
+        let weights =
+            Weights::new(weights, &[truth.len(), predicted.len(), probabilities.nrows()])?;
+        let classes = probabilities.ncols();
+        if truth.iter().chain(predicted).any(|&class| class as usize >= classes) {
+            return Err(Error::Data(format!("a class is not one of the {classes} predicted")));
+        }
+        let mut cells = Array2::<f64>::zeros((classes, classes));
+        for (row, (&truth, &predicted)) in truth.iter().zip(predicted).enumerate() {
+            cells[[truth as usize, predicted as usize]] += weights.of(row);
+        }
+        let totals = cells.rows().into_iter().map(|row| row.sum());
+        let recall = |(right, total): (&f64, f64)| (total > 0.0).then(|| right / total);
+        let recalls: Vec<f64> = cells.diag().into_iter().zip(totals).filter_map(recall).collect();
+        let likelihood = |row: usize| probabilities[[row, truth[row] as usize]];
+        let unscaled = |cell: &f64| cell * weights.unit;
+        Ok(Self {
+            accuracy: (cells.diag().sum() / weights.total).min(1.0),
+            balanced_accuracy: recalls.iter().sum::<f64>() / recalls.len() as f64,
+            log_loss: weights.mean(|row| row_log_loss(likelihood(row))),
+            confusion: cells.outer_iter().map(|row| row.iter().map(unscaled).collect()).collect(),
+        })
+    }
+}
+
+impl ValueMetrics {
+    /// Compares numbers.
+    pub fn new(truth: &[f64], predicted: &[f64], weights: Option<&[f64]>) -> Result<Self> {
+        let weights = Weights::new(weights, &[truth.len(), predicted.len()])?;
+        let unit = unit_of(truth.iter().chain(predicted));
+        let miss = |row: usize| truth[row] / unit - predicted[row] / unit;
+        // Measured from one of its values, a constant target has a variance of exactly 0.
+        let origin = (0..truth.len()).find(|&row| weights.of(row) > 0.0).unwrap_or_default();
+        let offset = |row: usize| truth[row] / unit - truth[origin] / unit;
+        let mean = weights.mean(offset);
+        let variance = weights.mean(|row| (offset(row) - mean).powi(2));
+        let squared = weights.mean(|row| miss(row).powi(2));
+        Ok(Self {
+            r2: if variance > 0.0 { 1.0 - squared / variance } else { f64::from(squared == 0.0) },
+            rmse: squared.sqrt() * unit,
+            mae: weights.mean(|row| miss(row).abs()) * unit,
+        })
+    }
+}
+
+/// A row's log loss, from the probability of its class.
+#[inline(always)]
+pub fn row_log_loss(probability: f64) -> f64 {
+    0.0 - math::ln(probability.max(f64::EPSILON))
+}
+
+/// A power of two near the largest of these numbers. Dividing by it is exact, and keeps their
+/// sums and squares in range.
+pub fn unit_of<'a>(values: impl IntoIterator<Item = &'a f64>) -> f64 {
+    let largest = values.into_iter().fold(f64::MIN_POSITIVE, |top, value| top.max(value.abs()));
+    f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits())
+}
+
+/// The weights of some rows, in a unit in which their sum is finite.
+struct Weights<'a> {
+    given: Option<&'a [f64]>,
+    rows: usize,
+    unit: f64,
+    total: f64,
+}
+
+impl<'a> Weights<'a> {
+    /// `lengths` are those of the lists that are weighed, which must agree.
+    fn new(given: Option<&'a [f64]>, lengths: &[usize]) -> Result<Self> {
+        let rows = given.map_or(lengths[0], <[f64]>::len);
+        if let Some(other) = lengths.iter().find(|&&length| length != rows) {
+            return Err(Error::Data(format!("cannot compare {rows} rows with {other}")));
+        }
+        let mut weights = Self { given, rows, unit: given.map_or(1.0, unit_of), total: 1.0 };
+        weights.total = weights.mean(|_| 1.0);
+        if weights.total > 0.0 {
+            return Ok(weights);
+        }
+        Err(Error::Data("there are no rows with any weight to evaluate".into()))
+    }
+
+    fn of(&self, row: usize) -> f64 {
+        self.given.map_or(1.0, |weights| weights[row] / self.unit)
+    }
+
+    fn mean(&self, value: impl Fn(usize) -> f64) -> f64 {
+        (0..self.rows).map(|row| self.of(row) * value(row)).sum::<f64>() / self.total
+    }
+}

@@ -1,0 +1,309 @@
+//! A fitted model, and the few choices that say how its trees become a prediction.
+//!
+//! A row falls into one leaf of each tree. The [`Combination`] merges the values of those leaves
+//! into the row's *scores*: one for regression or two classes, and otherwise one for each class.
+//! The [`Link`] turns scores into probabilities. Nothing here depends on which algorithm fitted
+//! the trees: that is only noted in the [`TrainingRecord`].
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::predict::scorer::PredictorCache;
+use crate::{Error, Reading, Result, Schema, Task, Tree};
+
+/// How scores become probabilities or a regressor's prediction.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Link {
+    /// The score is the prediction. For regression.
+    Identity,
+    /// The probabilities are `softmax(inverse_temperature * scores)`.
+    Softmax {
+        /// Fitted by temperature scaling, or 1 for a model that is not calibrated.
+        inverse_temperature: f64,
+    },
+    /// scikit-learn's `predict_proba`: the softmax of the [decisions](Model::decisions), divided
+    /// by one less than the number of classes.
+    ScikitLearn,
+}
+
+/// How the values of a row's leaves become its scores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Combination {
+    /// The values are added to the base scores, and the sum is also the decision function.
+    Sum,
+    /// Each leaf names a class, which gets the tree's [vote](Tree::vote). The decision function
+    /// divides by the sum of the votes.
+    WeightedVote,
+    /// The values are centred log probabilities, which are added. The decision function divides
+    /// by the sum of the trees' [learning rates](Tree::rate).
+    MeanLogProbability,
+    /// The median of the values, weighted by the trees' votes. For regression.
+    WeightedMedian,
+}
+
+/// How the gains of the splits become [feature importances](Model::feature_importances).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ImportanceRule {
+    /// A feature's share of each tree's gain, averaged with the trees' votes as weights. This
+    /// suits trees that are fitted to reweighted rows, whose weights sum to 1 in every round.
+    MeanOverTrees,
+    /// A feature's share of the gain of all trees together. This suits trees that are fitted to
+    /// gradients, where later trees have ever less to explain.
+    TotalGain,
+}
+
+/// Why a fit ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    /// All `n_estimators` rounds were fitted.
+    NEstimators,
+    /// The last tree made no error.
+    PerfectFit,
+    /// The next tree was no better than chance.
+    NoBetterThanChance,
+    /// The validation loss stopped falling, and the model went back to its best round.
+    EarlyStopping,
+    /// The learning rate had decayed so far that the remaining rounds could not matter.
+    LearningRateDecayed,
+    /// R2's training loss rose, and the model went back to its best round.
+    TrainingLossRose,
+    /// The observer stopped the fit, or the back end was lost.
+    Interrupted,
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NEstimators => "all rounds were fitted",
+            Self::PerfectFit => "the last tree made no error",
+            Self::NoBetterThanChance => "the next tree was no better than chance",
+            Self::EarlyStopping => "the validation loss stopped falling",
+            Self::LearningRateDecayed => "the learning rate had decayed too far to matter",
+            Self::TrainingLossRose => "the training loss rose in later rounds",
+            Self::Interrupted => "the fit was interrupted",
+        })
+    }
+}
+
+/// How a model was fitted. No prediction depends on it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TrainingRecord {
+    /// The training parameters by name. This crate stores them, and does not interpret them.
+    pub params: Map<String, Value>,
+    /// Why the fit ended.
+    pub stop_reason: StopReason,
+    /// The validation loss after each round, with those that were rolled back. Empty if the
+    /// fit had no validation rows.
+    pub validation_loss: Vec<f64>,
+}
+
+/// What a trainer knows of a model before the first round.
+#[derive(Clone, Debug)]
+pub struct ModelSpec {
+    /// The features and classes.
+    pub schema: Schema,
+    /// Each class's share of the starting weight. Empty for regression.
+    pub class_shares: Vec<f64>,
+    /// How scores become probabilities.
+    pub link: Link,
+    /// How leaf values become scores.
+    pub combination: Combination,
+    /// How gains become feature importances.
+    pub importance_rule: ImportanceRule,
+    /// The training parameters by name.
+    pub params: Map<String, Value>,
+}
+
+/// A fitted classifier or regressor. It holds no training rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    pub(crate) schema: Schema,
+    pub(crate) class_shares: Vec<f64>,
+    pub(crate) base_scores: Vec<f64>,
+    pub(crate) link: Link,
+    pub(crate) combination: Combination,
+    pub(crate) importance_rule: ImportanceRule,
+    pub(crate) trees: Vec<Tree>,
+    pub(crate) training: TrainingRecord,
+    pub(crate) cache: PredictorCache,
+}
+
+impl Model {
+    /// Its features and classes.
+    #[inline]
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Whether it predicts classes or numbers.
+    #[inline]
+    pub fn task(&self) -> Task {
+        self.schema.task()
+    }
+
+    /// The rounds that were kept. A finished fit has at least one: if it learned nothing, a
+    /// single leaf, which gives the class frequencies.
+    #[inline]
+    pub fn trees(&self) -> &[Tree] {
+        &self.trees
+    }
+
+    /// Each class's share of the starting weight. A class with none is never predicted.
+    #[inline]
+    pub fn class_shares(&self) -> &[f64] {
+        &self.class_shares
+    }
+
+    /// The scores before the first round: one for regression or up to two classes, and
+    /// otherwise one for each class.
+    #[inline]
+    pub fn base_scores(&self) -> &[f64] {
+        &self.base_scores
+    }
+
+    /// How scores become probabilities.
+    pub fn link(&self) -> Link {
+        self.link
+    }
+
+    /// How leaf values become scores.
+    #[inline]
+    pub fn combination(&self) -> Combination {
+        self.combination
+    }
+
+    /// How gains become feature importances.
+    pub fn importance_rule(&self) -> ImportanceRule {
+        self.importance_rule
+    }
+
+    /// The factor b in `softmax(b * scores)`, or 1 if the link is not [`Link::Softmax`].
+    pub fn inverse_temperature(&self) -> f64 {
+        match self.link {
+            Link::Softmax { inverse_temperature } => inverse_temperature,
+            Link::Identity | Link::ScikitLearn => 1.0,
+        }
+    }
+
+    /// How it was fitted.
+    pub fn training(&self) -> &TrainingRecord {
+        &self.training
+    }
+
+    /// Why the fit ended.
+    pub fn stop_reason(&self) -> StopReason {
+        self.training.stop_reason
+    }
+
+    /// See [`TrainingRecord::validation_loss`].
+    pub fn validation_loss(&self) -> &[f64] {
+        &self.training.validation_loss
+    }
+
+    /// Whether its rounds were fitted by a custom learner in place of the built-in trees. Such a
+    /// model predicts through [`RunningScores::add_predictions`](crate::RunningScores), and cannot
+    /// be saved as a file.
+    pub fn has_custom_learner(&self) -> bool {
+        self.trees.iter().any(|tree| tree.nodes.is_empty())
+    }
+
+    /// The model as it was after `rounds` rounds, with the final calibration.
+    pub fn truncated(&self, rounds: usize) -> Result<Self> {
+        if !(1..=self.trees.len()).contains(&rounds) {
+            let expected = format!("from 1 to the model's {}", self.trees.len());
+            return Err(Error::Parameter { name: "round", expected, value: rounds.to_string() });
+        }
+        let mut model = self.clone();
+        model.truncate(rounds);
+        Ok(model)
+    }
+
+    /// Refuses a model that has a custom learner.
+    pub fn require_trees(&self) -> Result<()> {
+        if self.has_custom_learner() {
+            let reason = "this needs the built-in trees, but the model boosted another estimator";
+            return Err(Error::Unsupported(reason.into()));
+        }
+        Ok(())
+    }
+
+    /// Refuses a model that is for the other task.
+    pub fn require(&self, task: Task) -> Result<()> {
+        if self.task() != task {
+            let own = self.task();
+            return Err(Error::Unsupported(format!("this model is for {own}, not {task}")));
+        }
+        Ok(())
+    }
+}
+
+/// For trainers. These do not check that the parts suit each other, which saving does. A model
+/// whose parts do not may panic when it predicts, but never reads or writes out of bounds.
+impl Model {
+    /// A model before its first round, with base scores of zero.
+    pub fn without_trees(spec: ModelSpec) -> Self {
+        let ModelSpec { schema, class_shares, link, combination, importance_rule, params } = spec;
+        let stop_reason = StopReason::Interrupted;
+        Self {
+            base_scores: vec![0.0; schema.score_count()],
+            schema,
+            class_shares,
+            link,
+            combination,
+            importance_rule,
+            trees: Vec::new(),
+            training: TrainingRecord { params, stop_reason, validation_loss: Vec::new() },
+            cache: PredictorCache::default(),
+        }
+    }
+
+    /// Adds a round.
+    pub fn push_tree(&mut self, tree: Tree) {
+        self.cache = PredictorCache::default();
+        self.trees.push(tree);
+    }
+
+    /// Keeps only the first `rounds` rounds.
+    pub fn truncate(&mut self, rounds: usize) {
+        self.cache = PredictorCache::default();
+        self.trees.truncate(rounds);
+    }
+
+    /// Replaces the [base scores](Model::base_scores).
+    ///
+    /// # Panics
+    /// If their number changes.
+    pub fn set_base_scores(&mut self, scores: Vec<f64>) {
+        assert_eq!(scores.len(), self.base_scores.len(), "the number of base scores is fixed");
+        self.cache = PredictorCache::default();
+        self.base_scores = scores;
+    }
+
+    /// Replaces the factor of a [`Link::Softmax`]. Other links stay as they are.
+    pub fn set_inverse_temperature(&mut self, value: f64) {
+        if let Link::Softmax { inverse_temperature } = &mut self.link {
+            *inverse_temperature = value;
+        }
+    }
+
+    /// How it was fitted, to be filled in.
+    pub fn training_mut(&mut self) -> &mut TrainingRecord {
+        &mut self.training
+    }
+
+    /// Records the target's column name and NumPy type, which training does not need to know.
+    pub fn describe_target(&mut self, name: Option<String>, label_type: Option<String>) {
+        (self.schema.target, self.schema.label_type) = (name, label_type);
+    }
+
+    /// Records how its training file was read, so that later files are read alike.
+    pub fn describe_reading(&mut self, reading: Reading) {
+        self.schema.reading = reading;
+    }
+}

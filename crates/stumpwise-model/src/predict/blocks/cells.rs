@@ -1,0 +1,252 @@
+//! A block's values as integer keys, one feature after another.
+//!
+//! A number's key orders as the number does, and a missing one has the largest key. Adding 1 with
+//! wrapping makes that the smallest, so one comparison serves both directions of missing values.
+//! A category's key is its position plus 1, and a missing one has the key 0.
+
+use std::ops::Range;
+
+use ndarray::ArrayView1;
+
+use super::BLOCK;
+use crate::{Column, Features, SparseRows, vectorized};
+
+/// An integer as wide as the floats that it stands for.
+pub(super) trait Key: Copy + Ord + Default + Send + Sync + 'static {
+    /// The key of a missing number.
+    const MISSING: Self;
+    const ZERO: Self;
+    /// The key of a number that a float of this width holds exactly.
+    fn of_number(value: f64) -> Self;
+    fn number(self) -> f64;
+    /// The key of the largest float of this width that is at most `threshold`.
+    fn at_most(threshold: f64) -> Self;
+    fn of_code(code: u32) -> Self;
+    fn code(self) -> u32;
+    fn plus(self, shift: u32) -> Self;
+}
+
+macro_rules! key {
+    ($key:ty, $float:ty) => {
+        impl Key for $key {
+            const MISSING: Self = Self::MAX;
+            const ZERO: Self = 1 << (Self::BITS - 1);
+
+            #[inline(always)]
+            fn of_number(value: f64) -> Self {
+                let value = value as $float;
+                let size = value.abs().to_bits();
+                let key = if value < 0.0 { Self::ZERO - size } else { Self::ZERO + size };
+                if value.is_nan() { Self::MISSING } else { key }
+            }
+
+            fn number(self) -> f64 {
+                let size = f64::from(<$float>::from_bits(self.abs_diff(Self::ZERO)));
+                if self < Self::ZERO { -size } else { size }
+            }
+
+            fn at_most(threshold: f64) -> Self {
+                let nearest = f64::from(threshold as $float);
+                Self::of_number(nearest) - Self::from(nearest > threshold)
+            }
+
+            #[inline(always)]
+            fn of_code(code: u32) -> Self {
+                code as Self
+            }
+
+            #[inline(always)]
+            fn code(self) -> u32 {
+                self as u32
+            }
+
+            #[inline(always)]
+            fn plus(self, shift: u32) -> Self {
+                self.wrapping_add(shift as Self)
+            }
+        }
+    };
+}
+key!(u32, f32);
+key!(u64, f64);
+
+/// The features that some trees read. A feature's *slot* is its position among them.
+pub(super) struct Inputs {
+    /// Ascending, since neighbouring features of a row-major table share cache lines.
+    pub features: Vec<u32>,
+    pub are_categories: Vec<bool>,
+    /// Each feature's slot, or one past the last. Only sparse rows need it.
+    pub slots: std::sync::OnceLock<Vec<u32>>,
+}
+
+/// How far apart the slots are, for blocks of this many rows. The excess keeps a row's keys from
+/// all competing for the same few cache sets.
+pub(super) fn stride(block_rows: usize) -> usize {
+    block_rows + 16
+}
+
+/// The keys of one block of rows at a time.
+pub(super) struct Cells<K> {
+    keys: Vec<K>,
+    /// Where in `keys` the first slot begins, which is at the start of a cache line.
+    start: usize,
+    stride: usize,
+    /// For a single row, the low bits that are dropped from a slot's offset to close the gaps.
+    pub squeeze: u32,
+    /// False only if the block has no missing number.
+    pub has_missing: bool,
+    /// The keys that sparse values were written to. The rest of a sparse slot stays zero.
+    stored: Vec<usize>,
+    /// For each slot of a sparse column, a row before which it has no more values.
+    next_rows: Vec<u32>,
+}
+
+impl<K: Key> Cells<K> {
+    /// Room for blocks of `block_rows`, a power of two, or else for a single row.
+    pub fn new(inputs: &Inputs, block_rows: usize, is_single: bool) -> Self {
+        let (stride, line) = (stride(block_rows), 64 / size_of::<K>());
+        let squeeze = if is_single { block_rows.ilog2() } else { 0 };
+        let keys = vec![K::ZERO; ((inputs.features.len() * stride) >> squeeze) + line];
+        let start = keys.as_ptr().align_offset(64).min(line);
+        let (stored, next_rows) = Default::default();
+        Self { keys, start, stride, squeeze, has_missing: false, stored, next_rows }
+    }
+
+    /// Slot after slot. Keys past the block's last row mean nothing.
+    pub fn keys(&self) -> &[K] {
+        &self.keys[self.start..]
+    }
+
+    fn first_key(&self, slot: usize) -> usize {
+        self.start + ((slot * self.stride) >> self.squeeze)
+    }
+
+    /// Reads a block, which must come after those read before.
+    pub fn read(&mut self, features: Features, inputs: &Inputs, rows: Range<usize>) {
+        self.stored.drain(..).for_each(|at| self.keys[at] = K::ZERO);
+        self.has_missing = false;
+        match features {
+            Features::Table(table) => {
+                for first in rows.clone().step_by(BLOCK) {
+                    let part = first..rows.end.min(first + BLOCK);
+                    read_columns(self, table.columns(), inputs, part, first - rows.start);
+                }
+            }
+            Features::SparseRows(matrix) => self.read_sparse_rows(matrix, inputs, rows),
+        }
+    }
+
+    fn read_sparse_rows(&mut self, matrix: &SparseRows, inputs: &Inputs, rows: Range<usize>) {
+        let unread = inputs.features.len() as u32;
+        let slots = inputs.slots.get_or_init(|| {
+            let mut slots = vec![unread; matrix.columns()];
+            (0..).zip(&inputs.features).for_each(|(slot, &at)| slots[at as usize] = slot);
+            slots
+        });
+        for (place, row) in rows.enumerate() {
+            for (feature, entry) in matrix.row(row) {
+                if let Some(&slot) = slots.get(feature as usize).filter(|&&slot| slot != unread) {
+                    self.store(slot as usize, place, matrix.value(entry));
+                }
+            }
+        }
+    }
+
+    fn read_sparse(
+        &mut self,
+        (slot, place): (usize, usize),
+        stored: &[u32],
+        values: &[f64],
+        rows: &Range<usize>,
+    ) {
+        let mut at = stored.partition_point(|&row| (row as usize) < rows.start);
+        while let Some(&row) = stored.get(at).filter(|&&row| (row as usize) < rows.end) {
+            self.store(slot, place + row as usize - rows.start, values[at]);
+            at += 1;
+        }
+        self.next_rows.resize(self.next_rows.len().max(slot + 1), 0);
+        self.next_rows[slot] = stored.get(at).copied().unwrap_or(u32::MAX);
+    }
+
+    /// Values that are stored twice add up.
+    #[inline]
+    fn store(&mut self, slot: usize, place: usize, value: f64) {
+        let at = self.first_key(slot) + place;
+        self.keys[at] = K::of_number(self.keys[at].number() + value);
+        self.has_missing |= self.keys[at] == K::MISSING;
+        self.stored.push(at);
+    }
+}
+
+vectorized! {
+    /// Reads up to [`BLOCK`] rows, to the keys from `place` on.
+    fn read_columns<K: Key>(
+        cells: &mut Cells<K>,
+        columns: &[Column],
+        inputs: &Inputs,
+        rows: Range<usize>,
+        place: usize,
+    ) {
+        let (mut narrow, mut wide) = ([0.0; BLOCK], [0.0; BLOCK]);
+        for (slot, &feature) in inputs.features.iter().enumerate() {
+            if cells.next_rows.get(slot).is_some_and(|&next| next as usize >= rows.end) {
+                continue;
+            }
+            let (first, is_category) = (cells.first_key(slot), inputs.are_categories[slot]);
+            let keys = &mut cells.keys[first + place..][..rows.len()];
+            cells.has_missing |= match &columns[feature as usize] {
+                Column::F32(values) => {
+                    convert(contiguous(values.view(), &rows, &mut narrow), is_category, keys)
+                }
+                Column::F64(values) | Column::Seconds(_, values) => {
+                    convert(contiguous(values.view(), &rows, &mut wide), is_category, keys)
+                }
+                Column::Sparse { rows: stored, values } => {
+                    cells.read_sparse((slot, place), stored, values, &rows);
+                    false
+                }
+                // Encoding leaves categories only where they stand for numbers, and have no values.
+                Column::Categories { .. } => convert(&[f32::NAN; BLOCK], false, keys),
+            };
+        }
+    }
+}
+
+#[inline(always)]
+fn contiguous<'a, T: Copy>(
+    values: ArrayView1<'a, T>,
+    rows: &Range<usize>,
+    spare: &'a mut [T; BLOCK],
+) -> &'a [T] {
+    if let Some(values) = values.to_slice() {
+        return &values[rows.clone()];
+    }
+    assert!(rows.end <= values.len());
+    let spare = &mut spare[..rows.len()];
+    for (spare, row) in spare.iter_mut().zip(rows.clone()) {
+        // SAFETY: the rows were checked above.
+        *spare = unsafe { *values.uget(row) };
+    }
+    spare
+}
+
+/// Tells whether any number is missing.
+#[inline(always)]
+fn convert<K: Key>(values: &[impl Copy + Into<f64>], is_category: bool, keys: &mut [K]) -> bool {
+    /// Added to a small whole number, it leaves that number plus 1 in the low bits.
+    const TO_LOW_BITS: f64 = (1u64 << 52) as f64 + 1.0;
+    let mut largest = K::default();
+    if is_category {
+        for (key, &value) in keys.iter_mut().zip(values) {
+            let value: f64 = value.into();
+            let code = if value.is_nan() { 0 } else { (value + TO_LOW_BITS).to_bits() as u32 };
+            *key = K::of_code(code);
+        }
+    } else {
+        for (key, &value) in keys.iter_mut().zip(values) {
+            *key = K::of_number(value.into());
+            largest = largest.max(*key);
+        }
+    }
+    largest == K::MISSING
+}

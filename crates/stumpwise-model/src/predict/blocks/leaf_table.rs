@@ -1,0 +1,187 @@
+//! Adds the votes of a tree's leaves to the scores of a block.
+
+use std::hint::select_unpredictable;
+
+use super::leaves_by_number;
+use crate::{Leaf, LeafValue, Tree, vectorized};
+
+/// What each leaf of a tree adds to a row's scores, by the leaves' numbers.
+pub enum LeafTable {
+    /// To the only score. There are two values or a multiple of eight.
+    Single(Vec<f64>),
+    /// This vote, to one class of several.
+    Class(f64, Vec<u32>),
+    /// To every score, leaf after leaf.
+    All(Vec<f64>),
+}
+
+impl LeafTable {
+    /// For rows of `width` scores.
+    pub fn new(tree: &Tree, width: usize) -> Self {
+        let leaves = leaves_by_number(tree);
+        let class = |leaf: &Option<&Leaf>| match leaf.map(|leaf| &leaf.value) {
+            Some(LeafValue::Class(class)) => Some(*class),
+            Some(LeafValue::Values(_)) => None,
+            None => Some(0),
+        };
+        if width > 1
+            && let Some(classes) = leaves.iter().map(class).collect()
+        {
+            return Self::Class(tree.vote, classes);
+        }
+        let mut values = vec![0.0; leaves.len() * width];
+        for (leaf, values) in leaves.iter().zip(values.chunks_exact_mut(width)) {
+            leaf.inspect(|leaf| leaf.value.add_to(tree.vote, values));
+        }
+        if width > 1 {
+            return Self::All(values);
+        }
+        let padded = if values.len() <= 2 { 2 } else { values.len().next_multiple_of(8) };
+        values.resize(padded, 0.0);
+        Self::Single(values)
+    }
+
+    /// Adds to the scores, row after row, of the rows that are in these leaves.
+    #[inline]
+    pub fn add(&self, leaves: &[u32], scores: &mut [f64]) {
+        let width = || scores.len() / leaves.len();
+        match self {
+            Self::Single(values) if leaves.len() == 1 => scores[0] += values[leaves[0] as usize],
+            Self::Single(values) => add_single(values, leaves, scores),
+            Self::Class(vote, classes) => {
+                for (row, &leaf) in scores.chunks_exact_mut(width()).zip(leaves) {
+                    row[classes[leaf as usize] as usize] += vote;
+                }
+            }
+            Self::All(values) => add_all(values, width(), leaves, scores),
+        }
+    }
+}
+
+fn add_single(values: &[f64], leaves: &[u32], scores: &mut [f64]) {
+    #[cfg(target_arch = "x86_64")]
+    if (8..=32).contains(&values.len()) && std::is_x86_feature_detected!("avx512f") {
+        // SAFETY: the processor has the feature.
+        return unsafe { add_from_registers(values, leaves, scores) };
+    }
+    add_plainly(values, leaves, scores);
+}
+
+fn add_plainly(values: &[f64], leaves: &[u32], scores: &mut [f64]) {
+    if values.len() <= 8 {
+        add_few(values, leaves, scores);
+    } else {
+        look_up(values, leaves, scores, |score, value| *score += value);
+    }
+}
+
+/// Looks up 8, 16, 24 or 32 values with a permutation, which the compiler never does by itself.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+fn add_from_registers(values: &[f64], leaves: &[u32], scores: &mut [f64]) {
+    use std::arch::x86_64::*;
+
+    let parts = values.as_chunks::<8>().0;
+    let part = |at: usize| parts[at.min(parts.len() - 1)].as_ptr();
+    // SAFETY: each part is as long as its vector.
+    let table = [0, 1, 2, 3].map(|at| unsafe { _mm512_loadu_pd(part(at)) });
+    let (eights, rest) = leaves.as_chunks::<8>();
+    let (score_eights, score_rest) = scores[..leaves.len()].as_chunks_mut::<8>();
+    for (scores, leaves) in score_eights.iter_mut().zip(eights) {
+        // SAFETY: each chunk is as long as its vector.
+        unsafe {
+            let leaves = _mm512_cvtepu32_epi64(_mm256_loadu_si256(leaves.as_ptr().cast()));
+            let mut added = _mm512_permutex2var_pd(table[0], leaves, table[1]);
+            if values.len() > 16 {
+                let is_high = _mm512_test_epi64_mask(leaves, _mm512_set1_epi64(16));
+                let high = _mm512_permutex2var_pd(table[2], leaves, table[3]);
+                added = _mm512_mask_blend_pd(is_high, added, high);
+            }
+            let sums = _mm512_add_pd(_mm512_loadu_pd(scores.as_ptr()), added);
+            _mm512_storeu_pd(scores.as_mut_ptr(), sums);
+        }
+    }
+    score_rest.iter_mut().zip(rest).for_each(|(score, &leaf)| *score += values[leaf as usize]);
+}
+
+/// Gives `put` each row's place and the value of its leaf.
+#[inline(always)]
+pub(super) fn look_up<T: Copy>(
+    values: &[T],
+    leaves: &[u32],
+    out: &mut [T],
+    put: impl Fn(&mut T, T),
+) {
+    let ((eights, rest), (out_eights, out_rest)) =
+        (leaves.as_chunks::<8>(), out[..leaves.len()].as_chunks_mut::<8>());
+    for (out, leaves) in out_eights.iter_mut().zip(eights) {
+        let values = leaves.map(|leaf| values[leaf as usize]);
+        out.iter_mut().zip(values).for_each(|(out, value)| put(out, value));
+    }
+    out_rest.iter_mut().zip(rest).for_each(|(out, &leaf)| put(out, values[leaf as usize]));
+}
+
+vectorized! {
+    /// Chooses among a few values by the bits of the leaf, which is quicker than looking it up.
+    fn add_few(values: &[f64], leaves: &[u32], scores: &mut [f64]) {
+        let rows = scores.iter_mut().zip(leaves);
+        let by = |bit: u32, clear: f64, set: f64| select_unpredictable(bit == 0, clear, set);
+        match *values {
+            [a, b] => rows.for_each(|(score, &leaf)| *score += by(leaf, a, b)),
+            [a, b, c, d, e, f, g, h] => {
+                for (score, leaf) in rows {
+                    let low = by(leaf & 2, by(leaf & 1, a, b), by(leaf & 1, c, d));
+                    let high = by(leaf & 2, by(leaf & 1, e, f), by(leaf & 1, g, h));
+                    *score += by(leaf & 4, low, high);
+                }
+            }
+            _ => unreachable!("there are 2 or 8 values"),
+        }
+    }
+}
+
+vectorized! {
+    fn add_all(values: &[f64], width: usize, leaves: &[u32], scores: &mut [f64]) {
+        match width {
+            3 => add_rows::<3>(values, width, leaves, scores),
+            4 => add_rows::<4>(values, width, leaves, scores),
+            5 => add_rows::<5>(values, width, leaves, scores),
+            6 => add_rows::<6>(values, width, leaves, scores),
+            7 => add_rows::<7>(values, width, leaves, scores),
+            _ => add_rows::<8>(values, width, leaves, scores),
+        }
+    }
+}
+
+/// Adds `STRIP` scores at a time: a loop of unknown length costs more than a short row's sums.
+#[inline(always)]
+fn add_rows<const STRIP: usize>(values: &[f64], width: usize, leaves: &[u32], scores: &mut [f64]) {
+    let width = if STRIP < 8 { STRIP } else { width };
+    for (row, &leaf) in scores.chunks_exact_mut(width).zip(leaves) {
+        let (strips, rest) = row.as_chunks_mut::<STRIP>();
+        let (added, rest_added) = values[leaf as usize * width..][..width].as_chunks::<STRIP>();
+        for (strip, added) in strips.iter_mut().zip(added) {
+            *strip = std::array::from_fn(|at| strip[at] + added[at]);
+            // Stops the compiler from vectorising across strips, with gathers.
+            std::hint::black_box(());
+        }
+        rest.iter_mut().zip(rest_added).for_each(|(score, value)| *score += value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_way_to_look_up_agrees_with_indexing() {
+        for count in [2, 8, 16, 24, 32, 40] {
+            let values: Vec<f64> = (0..count).map(|leaf| f64::from(leaf).sqrt()).collect();
+            let leaves: Vec<u32> = (0..101).map(|row| row * 7 % count).collect();
+            let expected: Vec<f64> = leaves.iter().map(|&at| 0.5 + values[at as usize]).collect();
+            for add in [super::add_single, super::add_plainly] {
+                let mut scores = vec![0.5; leaves.len()];
+                add(&values, &leaves, &mut scores);
+                assert_eq!(scores, expected);
+            }
+        }
+    }
+}

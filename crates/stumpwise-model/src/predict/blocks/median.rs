@@ -1,0 +1,106 @@
+//! R2's medians with no sort for each row: the leaves of all trees are ranked once, and the
+//! rows bisect the ranks side by side.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::leaf_table::look_up;
+use super::{FEW_ROWS, LANES, LeafFinder, leaves_by_number};
+use crate::{Features, Leaf, Model, vectorized};
+
+/// The total of the votes as whole numbers, which add to the same sum in any order.
+const ALL_SAY: f64 = (1u64 << 62) as f64;
+
+pub(crate) struct Medians {
+    /// The values of all leaves, ascending.
+    values: Vec<f64>,
+    /// For each tree, each numbered leaf's position in `values`.
+    ranks: Vec<Vec<i32>>,
+    says: Vec<i64>,
+    half: i64,
+}
+
+impl Medians {
+    pub fn new(model: &Model) -> Self {
+        let mut leaves = Vec::new();
+        let mut ranks = Vec::new();
+        for (round, tree) in (0u32..).zip(model.trees()) {
+            let numbered = leaves_by_number(tree);
+            let entry = |(number, leaf): (u32, &Option<&Leaf>)| {
+                Some((leaf.as_ref()?.value.only_score(0.0), round, number))
+            };
+            leaves.extend((0..).zip(&numbered).filter_map(entry));
+            ranks.push(vec![0; numbered.len()]);
+        }
+        leaves.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        for (rank, &(_, round, leaf)) in (0..).zip(&leaves) {
+            ranks[round as usize][leaf as usize] = rank;
+        }
+        let (says, half) = model.median_votes();
+        let total: f64 = says.iter().sum();
+        let whole = |say: f64| (say / total * ALL_SAY) as i64;
+        let values = leaves.iter().map(|leaf| leaf.0).collect();
+        Self { values, ranks, says: says.into_iter().map(whole).collect(), half: whole(half) }
+    }
+
+    /// Writes the median of each of `rows`.
+    pub fn fill(
+        &self,
+        finder: &LeafFinder,
+        features: Features,
+        rows: Range<usize>,
+        out: &mut [f64],
+    ) {
+        if rows.len() < FEW_ROWS {
+            self.fill_by::<1>(finder, features, rows, out)
+        } else {
+            self.fill_by::<LANES>(finder, features, rows, out)
+        }
+    }
+
+    fn fill_by<const N: usize>(
+        &self,
+        finder: &LeafFinder,
+        features: Features,
+        rows: Range<usize>,
+        out: &mut [f64],
+    ) {
+        let trees = self.ranks.len();
+        // For each group of `N` rows, and then each tree.
+        let groups = rows.len().min(finder.block_rows()).div_ceil(N);
+        let mut reached = vec![[0; N]; groups * trees];
+        finder.for_each_tree(features, rows, |block, round, leaves| {
+            let ranks = &self.ranks[round][..];
+            for (group, leaves) in leaves.chunks(N).enumerate() {
+                look_up(ranks, leaves, &mut reached[group * trees + round], |to, rank| *to = rank);
+            }
+            if round + 1 == trees {
+                for (out, reached) in out[block].chunks_mut(N).zip(reached.chunks(trees)) {
+                    let medians = out.iter_mut().zip(bisect(self, reached));
+                    medians.for_each(|(out, rank)| *out = self.values[rank as usize]);
+                }
+            }
+        });
+    }
+}
+
+vectorized! {
+    /// For each row, the highest rank that has less than half of the votes below it.
+    fn bisect<const N: usize>(ranked: &Medians, reached: &[[i32; N]]) -> [i32; N] {
+        let Medians { values, says, half, .. } = ranked;
+        let mut medians = [0; N];
+        for bit in (0..=values.len().ilog2()).rev() {
+            let tried = medians.map(|median| median | 1 << bit);
+            let mut below = [0; N];
+            for (reached, &say) in reached.iter().zip(says) {
+                for row in 0..N {
+                    below[row] += select_unpredictable(reached[row] < tried[row], say, 0);
+                }
+            }
+            for row in 0..N {
+                medians[row] = select_unpredictable(below[row] < *half, tried[row], medians[row]);
+            }
+        }
+        medians
+    }
+}

@@ -1,0 +1,116 @@
+use crate::samples::Sampler;
+use crate::{LeafValue, Model, RunningScores, Scores, SparseRows, Table, Task, Threads};
+
+/// Each row's weighted median, by sorting.
+fn sorted_medians(model: &Model, encoded: &Table) -> Vec<f64> {
+    let median = |row| {
+        let ballot = |tree: &crate::Tree| {
+            let leaf = tree.leaf(|feature| encoded.columns[feature].get(row));
+            let LeafValue::Values(value) = &leaf.value else { unreachable!() };
+            (value[0], (tree.vote * 10.0).round())
+        };
+        let mut ballots: Vec<_> = model.trees.iter().map(ballot).collect();
+        ballots.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut short = ballots.iter().map(|ballot| ballot.1).sum::<f64>() / 2.0;
+        let reaches_half = |ballot: &&(f64, f64)| {
+            short -= ballot.1;
+            short <= 0.0
+        };
+        ballots.iter().find(reaches_half).unwrap().0
+    };
+    (0..encoded.rows).map(median).collect()
+}
+
+fn walked(model: &Model, encoded: &Table) -> Scores {
+    let mut votes = RunningScores::new(model, encoded.rows);
+    model.trees.iter().for_each(|tree| votes.walk_tree(model, tree, encoded));
+    votes.scores().clone()
+}
+
+#[test]
+fn every_way_to_predict_gives_the_bits_of_a_plain_walk() {
+    for seed in 0..400 {
+        let mut sampler = Sampler::new(seed);
+        let shapes = [(3, 70, 1), (6, 12, 2), (6, 12, 3), (9, 4, 6), (9, 3, 11), (2500, 24, 8)];
+        let (features, rounds, depth) = sampler.pick(&shapes[..if seed < 60 { 6 } else { 5 }]);
+        let model = sampler.model(features, rounds, depth);
+        let rows = sampler.pick(&[0, 1, 3, 5, 30, 256, 257, 700]);
+        let rows = if seed % 100 == 99 { 9_000 } else { rows };
+        let table = sampler.table(&model, rows);
+        let encoded = model.encode(table.view()).unwrap();
+        let expected = walked(&model, &encoded);
+
+        for threads in [Threads::ONE, Threads::new(Some(2))] {
+            assert_eq!(model.scores(&table, threads).unwrap(), expected, "seed {seed}");
+        }
+        let mut staged = model.staged(table.view(), Threads::new(Some(2))).unwrap();
+        let last = std::iter::from_fn(|| staged.advance(&model).cloned()).last();
+        assert_eq!(last.unwrap(), expected, "seed {seed}");
+
+        if model.task() == Task::Regression {
+            assert_eq!(expected.flat(), sorted_medians(&model, &encoded), "seed {seed}");
+        } else {
+            assert_eq!(model.predict_proba(&table).unwrap(), model.probabilities(&expected));
+            let classes = model.predict_classes(&table, Threads::ONE).unwrap();
+            assert_eq!(classes, model.classes(&expected));
+        }
+    }
+}
+
+#[test]
+fn sparse_rows_predict_as_their_columns_do() {
+    let mut compared = 0;
+    for seed in 0..120 {
+        let mut sampler = Sampler::new(seed);
+        let (columns, depth) = sampler.pick(&[(4, 2), (30, 7)]);
+        let model = sampler.model(columns, 6, depth);
+        let rows = sampler.pick(&[0, 1, 300]);
+        let table = sampler.table(&model, rows);
+        let (mut starts, mut features, mut values) = (vec![0], Vec::new(), Vec::new());
+        for row in 0..rows {
+            // Out of order, and with each entry stored in two halves.
+            for (feature, column) in table.columns.iter().enumerate().rev() {
+                let count = if column.get(row) == 0.0 { 0 } else { 2 };
+                features.extend(std::iter::repeat_n(feature as u32, count));
+                values.extend(std::iter::repeat_n(column.get(row) / 2.0, count));
+            }
+            starts.push(values.len());
+        }
+        let matrix = SparseRows::from_f64(columns, &starts, &features, &values).unwrap();
+        let scores = model.scores(&matrix, Threads::ONE);
+        if model.has_only_numbers() {
+            assert_eq!(scores.unwrap(), walked(&model, &table), "seed {seed}");
+            compared += 1;
+        } else {
+            assert!(scores.is_err());
+        }
+    }
+    assert!(compared > 40);
+}
+
+#[test]
+fn probabilities_are_the_softmax_of_the_classes_that_had_weight() {
+    for seed in 0..60 {
+        let mut sampler = Sampler::new(seed);
+        let mut model = sampler.model(4, 9, 2);
+        if model.task() == Task::Regression {
+            continue;
+        }
+        if seed % 2 == 0 {
+            let absent = sampler.below(model.class_shares.len());
+            model.class_shares[absent] = 0.0;
+        }
+        let scores = model.scores(&sampler.table(&model, 300), Threads::ONE).unwrap();
+        let (classes, probabilities) = (model.classes(&scores), model.probabilities(&scores));
+        for (row, scores) in scores.values.rows().into_iter().enumerate() {
+            let mut odds = vec![0.0; model.class_shares.len()];
+            model.class_scores(scores).for_each(|(class, score)| odds[class] = (0.7 * score).exp());
+            for (found, expected) in probabilities.row(row).iter().zip(&odds) {
+                assert!((found - expected / odds.iter().sum::<f64>()).abs() < 1e-14);
+            }
+            let top = model.class_scores(scores).map(|pair| pair.1).fold(f64::MIN, f64::max);
+            let first_best = model.class_scores(scores).find(|pair| pair.1 == top).unwrap().0;
+            assert_eq!(classes[row] as usize, first_best);
+        }
+    }
+}

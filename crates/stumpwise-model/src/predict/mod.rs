@@ -1,0 +1,138 @@
+//! A model's predictions.
+
+pub(crate) mod blocks;
+mod link;
+pub(crate) mod median;
+pub(crate) mod pack;
+pub(crate) mod rounds;
+mod running;
+pub(crate) mod scorer;
+mod staged;
+
+use ndarray::Array2;
+
+use crate::{Error, Features, Label, Model, Result, Table, Task, Threads, Work};
+use blocks::Precision;
+pub use link::Scores;
+pub(crate) use link::blank;
+pub use running::{Predictions, RunningScores};
+use scorer::{Finish, TreeScorer};
+pub use staged::Staged;
+
+fn keep(scores: &[f64], out: &mut [f64]) {
+    out.copy_from_slice(scores);
+}
+
+impl Model {
+    /// Each row's label.
+    pub fn predict<'a>(&self, rows: impl Into<Features<'a>>) -> Result<Vec<&Label>> {
+        let classes = self.predict_classes(rows, Threads::default())?;
+        Ok(classes.into_iter().map(|class| &self.schema.labels()[class as usize]).collect())
+    }
+
+    /// Each row's probability of each of [`Schema::labels`](crate::Schema::labels).
+    pub fn predict_proba<'a>(&self, rows: impl Into<Features<'a>>) -> Result<Array2<f64>> {
+        self.predict_probabilities(rows, Threads::default())
+    }
+
+    /// A regressor's prediction for each row.
+    pub fn predict_values<'a>(&self, rows: impl Into<Features<'a>>) -> Result<Vec<f64>> {
+        self.require(Task::Regression)?;
+        Ok(self.scores(rows, Threads::default())?.values.into_raw_vec_and_offset().0)
+    }
+
+    /// [`Model::classes`] of the [`Model::scores`], in one pass and with no room for the scores.
+    pub fn predict_classes<'a>(
+        &self,
+        rows: impl Into<Features<'a>>,
+        work: impl Into<Work<'a>>,
+    ) -> Result<Vec<u32>> {
+        self.require(Task::Classification)?;
+        let finish = |scores: &[f64], out: &mut [u32]| self.write_classes(scores, out);
+        Ok(self.map_scores(rows.into(), work.into(), 1, &finish)?.into_raw_vec_and_offset().0)
+    }
+
+    /// [`Model::probabilities`] of the [`Model::scores`], likewise in one pass.
+    pub fn predict_probabilities<'a>(
+        &self,
+        rows: impl Into<Features<'a>>,
+        work: impl Into<Work<'a>>,
+    ) -> Result<Array2<f64>> {
+        self.require(Task::Classification)?;
+        let factor = self.softmax_factor(self.facts().total_weight);
+        let finish = |scores: &[f64], out: &mut [f64]| self.write_softmax(scores, factor, out);
+        self.map_scores(rows.into(), work.into(), self.class_shares.len(), &finish)
+    }
+
+    /// The vote of all rounds on each row.
+    pub fn scores<'a>(
+        &self,
+        rows: impl Into<Features<'a>>,
+        work: impl Into<Work<'a>>,
+    ) -> Result<Scores> {
+        let values = self.map_scores(rows.into(), work.into(), self.base_scores.len(), &keep)?;
+        Ok(Scores { values, total_weight: self.facts().total_weight })
+    }
+
+    /// Whether all its features are numbers, so that it takes [`SparseRows`](crate::SparseRows).
+    pub fn has_only_numbers(&self) -> bool {
+        self.facts().has_only_numbers
+    }
+
+    /// [`Model::scores`] of an [encoded](crate::Schema::encode) table, for a model that may still
+    /// change.
+    pub fn scores_of_encoded(&self, encoded: &Table, threads: Threads) -> Scores {
+        let scorer = TreeScorer::of_model(self, Precision::of(encoded.into()));
+        let values =
+            scorer.map_scores(encoded.into(), threads.into(), self.base_scores.len(), &keep);
+        let values = values.unwrap_or_else(|_| unreachable!("nothing interrupts plain threads"));
+        Scores { values, total_weight: self.total_weight() }
+    }
+
+    /// As [`Model::scores_of_encoded`], for a finished model.
+    pub fn final_scores(&self, encoded: &Table, work: Work) -> Result<Scores> {
+        let scorer = self.scorer(Precision::of(encoded.into()));
+        let values = scorer.map_scores(encoded.into(), work, self.base_scores.len(), &keep)?;
+        Ok(Scores { values, total_weight: self.facts().total_weight })
+    }
+
+    fn map_scores<T: Copy + Default + Send>(
+        &self,
+        rows: Features,
+        work: Work,
+        columns: usize,
+        finish: &Finish<T>,
+    ) -> Result<Array2<T>> {
+        if !self.facts().has_trees {
+            self.require_trees()?;
+        }
+        let table;
+        let encoded = match rows {
+            Features::Table(given) if self.schema.is_encoded(given) => rows,
+            Features::Table(given) => {
+                table = self.schema.encode(given.view())?;
+                Features::Table(&table)
+            }
+            Features::SparseRows(matrix) if self.has_only_numbers() => {
+                self.schema.check_width(matrix.columns())?;
+                rows
+            }
+            Features::SparseRows(_) => {
+                let reason = "sparse rows hold only numbers, but the model has other features";
+                return Err(Error::Unsupported(reason.into()));
+            }
+        };
+        self.scorer(Precision::of(encoded)).map_scores(encoded, work, columns, finish)
+    }
+
+    /// The sum of [`Model::round_weight`] over all rounds.
+    pub fn total_weight(&self) -> f64 {
+        self.trees.iter().fold(0.0, |total, tree| total + self.round_weight(tree))
+    }
+
+    /// Encodes a table for the model's own trees.
+    pub fn encode<'a>(&self, table: Table<'a>) -> Result<Table<'a>> {
+        self.require_trees()?;
+        self.schema.encode(table)
+    }
+}

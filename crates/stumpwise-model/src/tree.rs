@@ -1,0 +1,207 @@
+//! A fitted tree.
+
+use serde::{Deserialize, Serialize};
+
+/// One round of a model: its tree, and the figures of the fit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tree {
+    /// The round's weight as scikit-learn reports it: α for SAMME and R2, and otherwise 1.
+    pub vote: f64,
+    /// The learning rate of the round, after decay.
+    pub rate: f64,
+    /// The tree's weighted error. For gradient losses, the mean size of the gradient that it
+    /// was fitted to.
+    pub error: f64,
+    /// The logarithm of Z, the factor by which the round changed the exponential loss.
+    /// It is 0 for algorithms that have no such loss.
+    pub log_normalizer: f64,
+    /// Depth first, left first, so a split's left child is the next node. Empty if the round
+    /// was fitted by a custom learner.
+    pub nodes: Vec<Node>,
+}
+
+/// A node of a [`Tree`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Node {
+    /// An inner node.
+    Split(Split),
+    /// An end node.
+    Leaf(Leaf),
+}
+
+/// An inner node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Split {
+    /// Which rows go left.
+    #[serde(rename = "test")]
+    pub condition: SplitCondition,
+    /// The position of the right child.
+    pub right: u32,
+    /// The fall in weighted impurity, for weights that sum to 1.
+    pub gain: f64,
+    /// Whether the threshold parts training values that float32 would not part.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_f64: bool,
+}
+
+/// The question that a split asks of a row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SplitCondition {
+    /// The feature's position in the schema.
+    pub feature: u32,
+    /// Which of its values go left.
+    #[serde(rename = "left")]
+    pub rule: SplitRule,
+    /// Whether a missing value goes left.
+    pub missing_left: bool,
+}
+
+/// The values that go left.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SplitRule {
+    /// Numbers up to and including this one. Infinity parts present from missing.
+    AtMost(#[serde(with = "extended_float")] f64),
+    /// The categories at these positions in the schema, ascending.
+    OneOf(Vec<u32>),
+}
+
+impl SplitCondition {
+    /// Whether a row with this [encoded](crate::Schema::encode) value goes left.
+    #[inline]
+    pub fn goes_left(&self, value: f64) -> bool {
+        match &self.rule {
+            _ if value.is_nan() => self.missing_left,
+            SplitRule::AtMost(threshold) => value <= *threshold,
+            SplitRule::OneOf(categories) => categories.binary_search(&(value as u32)).is_ok(),
+        }
+    }
+}
+
+/// An end node. An inner node's figures are the sums of its leaves'.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Leaf {
+    /// What the leaf says.
+    #[serde(rename = "output")]
+    pub value: LeafValue,
+    /// The rows that the tree was fitted to here, with repeats for R2.
+    pub rows: u64,
+    /// Its share of the rows' original weights, before any boosting.
+    pub cover: f64,
+    /// Its share of this round's weights.
+    pub weight: f64,
+    /// That share by class, for the classes present. Empty for gradient losses and R2.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub class_weights: Vec<(u32, f64)>,
+    /// For R2, the mean squared error of those rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub squared_error: Option<f64>,
+}
+
+/// What a leaf says. Scores are on the scale of log odds for every classifier.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LeafValue {
+    /// Adds the tree's vote to this class's score. With two classes, class 0 subtracts it.
+    Class(u32),
+    /// Adds these to the scores; the learning rate is already in them. For R2, the prediction.
+    Values(Vec<f64>),
+}
+
+impl LeafValue {
+    /// What a leaf of a tree with this `vote` adds to the score of a model that has only one.
+    pub fn only_score(&self, vote: f64) -> f64 {
+        let mut score = [0.0];
+        self.add_to(vote, &mut score);
+        score[0]
+    }
+
+    /// Adds what a leaf of a tree with this `vote` says to one row's scores.
+    #[inline]
+    pub fn add_to(&self, vote: f64, scores: &mut [f64]) {
+        match (self, scores) {
+            (Self::Class(class), [score]) => *score += if *class == 0 { -vote } else { vote },
+            (Self::Class(class), scores) => scores[*class as usize] += vote,
+            (Self::Values(values), scores) => {
+                scores.iter_mut().zip(values).for_each(|(score, value)| *score += value)
+            }
+        }
+    }
+}
+
+impl Tree {
+    /// The leaf of a row whose [encoded](crate::Schema::encode) features `value_of` gives.
+    ///
+    /// # Panics
+    /// If the tree has no nodes.
+    pub fn leaf(&self, value_of: impl Fn(usize) -> f64) -> &Leaf {
+        let mut at = 0;
+        loop {
+            match &self.nodes[at] {
+                Node::Leaf(leaf) => return leaf,
+                Node::Split(split)
+                    if split.condition.goes_left(value_of(split.condition.feature as usize)) =>
+                {
+                    at += 1
+                }
+                Node::Split(split) => at = split.right as usize,
+            }
+        }
+    }
+
+    /// The features that some trees test, ascending.
+    pub fn features_of(trees: &[Self]) -> Vec<u32> {
+        let splits = trees.iter().flat_map(Self::splits);
+        let mut features: Vec<u32> = splits.map(|split| split.condition.feature).collect();
+        features.sort_unstable();
+        features.dedup();
+        features.shrink_to_fit();
+        features
+    }
+
+    /// The inner nodes, in order.
+    pub fn splits(&self) -> impl Iterator<Item = &Split> {
+        self.nodes
+            .iter()
+            .filter_map(|node| if let Node::Split(split) = node { Some(split) } else { None })
+    }
+
+    /// The leaves, from left to right.
+    pub fn leaves(&self) -> impl Iterator<Item = &Leaf> {
+        self.nodes
+            .iter()
+            .filter_map(|node| if let Node::Leaf(leaf) = node { Some(leaf) } else { None })
+    }
+}
+
+/// JSON has no infinities, so they are written as the strings `inf` and `-inf`.
+mod extended_float {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &f64, out: S) -> Result<S::Ok, S::Error> {
+        if value.is_finite() { out.serialize_f64(*value) } else { out.collect_str(value) }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Written {
+            Number(f64),
+            Word(String),
+        }
+        match Written::deserialize(input)? {
+            Written::Number(value) => Ok(value),
+            Written::Word(word) if word == "inf" => Ok(f64::INFINITY),
+            Written::Word(word) if word == "-inf" => Ok(f64::NEG_INFINITY),
+            Written::Word(word) => {
+                Err(D::Error::custom(format!("the threshold {word:?} is not a number")))
+            }
+        }
+    }
+}

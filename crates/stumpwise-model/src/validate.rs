@@ -1,0 +1,183 @@
+//! Everything that the rest of the crate assumes of a model. Code that is given a [`Model`] may
+//! index, recurse and divide on the strength of these checks.
+
+use std::collections::HashSet;
+
+use crate::{
+    Combination, Error, ImportanceRule, Kind, Leaf, LeafValue, Model, Node, Result, Split,
+    SplitRule, Task, Tree, limits,
+};
+
+/// A share of a total, with room for rounding.
+const SHARE: std::ops::RangeInclusive<f64> = 0.0..=1.001;
+/// The largest sum of votes, and of a classifier's scores, so that products of them are finite.
+const LARGEST: f64 = 1e100;
+/// Counts of rows stay exact as floats.
+const MOST_ROWS: u64 = 1 << 53;
+
+/// What is wrong, if anything.
+type Checked<T = ()> = std::result::Result<T, String>;
+
+fn require(holds: bool, problem: &str) -> Checked {
+    if holds { Ok(()) } else { Err(problem.into()) }
+}
+
+fn within(what: &'static str, found: usize, limit: usize) -> Checked {
+    limits::check(what, found, limit).map_err(|error| error.to_string())
+}
+
+fn strictly_ascend<T: Ord>(items: impl IntoIterator<Item = T>) -> bool {
+    items.into_iter().is_sorted_by(|a, b| a < b)
+}
+
+impl Model {
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.check_features()
+            .and_then(|()| self.check_classes())
+            .and_then(|()| self.check_rounds())
+            .map_err(Error::InvalidModel)
+    }
+
+    fn check_features(&self) -> Checked {
+        let kinds = &self.schema.kinds;
+        // A custom learner holds the features itself.
+        require(!kinds.is_empty() || self.has_custom_learner(), "it has no features")?;
+        require(self.schema.reading.first_index.unwrap_or(0) <= 1, "first_index must be 0 or 1")?;
+        within("columns", kinds.len(), limits::COLUMNS)?;
+        if let Some(names) = &self.schema.names {
+            require(names.len() == kinds.len(), "names and kinds differ in length")?;
+            let distinct: HashSet<_> = names.iter().collect();
+            require(distinct.len() == names.len(), "a feature's name is repeated")?;
+        }
+        for kind in kinds {
+            if let Kind::Categories(names) = kind {
+                within("categories", names.len(), limits::CATEGORIES)?;
+                require(strictly_ascend(names), "categories must be sorted and distinct")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_classes(&self) -> Checked {
+        let (labels, shares) = (self.schema.labels(), &self.class_shares);
+        within("classes", labels.len(), limits::CLASSES)?;
+        require(strictly_ascend(labels), "classes must be sorted and distinct")?;
+        require(shares.len() == labels.len(), "class_shares needs one share for each class")?;
+        require(shares.iter().all(|share| SHARE.contains(share)), "class_shares must be shares")?;
+        let can_predict = self.task() == Task::Regression || self.present_classes() > 0;
+        require(can_predict, "no class has any share")?;
+        let outputs = if labels.len() > 2 { labels.len() } else { 1 };
+        require(self.base_scores.len() == outputs, "base_scores has the wrong length")?;
+        let factor = self.inverse_temperature();
+        require(factor > 0.0 && factor <= LARGEST, "probability_factor must be above 0 and finite")
+    }
+
+    fn check_rounds(&self) -> Checked {
+        within("rounds", self.trees.len(), limits::ROUNDS)?;
+        let first = self.trees.first().ok_or("it has no trees")?;
+        // Every prefix of the rounds is divided by its total weight.
+        require(self.round_weight(first) >= 1e-300, "the first tree has no vote")?;
+        let losses_are_finite = self.validation_loss().iter().all(|loss| loss.is_finite());
+        require(losses_are_finite, "validation_loss must be finite")?;
+        let mut farthest: f64 = self.base_scores.iter().map(|score| score.abs()).sum();
+        let mut votes = 0.0;
+        for (round, tree) in self.trees.iter().enumerate() {
+            let step =
+                self.check_tree(tree).map_err(|problem| format!("tree {round}: {problem}"))?;
+            // R2 picks one tree's prediction, where the others add them all.
+            farthest += if self.combination == Combination::WeightedMedian { 0.0 } else { step };
+            votes += tree.vote + tree.rate;
+        }
+        let bound = if self.task() == Task::Regression { f64::MAX } else { LARGEST };
+        require(farthest <= bound && votes <= LARGEST, "its scores or votes are too large to add")
+    }
+
+    /// Gives the most that the tree can add to a score.
+    fn check_tree(&self, tree: &Tree) -> Checked<f64> {
+        require(tree.vote >= 0.0 && tree.rate >= 0.0, "vote and rate must not be negative")?;
+        let is_gradient = self.importance_rule == ImportanceRule::TotalGain;
+        let errors = if is_gradient { 0.0..=f64::MAX } else { SHARE };
+        require(errors.contains(&tree.error), "error is out of range")?;
+        require(tree.log_normalizer.is_finite(), "log_normalizer must be finite")?;
+        if tree.nodes.is_empty() {
+            return require(self.combination != Combination::Sum, "it has no nodes").map(|()| 0.0);
+        }
+        check_shape(&tree.nodes)?;
+        let mut step = 0.0f64;
+        for (at, node) in tree.nodes.iter().enumerate() {
+            let checked = match node {
+                Node::Split(split) => self.check_split(split).map(|()| 0.0),
+                Node::Leaf(leaf) => self.check_leaf(leaf, tree.vote),
+            };
+            step = step.max(checked.map_err(|problem| format!("node {at}: {problem}"))?);
+        }
+        let rows = tree.leaves().fold(0u64, |sum, leaf| sum.saturating_add(leaf.rows));
+        require(rows <= MOST_ROWS, "its leaves hold too many rows")?;
+        require(tree.leaves().any(|leaf| leaf.cover > 0.0), "no leaf has any cover")?;
+        Ok(step)
+    }
+
+    fn check_split(&self, split: &Split) -> Checked {
+        require(split.gain.is_finite(), "gain must be finite")?;
+        let kind = self.schema.kinds.get(split.condition.feature as usize);
+        match (kind.ok_or("its feature is not in the schema")?, &split.condition.rule) {
+            (Kind::Categories(names), SplitRule::OneOf(left)) => require(
+                strictly_ascend(left) && left.iter().all(|&at| (at as usize) < names.len()),
+                "one_of must list categories of its feature, ascending",
+            ),
+            (Kind::Categories(_), SplitRule::AtMost(_)) | (_, SplitRule::OneOf(_)) => {
+                Err("its rule is not for its feature's kind".into())
+            }
+            (_, SplitRule::AtMost(threshold)) => {
+                require(!threshold.is_nan(), "at_most is not a number")
+            }
+        }
+    }
+
+    /// Gives the most that the leaf adds to a score.
+    fn check_leaf(&self, leaf: &Leaf, vote: f64) -> Checked<f64> {
+        let is_class = |class: u32| (class as usize) < self.class_shares.len();
+        let by_class = leaf.class_weights.iter();
+        let mut shares = by_class.clone().map(|pair| pair.1).chain([leaf.cover, leaf.weight]);
+        require(shares.all(|share| SHARE.contains(&share)), "cover and weights must be shares")?;
+        let squared_error = leaf.squared_error.unwrap_or(0.0);
+        require((0.0..=f64::MAX).contains(&squared_error), "squared_error is out of range")?;
+        let classes = by_class.map(|pair| pair.0);
+        require(
+            strictly_ascend(classes.clone()) && classes.clone().all(is_class),
+            "class_weights must list the model's classes, ascending",
+        )?;
+        match &leaf.value {
+            LeafValue::Class(class) => {
+                require(
+                    self.combination == Combination::WeightedVote,
+                    "only SAMME votes for a class",
+                )?;
+                require(is_class(*class), "its class is not in the schema").map(|()| vote)
+            }
+            LeafValue::Values(values) => {
+                require(
+                    values.len() == self.base_scores.len(),
+                    "it has the wrong number of values",
+                )?;
+                require(values.iter().all(|value| value.is_finite()), "its values must be finite")?;
+                Ok(values.iter().fold(0.0, |most, value| value.abs().max(most)))
+            }
+        }
+    }
+}
+
+/// Checks that the nodes are one whole tree, depth first, within the limit on depth.
+fn check_shape(nodes: &[Node]) -> Checked {
+    // The position and depth of each node that is still to come, with the nearest last.
+    let mut awaited = vec![(0, 0)];
+    for (at, node) in nodes.iter().enumerate() {
+        let next = awaited.pop().filter(|&(position, _)| position == at);
+        let (_, depth) = next.ok_or_else(|| format!("node {at} is out of place"))?;
+        if let Node::Split(split) = node {
+            within("levels", depth + 1, limits::DEPTH)?;
+            awaited.extend([(split.right as usize, depth + 1), (at + 1, depth + 1)]);
+        }
+    }
+    require(awaited.is_empty(), "a split lacks a child")
+}
