@@ -1,10 +1,13 @@
 //! What stands out in a diagnosis, in plain words.
 
 use serde::Serialize;
+use stumpwise_model::text::{self, counted, grouped, percent};
+use stumpwise_model::{Combination, Metrics, Model, StopReason, Task};
 
-use super::text::{self, counted, grouped, percent};
-use super::{Diagnosis, Origin};
-use crate::{Algorithm, Metrics, Model, StopReason, Task};
+use super::curves::best_round;
+use super::diagnosis::Diagnosis;
+use super::origin::Origin;
+use crate::boost::CheckedParams;
 
 /// Something worth knowing about a model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -39,10 +42,10 @@ pub enum FindingKind {
     StillImproving,
 }
 
-pub(super) fn of(model: &Model, diagnosis: &Diagnosis) -> Vec<Finding> {
+pub(super) fn of(model: &Model, params: &CheckedParams, diagnosis: &Diagnosis) -> Vec<Finding> {
     let checks =
         [guessing, never_predicted, heavy_rows, turned, rose, near_chance, still_improving];
-    checks.iter().filter_map(|check| check(model, diagnosis)).collect()
+    checks.iter().filter_map(|check| check(model, params, diagnosis)).collect()
 }
 
 fn finding(kind: FindingKind, message: String, advice: impl Into<String>) -> Option<Finding> {
@@ -62,7 +65,7 @@ fn loss_name(model: &Model) -> &'static str {
     if model.task() == Task::Regression { "RMSE" } else { "log loss" }
 }
 
-fn guessing(_: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
+fn guessing(_: &Model, _: &CheckedParams, diagnosis: &Diagnosis) -> Option<Finding> {
     let rows = diagnosis.headline();
     let message = match &rows.metrics {
         Metrics::Classes(metrics) => {
@@ -89,7 +92,7 @@ fn guessing(_: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     finding(FindingKind::NoBetterThanGuessing, message, advice)
 }
 
-fn never_predicted(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
+fn never_predicted(model: &Model, _: &CheckedParams, diagnosis: &Diagnosis) -> Option<Finding> {
     let weight = |of: &dyn Fn(&[Vec<f64>]) -> f64| {
         let matrices = diagnosis.assessments.iter().filter_map(|rows| match &rows.metrics {
             Metrics::Classes(metrics) => Some(of(&metrics.confusion)),
@@ -97,7 +100,7 @@ fn never_predicted(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
         });
         matrices.sum::<f64>()
     };
-    let labels = model.schema.labels();
+    let labels = model.schema().labels();
     let is_ignored = |&class: &usize| {
         weight(&|cells| cells[class].iter().sum()) > 0.0
             && weight(&|cells| cells.iter().map(|row| row[class]).sum()) == 0.0
@@ -113,7 +116,7 @@ fn never_predicted(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
         labels.len(),
         text::some_of(names)
     );
-    let advice = if labels.len() > 2 && model.algorithm() == Algorithm::Samme {
+    let advice = if labels.len() > 2 && model.combination() == Combination::WeightedVote {
         "Use a larger max_depth, or algorithm=\"real\", whose leaves vote on every class. If \
          these classes are rare, set class_weight=\"balanced\"."
     } else {
@@ -123,8 +126,8 @@ fn never_predicted(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     finding(FindingKind::NeverPredicted, message, advice)
 }
 
-fn heavy_rows(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
-    let (weighing, rows) = (&diagnosis.weighing, diagnosis.assessments[0].rows);
+fn heavy_rows(model: &Model, params: &CheckedParams, diagnosis: &Diagnosis) -> Option<Finding> {
+    let (weights, rows) = (&diagnosis.weights, diagnosis.assessments[0].rows);
     let is_regression = model.task() == Task::Regression;
     let (much, how, cause) = match &diagnosis.assessments[0].metrics {
         // A model that gets so many rows wrong is weak, and its heaviest rows are nothing special.
@@ -134,22 +137,22 @@ fn heavy_rows(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
         }
         Metrics::Values(_) => (0.2, "misses by far", "outliers or wrong targets"),
     };
-    if weighing.suspect_weight < f64::max(much, 4.0 * weighing.suspect_start) || rows < 20 {
+    if weights.suspect_weight < f64::max(much, 4.0 * weights.suspect_starting_weight) || rows < 20 {
         return None;
     }
-    let suspects = weighing.suspects.len();
+    let suspects = weights.suspects.len();
     let message = format!(
         "{} that the model still {how} ({} of all) {} {} of the weight. That is the mark of {cause}.",
         counted(suspects, "row", "rows"),
         percent(suspects as f64 / rows as f64),
         if suspects == 1 { "holds" } else { "hold" },
-        percent(weighing.suspect_weight),
+        percent(weights.suspect_weight),
     );
-    let remedy = match (model.algorithm(), model.params.weight_bounds) {
-        (Algorithm::R2 | Algorithm::Gradient, _) if is_regression => {
+    let remedy = match (params.reweights(), params.weight_bounds) {
+        _ if is_regression => {
             "algorithm=\"gradient\" with loss=\"huber\", or a logarithm of the target, limits their pull"
         }
-        (Algorithm::Gradient | Algorithm::Logit, _) | (_, Some(_)) => {
+        (false, _) | (_, Some(_)) => {
             "early_stopping=True keeps later rounds from chasing them"
         }
         _ => "weight_bounds=(0, 4) or algorithm=\"logit\" limits their pull",
@@ -160,13 +163,13 @@ fn heavy_rows(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     finding(FindingKind::HeavyRows, message, advice)
 }
 
-fn turned(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
-    let (rows, rounds) = (diagnosis.headline(), model.trees.len());
-    if model.stop_reason == StopReason::EarlyStopping {
+fn turned(model: &Model, _: &CheckedParams, diagnosis: &Diagnosis) -> Option<Finding> {
+    let (rows, rounds) = (diagnosis.headline(), model.trees().len());
+    if model.stop_reason() == StopReason::EarlyStopping {
         let message = format!(
             "On the rows that early stopping watched, it was lowest at round {rounds} of the {} \
              that were tried, so the model of that round was kept.",
-            model.validation_loss.len().max(rounds)
+            model.validation_loss().len().max(rounds)
         );
         let advice = "More rounds will not help. A smaller learning_rate or another max_depth may.";
         return finding(FindingKind::ValidationTurned, message, advice);
@@ -175,7 +178,7 @@ fn turned(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
         Origin::HeldOut => (&rows.curves.loss, loss_name(model), rows.curves.rows),
         Origin::Training => (diagnosis.history.validation_loss.as_ref()?, "loss", rows.rows),
     };
-    let best = 1 + (0..rounds).min_by(|&a, &b| losses[a].total_cmp(&losses[b]))?;
+    let best = best_round(losses);
     let (least, last) = (losses[best - 1], losses[rounds - 1]);
     // Fewer rows give a rougher curve.
     let rise = 0.02 + 1.0 / (count as f64).sqrt();
@@ -197,20 +200,20 @@ fn turned(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     finding(FindingKind::ValidationTurned, message, advice)
 }
 
-fn rose(model: &Model, _: &Diagnosis) -> Option<Finding> {
-    let rounds = model.trees.len();
+fn rose(model: &Model, _: &CheckedParams, _: &Diagnosis) -> Option<Finding> {
+    let rounds = model.trees().len();
     let message =
         format!("The training loss rose after round {rounds}, so the fit went back to it.");
     let advice = "R2 chases the largest errors. Use algorithm=\"gradient\", or a larger max_depth.";
     finding(FindingKind::TrainingLossRose, message, advice)
-        .filter(|_| model.stop_reason == StopReason::TrainingLossRose)
+        .filter(|_| model.stop_reason() == StopReason::TrainingLossRose)
 }
 
-fn near_chance(model: &Model, _: &Diagnosis) -> Option<Finding> {
-    let (chance, rounds) = (model.chance_error().unwrap_or(f64::INFINITY), model.trees.len());
+fn near_chance(model: &Model, _: &CheckedParams, diagnosis: &Diagnosis) -> Option<Finding> {
+    let (chance, rounds) = (diagnosis.history.chance_error.unwrap_or(f64::INFINITY), model.trees().len());
     let limit = 0.95 * chance;
-    let weak = model.trees.iter().filter(|tree| tree.error > limit).count();
-    let message = if model.stop_reason == StopReason::NoBetterThanChance {
+    let weak = model.trees().iter().filter(|tree| tree.error > limit).count();
+    let message = if model.stop_reason() == StopReason::NoBetterThanChance {
         format!(
             "The fit ended after {}: the next tree was no better than chance.",
             counted(rounds, "round", "rounds")
@@ -225,9 +228,9 @@ fn near_chance(model: &Model, _: &Diagnosis) -> Option<Finding> {
     } else {
         return None;
     };
-    let advice = match model.algorithm() {
-        Algorithm::R2 => "Use a larger max_depth, or algorithm=\"gradient\".",
-        Algorithm::Samme if model.present_classes() > 2 => {
+    let advice = match model.combination() {
+        Combination::WeightedMedian => "Use a larger max_depth, or algorithm=\"gradient\".",
+        Combination::WeightedVote if model.present_classes() > 2 => {
             "Use a larger max_depth, or algorithm=\"real\", whose leaves vote on every class."
         }
         _ => "Use a larger max_depth, so that a tree can combine features, or add better features.",
@@ -235,10 +238,10 @@ fn near_chance(model: &Model, _: &Diagnosis) -> Option<Finding> {
     finding(FindingKind::NearChance, message, advice)
 }
 
-fn still_improving(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
-    let (rows, rounds) = (diagnosis.headline(), model.trees.len());
+fn still_improving(model: &Model, params: &CheckedParams, diagnosis: &Diagnosis) -> Option<Finding> {
+    let (rows, rounds) = (diagnosis.headline(), model.trees().len());
     let span = rounds / 5;
-    if model.stop_reason != StopReason::NEstimators || span == 0 {
+    if model.stop_reason() != StopReason::NEstimators || span == 0 {
         return None;
     }
     // Means over the last two fifths, since a single round's figures jump about.
@@ -251,7 +254,7 @@ fn still_improving(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
     if !is_falling || rounds - rows.curves.best_round > span {
         return None;
     }
-    let leaves: usize = model.trees.iter().map(|tree| tree.leaves().count()).sum();
+    let leaves: usize = model.trees().iter().map(|tree| tree.leaves().count()).sum();
     let (whose, check) = match rows.origin {
         Origin::HeldOut => ("held-out", ""),
         // Trees that can memorise the rows always lower their loss.
@@ -264,7 +267,7 @@ fn still_improving(model: &Model, diagnosis: &Diagnosis) -> Option<Finding> {
         percent(loss),
         counted(span, "round", "rounds"),
     );
-    let rate = if model.params.learning_rate < 1.0 { ", a higher learning_rate" } else { "" };
+    let rate = if params.learning_rate < 1.0 { ", a higher learning_rate" } else { "" };
     finding(
         FindingKind::StillImproving,
         message,

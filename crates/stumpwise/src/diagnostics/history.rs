@@ -1,0 +1,56 @@
+//! The values that a fit keeps of each round, as the columns of a table.
+//!
+//! Every column has one entry for each round that the model kept.
+
+use serde::Serialize;
+use stumpwise_model::{Model, Task, Tree};
+
+use crate::boost::CheckedParams;
+
+/// A column for each value that a fit keeps of its rounds.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct History {
+    /// The round's number, from 1.
+    pub round: Vec<usize>,
+    /// Its tree's [weighted error](Tree::error).
+    pub error: Vec<f64>,
+    /// Its tree's [vote](Tree::vote).
+    pub vote: Vec<f64>,
+    /// The learning rate, after decay.
+    pub learning_rate: Vec<f64>,
+    /// Z, the factor by which the round changed the exponential loss, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub normalizer: Option<Vec<f64>>,
+    /// The bound on the training error that follows from the Zs: with two classes, their product.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_bound: Option<Vec<f64>>,
+    /// The loss on the fit's validation rows: log loss, or mean squared error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation_loss: Option<Vec<f64>>,
+    /// The error of a tree that has learned nothing, to compare `error` with. It is no column.
+    #[serde(skip)]
+    pub chance_error: Option<f64>,
+}
+
+impl History {
+    pub(super) fn new(model: &Model, params: &CheckedParams) -> Self {
+        let trees = model.trees();
+        let column = |value_of: fn(&Tree) -> f64| trees.iter().map(value_of).collect::<Vec<_>>();
+        let has_normalizer = model.task() == Task::Classification && params.reweights();
+        Self {
+            round: (1..=trees.len()).collect(),
+            error: column(|tree| tree.error),
+            vote: column(|tree| tree.vote),
+            learning_rate: column(|tree| tree.rate),
+            normalizer: has_normalizer
+                .then(|| column(|tree| tree.log_normalizer.exp().min(f64::MAX))),
+            error_bound: params.error_bound(model).filter(|_| has_normalizer),
+            validation_loss: model.validation_loss().get(..trees.len()).map(<[f64]>::to_vec),
+            chance_error: chance_error(model, params),
+        }
+    }
+}
+
+pub(super) fn chance_error(model: &Model, params: &CheckedParams) -> Option<f64> {
+    params.chance_error(model.present_classes().max(2))
+}

@@ -1,0 +1,77 @@
+//! Tells a model's training rows from others.
+//!
+//! Each leaf records how many training rows reached it, and their share of the weight. The
+//! training set fills the leaves in exactly that way again, in any order of its rows.
+
+use serde::Serialize;
+use stumpwise_model::support::leaf_totals;
+use stumpwise_model::{Model, Result};
+
+use super::rows::EncodedRows;
+use crate::boost::CheckedParams;
+use crate::holdout::early_stopping_rows;
+
+/// Other rows would have to fill every leaf of this many trees alike, which chance does not do.
+const TREES_COMPARED: usize = 32;
+/// A leaf's recorded share of the weight is a sum of quantized weights, so it is this close.
+const SHARE_TOLERANCE: f64 = 1e-9;
+
+/// Whether a model was trained on some rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// They are its training rows: they fill its leaves exactly as those did.
+    Training,
+    /// They are not its training set. Whether some of them were in it cannot be told.
+    HeldOut,
+}
+
+impl Origin {
+    pub(super) fn of(model: &Model, params: &CheckedParams, rows: &EncodedRows) -> Self {
+        let trees = &model.trees()[..model.trees().len().min(TREES_COMPARED)];
+        // The fit left out the rows of a class whose class weight was 0.
+        let mut weights = rows.weights.clone();
+        for (weight, &class) in weights.iter_mut().zip(rows.target.codes()) {
+            *weight *= f64::from(model.class_shares()[class as usize] > 0.0);
+        }
+        let total_weight: f64 = weights.iter().sum();
+        let totals = leaf_totals(model, trees, &rows.table, &weights);
+        // Counts are the better test, since they do not depend on being given the weights again.
+        // But a tree that was fitted to a sample recorded the counts of that sample.
+        let is_training = if params.samples_rows() || params.resamples_by_weight() {
+            (totals.iter()).all(|(leaf, found)| {
+                (leaf.cover - found.weight / total_weight).abs() < SHARE_TOLERANCE
+            })
+        } else {
+            totals.iter().all(|(leaf, found)| leaf.rows == found.rows)
+        };
+        if is_training { Self::Training } else { Self::HeldOut }
+    }
+}
+
+/// If `rows` are those that a fit with early stopping was given, gives the ones that it held out,
+/// and sets their weights in `rows` to 0.
+pub(super) fn split_off_validation<'a>(
+    model: &Model,
+    params: &CheckedParams,
+    rows: &mut EncodedRows,
+) -> Result<Option<EncodedRows<'a>>> {
+    if !params.early_stopping {
+        return Ok(None);
+    }
+    let present = rows.present();
+    let class_of = |at: usize| rows.target.codes().get(present[at] as usize).copied().unwrap_or(0);
+    let held_out = early_stopping_rows(params, present.len(), class_of);
+    let held_out: Vec<u32> = held_out.into_iter().map(|at| present[at as usize]).collect();
+    let (table, target, weights) = rows.take(&held_out)?.into_parts();
+
+    // The guess is right only if the other rows turn out to be the training set.
+    let all_weights = rows.weights.clone();
+    held_out.iter().for_each(|&row| rows.weights[row as usize] = 0.0);
+    if held_out.is_empty() || Origin::of(model, params, rows) != Origin::Training {
+        rows.weights = all_weights;
+        return Ok(None);
+    }
+    let weights = weights.unwrap_or_default();
+    Ok(Some(EncodedRows { table, target, weights, weight_unit: rows.weight_unit }))
+}
