@@ -1,21 +1,36 @@
 //! The report and the notebook summary. Their templates escape every name and label.
 
 use askama::Template;
-use stumpwise::{Diagnosis, Error, Finding, Model, Origin, Result, Task, text};
+use stumpwise::{
+    Diagnosis, Error, Finding, Model, ModelDiagnostics, Origin, Result, Task, describe_params, text,
+};
 
-use crate::tables::{self, Confusion, Heavy, Tile};
+use crate::names::{origin_name, shortened};
+use crate::tables::{self, Confusion, HeavyRowView};
+use crate::tiles::{self, Tile};
 use crate::{Bar, Picture, charts, svg};
+
+/// The features in each of the report's rankings, which are then as tall as a chart.
+const FEATURES_RANKED: usize = 10;
+/// The features whose step functions are drawn: three rows of two.
+const STEP_FUNCTIONS_DRAWN: usize = 6;
+/// The rounds whose rules are quoted, to give an idea of them all.
+const ROUNDS_QUOTED: usize = 5;
+/// The most lines of those rules, since one deep tree has thousands.
+const RULE_LINES_QUOTED: usize = 80;
+/// The features in a notebook's summary, which must stay a few lines long.
+const FEATURES_IN_SUMMARY: usize = 5;
 
 #[derive(Template)]
 #[template(path = "report.html")]
-struct Report<'a> {
+struct ReportPage<'a> {
     title: String,
     facts: Vec<String>,
     origin: Origin,
     rows: String,
     tiles: [Tile; 3],
     findings: &'a [Finding],
-    /// Each of these holds figures that [`svg::draw`] has escaped.
+    /// Each of these holds HTML figures that [`svg::draw`] has escaped.
     learning: Vec<String>,
     features: Vec<String>,
     steps: Vec<String>,
@@ -23,8 +38,8 @@ struct Report<'a> {
     weights: Vec<String>,
     confusion: Option<Confusion>,
     /// Whose weights those are.
-    weighed: Origin,
-    heavy_rows: Vec<Heavy>,
+    weights_origin: Origin,
+    heavy_rows: Vec<HeavyRowView>,
     first_row: usize,
     target_heading: &'static str,
     settings: Vec<String>,
@@ -34,18 +49,18 @@ struct Report<'a> {
 
 #[derive(Template)]
 #[template(path = "summary.html")]
-struct Summary {
+struct NotebookSummary {
     facts: Vec<String>,
     stop_reason: String,
     bars: Vec<Bar>,
 }
 
-fn failed(error: askama::Error) -> Error {
+fn template_error(error: askama::Error) -> Error {
     Error::Unsupported(format!("the page could not be written: {error}"))
 }
 
 fn draw_all(pictures: impl IntoIterator<Item = Picture>) -> Result<Vec<String>> {
-    pictures.into_iter().map(|picture| svg::draw(&picture).map_err(failed)).collect()
+    pictures.into_iter().map(|picture| svg::draw(&picture).map_err(template_error)).collect()
 }
 
 /// A self-contained HTML page on a model and its diagnosis. It has no scripts and loads nothing.
@@ -54,25 +69,27 @@ fn draw_all(pictures: impl IntoIterator<Item = Picture>) -> Result<Vec<String>> 
 pub fn report(model: &Model, diagnosis: &Diagnosis, first_row: usize) -> Result<String> {
     let (rows, history) = (diagnosis.headline(), &diagnosis.history);
     let is_regression = model.task() == Task::Regression;
-    let whose = charts::origin_name(rows.origin);
+    let whose = origin_name(rows.origin);
     let kind = if is_regression { "regressor" } else { "classifier" };
     let target = model.schema().target.as_ref();
     let learning = [
         charts::loss(model, diagnosis),
         charts::error(model, diagnosis),
-        charts::tree_errors(model, history),
+        charts::tree_errors(history),
     ];
-    let features = [charts::importances(model, 10), charts::counts(model, 10)];
-    let steps = model.step_functions().map(|steps| charts::strongest_steps(model, &steps, 6));
+    let features =
+        [charts::importances(model, FEATURES_RANKED), charts::counts(model, FEATURES_RANKED)];
+    let steps = model
+        .step_functions()
+        .map(|steps| charts::strongest_steps(model, &steps, STEP_FUNCTIONS_DRAWN));
     let weights = [charts::concentration(diagnosis), charts::effective_rows(diagnosis)];
-    let page = Report {
-        title: target.map_or(format!("AdaBoost {kind}"), |name| {
-            format!("Predicting {}", charts::short(name))
-        }),
-        facts: tables::facts(model),
+    let page = ReportPage {
+        title: target
+            .map_or(format!("AdaBoost {kind}"), |name| format!("Predicting {}", shortened(name))),
+        facts: tiles::facts(model)?,
         origin: rows.origin,
         rows: text::counted(rows.rows, &format!("{whose} row"), &format!("{whose} rows")),
-        tiles: tables::tiles(model, diagnosis),
+        tiles: tiles::tiles(model, diagnosis),
         findings: &diagnosis.findings,
         learning: draw_all(
             learning.into_iter().chain(charts::votes(model, history)).map(Picture::Chart),
@@ -84,19 +101,22 @@ pub fn report(model: &Model, diagnosis: &Diagnosis, first_row: usize) -> Result<
         )?,
         weights: draw_all(weights.map(Picture::Chart))?,
         confusion: tables::confusion(model, rows),
-        weighed: diagnosis.assessments[0].origin,
+        weights_origin: diagnosis.assessments[0].origin,
         heavy_rows: tables::heavy_rows(model, diagnosis, first_row),
         first_row,
         target_heading: if is_regression { "Target" } else { "Label" },
-        settings: text::settings(model.params()).iter().map(charts::short).collect(),
+        settings: describe_params(&model.params()?).iter().map(shortened).collect(),
         stop_reason: model.stop_reason().to_string(),
-        rules: model.rules(5).lines().take(80).map(charts::short).collect(),
+        rules: model.rules(ROUNDS_QUOTED).lines().take(RULE_LINES_QUOTED).map(shortened).collect(),
     };
-    page.render().map_err(failed)
+    page.render().map_err(template_error)
 }
 
 /// A few lines of HTML on a model, for a notebook.
 pub fn summary(model: &Model) -> Result<String> {
-    let (facts, bars) = (tables::facts(model), charts::importances(model, 5).bars);
-    Summary { facts, stop_reason: model.stop_reason().to_string(), bars }.render().map_err(failed)
+    let (facts, bars) =
+        (tiles::facts(model)?, charts::importances(model, FEATURES_IN_SUMMARY).bars);
+    NotebookSummary { facts, stop_reason: model.stop_reason().to_string(), bars }
+        .render()
+        .map_err(template_error)
 }

@@ -1,4 +1,6 @@
 //! What a picture shows, whoever draws it.
+//!
+//! A picture holds values in the data's own units, all finite, and text that is not yet escaped.
 
 use serde::Serialize;
 
@@ -35,7 +37,7 @@ pub struct Axis {
     /// Its name.
     pub label: String,
     /// What its numbers are.
-    pub unit: Unit,
+    pub unit: AxisUnit,
     /// Where it must start, if the data is not to decide.
     pub low: Option<f64>,
     /// Where it must end.
@@ -45,7 +47,7 @@ pub struct Axis {
 /// What the numbers on an [`Axis`] are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Unit {
+pub enum AxisUnit {
     /// Any number.
     #[default]
     Number,
@@ -63,7 +65,7 @@ pub struct Series {
     /// Its entry in the legend, or empty for none.
     pub name: String,
     /// How it is drawn.
-    pub style: Style,
+    pub style: SeriesStyle,
     /// Its colour.
     pub hue: Hue,
     /// Its points, as `(x, y)`.
@@ -73,7 +75,7 @@ pub struct Series {
 /// How a [`Series`] is drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Style {
+pub enum SeriesStyle {
     /// A solid line.
     Line,
     /// A thin, dashed line, to compare others with.
@@ -122,8 +124,13 @@ pub struct Bar {
 }
 
 impl Axis {
-    pub(crate) fn new(label: impl Into<String>, unit: Unit) -> Self {
+    pub(crate) fn new(label: impl Into<String>, unit: AxisUnit) -> Self {
         Self { label: label.into(), unit, low: None, high: None }
+    }
+
+    /// From 0% to 100%.
+    pub(crate) fn of_shares(label: impl Into<String>) -> Self {
+        Self::new(label, AxisUnit::Share).between(0.0, 1.0)
     }
 
     pub(crate) fn starting_at_zero(self) -> Self {
@@ -138,11 +145,16 @@ impl Axis {
 impl Series {
     pub(crate) fn new(
         name: impl Into<String>,
-        style: Style,
+        style: SeriesStyle,
         hue: Hue,
         points: impl IntoIterator<Item = (f64, f64)>,
     ) -> Self {
         let points = points.into_iter().filter(|(x, y)| x.is_finite() && y.is_finite()).collect();
         Self { name: name.into(), style, hue, points }
+    }
+
+    /// A grey, dashed line to compare others with.
+    pub(crate) fn guide(name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
+        Self::new(name, SeriesStyle::Guide, Hue::Grey, points)
     }
 }

@@ -3,11 +3,16 @@
 use stumpwise::text::{counted, grouped, percent};
 use stumpwise::{Kind, Model, StepFunction, StepFunctions};
 
-use super::short;
-use crate::{Axis, Bar, Bars, Chart, Hue, Picture, Series, Style, Unit};
+use crate::names::shortened;
+use crate::{Axis, AxisUnit, Bar, Bars, Chart, Hue, Picture, Series, SeriesStyle};
 
 const CLASS_HUES: [Hue; 5] = [Hue::Blue, Hue::Orange, Hue::Green, Hue::Purple, Hue::Pink];
+/// The most bars of a feature's categories, which are then as tall as a chart.
 const MOST_CATEGORIES: usize = 9;
+/// The first and the last step are drawn this share of the thresholds' range wide.
+const OUTER_STEP_SHARE: f64 = 0.12;
+/// Their width around a single date.
+const SECONDS_IN_MONTH: f64 = 30.0 * 86_400.0;
 
 /// The positions of the `most` largest of these numbers that are above 0, largest first.
 fn largest(values: &[f64], most: usize) -> Vec<usize> {
@@ -19,7 +24,7 @@ fn largest(values: &[f64], most: usize) -> Vec<usize> {
 
 fn ranking(model: &Model, values: &[f64], most: usize, text: fn(f64) -> String) -> Vec<Bar> {
     let bar = |feature: usize| Bar {
-        label: short(model.schema().feature_name(feature)),
+        label: shortened(model.schema().feature_name(feature)),
         value: values[feature],
         text: text(values[feature]),
     };
@@ -31,7 +36,7 @@ pub fn importances(model: &Model, most: usize) -> Bars {
     Bars {
         title: "Importance".into(),
         note: "Each feature's share of the fall in impurity.".into(),
-        axis: Axis::new("Share of the fall in impurity", Unit::Share),
+        axis: Axis::new("Share of the fall in impurity", AxisUnit::Share),
         bars: ranking(model, &model.feature_importances(), most, percent),
     }
 }
@@ -46,7 +51,7 @@ pub fn counts(model: &Model, most: usize) -> Bars {
             "The splits test {used} of the {}.",
             counted(counts.len(), "feature", "features")
         ),
-        axis: Axis::new("Splits", Unit::Count),
+        axis: Axis::new("Splits", AxisUnit::Count),
         bars: ranking(model, &counts, most, |count| grouped(count, 1)),
     }
 }
@@ -65,36 +70,40 @@ fn signed(value: f64) -> String {
 /// What one feature adds to the vote: a staircase for numbers, and bars for categories.
 pub fn step_function(model: &Model, function: &StepFunction) -> Picture {
     let schema = model.schema();
-    let title = short(schema.feature_name(function.feature));
+    let title = shortened(schema.feature_name(function.feature));
     let effect = match schema.labels() {
         [] => "Added to the prediction".into(),
-        [_, second] => format!("Log odds of {}", short(second)),
+        [_, second] => format!("Log odds of {}", shortened(second)),
         _ => "Added to the class's score".into(),
     };
-    let axis = Axis::new(effect, Unit::Number);
+    let axis = Axis::new(effect, AxisUnit::Number);
     match &schema.kinds[function.feature] {
         Kind::Categories(names) => {
             let (bars, note) = category_bars(model, function, names);
             Picture::Bars(Bars { title, note, axis, bars })
         }
         kind => {
-            let unit = if *kind == Kind::Date { Unit::Date } else { Unit::Number };
+            let unit = if *kind == Kind::Date { AxisUnit::Date } else { AxisUnit::Number };
             let x = Axis::new(title.clone(), unit);
             Picture::Chart(Chart { title, y: axis, ..staircases(model, function, x) })
         }
     }
 }
 
+/// A bar for each category, highest first, and a note on any that are left out.
 fn category_bars(model: &Model, function: &StepFunction, names: &[String]) -> (Vec<Bar>, String) {
-    let levels = names.iter().map(short).zip(&function.steps);
-    let bar = |(name, values): (String, &Vec<f64>)| {
-        let best = (0..values.len()).max_by(|&a, &b| values[a].total_cmp(&values[b])).unwrap_or(0);
-        let class = model.schema().labels().get(best).filter(|_| values.len() > 1);
-        let label = class.map_or(name.clone(), |class| format!("{name} → {}", short(class)));
-        Bar { label, value: values[best], text: signed(values[best]) }
+    // With a score for each class, a bar shows the class that the category favours most.
+    let bar = |(name, scores): (String, &Vec<f64>)| {
+        let best = (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(0);
+        let label = match scores.len() {
+            1 => name,
+            _ => format!("{name} → {}", shortened(&model.schema().labels()[best])),
+        };
+        Bar { label, value: scores[best], text: signed(scores[best]) }
     };
+    let categories = names.iter().map(shortened).zip(&function.steps);
     let mut bars: Vec<_> =
-        levels.chain([("(missing)".into(), &function.missing)]).map(bar).collect();
+        categories.chain([("(missing)".into(), &function.missing)]).map(bar).collect();
     bars.sort_by(|a, b| b.value.total_cmp(&a.value));
     let left_out = bars.len().saturating_sub(MOST_CATEGORIES);
     if left_out == 0 {
@@ -105,47 +114,51 @@ fn category_bars(model: &Model, function: &StepFunction, names: &[String]) -> (V
     (bars, format!("{left_out} more lie between the highest and the lowest."))
 }
 
-fn staircases(model: &Model, function: &StepFunction, x: Axis) -> Chart {
-    let finite = || function.thresholds.iter().copied().filter(|cut| cut.is_finite());
+/// Where the steps begin and end. The outer two go on for ever, so they get a width to be seen by.
+fn step_edges(function: &StepFunction, unit: AxisUnit) -> Vec<f64> {
+    let finite = || function.thresholds.iter().copied().filter(|threshold| threshold.is_finite());
     let (first, last) = (finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0));
-    let room = match x.unit {
-        _ if last > first => 0.12 * last - 0.12 * first,
-        Unit::Date => 30.0 * 86_400.0,
+    let outer_width = match unit {
+        _ if last > first => OUTER_STEP_SHARE * last - OUTER_STEP_SHARE * first,
+        AxisUnit::Date => SECONDS_IN_MONTH,
         _ if first == 0.0 => 1.0,
         _ => first.abs() / 2.0,
     };
-    let (low, high) = (first - room, last + room);
-    let edges: Vec<f64> = [low]
-        .into_iter()
-        .chain(function.thresholds.iter().map(|cut| cut.max(low)))
-        .chain([high])
-        .collect();
-    let width = function.missing.len();
-    let swing = |score: usize| {
-        let values = || function.steps.iter().map(|step| step[score]);
-        values().fold(f64::MIN, f64::max) - values().fold(f64::MAX, f64::min)
-    };
-    let swings: Vec<f64> = (0..width).map(swing).collect();
-    let shown = if width == 1 { vec![0] } else { largest(&swings, CLASS_HUES.len()) };
-    let mut series = vec![Series::new("", Style::Guide, Hue::Grey, [(low, 0.0), (high, 0.0)])];
-    for (&score, hue) in shown.iter().zip(CLASS_HUES) {
+    let (low, high) = (first - outer_width, last + outer_width);
+    let inner = function.thresholds.iter().map(|threshold| threshold.max(low));
+    [low].into_iter().chain(inner).chain([high]).collect()
+}
+
+/// A line of steps for the only score, or for each of the classes that the feature moves most.
+fn staircases(model: &Model, function: &StepFunction, x: Axis) -> Chart {
+    let edges = step_edges(function, x.unit);
+    let (low, high) = (edges[0], edges[edges.len() - 1]);
+    let staircase = |score: usize| {
         let steps = edges.windows(2).zip(&function.steps);
-        let points =
-            steps.flat_map(|(ends, step)| [(ends[0], step[score]), (ends[1], step[score])]);
-        if width == 1 {
-            let outline = points.clone().chain([(high, 0.0), (low, 0.0)]);
-            series.push(Series::new("", Style::Shade, hue, outline));
-        }
-        let name = if width == 1 { String::new() } else { short(&model.schema().labels()[score]) };
-        series.push(Series::new(name, Style::Line, hue, points));
-    }
-    let moved = swings.iter().filter(|&&swing| swing > 0.0).count();
-    let note = match function.missing[..] {
-        [missing] => format!("A missing value adds {}.", signed(missing)),
-        _ if moved > shown.len() => {
-            format!("The {} of {moved} classes that it moves most.", shown.len())
-        }
-        _ => String::new(),
+        steps.flat_map(move |(ends, step)| [(ends[0], step[score]), (ends[1], step[score])])
     };
+    let mut series = vec![Series::guide("", [(low, 0.0), (high, 0.0)])];
+    let mut note = String::new();
+    if let [missing] = function.missing[..] {
+        let outline = staircase(0).chain([(high, 0.0), (low, 0.0)]);
+        series.push(Series::new("", SeriesStyle::Shade, Hue::Blue, outline));
+        series.push(Series::new("", SeriesStyle::Line, Hue::Blue, staircase(0)));
+        note = format!("A missing value adds {}.", signed(missing));
+    } else {
+        let range_of = |class: usize| {
+            let scores = || function.steps.iter().map(|step| step[class]);
+            scores().fold(f64::MIN, f64::max) - scores().fold(f64::MAX, f64::min)
+        };
+        let ranges: Vec<f64> = (0..function.missing.len()).map(range_of).collect();
+        let shown = largest(&ranges, CLASS_HUES.len());
+        for (&class, hue) in shown.iter().zip(CLASS_HUES) {
+            let name = shortened(&model.schema().labels()[class]);
+            series.push(Series::new(name, SeriesStyle::Line, hue, staircase(class)));
+        }
+        let moved = ranges.iter().filter(|&&range| range > 0.0).count();
+        if moved > shown.len() {
+            note = format!("The {} of {moved} classes that it moves most.", shown.len());
+        }
+    }
     Chart { note, x: x.between(low, high), series, ..Chart::default() }
 }

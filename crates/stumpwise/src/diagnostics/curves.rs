@@ -125,7 +125,7 @@ impl Curves {
             });
         }
         let checkpoints = evaluator.checkpoints.iter().enumerate();
-        let distributions = work.threads.map(checkpoints, |(checkpoint, &round)| {
+        let distributions = work.threads().map(checkpoints, |(checkpoint, &round)| {
             let values = sums.iter().flat_map(|task| &task.checkpoints[checkpoint]).copied();
             Distribution::new(model, round, values.collect())
         });
@@ -204,7 +204,7 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
 
     /// The blocks that have any weight, or an evenly spaced choice of them. There is at least one.
     fn blocks(&self) -> Vec<Range<usize>> {
-        let (rows, size) = (self.rows.table.rows(), self.scorer.block_rows().min(BLOCK));
+        let (rows, size) = (self.rows.table.rows(), self.scorer.block_rows());
         let all: Vec<_> = (0..rows)
             .step_by(size)
             .map(|first| first..rows.min(first + size))

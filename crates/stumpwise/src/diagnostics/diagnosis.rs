@@ -59,7 +59,7 @@ impl Diagnosis {
         let mut rows = EncodedRows::new(model, data)?;
         // A row takes about half a nanosecond in a small tree.
         let work = work.for_work(rows.table.rows() * model.trees().len() / 2);
-        pack_columns(model.trees(), &mut rows.table, work.threads);
+        pack_columns(model.trees(), &mut rows.table, work.threads());
         let split_off = origin::split_off_validation(model, &params, &mut rows)?;
         let given = validation.map(|data| EncodedRows::new(model, data)).transpose()?;
         let validation = given.or(split_off);

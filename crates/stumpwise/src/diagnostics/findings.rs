@@ -152,9 +152,7 @@ fn heavy_rows(model: &Model, params: &CheckedParams, diagnosis: &Diagnosis) -> O
         _ if is_regression => {
             "algorithm=\"gradient\" with loss=\"huber\", or a logarithm of the target, limits their pull"
         }
-        (false, _) | (_, Some(_)) => {
-            "early_stopping=True keeps later rounds from chasing them"
-        }
+        (false, _) | (_, Some(_)) => "early_stopping=True keeps later rounds from chasing them",
         _ => "weight_bounds=(0, 4) or algorithm=\"logit\" limits their pull",
     };
     let advice = format!(
@@ -210,7 +208,8 @@ fn rose(model: &Model, _: &CheckedParams, _: &Diagnosis) -> Option<Finding> {
 }
 
 fn near_chance(model: &Model, _: &CheckedParams, diagnosis: &Diagnosis) -> Option<Finding> {
-    let (chance, rounds) = (diagnosis.history.chance_error.unwrap_or(f64::INFINITY), model.trees().len());
+    let (chance, rounds) =
+        (diagnosis.history.chance_error.unwrap_or(f64::INFINITY), model.trees().len());
     let limit = 0.95 * chance;
     let weak = model.trees().iter().filter(|tree| tree.error > limit).count();
     let message = if model.stop_reason() == StopReason::NoBetterThanChance {
@@ -238,7 +237,11 @@ fn near_chance(model: &Model, _: &CheckedParams, diagnosis: &Diagnosis) -> Optio
     finding(FindingKind::NearChance, message, advice)
 }
 
-fn still_improving(model: &Model, params: &CheckedParams, diagnosis: &Diagnosis) -> Option<Finding> {
+fn still_improving(
+    model: &Model,
+    params: &CheckedParams,
+    diagnosis: &Diagnosis,
+) -> Option<Finding> {
     let (rows, rounds) = (diagnosis.headline(), model.trees().len());
     let span = rounds / 5;
     if model.stop_reason() != StopReason::NEstimators || span == 0 {

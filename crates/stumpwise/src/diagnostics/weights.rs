@@ -71,14 +71,14 @@ struct RankedRow {
 fn replay_on<'a>(model: &'a Model, rows: &'a EncodedRows, work: Work) -> Result<WeightReplay<'a>> {
     let rows =
         WeightReplayRows { encoded: &rows.table, target: &rows.target, weights: &rows.weights };
-    WeightReplay::new(model, rows, work.threads)
+    WeightReplay::new(model, rows, work.threads())
 }
 
 pub(super) fn after_last_round(model: &Model, data: &Dataset, work: Work) -> Result<Vec<f64>> {
     let mut rows = EncodedRows::new(model, data)?;
     let needs_single_rounds = replay_on(model, &rows, work)?.needs_single_rounds();
     if needs_single_rounds {
-        pack_columns(model.trees(), &mut rows.table, work.threads);
+        pack_columns(model.trees(), &mut rows.table, work.threads());
     }
     let mut replay = replay_on(model, &rows, work)?;
     for trees in model.trees().chunks(if needs_single_rounds { 1 } else { ROUNDS_AT_ONCE }) {
@@ -149,7 +149,11 @@ fn heaviest_first(final_weights: &[f64], starting_weights: &[f64]) -> Vec<Ranked
     ranked
 }
 
-fn misclassified(candidates: &[RankedRow], rows: &EncodedRows, predicted: &[u32]) -> Vec<RankedRow> {
+fn misclassified(
+    candidates: &[RankedRow],
+    rows: &EncodedRows,
+    predicted: &[u32],
+) -> Vec<RankedRow> {
     let truth = rows.target.codes();
     candidates.iter().copied().filter(|heavy| predicted[heavy.row] != truth[heavy.row]).collect()
 }
