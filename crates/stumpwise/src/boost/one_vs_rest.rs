@@ -1,99 +1,164 @@
-//! AdaBoost.MH (Schapire and Singer, 1999): real and gentle AdaBoost for many classes.
+//! AdaBoost.MH (Schapire and Singer, 1999): real and gentle AdaBoost for three or more classes.
 //!
-//! Every row has a weight for each class, on the question whether it is of that class. The back
-//! end keeps the logarithms of those weights as its scores.
+//! Every row has a weight for each class, on the question whether it is of that class. One tree
+//! answers all the questions. The back end keeps the logarithms of the factors on those weights as
+//! its scores.
 
-use super::variant::{Fate, Fitted, Problem, Round, Variant, Verdict};
-use super::{Panel, Setup};
-use crate::rows::{Formula, Rows, Step};
+use ndarray::aview1;
+use stumpwise_model::support::math;
+use stumpwise_model::{LeafValue, Model, Result};
+
+use super::FitContext;
+use super::algorithm::{FittedLeaves, Round, RoundOutcome, RoundTarget, Strategy};
+use super::confidence_rated::{LeafWeights, LogOddsFormula};
+use super::weight_replay::{ReplayedRows, WeightRule, exponentials};
+use crate::backend::{AddScores, Client, ComputeOneVsRestWeights};
+use crate::params::WeightBounds;
 use crate::tree::Objective;
-use crate::{Output, Result, WeightBounds, math};
 
-const UNBOUNDED: (f64, f64) = (f64::MIN, f64::MAX);
-
-pub struct OneVsRest {
-    /// The problem under the current weights.
-    problem: Problem,
-    /// The logarithm of the mean factor on the starting weights.
-    log_mean: f64,
+pub struct OneVsRestFit {
+    log_odds: LogOddsFormula,
+    weights: CurrentWeights,
 }
 
-impl OneVsRest {
-    pub fn new(rows: &mut dyn Rows, setup: &Setup) -> Result<Self> {
-        Self::load(rows, setup, UNBOUNDED, 0.0)
-    }
+/// What the host knows of the weights as they now stand.
+struct CurrentWeights {
+    target: RoundTarget,
+    /// The logarithm of the mean factor on the starting weights.
+    log_mean_factor: f64,
+}
 
-    /// Has the rows work out their weights, from scores clamped to the bounds and at most `top`.
-    fn load(rows: &mut dyn Rows, setup: &Setup, (low, high): (f64, f64), top: f64) -> Result<Self> {
-        let groups = setup.classes.len();
-        let factors = setup.factors.iter().map(|factor| factor * setup.unit).collect();
-        let root = rows
-            .execute(&Step::Load { formula: Formula::OneVsRest { low, high, top }, factors })?
-            .into_sums();
-        let total: f64 = root[..2 * groups].iter().map(|&sum| sum as f64).sum();
-        let objective = Objective::of_classes(
-            setup.channels,
-            setup.job.params.criterion,
-            vec![1.0 / total; 2 * groups],
-        );
-        let problem = Problem { objective, root, row_scales: vec![groups as f64 / total; groups] };
+/// The range to which the scores are clamped.
+#[derive(Clone, Copy)]
+struct ScoreBounds {
+    min: f64,
+    max: f64,
+}
+
+impl ScoreBounds {
+    const NONE: Self = Self { min: f64::MIN, max: f64::MAX };
+}
+
+impl CurrentWeights {
+    /// Has the rows work out their weights from their scores, of which this is the largest.
+    fn compute(
+        client: &mut Client,
+        context: &FitContext,
+        bounds: ScoreBounds,
+        largest_score: f64,
+    ) -> Result<Self> {
+        let classes = context.classes.len();
+        let offset = largest_score.min(bounds.max).max(bounds.min);
+        let step = ComputeOneVsRestWeights {
+            min_score: bounds.min,
+            max_score: bounds.max,
+            offset,
+            class_factors: context.class_factors_in_units(),
+        };
+        let root_sums = client.send(step)?.0;
+        let total: f64 = root_sums[..2 * classes].iter().map(|&sum| sum as f64).sum();
+        let (criterion, scales) = (context.spec.params.criterion, vec![1.0 / total; 2 * classes]);
         Ok(Self {
-            problem,
-            log_mean: top + math::ln(total / (setup.starting_weight() * groups as f64)),
+            target: RoundTarget {
+                objective: Objective::of_classes(context.channels, criterion, scales),
+                root_sums,
+                // A row's single weight is the mean of its weights for all classes.
+                weight_scales: vec![classes as f64 / total; classes],
+            },
+            log_mean_factor: offset
+                + math::ln(total / (context.starting_weight() * classes as f64)),
         })
     }
 }
 
-impl Variant for OneVsRest {
-    fn pose(&mut self, _: &mut dyn Rows, _: Option<&Panel>) -> Result<Problem> {
-        Ok(self.problem.clone())
+impl OneVsRestFit {
+    pub fn new(client: &mut Client, context: &FitContext, log_odds: LogOddsFormula) -> Result<Self> {
+        let weights = CurrentWeights::compute(client, context, ScoreBounds::NONE, 0.0)?;
+        Ok(Self { log_odds, weights })
+    }
+}
+
+impl Strategy for OneVsRestFit {
+    fn prepare_round(&mut self, _: &mut Client) -> Result<RoundTarget> {
+        Ok(self.weights.target.clone())
     }
 
-    fn output(&self, round: Round, problem: &Problem, sums: &[u64]) -> Output {
-        let (scale, smoothing) = (
-            problem.objective.scales[0],
-            round.setup.smoothing() / round.setup.classes.len() as f64,
-        );
+    fn leaf_value(&self, round: Round, target: &RoundTarget, sums: &[u64]) -> LeafValue {
+        let scale = target.objective.scales[0];
+        let smoothing = round.context.smoothing() / round.context.classes.len() as f64;
         let log_odds = |&[against, in_favour]: &[u64; 2]| {
-            round.log_odds(against as f64 * scale, in_favour as f64 * scale, smoothing)
+            let (against, in_favour) = (against as f64 * scale, in_favour as f64 * scale);
+            round.rate * (self.log_odds)(LeafWeights { against, in_favour, smoothing })
         };
-        round.output_of(sums.as_chunks::<2>().0.iter().map(log_odds))
+        round.leaf_value_of(sums.as_chunks::<2>().0.iter().map(log_odds))
     }
 
-    /// The error is the weighted Hamming loss on the rows that the tree was fitted to.
-    fn judge(&mut self, _: &mut dyn Rows, round: Round, fitted: &mut Fitted) -> Result<Verdict> {
-        let pairs = fitted.leaves.iter().flat_map(|leaf| leaf.sums.as_chunks::<2>().0);
-        let (wrong, all) = pairs.fold((0.0, 0.0), |(wrong, all), &[a, b]| {
-            (wrong + a.min(b) as f64, all + a as f64 + b as f64)
-        });
-        let fate = if round.says_nothing(fitted, 1.0) { Fate::Useless } else { Fate::Useful };
-        Ok(Verdict { vote: 1.0, error: wrong / all.max(1.0), fate })
-    }
-
-    fn update(
+    /// The error is the weighted Hamming loss on the rows that the leaves were set from.
+    fn evaluate(
         &mut self,
-        rows: &mut dyn Rows,
+        _: &mut Client,
         round: Round,
-        fitted: &Fitted,
+        leaves: &mut FittedLeaves,
+    ) -> Result<RoundOutcome> {
+        let (mut wrong, mut all) = (0.0, 0.0);
+        for &[against, in_favour] in leaves.stats.iter().flat_map(|leaf| leaf.sums.as_chunks().0) {
+            wrong += against.min(in_favour) as f64;
+            all = all + against as f64 + in_favour as f64;
+        }
+        Ok(RoundOutcome::of_real_valued_tree(round, leaves, wrong / all.max(1.0)))
+    }
+
+    fn update_rows(
+        &mut self,
+        client: &mut Client,
+        round: Round,
+        leaves: &FittedLeaves,
         _: f64,
     ) -> Result<f64> {
         let mut values = Vec::new();
-        fitted.outputs.iter().for_each(|output| round.group_scores(output, 1.0, &mut values));
+        leaves.values.iter().for_each(|value| round.append_class_scores(value, 1.0, &mut values));
+        // The exponential loss is in half log odds.
         values.iter_mut().for_each(|log_odds| *log_odds /= 2.0);
-        let top =
-            rows.execute(&Step::Shift { leaves: fitted.nodes(), values })?.largest.unwrap_or(0.0);
-        let before = self.log_mean;
-        *self = Self::load(rows, round.setup, UNBOUNDED, top)?;
-        let log_normalizer = self.log_mean - before;
-        if let Some(WeightBounds(low, high)) = round.setup.job.params.weight_bounds {
-            let low = if low > 0.0 {
-                self.log_mean + math::ln(low.max(f64::MIN_POSITIVE))
-            } else {
-                f64::MIN
+        let largest = client.send(AddScores { leaves: leaves.nodes(), values })?.0.unwrap_or(0.0);
+        let before = self.weights.log_mean_factor;
+        self.weights = CurrentWeights::compute(client, round.context, ScoreBounds::NONE, largest)?;
+        let log_mean = self.weights.log_mean_factor;
+        if let Some(WeightBounds(low, high)) = round.context.spec.params.weight_bounds {
+            let lowest = log_mean + math::ln(low.max(f64::MIN_POSITIVE));
+            let bounds = ScoreBounds {
+                min: if low > 0.0 { lowest } else { f64::MIN },
+                max: log_mean + math::ln(high),
             };
-            let high = self.log_mean + math::ln(high);
-            *self = Self::load(rows, round.setup, (low, high), top.min(high).max(low))?;
+            self.weights = CurrentWeights::compute(client, round.context, bounds, largest)?;
         }
-        Ok(log_normalizer)
+        Ok(log_mean - before)
+    }
+}
+
+/// The same rule for diagnostics. A row's state is the logarithm of its factor for each class.
+pub struct OneVsRestWeights;
+
+impl WeightRule for OneVsRestWeights {
+    /// A class that had no weight in training gets minus infinity, and so a factor of 0.
+    fn initial_state(&self, model: &Model) -> Vec<f64> {
+        model.class_masks()
+    }
+
+    fn add_scores(&self, model: &Model, rows: ReplayedRows, scores: &[f64], states: &mut [f64]) {
+        states.iter_mut().zip(scores).for_each(|(state, score)| *state += score / 2.0);
+        let width = model.base_scores().len();
+        for (row, &class) in rows.classes.iter().enumerate() {
+            let own = row * width + class as usize;
+            states[own] -= scores[own];
+        }
+    }
+
+    fn write_factors(&self, model: &Model, rows: ReplayedRows, states: &[f64], out: &mut [f64]) {
+        let mut by_class = vec![0.0; states.len()];
+        exponentials(states, rows.largest_state, &mut by_class);
+        let present = model.present_classes() as f64;
+        for (out, factors) in out.iter_mut().zip(by_class.chunks_exact(model.class_shares().len())) {
+            *out = aview1(factors).sum() / present;
+        }
     }
 }

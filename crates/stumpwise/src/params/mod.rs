@@ -1,13 +1,15 @@
 //! The one parameter list. Command-line flags, Python signatures and the reference derive from it.
 
-mod check;
+mod ranges;
 mod values;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use stumpwise_model::{Error, Model, Result};
 
-pub(crate) use check::CheckedParams;
+use crate::loss::Loss;
 pub use values::{
-    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, Loss,
+    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion,
     MaxFeatures, RowCount, WeightBounds,
 };
 
@@ -144,6 +146,29 @@ impl Default for Params {
     }
 }
 
+impl Params {
+    /// The parameters with which a model was fitted. Those that only a later release knows are
+    /// left out, and a value that only a later release knows is an error.
+    pub fn of(model: &Model) -> Result<Self> {
+        let (known, mut stored) = (Self::default().to_record(), model.training().params.clone());
+        stored.retain(|name, _| known.contains_key(name));
+        serde_json::from_value(Value::Object(stored)).map_err(|error| {
+            Error::Unsupported(format!(
+                "this release cannot read the parameters that the model was fitted with ({error}). \
+                 It can predict, but this needs a newer stumpwise"
+            ))
+        })
+    }
+
+    /// Each parameter by name, as a model stores it.
+    pub(crate) fn to_record(&self) -> Map<String, Value> {
+        match serde_json::to_value(self) {
+            Ok(Value::Object(record)) => record,
+            _ => unreachable!("a struct with text keys is always a JSON object"),
+        }
+    }
+}
+
 /// How a fit is run. None of this changes the model, so none of it is saved with one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "clap", derive(clap::Args))]
@@ -164,5 +189,31 @@ pub struct RunOptions {
 impl Default for RunOptions {
     fn default() -> Self {
         Self { n_jobs: None, device: "cpu".into(), verbose: 0 }
+    }
+}
+
+/// Where a fit runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Device {
+    /// On the processor.
+    Cpu,
+    /// On the NVIDIA GPU with this number.
+    Cuda(u32),
+}
+
+impl RunOptions {
+    /// What the field `device` names.
+    pub fn device(&self) -> Result<Device> {
+        let number = self.device.strip_prefix("cuda:").and_then(|number| number.parse().ok());
+        match (self.device.as_str(), number) {
+            ("cpu", _) => Ok(Device::Cpu),
+            ("cuda", _) => Ok(Device::Cuda(0)),
+            (_, Some(number)) => Ok(Device::Cuda(number)),
+            (other, None) => Err(Error::Parameter {
+                name: "device",
+                expected: "cpu, cuda or cuda:N".into(),
+                value: format!("{other:?}"),
+            }),
+        }
     }
 }

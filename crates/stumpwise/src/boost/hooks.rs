@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
-
-use crate::{Predictions, Result, Tree};
+use stumpwise_model::{Error, Predictions, Result, Tree};
 
 /// How far a fit has come.
 #[derive(Clone, Copy, Debug)]
@@ -36,8 +35,9 @@ impl<F: FnMut(Progress) -> Result<ControlFlow<()>>> Observer for F {
 pub trait CustomLoss: Send {
     /// Writes the loss's first and second derivatives with respect to each score.
     ///
-    /// `targets` holds each row's number, or its class's position among those that have weight. The arrays have a row for
-    /// each of those, and one column, or one for each class if there are more than two.
+    /// `targets` holds each row's number, or its class's position among those that have weight.
+    /// The arrays have a row for each of those, and one column,
+    /// or one for each class if there are more than two.
     /// Row weights are applied afterwards.
     fn derivatives(
         &mut self,
@@ -50,7 +50,7 @@ pub trait CustomLoss: Send {
 
 /// The rows that one round of a [`Learner`] is fitted to, numbered as in the caller's data.
 #[derive(Clone, Copy, Debug)]
-pub struct Lesson<'a> {
+pub struct TrainingSample<'a> {
     /// The rows, ascending. A resample repeats some of them.
     pub rows: &'a [u32],
     /// A weight for each, with mean 1, or `None` for a resample.
@@ -58,7 +58,7 @@ pub struct Lesson<'a> {
     /// A seed for the learner's own random draws.
     pub seed: u64,
     /// The round of the model that this will be, in place of any earlier try at it. `None` in
-    /// the twin fits that calibrate probabilities, whose learners need not be kept.
+    /// the fits that only calibrate probabilities, whose learners need not be kept.
     pub round: Option<usize>,
 }
 
@@ -70,14 +70,36 @@ pub trait Learner: Send {
 
     /// Fits a new learner, and predicts every row of the training data and then every row of
     /// the validation data that the caller gave.
-    fn fit(&mut self, lesson: Lesson) -> Result<Predictions>;
+    fn fit(&mut self, sample: TrainingSample) -> Result<Predictions>;
 
     /// For a warm start: the same predictions, by the learner of a round that is already fitted.
     fn recall(&mut self, _round: usize) -> Result<Predictions> {
-        Err(crate::Error::conflict(
+        Err(Error::conflict(
             "warm_start",
             "this learner",
             "it does not recall its earlier rounds",
         ))
+    }
+}
+
+/// The caller's own parts of a fit.
+#[derive(Default)]
+pub struct Hooks<'a> {
+    pub loss: Option<&'a mut dyn CustomLoss>,
+    pub learner: Option<&'a mut dyn Learner>,
+}
+
+impl Hooks<'_> {
+    /// The same hooks for a shorter time, so that they can serve several fits in turn.
+    pub fn reborrow(&mut self) -> Hooks<'_> {
+        Hooks {
+            loss: self.loss.as_mut().map(|loss| &mut **loss as _),
+            learner: self.learner.as_mut().map(|learner| &mut **learner as _),
+        }
+    }
+
+    /// Whether there is any. A fit with hooks has to stay on the caller's thread.
+    pub fn any(&self) -> bool {
+        self.loss.is_some() || self.learner.is_some()
     }
 }

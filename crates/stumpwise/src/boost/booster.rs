@@ -1,0 +1,176 @@
+//! The one boosting loop.
+//!
+//! In each round the algorithm's [`Strategy`] says what to fit, rows are sampled, a weak learner is
+//! fitted, and the strategy evaluates it and updates the rows. A warm start takes its old trees
+//! through the same last two steps, which rebuilds the weights and scores that they left.
+
+use stumpwise_model::{Error, Model, Result, StopReason, Threads, Tree};
+
+use super::algorithm::{FittedLeaves, Round, RoundStatus, Strategy, StrategyStart};
+use super::sampler::Sampler;
+use super::stopping::{self, Validation};
+use super::weak_learner::{LearnerInput, WeakLearner};
+use super::{EvalSet, FitContext, FitSpec, Hooks, ValidationRows};
+use crate::backend::{Backend, Client};
+
+/// How many samples a round may try before the fit gives up.
+const MAX_ATTEMPTS: u64 = 25;
+
+/// A fit in progress.
+pub struct Booster<'a> {
+    client: Client<'a>,
+    pub context: FitContext<'a>,
+    strategy: Box<dyn Strategy + 'a>,
+    learner: WeakLearner<'a>,
+    sampler: Sampler,
+    validation: Option<Validation>,
+    pub model: Model,
+    /// Why the fit has ended, once it has.
+    pub stop_reason: Option<StopReason>,
+}
+
+/// A fit whose rounds have ended. Its probabilities are not calibrated yet.
+pub struct FinishedFit {
+    pub model: Model,
+    pub validation: Option<Validation>,
+    pub training_rows: u64,
+    /// The class weight of each class of the schema.
+    pub class_factors: Vec<f64>,
+}
+
+impl<'a> Booster<'a> {
+    pub fn new(backend: &'a mut dyn Backend, mut spec: FitSpec<'a>, hooks: Hooks<'a>) -> Result<Self> {
+        let mut client = Client::new(backend);
+        // A table that its back end finds too small to share out is too small for the search too.
+        if spec.prepared.plan.is_in_one_part() && client.feature_block_count() == 1 {
+            spec.threads = Threads::ONE;
+        }
+        let context = FitContext::start(&mut client, spec)?;
+        let mut model = context.model_without_trees();
+        let strategy = spec.params.algorithm.start(StrategyStart {
+            client: &mut client,
+            context: &context,
+            model: &mut model,
+            custom_loss: hooks.loss,
+            has_custom_learner: hooks.learner.is_some(),
+        })?;
+        let learner = WeakLearner::new(hooks.learner, &mut client, &context)?;
+        let sampler = Sampler::new(&mut client, &context, learner.needs_resample())?;
+        let validation_rows = match spec.validation {
+            ValidationRows::None | ValidationRows::HeldOut([]) => None,
+            ValidationRows::Given(data) => Some(EvalSet::of_dataset(data, &context, &model)?),
+            ValidationRows::HeldOut(rows) => {
+                Some(EvalSet::fetch(&mut client, &context, &model, rows.to_vec())?)
+            }
+        };
+        let validation = validation_rows.map(|rows| Validation::new(rows, !spec.is_calibration_fold));
+        let stop_reason = (model.present_classes() == 1).then_some(StopReason::PerfectFit);
+        Ok(Self { client, context, strategy, learner, sampler, validation, model, stop_reason })
+    }
+
+    /// Fits or replays the next round, and notes it if that ends the fit.
+    pub fn run_round(&mut self) -> Result<()> {
+        let (spec, index) = (self.context.spec, self.model.trees().len());
+        let own_reason = match spec.warm_start.and_then(|earlier| earlier.trees().get(index)) {
+            Some(tree) => self.replay_round(tree)?,
+            None => self.fit_round(stopping::learning_rate(spec.params, index))?,
+        };
+        self.stop_reason = own_reason.or_else(|| {
+            stopping::reason_to_stop(spec.params, self.model.trees().len(), self.validation.as_ref())
+        });
+        Ok(())
+    }
+
+    fn fit_round(&mut self, rate: f64) -> Result<Option<StopReason>> {
+        let (client, index) = (&mut self.client, self.model.trees().len());
+        let target = self.strategy.prepare_round(client)?;
+        let mut had_enough_rows = false;
+        for attempt in 0..MAX_ATTEMPTS {
+            let Some(sample) = self.sampler.sample(client, &target, index, attempt)? else {
+                continue;
+            };
+            had_enough_rows = true;
+            let round = Round { context: &self.context, model: &self.model, rate };
+            let input = LearnerInput { round, target: &target, sample, strategy: &*self.strategy };
+            let mut fitted = self.learner.fit(client, input)?;
+            let mut outcome = self.strategy.evaluate(client, round, &mut fitted.leaves)?;
+            match outcome.status {
+                RoundStatus::Useless if self.sampler.is_worth_retrying(attempt) => continue,
+                RoundStatus::Useless => break,
+                RoundStatus::Perfect => {
+                    outcome.vote += self.strategy.extra_vote_if_perfect(client, round)?;
+                }
+                RoundStatus::Useful | RoundStatus::UselessButFirst => {}
+            }
+            let tree = fitted.to_tree(round, &target, &outcome);
+            return self.keep(tree, &fitted.leaves, outcome.status);
+        }
+        if index == 0 && !had_enough_rows && !self.context.spec.is_calibration_fold {
+            let problem = "the draw for a round keeps leaving too few rows: raise subsample";
+            return Err(Error::Data(problem.into()));
+        }
+        Ok(Some(StopReason::NoBetterThanChance))
+    }
+
+    /// On other data an old tree may be useless or perfect, but it stays in the model. Only the
+    /// last one can end the fit again, as it did before.
+    fn replay_round(&mut self, tree: &Tree) -> Result<Option<StopReason>> {
+        let old_rounds = self.context.spec.warm_start.map_or(0, |earlier| earlier.trees().len());
+        let is_last = old_rounds == self.model.trees().len() + 1;
+        if is_last {
+            // Its status may depend on what it would have been fitted to.
+            self.strategy.prepare_round(&mut self.client)?;
+        }
+        let round = Round { context: &self.context, model: &self.model, rate: tree.rate };
+        let mut leaves = self.learner.recall(&mut self.client, round, tree)?;
+        let status = self.strategy.evaluate(&mut self.client, round, &mut leaves)?.status;
+        self.keep(tree.clone(), &leaves, if is_last { status } else { RoundStatus::Useful })
+    }
+
+    /// Adds a round to the model, and gives the reason if it ends the fit.
+    fn keep(
+        &mut self,
+        mut tree: Tree,
+        leaves: &FittedLeaves,
+        status: RoundStatus,
+    ) -> Result<Option<StopReason>> {
+        let round = Round { context: &self.context, model: &self.model, rate: tree.rate };
+        tree.log_normalizer =
+            self.strategy.update_rows(&mut self.client, round, leaves, tree.vote)?;
+        let custom_values = self.learner.custom_values();
+        self.strategy.observe_tree(&self.model, &tree, custom_values);
+        if let Some(validation) = &mut self.validation {
+            validation.add_tree(self.context.spec.params, &self.model, &tree, custom_values);
+        }
+        self.model.push_tree(tree);
+        Ok(match status {
+            RoundStatus::Perfect => Some(StopReason::PerfectFit),
+            RoundStatus::UselessButFirst => Some(StopReason::NoBetterThanChance),
+            RoundStatus::Useful | RoundStatus::Useless => None,
+        })
+    }
+
+    /// Ends the fit, and drops the rounds after the best one where that applies.
+    pub fn finish(self) -> FinishedFit {
+        let Self { context, strategy, validation, mut model, stop_reason, .. } = self;
+        let mut stop_reason = stop_reason.unwrap_or(StopReason::Interrupted);
+        let stops_early = context.spec.params.early_stopping;
+        let (kept, reason_if_dropped) = match validation.as_ref().filter(|_| stops_early) {
+            Some(validation) => (Some(validation.best_round + 1), StopReason::EarlyStopping),
+            None => (strategy.rounds_to_keep(&context, &model), StopReason::TrainingLossRose),
+        };
+        if let Some(kept) = kept.filter(|&kept| kept < model.trees().len()) {
+            model.truncate(kept);
+            stop_reason = reason_if_dropped;
+        }
+        let record = model.training_mut();
+        record.stop_reason = stop_reason;
+        record.validation_loss = validation.iter().flat_map(|own| own.losses.clone()).collect();
+        FinishedFit {
+            model,
+            validation,
+            training_rows: context.training_rows(),
+            class_factors: context.factor_of_each_class(),
+        }
+    }
+}

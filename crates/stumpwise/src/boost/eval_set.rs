@@ -1,0 +1,127 @@
+//! Rows on the host whose scores are followed round by round: validation rows, or a sample of the
+//! training rows.
+
+use stumpwise_model::support::math::ordered;
+use stumpwise_model::{Dataset, LeafValue, Model, Result, RunningScores, Scores, Tree};
+
+use super::FitContext;
+use crate::backend::Client;
+use crate::loss::mean_squared_error;
+
+pub struct EvalSet {
+    /// Encoded, and weighted by sample weight times class weight.
+    pub data: Dataset<'static>,
+    /// Where the rows are in the caller's table, and so among a custom learner's predictions.
+    /// `None` for rows that the caller gave apart, whose predictions come last.
+    positions: Option<Vec<usize>>,
+    scores: RunningScores,
+}
+
+impl EvalSet {
+    /// Enough rows to know a mean or a quantile to a few percent.
+    pub const SAMPLE_ROWS: usize = 4096;
+
+    /// The back end's rows with these numbers.
+    pub fn fetch(
+        client: &mut Client,
+        context: &FitContext,
+        model: &Model,
+        numbers: Vec<u64>,
+    ) -> Result<Self> {
+        let positions = numbers.iter().map(|&row| client.position_of(row)).collect();
+        Ok(Self::new(client.fetch_rows(numbers)?, Some(positions), context, model))
+    }
+
+    /// About [`EvalSet::SAMPLE_ROWS`] of the training rows.
+    pub fn training_sample(client: &mut Client, context: &FitContext, model: &Model) -> Result<Self> {
+        Self::fetch(client, context, model, context.spec.sample_training_rows(Self::SAMPLE_ROWS))
+    }
+
+    /// Rows that the caller gave.
+    pub fn of_dataset(data: &Dataset, context: &FitContext, model: &Model) -> Result<Self> {
+        let weights = data.weights().unwrap_or(&[1.0]);
+        let heaviest = weights.iter().fold(f64::MIN_POSITIVE, |a, &b| a.max(b));
+        // Taking the rows makes each column contiguous, which every round then gains from.
+        let all: Vec<u32> = (0..data.table().rows() as u32).collect();
+        let data = data.view().encoded(model.schema())?.take(&all);
+        Ok(Self::new(data.map_weights(|_, weight| weight / heaviest), None, context, model))
+    }
+
+    fn new(
+        data: Dataset<'static>,
+        positions: Option<Vec<usize>>,
+        context: &FitContext,
+        model: &Model,
+    ) -> Self {
+        let data = with_class_weights(data, &context.factor_of_each_class());
+        Self { scores: RunningScores::new(model, data.table().rows()), data, positions }
+    }
+
+    /// Adds a round: a tree, or else a custom learner that gave the caller's rows these values.
+    pub fn add_tree(&mut self, model: &Model, tree: &Tree, custom_values: &[LeafValue]) {
+        if !tree.nodes.is_empty() {
+            return self.scores.add_tree(model, tree, self.data.table());
+        }
+        match &self.positions {
+            Some(positions) => {
+                let values = positions.iter().map(|&at| &custom_values[at]);
+                self.scores.add_leaf_values(model, tree, values)
+            }
+            None => {
+                let first = custom_values.len().saturating_sub(self.data.table().rows());
+                self.scores.add_leaf_values(model, tree, custom_values[first..].iter())
+            }
+        }
+    }
+
+    pub fn scores(&self) -> &Scores {
+        self.scores.scores()
+    }
+
+    pub fn weights(&self) -> &[f64] {
+        self.data.weights().unwrap_or_default()
+    }
+
+    /// The mean squared error of these predictions for its rows.
+    pub fn mean_squared_error(&self, scores: &Scores) -> f64 {
+        mean_squared_error(self.data.target().values(), &scores.flat(), self.weights())
+    }
+
+    /// A quantile of its absolute residuals.
+    pub fn residual_quantile(&self, share: f64) -> f64 {
+        let pairs = self.data.target().values().iter().zip(&self.scores().values);
+        let residuals = pairs.map(|(target, prediction)| (target - prediction).abs());
+        weighted_quantile(residuals, self.data.weights(), share)
+    }
+}
+
+/// Multiplies encoded rows' weights by the factor of their class. The result always has weights.
+pub fn with_class_weights(data: Dataset<'static>, factors: &[f64]) -> Dataset<'static> {
+    let classes = data.target().codes().to_vec();
+    data.map_weights(|row, weight| match classes.get(row) {
+        Some(&class) => weight * factors[class as usize],
+        None => weight,
+    })
+}
+
+/// The first value at which the ascending values' weights reach this share of their total.
+pub fn weighted_quantile(
+    values: impl Iterator<Item = f64>,
+    weights: Option<&[f64]>,
+    share: f64,
+) -> f64 {
+    let weight = |at: usize| weights.map_or(1.0, |weights| weights[at]);
+    let mut pairs: Vec<_> = values.enumerate().map(|(at, value)| (value, weight(at))).collect();
+    let total = |pairs: &[(f64, f64)]| pairs.iter().map(|&(_, weight)| weight).sum::<f64>();
+    let mut wanted = share * total(&pairs);
+    // Quickselect, which keeps the half in which the wanted weight is reached.
+    let mut rest = &mut pairs[..];
+    while rest.len() > 1 {
+        let middle = rest.len() / 2;
+        rest.select_nth_unstable_by_key(middle, |&(value, _)| ordered(value));
+        let (lower, upper) = rest.split_at_mut(middle);
+        let below = total(lower);
+        (rest, wanted) = if below >= wanted { (lower, wanted) } else { (upper, wanted - below) };
+    }
+    rest.first().map_or(0.0, |&(value, _)| value)
+}
