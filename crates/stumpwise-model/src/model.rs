@@ -75,6 +75,9 @@ pub enum StopReason {
     TrainingLossRose,
     /// The observer stopped the fit, or the back end was lost.
     Interrupted,
+    /// The model file gives no reason, or one that only a later release knows.
+    #[serde(skip_deserializing)]
+    Unknown,
 }
 
 impl fmt::Display for StopReason {
@@ -87,6 +90,7 @@ impl fmt::Display for StopReason {
             Self::LearningRateDecayed => "the learning rate had decayed too far to matter",
             Self::TrainingLossRose => "the training loss rose in later rounds",
             Self::Interrupted => "the fit was interrupted",
+            Self::Unknown => "why the fit ended is not known",
         })
     }
 }
@@ -101,6 +105,12 @@ pub struct TrainingRecord {
     /// The validation loss after each round, with those that were rolled back. Empty if the
     /// fit had no validation rows.
     pub validation_loss: Vec<f64>,
+    /// If early stopping held some rows out: how many rows of positive weight the fit was given,
+    /// with those. Diagnostics recognise the training table by it.
+    pub rows_before_holdout: Option<u64>,
+    /// The other entries of the file's `metadata`, such as those of a later release. They are
+    /// saved again as they were read.
+    pub other: Map<String, Value>,
 }
 
 /// What a trainer knows of a model before the first round.
@@ -183,6 +193,12 @@ impl Model {
         self.importance_rule
     }
 
+    /// Whether each [`Tree::error`] is a share of the rows' weight. It is not for trees that were
+    /// fitted to gradients, which are also those whose gains add up over the rounds.
+    pub(crate) fn errors_are_shares(&self) -> bool {
+        self.importance_rule == ImportanceRule::MeanOverTrees
+    }
+
     /// The factor b in `softmax(b * scores)`, or 1 if the link is not [`Link::Softmax`].
     pub fn inverse_temperature(&self) -> f64 {
         match self.link {
@@ -249,7 +265,6 @@ impl Model {
     /// A model before its first round, with base scores of zero.
     pub fn without_trees(spec: ModelSpec) -> Self {
         let ModelSpec { schema, class_shares, link, combination, importance_rule, params } = spec;
-        let stop_reason = StopReason::Interrupted;
         Self {
             base_scores: vec![0.0; schema.score_count()],
             schema,
@@ -258,7 +273,13 @@ impl Model {
             combination,
             importance_rule,
             trees: Vec::new(),
-            training: TrainingRecord { params, stop_reason, validation_loss: Vec::new() },
+            training: TrainingRecord {
+                params,
+                stop_reason: StopReason::Interrupted,
+                validation_loss: Vec::new(),
+                rows_before_holdout: None,
+                other: Map::new(),
+            },
             cache: PredictorCache::default(),
         }
     }

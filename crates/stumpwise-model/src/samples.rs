@@ -1,7 +1,7 @@
 //! Seeded random models and tables for tests, with every kind of value and split.
 
 use proptest::prelude::RngExt;
-use proptest::test_runner::{RngAlgorithm, TestRng};
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRng};
 
 use crate::*;
 
@@ -11,6 +11,11 @@ const NUMBERS: [f64; 16] = [
     f64::NEG_INFINITY, -1e300, -1.5, -1e-50, -0.0, 0.0, 1e-50, 0.1, 0.1_f32 as f64, 1.0,
     1.0 + f64::EPSILON, 2.0, 1.7e9, 1.7e9 + 1.0, 1e300, f64::INFINITY,
 ];
+
+/// Property tests that try the same cases in every run.
+pub fn seeded_cases(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
 
 pub struct Sampler(TestRng);
 
@@ -104,6 +109,36 @@ impl Sampler {
         self.grow(model, depth - 1, cover * share, nodes);
         nodes[at] = split(nodes.len() as u32);
         self.grow(model, depth - 1, cover * (1.0 - share), nodes);
+    }
+
+    /// Varies what predictions do not depend on. As in a real fit, covers are near the leaves'
+    /// shares of the rows, and weights are near the sums of the class weights.
+    pub fn fill_in_statistics(&mut self, model: &mut Model) {
+        let classes = model.class_shares.len() as u32;
+        let most_rows = self.pick(&[200, 60_000, 1 << 30, 1 << 40]);
+        for tree in &mut model.trees {
+            tree.log_normalizer = self.pick(&[0.0, -0.0, -1e-300]);
+            tree.leaves_mut().for_each(|leaf| leaf.rows = self.0.random_range(1..most_rows));
+            let rows = tree.rows() as f64;
+            for node in &mut tree.nodes {
+                match node {
+                    Node::Split(split) => split.needs_f64 = self.below(8) == 0,
+                    Node::Leaf(leaf) => self.fill_in_leaf(leaf, rows, classes),
+                }
+            }
+        }
+        model.training.validation_loss = vec![self.0.random(); self.below(3)];
+        model.training.rows_before_holdout = self.pick(&[None, Some(1_000)]);
+    }
+
+    fn fill_in_leaf(&mut self, leaf: &mut Leaf, rows_in_tree: f64, classes: u32) {
+        let share = leaf.rows as f64 / rows_in_tree;
+        leaf.cover = self.pick(&[share, share.next_up(), share.next_down()]);
+        let present: Vec<u32> = (0..classes).filter(|_| self.0.random()).collect();
+        let each = share / present.len() as f64;
+        leaf.class_weights = present.into_iter().map(|class| (class, each)).collect();
+        leaf.weight = share;
+        leaf.squared_error = (classes == 0 && self.below(4) > 0).then(|| self.0.random());
     }
 
     /// A table for a model, with missing values, and all of `f32` or of mixed forms.

@@ -65,7 +65,7 @@ pub struct SplitCondition {
 #[serde(rename_all = "snake_case")]
 pub enum SplitRule {
     /// Numbers up to and including this one. Infinity parts present from missing.
-    AtMost(#[serde(with = "extended_float")] f64),
+    AtMost(#[serde(with = "threshold")] f64),
     /// The categories at these positions in the schema, ascending.
     OneOf(Vec<u32>),
 }
@@ -171,6 +171,17 @@ impl Tree {
             .filter_map(|node| if let Node::Split(split) = node { Some(split) } else { None })
     }
 
+    /// The rows of all its leaves, or `u64::MAX` if that is too few.
+    pub(crate) fn rows(&self) -> u64 {
+        self.leaves().fold(0, |rows, leaf| rows.saturating_add(leaf.rows))
+    }
+
+    pub(crate) fn leaves_mut(&mut self) -> impl Iterator<Item = &mut Leaf> {
+        self.nodes
+            .iter_mut()
+            .filter_map(|node| if let Node::Leaf(leaf) = node { Some(leaf) } else { None })
+    }
+
     /// The leaves, from left to right.
     pub fn leaves(&self) -> impl Iterator<Item = &Leaf> {
         self.nodes
@@ -179,29 +190,17 @@ impl Tree {
     }
 }
 
-/// JSON has no infinities, so they are written as the strings `inf` and `-inf`.
-mod extended_float {
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
+/// A threshold may be infinite, which JSON has no number for.
+mod threshold {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::file::floats::JsonFloat;
 
     pub fn serialize<S: Serializer>(value: &f64, out: S) -> Result<S::Ok, S::Error> {
-        if value.is_finite() { out.serialize_f64(*value) } else { out.collect_str(value) }
+        JsonFloat(*value).serialize(out)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Written {
-            Number(f64),
-            Word(String),
-        }
-        match Written::deserialize(input)? {
-            Written::Number(value) => Ok(value),
-            Written::Word(word) if word == "inf" => Ok(f64::INFINITY),
-            Written::Word(word) if word == "-inf" => Ok(f64::NEG_INFINITY),
-            Written::Word(word) => {
-                Err(D::Error::custom(format!("the threshold {word:?} is not a number")))
-            }
-        }
+        Ok(JsonFloat::deserialize(input)?.0)
     }
 }

@@ -4,8 +4,7 @@
 use std::collections::HashSet;
 
 use crate::{
-    Combination, Error, ImportanceRule, Kind, Leaf, LeafValue, Model, Node, Result, Split,
-    SplitRule, Task, Tree, limits,
+    Combination, Kind, Leaf, LeafValue, Link, Model, Node, Split, SplitRule, Task, Tree, limits,
 };
 
 /// A share of a total, with room for rounding.
@@ -16,13 +15,13 @@ const LARGEST: f64 = 1e100;
 const MOST_ROWS: u64 = 1 << 53;
 
 /// What is wrong, if anything.
-type Checked<T = ()> = std::result::Result<T, String>;
+pub(crate) type Checked<T = ()> = Result<T, String>;
 
 fn require(holds: bool, problem: &str) -> Checked {
     if holds { Ok(()) } else { Err(problem.into()) }
 }
 
-fn within(what: &'static str, found: usize, limit: usize) -> Checked {
+pub(crate) fn within(what: &'static str, found: usize, limit: usize) -> Checked {
     limits::check(what, found, limit).map_err(|error| error.to_string())
 }
 
@@ -31,11 +30,11 @@ fn strictly_ascend<T: Ord>(items: impl IntoIterator<Item = T>) -> bool {
 }
 
 impl Model {
-    pub(crate) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Checked {
         self.check_features()
             .and_then(|()| self.check_classes())
+            .and_then(|()| self.check_link_and_combination())
             .and_then(|()| self.check_rounds())
-            .map_err(Error::InvalidModel)
     }
 
     fn check_features(&self) -> Checked {
@@ -66,10 +65,25 @@ impl Model {
         require(shares.iter().all(|share| SHARE.contains(share)), "class_shares must be shares")?;
         let can_predict = self.task() == Task::Regression || self.present_classes() > 0;
         require(can_predict, "no class has any share")?;
-        let outputs = if labels.len() > 2 { labels.len() } else { 1 };
-        require(self.base_scores.len() == outputs, "base_scores has the wrong length")?;
+        let score_count = self.schema.score_count();
+        require(self.base_scores.len() == score_count, "base_scores has the wrong length")
+    }
+
+    fn check_link_and_combination(&self) -> Checked {
+        use Combination::{MeanLogProbability, Sum, WeightedMedian, WeightedVote};
+
+        let is_regression = self.task() == Task::Regression;
+        let combination_suits = match self.combination {
+            Sum => true,
+            WeightedVote | MeanLogProbability => !is_regression,
+            WeightedMedian => is_regression,
+        };
+        require(combination_suits, "its combination is for the other task")?;
+        require((self.link == Link::Identity) == is_regression, "its link is for the other task")?;
+        let is_mean = matches!(self.combination, WeightedVote | MeanLogProbability);
+        require(is_mean || self.link != Link::ScikitLearn, "its link is not for its combination")?;
         let factor = self.inverse_temperature();
-        require(factor > 0.0 && factor <= LARGEST, "probability_factor must be above 0 and finite")
+        require(factor > 0.0 && factor <= LARGEST, "inverse_temperature must be above 0 and finite")
     }
 
     fn check_rounds(&self) -> Checked {
@@ -95,8 +109,7 @@ impl Model {
     /// Gives the most that the tree can add to a score.
     fn check_tree(&self, tree: &Tree) -> Checked<f64> {
         require(tree.vote >= 0.0 && tree.rate >= 0.0, "vote and rate must not be negative")?;
-        let is_gradient = self.importance_rule == ImportanceRule::TotalGain;
-        let errors = if is_gradient { 0.0..=f64::MAX } else { SHARE };
+        let errors = if self.errors_are_shares() { SHARE } else { 0.0..=f64::MAX };
         require(errors.contains(&tree.error), "error is out of range")?;
         require(tree.log_normalizer.is_finite(), "log_normalizer must be finite")?;
         if tree.nodes.is_empty() {
@@ -111,8 +124,7 @@ impl Model {
             };
             step = step.max(checked.map_err(|problem| format!("node {at}: {problem}"))?);
         }
-        let rows = tree.leaves().fold(0u64, |sum, leaf| sum.saturating_add(leaf.rows));
-        require(rows <= MOST_ROWS, "its leaves hold too many rows")?;
+        require(tree.rows() <= MOST_ROWS, "its leaves hold too many rows")?;
         require(tree.leaves().any(|leaf| leaf.cover > 0.0), "no leaf has any cover")?;
         Ok(step)
     }
@@ -123,13 +135,13 @@ impl Model {
         match (kind.ok_or("its feature is not in the schema")?, &split.condition.rule) {
             (Kind::Categories(names), SplitRule::OneOf(left)) => require(
                 strictly_ascend(left) && left.iter().all(|&at| (at as usize) < names.len()),
-                "one_of must list categories of its feature, ascending",
+                "its categories must be its feature's, ascending",
             ),
             (Kind::Categories(_), SplitRule::AtMost(_)) | (_, SplitRule::OneOf(_)) => {
                 Err("its rule is not for its feature's kind".into())
             }
             (_, SplitRule::AtMost(threshold)) => {
-                require(!threshold.is_nan(), "at_most is not a number")
+                require(!threshold.is_nan(), "its threshold is not a number")
             }
         }
     }
@@ -151,7 +163,7 @@ impl Model {
             LeafValue::Class(class) => {
                 require(
                     self.combination == Combination::WeightedVote,
-                    "only SAMME votes for a class",
+                    "only weighted_vote lets a leaf name a class",
                 )?;
                 require(is_class(*class), "its class is not in the schema").map(|()| vote)
             }
@@ -168,7 +180,7 @@ impl Model {
 }
 
 /// Checks that the nodes are one whole tree, depth first, within the limit on depth.
-fn check_shape(nodes: &[Node]) -> Checked {
+pub(crate) fn check_shape(nodes: &[Node]) -> Checked {
     // The position and depth of each node that is still to come, with the nearest last.
     let mut awaited = vec![(0, 0)];
     for (at, node) in nodes.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! Trees, as the attributes of the `TreeEnsemble` operator.
 
-use stumpwise::{Leaf, Node, Rule, Tree};
+use stumpwise_model::{Leaf, Node, SplitRule, Tree};
 
 use crate::proto::{self, Attribute, Tensor, data_type};
 
@@ -38,11 +38,16 @@ impl Ensemble {
             tree.nodes.iter().map(|node| place(matches!(node, Node::Leaf(_)))).collect();
         for (at, node) in tree.nodes.iter().enumerate() {
             if let Node::Split(split) = node {
-                let Rule::AtMost(threshold) = split.test.left else {
+                let SplitRule::AtMost(threshold) = split.condition.rule else {
                     unreachable!("models with categories are refused")
                 };
                 let children = [places[at + 1], places[split.right as usize]];
-                self.add_split(split.test.feature, threshold, split.test.missing_left, children);
+                self.add_split(
+                    split.condition.feature,
+                    threshold,
+                    split.condition.missing_left,
+                    children,
+                );
             }
         }
         for (target, weight) in leaves.into_iter().map(vote) {

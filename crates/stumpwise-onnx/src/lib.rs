@@ -6,16 +6,18 @@
 //! ```no_run
 //! use stumpwise_onnx::{Precision, export};
 //!
-//! let model = stumpwise::Model::load("model.json")?;
-//! stumpwise::write_file("model.onnx", &export(&model, Precision::Double)?)?;
-//! # Ok::<(), stumpwise::Error>(())
+//! let model = stumpwise_model::Model::load("model.json")?;
+//! std::fs::write("model.onnx", export(&model, Precision::Double)?)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod ensemble;
 mod proto;
 
 use prost::Message;
-use stumpwise::{Algorithm, Error, Kind, Label, Leaf, Model, Output, Result, Task, Tree, limits};
+use stumpwise_model::{
+    Combination, Error, Kind, Label, Leaf, LeafValue, Model, Result, Task, Tree, limits,
+};
 
 use ensemble::Ensemble;
 use proto::{Attribute, Graph, OperatorSet, Tensor, ValueInfo, data_type};
@@ -48,7 +50,7 @@ pub fn export(model: &Model, precision: Precision) -> Result<Vec<u8>> {
         add_classes(&mut graph, model, float)?;
     } else {
         graph.constant("columns", Tensor::integers(vec![1]));
-        if model.algorithm() == Algorithm::R2 {
+        if model.combination() == Combination::WeightedMedian {
             add_median(&mut graph, model);
         } else {
             add_scores(&mut graph, model);
@@ -70,7 +72,7 @@ pub fn export(model: &Model, precision: Precision) -> Result<Vec<u8>> {
 
 fn check(model: &Model) -> Result<()> {
     let refuse = |reason| Err(Error::Unsupported(format!("cannot export to ONNX: {reason}")));
-    if model.has_outside_learner() {
+    if model.has_custom_learner() {
         return refuse("the model boosted an estimator other than the built-in trees".to_owned());
     }
     let schema = model.schema();
@@ -90,7 +92,7 @@ fn check(model: &Model) -> Result<()> {
 /// A leaf of the operator adds to one score, so a tree that adds to several is repeated.
 fn copies(tree: &Tree) -> usize {
     let width =
-        |leaf: &Leaf| if let Output::Values(values) = &leaf.output { values.len() } else { 1 };
+        |leaf: &Leaf| if let LeafValue::Values(values) = &leaf.value { values.len() } else { 1 };
     tree.leaves().map(width).max().unwrap_or(1)
 }
 
@@ -101,11 +103,13 @@ fn add_scores(graph: &mut Graph, model: &Model) {
     let mut ensemble = Ensemble::default();
     for tree in model.trees() {
         for copy in 0..copies(tree) {
-            ensemble.add(tree, |leaf| match &leaf.output {
+            ensemble.add(tree, |leaf| match &leaf.value {
                 // A lone score is the lead of the second class over the first.
-                _ if base.len() == 1 => (columns - 1, leaf.output.only_score(tree.vote)),
-                Output::Class(class) => (*class as usize, if copy == 0 { tree.vote } else { 0.0 }),
-                Output::Values(values) => (copy, values[copy]),
+                _ if base.len() == 1 => (columns - 1, leaf.value.only_score(tree.vote)),
+                LeafValue::Class(class) => {
+                    (*class as usize, if copy == 0 { tree.vote } else { 0.0 })
+                }
+                LeafValue::Values(values) => (copy, values[copy]),
             });
         }
     }
@@ -119,12 +123,12 @@ fn add_scores(graph: &mut Graph, model: &Model) {
     graph.add("Add", &["votes", "offsets"], &["scores"], vec![]);
 }
 
-/// Puts R2's weighted median of the trees in `scores`.
+/// Puts the weighted median of the trees in `scores`.
 fn add_median(graph: &mut Graph, model: &Model) {
     let trees = model.trees();
     let mut ensemble = Ensemble::default();
     for (round, tree) in trees.iter().enumerate() {
-        ensemble.add(tree, |leaf| (round, leaf.output.only_score(tree.vote)));
+        ensemble.add(tree, |leaf| (round, leaf.value.only_score(tree.vote)));
     }
     graph.node.push(ensemble.into_node("features", "by_tree", trees.len()));
     let (votes, half) = model.median_votes();

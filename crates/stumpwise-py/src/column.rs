@@ -17,7 +17,7 @@ pub struct PyColumn(pub Borrowed<Column<'static>>);
 impl PyColumn {
     /// The column, for as long as this object is borrowed.
     pub fn column(&self) -> Column<'_> {
-        self.0.value.view()
+        self.0.get().view()
     }
 
     fn owning(column: Column<'static>) -> Self {

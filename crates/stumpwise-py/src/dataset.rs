@@ -3,6 +3,7 @@
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use stumpwise::{Dataset, Target};
+use stumpwise_model::support::large_copy;
 
 use crate::borrowed::{Borrowed, extend};
 use crate::errors::Result;
@@ -16,7 +17,7 @@ pub struct PyDataset(Borrowed<Dataset<'static>>);
 impl PyDataset {
     /// The data set, for as long as this object is borrowed.
     pub fn dataset(&self) -> &Dataset<'_> {
-        &self.0.value
+        self.0.get()
     }
 }
 
@@ -49,5 +50,5 @@ impl PyDataset {
 /// The cells of a one-dimensional array.
 pub fn copy_of<T: numpy::Element + Copy>(array: &Bound<PyAny>) -> PyResult<Vec<T>> {
     let array = array.extract::<PyReadonlyArray1<T>>()?;
-    Ok(array.as_slice().map_or_else(|_| array.as_array().to_vec(), stumpwise::large_copy))
+    Ok(array.as_slice().map_or_else(|_| array.as_array().to_vec(), large_copy))
 }

@@ -6,7 +6,8 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
-use stumpwise::{Diagnosis, Kind, Target, write_file};
+use stumpwise::{Diagnosis, Kind, ModelDiagnostics, Target};
+use stumpwise_model::support::write_file;
 use stumpwise_onnx::Precision;
 use stumpwise_report::{Picture, charts};
 
@@ -25,7 +26,7 @@ fn to_python<'py>(py: Python<'py>, value: &impl serde::Serialize) -> Result<Obje
 /// The model's own columns of figures by round.
 #[pyfunction]
 pub fn history<'py>(py: Python<'py>, model: &PyModel) -> Result<Object<'py>> {
-    to_python(py, &model.0.history())
+    to_python(py, &model.0.history()?)
 }
 
 /// The model as it was after some rounds.
@@ -96,7 +97,7 @@ pub fn plane<'py>(
     features: [usize; 2],
     n_jobs: Option<i64>,
 ) -> Result<Bound<'py, PyTuple>> {
-    let plane = interruptibly(py, n_jobs, |work| model.0.plane(data.dataset(), features, work))?;
+    let plane = interruptibly(py, n_jobs, |work| model.0.decision_surface(data.dataset(), features, work))?;
     let (grid, target) = match plane.target {
         Target::Values(values) => (plane.scores.values, values),
         Target::Classes { codes, .. } => {
@@ -147,8 +148,8 @@ pub fn model_pictures<'py>(
         "count" => vec![Picture::Bars(charts::counts(model, most))],
         "steps" => charts::strongest_steps(model, &model.step_functions()?, most),
         "rounds" => {
-            let history = model.history();
-            let errors = std::iter::once(charts::tree_errors(model, &history));
+            let history = model.history()?;
+            let errors = std::iter::once(charts::tree_errors(&history));
             errors.chain(charts::votes(model, &history)).map(Picture::Chart).collect()
         }
         _ => return Err(value_error(format!("there is no picture {name:?}"))),

@@ -8,6 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stumpwise::Label;
+use stumpwise_model::support::large_vec;
 
 /// Each cell's position among the distinct cells, and the row where each of those first appears.
 type Factors = (Vec<u32>, Vec<usize>);
@@ -41,7 +42,7 @@ pub fn factorize<'py>(cells: Bound<'py, PyUntypedArray>) -> PyResult<FactorArray
 /// Labels are mostly 0, 1, 2 and so on already, and are then their own positions.
 fn factorize_words(words: impl ExactSizeIterator<Item = u64> + Clone) -> Factors {
     if words.clone().take(1024).all(|word| word < 32) {
-        let mut codes = stumpwise::large_vec(words.len());
+        let mut codes = large_vec(words.len());
         let mut bits = 0;
         codes.extend(words.clone().map(|word| (bits |= word, word as u32).1));
         let count = codes.iter().max().map_or(0, |&last| last.saturating_add(1));

@@ -6,7 +6,7 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use pythonize::pythonize;
-use stumpwise::{Kind, Model, Tree};
+use stumpwise::{Kind, Model, ModelDiagnostics, ModelEncoding, Tree};
 
 use crate::errors::Result;
 
@@ -32,15 +32,15 @@ impl PyModel {
 
 #[pymethods]
 impl PyModel {
-    /// Reads the bytes of a model file.
+    /// Reads the bytes of a model file. Pickles of every release come through here.
     #[new]
-    fn new(py: Python, json: &[u8]) -> Result<Self> {
-        Ok(Self(py.detach(|| Model::from_json(json))?))
+    fn new(py: Python, bytes: &[u8]) -> Result<Self> {
+        Ok(Self(py.detach(|| Model::from_bytes(bytes))?))
     }
 
-    /// Pickles as the bytes of the model file.
+    /// Pickles as the binary model file.
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, PyBytes>,)> {
-        Ok((PyBytes::new(py, &py.detach(|| self.0.to_json())?),))
+        Ok((PyBytes::new(py, &py.detach(|| self.0.to_bytes(ModelEncoding::Binary))?),))
     }
 
     /// Reads a model file.
@@ -62,14 +62,15 @@ impl PyModel {
         PyArray1::from_iter(py, self.0.feature_counts().into_iter().map(u64::cast_signed))
     }
 
+    /// The training parameters as the file has them, which may include those of a later release.
     #[getter]
     fn params<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        Ok(pythonize(py, self.0.params())?)
+        Ok(pythonize(py, &self.0.training().params)?)
     }
 
     #[getter]
-    fn algorithm(&self) -> String {
-        self.0.algorithm().to_string()
+    fn algorithm(&self) -> Result<String> {
+        Ok(self.0.algorithm()?.to_string())
     }
 
     #[getter]
@@ -79,7 +80,7 @@ impl PyModel {
 
     #[getter]
     fn has_outside_learner(&self) -> bool {
-        self.0.has_outside_learner()
+        self.0.has_custom_learner()
     }
 
     #[getter]

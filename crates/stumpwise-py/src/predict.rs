@@ -1,9 +1,9 @@
-//! A model's outputs: at once, round by round, or from an outside learner's predictions.
+//! A model's outputs: at once, round by round, or from a custom learner's predictions.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stumpwise::{Features, Model, Predictions, Scores, SparseRows, Staged, Threads, Votes};
+use stumpwise::{Features, Model, Predictions, Scores, SparseRows, Staged, Threads, RunningScores};
 
 use crate::borrowed::{Borrowed, extend};
 use crate::dataset::copy_of;
@@ -124,35 +124,36 @@ impl PyStaged {
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let (model, staged) = (&self.model.get().0, &mut self.staged.value);
-        if self.output == "probabilities" {
-            let next =
-                py.detach(|| staged.advance(model).is_some().then(|| staged.probabilities(model)));
-            return Ok(next.map(|probabilities| probabilities.into_pyarray(py).into_any()));
-        }
-        let scores = py.detach(|| staged.advance(model));
-        scores.map(|scores| output_of(py, model, scores, &self.output)).transpose()
+        let (model, output) = (&self.model.get().0, self.output.as_str());
+        self.staged.with_mut(|staged| {
+            if output == "probabilities" {
+                let advance = || staged.advance(model).is_some().then(|| staged.probabilities(model));
+                return Ok(py.detach(advance).map(|next| next.into_pyarray(py).into_any()));
+            }
+            let scores = py.detach(|| staged.advance(model));
+            scores.map(|scores| output_of(py, model, scores, output)).transpose()
+        })
     }
 }
 
-/// The running vote of a model whose rounds are outside learners.
+/// The scores so far of a model whose rounds are custom learners.
 #[pyclass(name = "Votes", module = "stumpwise._engine")]
 pub struct PyVotes {
     model: Py<PyModel>,
-    votes: Votes,
+    running: RunningScores,
 }
 
 #[pymethods]
 impl PyVotes {
     #[new]
     fn new(model: Py<PyModel>, rows: usize) -> Self {
-        Self { votes: Votes::new(&model.get().0, rows), model }
+        Self { running: RunningScores::new(&model.get().0, rows), model }
     }
 
     /// Adds what the learner of a round predicts.
     fn add(&mut self, round: usize, predictions: Bound<PyAny>) -> Result<()> {
         let model = self.model.get();
-        Ok(self.votes.add_predictions(
+        Ok(self.running.add_predictions(
             &model.0,
             model.tree(round)?,
             &predictions_of(&predictions)?,
@@ -161,7 +162,7 @@ impl PyVotes {
 
     /// The output of the rounds so far.
     fn read<'py>(&self, py: Python<'py>, output: &str) -> PyResult<Bound<'py, PyAny>> {
-        output_of(py, &self.model.get().0, self.votes.scores(), output)
+        output_of(py, &self.model.get().0, self.running.scores(), output)
     }
 }
 

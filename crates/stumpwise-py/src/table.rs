@@ -21,7 +21,7 @@ pub struct PyTable(pub Borrowed<Table<'static>>);
 impl PyTable {
     /// The table, for as long as this object is borrowed.
     pub fn table(&self) -> &Table<'_> {
-        &self.0.value
+        self.0.get()
     }
 }
 

@@ -4,7 +4,7 @@ use numpy::ndarray::{Array2, ArrayViewMut1, aview1};
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stumpwise::{Algorithm, Kind, Leaf, Model, Node, Output, Rule, Split};
+use stumpwise::{Combination, Kind, Leaf, Model, Node, LeafValue, SplitRule, Split};
 
 use crate::errors::Result;
 use crate::model::PyModel;
@@ -16,7 +16,7 @@ const NO_CHILD: isize = -1;
 const NO_FEATURE: isize = -2;
 
 fn leaves_hold_classes(model: &Model) -> bool {
-    matches!(model.algorithm(), Algorithm::Samme | Algorithm::SammeR)
+    matches!(model.combination(), Combination::WeightedVote | Combination::MeanLogProbability)
 }
 
 fn value_count(model: &Model) -> usize {
@@ -25,8 +25,8 @@ fn value_count(model: &Model) -> usize {
 
 /// A leaf's class shares for SAMME and SAMME.R, and otherwise its scores or its prediction.
 fn write_value(model: &Model, leaf: &Leaf, mut value: ArrayViewMut1<f64>) {
-    match &leaf.output {
-        Output::Values(values) if !leaves_hold_classes(model) => value.assign(&aview1(values)),
+    match &leaf.value {
+        LeafValue::Values(values) if !leaves_hold_classes(model) => value.assign(&aview1(values)),
         _ if leaf.class_weights.is_empty() => value.assign(&aview1(model.class_shares())),
         _ => {
             let total: f64 = leaf.class_weights.iter().map(|(_, weight)| weight).sum();
@@ -36,7 +36,7 @@ fn write_value(model: &Model, leaf: &Leaf, mut value: ArrayViewMut1<f64>) {
         }
     }
     // The engine's sums are finer than floats, so its winner can look like a tie.
-    if let Output::Class(class) = leaf.output
+    if let LeafValue::Class(class) = leaf.value
         && let Some(rival) = value.iter().take(class as usize).copied().reduce(f64::max)
         && let Some(winner) = value.get_mut(class as usize)
     {
@@ -46,12 +46,12 @@ fn write_value(model: &Model, leaf: &Leaf, mut value: ArrayViewMut1<f64>) {
 
 /// A split's threshold for scikit-learn, and whether its sides must swap. `None` if no threshold
 /// on float32 values would send the rows the same way.
-fn plain_cut(model: &Model, split: &Split) -> Option<(f64, bool)> {
-    match (&model.schema().kinds[split.test.feature as usize], &split.test.left) {
-        (Kind::Number, Rule::AtMost(threshold)) if !split.needs_f64 => {
+fn float32_threshold(model: &Model, split: &Split) -> Option<(f64, bool)> {
+    match (&model.schema().kinds[split.condition.feature as usize], &split.condition.rule) {
+        (Kind::Number, SplitRule::AtMost(threshold)) if !split.needs_f64 => {
             Some((for_float32(*threshold), false))
         }
-        (Kind::Categories(names), Rule::OneOf(left)) if names == &["false", "true"] => {
+        (Kind::Categories(names), SplitRule::OneOf(left)) if names == &["false", "true"] => {
             Some((if left.len() == 1 { 0.5 } else { f64::INFINITY }, !left.contains(&0)))
         }
         _ => None,
@@ -110,7 +110,7 @@ fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<Entry>, Array2<f64>) {
                 Entry { rows: leaf.rows, weight: leaf.weight, spread, ..EMPTY_LEAF }
             }
             Node::Split(split) => {
-                let (threshold, swap) = plain_cut(model, split).unwrap_or((f64::NAN, false));
+                let (threshold, swap) = float32_threshold(model, split).unwrap_or((f64::NAN, false));
                 let (first, second) = (at + 1, split.right as usize);
                 let children = if swap { [second, first] } else { [first, second] };
                 let [left, right] = children.map(|child| entries[child]);
@@ -121,9 +121,9 @@ fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<Entry>, Array2<f64>) {
                 values.row_mut(at).assign(&mean);
                 Entry {
                     children: children.map(usize::cast_signed),
-                    feature: split.test.feature as isize,
+                    feature: split.condition.feature as isize,
                     threshold,
-                    missing_left: split.test.missing_left != swap,
+                    missing_left: split.condition.missing_left != swap,
                     rows: left.rows.saturating_add(right.rows),
                     weight,
                     gain: split.gain,

@@ -110,6 +110,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::samples::seeded_cases(256))]
+
         #[test]
         fn the_tick_unit_does_not_matter(millis in -9_000_000_000_000i64..9_000_000_000_000) {
             let expected = date(1_000, &[millis]).unwrap();

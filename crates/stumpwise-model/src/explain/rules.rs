@@ -3,10 +3,7 @@
 use std::fmt::Write;
 
 use crate::support::text::{self, number, percent, printable};
-use crate::{
-    Combination, ImportanceRule, Kind, Leaf, LeafValue, Model, Node, SplitCondition, SplitRule,
-    Tree,
-};
+use crate::{Combination, Kind, Leaf, LeafValue, Model, Node, SplitCondition, SplitRule, Tree};
 
 impl Model {
     /// The first `rounds` rounds, each as a heading and its [rules](Model::tree_rules).
@@ -14,7 +11,7 @@ impl Model {
         let mut rules = String::new();
         for (round, tree) in (1..=rounds).zip(&self.trees) {
             _ = match self.combination {
-                _ if self.importance_rule == ImportanceRule::TotalGain => {
+                _ if !self.errors_are_shares() => {
                     writeln!(rules, "Round {round}")
                 }
                 Combination::WeightedVote | Combination::WeightedMedian => {

@@ -2,32 +2,36 @@
 //!
 //! It had no link, combination or importance rule. They followed from the parameters `algorithm`
 //! and `calibration`, so this is the one place in the crate that knows algorithms by name.
+//!
+//! Its trees had the form that [`Tree`] itself has under serde. The files in
+//! `tests/saved_models/format-1` hold that form fixed.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::validate::Checked;
 use crate::{
-    Combination, Error, ImportanceRule, Link, Model, Result, Schema, StopReason, Task,
-    TrainingRecord, Tree,
+    Combination, ImportanceRule, Link, Model, Schema, StopReason, Task, TrainingRecord, Tree,
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Format1 {
-    pub format_version: u64,
-    pub params: Map<String, Value>,
-    pub schema: Schema,
-    pub class_shares: Vec<f64>,
-    pub base_scores: Vec<f64>,
-    pub probability_factor: f64,
-    pub stop_reason: StopReason,
-    pub validation_loss: Vec<f64>,
-    pub trees: Vec<Tree>,
+    #[serde(rename = "format_version")]
+    _format_version: u64,
+    params: Map<String, Value>,
+    schema: Schema,
+    class_shares: Vec<f64>,
+    base_scores: Vec<f64>,
+    probability_factor: f64,
+    stop_reason: StopReason,
+    validation_loss: Vec<f64>,
+    trees: Vec<Tree>,
 }
 
 impl Format1 {
     /// The model that the file stood for, which is yet to be validated.
-    pub fn migrate(self) -> Result<Model> {
+    pub fn into_model(self) -> Checked<Model> {
         let (combination, importance_rule) = self.combination_and_importance_rule()?;
         Ok(Model {
             link: self.link()?,
@@ -41,12 +45,14 @@ impl Format1 {
                 params: self.params,
                 stop_reason: self.stop_reason,
                 validation_loss: self.validation_loss,
+                rows_before_holdout: None,
+                other: Map::new(),
             },
             cache: Default::default(),
         })
     }
 
-    fn combination_and_importance_rule(&self) -> Result<(Combination, ImportanceRule)> {
+    fn combination_and_importance_rule(&self) -> Checked<(Combination, ImportanceRule)> {
         let default = if self.schema.task() == Task::Regression { "R2" } else { "SAMME" };
         let combination = match self.word("algorithm", default)? {
             "SAMME" => Combination::WeightedVote,
@@ -59,7 +65,7 @@ impl Format1 {
         Ok((combination, ImportanceRule::MeanOverTrees))
     }
 
-    fn link(&self) -> Result<Link> {
+    fn link(&self) -> Checked<Link> {
         match (self.word("calibration", "auto")?, self.schema.task()) {
             ("auto" | "none", Task::Regression) => Ok(Link::Identity),
             ("auto" | "none", _) => {
@@ -71,14 +77,14 @@ impl Format1 {
     }
 
     /// A parameter whose value is a word.
-    fn word<'a>(&'a self, name: &str, default: &'a str) -> Result<&'a str> {
+    fn word<'a>(&'a self, name: &str, default: &'a str) -> Checked<&'a str> {
         match self.params.get(name) {
             None | Some(Value::Null) => Ok(default),
             Some(value) => value.as_str().ok_or_else(|| self.unknown(name)),
         }
     }
 
-    fn unknown(&self, name: &str) -> Error {
-        Error::InvalidModel(format!("format 1 has no {name} {}", self.params[name]))
+    fn unknown(&self, name: &str) -> String {
+        format!("format 1 has no {name} {}", self.params[name])
     }
 }
