@@ -1,11 +1,13 @@
 //! The suite that every back end must pass: whole fits of every kind, in which each reply and
 //! the saved model must equal those of one CPU shard.
 
-use super::{Entries, Reply, Rows, Step};
+use stumpwise_model::{Column, Dataset, Error, Result, Table, Target, Threads};
+
+use crate::backend::{Backend, ListedRows, Location, Refinements, Reply, Step, Workload};
+use crate::cpu::CpuBackend;
+use crate::params::Params;
 use crate::random::{mix, uniform};
-use crate::{
-    Column, CpuRows, Dataset, Error, FitOptions, Params, Result, Table, Target, Threads, Trainer,
-};
+use crate::train::{FitOptions, Trainer};
 
 /// One fit.
 pub struct Case {
@@ -44,24 +46,24 @@ pub fn dataset(
     is_weighted: bool,
     has_sparse: bool,
 ) -> Result<Dataset<'static>> {
-    let draws = |key: u64| (0..rows as u64).map(move |row| uniform(mix(key, row)));
+    let uniforms = |key: u64| (0..rows as u64).map(move |row| uniform(mix(key, row)));
     let mut columns: Vec<Column> = vec![
-        draws(0).map(|draw| draw as f32).collect::<Vec<_>>().into(),
-        draws(1).map(|draw| (draw * 5.0).floor()).collect::<Vec<_>>().into(),
-        draws(2).map(|draw| 1.0 / (draw - 0.5).powi(3)).collect::<Vec<_>>().into(),
-        draws(3)
-            .map(|draw| if draw < 0.5 { f64::NAN } else { 1.7e9 + draw })
+        uniforms(0).map(|value| value as f32).collect::<Vec<_>>().into(),
+        uniforms(1).map(|value| (value * 5.0).floor()).collect::<Vec<_>>().into(),
+        uniforms(2).map(|value| 1.0 / (value - 0.5).powi(3)).collect::<Vec<_>>().into(),
+        uniforms(3)
+            .map(|value| if value < 0.5 { f64::NAN } else { 1.7e9 + value })
             .collect::<Vec<_>>()
             .into(),
         Column::from_names(
-            draws(4)
-                .map(|draw| (draw > 0.1).then(|| format!("c{}", (draw * 12.0) as u32 * 7 % 12))),
+            uniforms(4)
+                .map(|value| (value > 0.1).then(|| format!("c{}", (value * 12.0) as u32 * 7 % 12))),
         ),
     ];
     if has_sparse {
-        let stored = (0..).zip(draws(5)).filter(|(_, draw)| *draw > 0.8);
+        let stored = (0..).zip(uniforms(5)).filter(|(_, value)| *value > 0.8);
         let (rows, values): (Vec<u32>, Vec<f64>) =
-            stored.map(|(row, draw)| (row, draw - 0.85)).unzip();
+            stored.map(|(row, value)| (row, value - 0.85)).unzip();
         columns.push(Column::Sparse { rows: rows.into(), values: values.into() });
     }
     let signal = (0..rows as u64).map(|row| (0..7).map(|key| uniform(mix(key, row))).sum::<f64>());
@@ -74,7 +76,7 @@ pub fn dataset(
         };
     let data = Dataset::new(Table::new(rows, columns)?, target)?;
     if is_weighted {
-        data.with_weights(draws(7).map(|draw| (draw * 4.0).floor() * draw).collect())
+        data.with_weights(uniforms(7).map(|value| (value * 4.0).floor() * value).collect())
     } else {
         Ok(data)
     }
@@ -99,12 +101,15 @@ pub fn cases(rows: usize, has_sparse: bool) -> Result<Vec<Case>> {
 }
 
 impl Case {
-    /// Fits on `rows`, which hold this case's data, and fails at the first reply that differs
+    /// Fits on a back end that holds this case's data, and fails at the first reply that differs
     /// from the CPU's, or if the model differs from that of a fit on the CPU alone.
-    pub fn check(&self, rows: impl Rows) -> Result<()> {
-        let on_cpu = || CpuRows::new(self.data.view(), Threads::ONE);
+    pub fn check(&self, backend: impl Backend) -> Result<()> {
+        let on_cpu = || CpuBackend::new(self.data.view(), Threads::ONE);
+        if backend.kept_rows() != on_cpu().kept_rows() {
+            return Err(Error::Backend(format!("{}: the kept rows differ", self.name)));
+        }
         let expected = self.fit(on_cpu())?;
-        match self.fit(Compared { candidate: rows, reference: on_cpu() }) {
+        match self.fit(Compared { candidate: backend, reference: on_cpu() }) {
             Ok(found) if found == expected => Ok(()),
             Ok(_) => Err(Error::Backend(format!("{}: the models differ", self.name))),
             Err(error) => Err(Error::Backend(format!("{}: {error}", self.name))),
@@ -112,8 +117,8 @@ impl Case {
     }
 
     /// The model file of a fit, and of a warm start from it.
-    fn fit(&self, rows: impl Rows) -> Result<[Vec<u8>; 2]> {
-        let mut trainer = Trainer::new(rows, &self.params, Threads::default())?;
+    pub fn fit(&self, backend: impl Backend) -> Result<[Vec<u8>; 2]> {
+        let mut trainer = Trainer::new(backend, &self.params, Threads::default())?;
         let model = trainer.fit(&self.params, FitOptions::default())?.model;
         let longer = Params { n_estimators: self.params.n_estimators + 2, ..self.params.clone() };
         let resumed = trainer
@@ -123,135 +128,192 @@ impl Case {
     }
 }
 
-/// Two back ends in step.
-struct Compared<'a, R> {
-    candidate: R,
-    reference: CpuRows<'a>,
+/// Two back ends that get the same steps.
+struct Compared<'a, B> {
+    candidate: B,
+    reference: CpuBackend<'a>,
 }
 
-/// The rows of each listing probe of each inquiry, in an order of their own.
-fn listed(reply: &Reply) -> Vec<Vec<(u64, u16, &[u64])>> {
-    fn of_probe(part: &Entries, probe: usize) -> impl Iterator<Item = (u64, u16, &[u64])> {
-        let width = part.amounts.len() / part.values.len().max(1);
-        let rows = probe.checked_sub(1).map_or(0, |before| part.ends[before])..part.ends[probe];
-        rows.map(move |at| {
-            (part.values[at].to_bits(), part.groups[at], &part.amounts[at * width..][..width])
+/// A listed row: the bits of its value, its active class and its contributions.
+type ListedRow<'a> = (u64, u16, &'a [u64]);
+
+/// The rows that each query listed, from all shards together and sorted.
+fn sorted_lists(answers: &Refinements) -> Vec<Vec<ListedRow<'_>>> {
+    fn of_query(shard: &ListedRows, query: usize) -> impl Iterator<Item = ListedRow<'_>> {
+        let width = shard.contributions.len() / shard.values.len().max(1);
+        let start = query.checked_sub(1).map_or(0, |before| shard.ends[before]);
+        (start..shard.ends[query]).map(move |at| {
+            let contributions = &shard.contributions[at * width..][..width];
+            (shard.values[at].to_bits(), shard.classes[at], contributions)
         })
     }
-    let probes = reply
-        .entries
-        .iter()
-        .flat_map(|parts| (0..parts[0].ends.len()).map(move |probe| (parts, probe)));
-    let mut lists: Vec<Vec<_>> = probes
-        .map(|(parts, probe)| parts.iter().flat_map(|part| of_probe(part, probe)).collect())
-        .collect();
-    lists.iter_mut().for_each(|list| list.sort_unstable());
+    let mut lists = Vec::new();
+    for shards in answers.0.iter().map(|answer| &answer.listed) {
+        for query in 0..shards.first().map_or(0, |shard| shard.ends.len()) {
+            let mut rows: Vec<_> = shards.iter().flat_map(|shard| of_query(shard, query)).collect();
+            rows.sort_unstable();
+            lists.push(rows);
+        }
+    }
     lists
 }
 
-impl<R: Rows> Rows for Compared<'_, R> {
-    fn execute(&mut self, step: &Step) -> Result<Reply> {
-        let (found, expected) = (self.candidate.execute(step)?, self.reference.execute(step)?);
-        // Shards that each find a bin mixed add their flags up.
-        let is_bin = matches!(step, Step::Bin(_));
-        let flags = |reply: &Reply| reply.sums[1].iter().map(|&sum| sum > 0).collect::<Vec<_>>();
-        let agreements = [
-            (
-                "sums",
-                found.sums == expected.sums
-                    || (is_bin
-                        && found.sums[0] == expected.sums[0]
-                        && flags(&found) == flags(&expected)),
-            ),
-            ("largest", found.largest == expected.largest),
-            ("entries", listed(&found) == listed(&expected)),
-            ("values", found.clone().into_values() == expected.clone().into_values()),
-        ];
-        match agreements.iter().find(|(_, agrees)| !agrees) {
-            Some((field, _)) => Err(Error::Backend(format!(
-                "the {field} differ after {:.200}",
-                format!("{step:?}")
-            ))),
-            None => Ok(found),
+/// Whether two replies say the same, however many shards each came from.
+fn agree(found: &Reply, expected: &Reply) -> bool {
+    match (found, expected) {
+        // These describe the back end, or a table that it may hold in another form. What is made
+        // of them shows in the later replies and in the model.
+        (Reply::ShardCount(_), Reply::ShardCount(_))
+        | (Reply::TableSummary(_), Reply::TableSummary(_))
+        | (Reply::FetchedRows(_), Reply::FetchedRows(_)) => true,
+        (Reply::RowValues(found), Reply::RowValues(expected)) => {
+            found.clone().into_values() == expected.clone().into_values()
         }
+        (Reply::Refinements(found), Reply::Refinements(expected)) => {
+            let cells = found.0.iter().map(|answer| &answer.cells);
+            cells.eq(expected.0.iter().map(|answer| &answer.cells))
+                && sorted_lists(found) == sorted_lists(expected)
+        }
+        _ => found == expected,
+    }
+}
+
+impl<B: Backend> Compared<'_, B> {
+    fn compare(&mut self, step: &Step, found: &Reply) -> Result<()> {
+        if agree(found, &self.reference.execute(step)?) {
+            return Ok(());
+        }
+        Err(Error::Backend(format!("the replies differ after {:.200}", format!("{step:?}"))))
+    }
+}
+
+impl<B: Backend> Backend for Compared<'_, B> {
+    fn execute(&mut self, step: &Step) -> Result<Reply> {
+        let found = self.candidate.execute(step)?;
+        self.compare(step, &found).map(|()| found)
     }
 
-    fn foresee(&mut self, params: &Params) {
-        self.candidate.foresee(params);
+    fn execute_batch(&mut self, steps: &[Step]) -> Result<Vec<Reply>> {
+        let found = self.candidate.execute_batch(steps)?;
+        steps.iter().zip(&found).try_for_each(|(step, found)| self.compare(step, found))?;
+        Ok(found)
+    }
+
+    fn location(&self) -> Location {
+        self.candidate.location()
+    }
+
+    fn expect_workload(&mut self, workload: Workload) {
+        self.candidate.expect_workload(workload);
     }
 
     fn kept_rows(&self) -> Option<&[u32]> {
-        self.reference.kept_rows()
+        self.candidate.kept_rows()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rows::Sharded;
+    use crate::backend::ShardedBackend;
+
+    /// The case's rows, cut at these borders, with the last shard first.
+    fn sharded(case: &Case, borders: &[u32]) -> ShardedBackend<CpuBackend<'static>> {
+        let has_weight =
+            |row: &u32| case.data.weights().is_none_or(|weights| weights[*row as usize] > 0.0);
+        let shard = |range: &[u32]| {
+            let part = case.data.take(&(range[0]..range[1]).collect::<Vec<_>>());
+            CpuBackend::part(part, (0..range[0]).filter(has_weight).count() as u64, Threads::ONE)
+        };
+        ShardedBackend::new(borders.windows(2).rev().map(shard).collect(), Threads::ONE)
+    }
 
     #[test]
     fn any_sharding_gives_the_same_model() {
         for (rows, borders) in [(3000, vec![0, 1, 1, 1200, 3000]), (90, vec![0, 45, 90])] {
             for case in cases(rows, true).unwrap() {
-                let shard = |range: &[u32]| {
-                    let positive = |row: &u32| {
-                        case.data.weights().is_none_or(|weights| weights[*row as usize] > 0.0)
-                    };
-                    let part = case.data.take(&(range[0]..range[1]).collect::<Vec<_>>());
-                    CpuRows::part(part, (0..range[0]).filter(positive).count() as u64, Threads::ONE)
-                };
-                case.check(Sharded::new(
-                    borders.windows(2).rev().map(shard).collect(),
-                    Threads::ONE,
-                ))
-                .unwrap();
+                let whole = CpuBackend::new(case.data.view(), Threads::ONE);
+                let kept_rows = whole.kept_rows().map(<[u32]>::to_vec);
+                case.check(sharded(&case, &borders).with_kept_rows(kept_rows)).unwrap();
             }
         }
     }
 
     #[test]
-    fn two_threads_give_the_same_model() {
-        // The wider table is shared out by features, whose copies tie, and the taller by rows.
-        for (rows, copies, every) in [(14_000, 4, 2), (60_000, 1, 3)] {
-            for mut case in cases(rows, true).unwrap().into_iter().step_by(every) {
-                case.data.table.columns = vec![case.data.table.columns; copies].concat();
-                let on = |threads| CpuRows::new(case.data.view(), Threads::new(Some(threads)));
-                case.check(on(2)).unwrap();
-                // The comparison hides the bands, which the search otherwise asks directly.
-                assert!(
-                    copies == 1 || case.fit(on(2)).unwrap() == case.fit(on(1)).unwrap(),
-                    "{}",
-                    case.name
-                );
-            }
+    fn the_suite_notices_a_back_end_that_forgets_its_skipped_rows() {
+        let case = cases(200, false).unwrap().swap_remove(1);
+        let error = case.check(sharded(&case, &[0, 100, 200])).unwrap_err();
+        assert!(error.to_string().contains("the kept rows differ"), "{error}");
+    }
+
+    /// A CPU back end whose replies are changed on their way out.
+    struct Tampered<'a>(CpuBackend<'a>, fn(&mut Reply));
+
+    impl Backend for Tampered<'_> {
+        fn execute(&mut self, step: &Step) -> Result<Reply> {
+            let mut reply = self.0.execute(step)?;
+            (self.1)(&mut reply);
+            Ok(reply)
         }
     }
 
     #[test]
     fn the_suite_notices_a_wrong_sum() {
-        struct OffByOne<'a>(CpuRows<'a>);
-        impl Rows for OffByOne<'_> {
-            fn execute(&mut self, step: &Step) -> Result<Reply> {
-                let mut reply = self.0.execute(step)?;
-                if let Step::Reweight { .. } = step {
-                    reply.sums[0][0] += 1;
-                }
-                Ok(reply)
-            }
-        }
         let case = cases(200, false).unwrap().swap_remove(0);
-        let error = case.check(OffByOne(CpuRows::new(case.data.view(), Threads::ONE))).unwrap_err();
-        assert!(error.to_string().contains("the sums differ after Reweight"), "{error}");
+        let backend = Tampered(CpuBackend::new(case.data.view(), Threads::ONE), |reply| {
+            if let Reply::WeightTotals(totals) = reply {
+                totals.0[0] += 1;
+            }
+        });
+        let error = case.check(backend).unwrap_err();
+        assert!(error.to_string().contains("the replies differ after MultiplyWeights"), "{error}");
+    }
+
+    #[test]
+    fn a_reply_of_the_wrong_shape_is_an_error_that_names_its_step() {
+        type Tampering = fn(&mut Reply);
+        let tamperings: [(&str, Tampering); 5] = [
+            ("BuildHistograms", |reply| {
+                if let Reply::CoarseHistograms(histograms) = reply {
+                    histograms.0[0].pop();
+                }
+            }),
+            ("Refine", |reply| {
+                if let Reply::Refinements(answers) = reply {
+                    answers.0[0].listed[0].values.push(0.0);
+                }
+            }),
+            ("PartitionNodes", |reply| {
+                if let Reply::LeftChildCounts(children) = reply {
+                    children.0.clear();
+                }
+            }),
+            ("MultiplyWeights", |reply| {
+                if let Reply::WeightTotals(totals) = reply {
+                    *reply = crate::backend::RootSums(totals.0.clone()).into();
+                }
+            }),
+            ("StartFit", |reply| {
+                if let Reply::RootCounts(root) = reply {
+                    root.cover_by_class.pop();
+                }
+            }),
+        ];
+        let case = cases(2000, false).unwrap().swap_remove(0);
+        for (step, tamper) in tamperings {
+            let backend = Tampered(CpuBackend::new(case.data.view(), Threads::ONE), tamper);
+            let error = case.fit(backend).unwrap_err().to_string();
+            assert_eq!(error, format!("the reply to {step} has the wrong kind or length"));
+        }
     }
 
     #[test]
     fn a_warm_start_equals_one_longer_fit() {
         for case in cases(500, true).unwrap() {
-            let [_, resumed] = case.fit(CpuRows::new(case.data.view(), Threads::ONE)).unwrap();
+            let [_, resumed] = case.fit(CpuBackend::new(case.data.view(), Threads::ONE)).unwrap();
             let params = Params { n_estimators: case.params.n_estimators + 2, ..case.params };
             assert!(
-                resumed == crate::fit(case.data, &params).unwrap().to_json().unwrap(),
+                resumed == crate::train::fit(case.data, &params).unwrap().to_json().unwrap(),
                 "{}",
                 case.name
             );

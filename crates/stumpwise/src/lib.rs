@@ -16,10 +16,13 @@
 //! ```
 //!
 //! [`Trainer`] bins rows once for many fits, and takes validation rows, an [`Observer`], a
-//! [`CustomLoss`] or a [`Learner`]. Other back ends plug in through [`rows`].
+//! [`CustomLoss`] or a [`Learner`]. Other back ends plug in through [`backend`].
 //!
-//! A [`Table`] borrows slices or [`ndarray`] views. The crate `stumpwise-io` reads one from a
-//! file, `stumpwise-gpu` trains on a GPU, and `stumpwise-report` and `stumpwise-onnx` write a
+//! [`ModelDiagnostics`] adds the methods that judge a model on some rows, and [`tune`] chooses
+//! parameters by cross-validation.
+//!
+//! A [`Table`] borrows slices or [`ndarray`] views. The crate `stumpwise-model` predicts
+//! without the trainer, `stumpwise-io` reads a table from a file, `stumpwise-gpu` trains on a GPU, and `stumpwise-report` and `stumpwise-onnx` write a
 //! model up and export it.
 //!
 //! | Feature | Adds |
@@ -29,42 +32,63 @@
 //! | `conformance` | The test suite for back ends |
 
 #[macro_use]
-mod vectorized;
+mod words;
 
+pub mod backend;
+mod bitmask;
 mod boost;
+mod calibration;
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
 mod cpu;
-mod data;
-mod error;
-mod explain;
-pub mod limits;
-mod marks;
-mod math;
-mod metrics;
-mod model;
-mod output;
-mod pages;
+mod diagnostics;
+mod holdout;
+mod loss;
 mod params;
+mod plan;
+mod prepare;
 mod random;
-pub mod rows;
-mod threads;
+mod temperature;
 mod train;
 mod tree;
-mod work;
+pub mod tune;
 
 pub use ndarray;
 
-pub use cpu::CpuRows;
-pub use data::*;
-pub use error::{Error, Result};
-pub use explain::*;
-pub use metrics::{ClassMetrics, Metrics, ValueMetrics};
-pub use model::*;
-pub use output::{OutputFile, write_file};
-pub use pages::{large_copy, large_vec};
-pub use params::*;
-pub use threads::Threads;
-pub use train::*;
-pub use work::Work;
+// Tables.
+pub use stumpwise_model::{
+    Column, Dataset, Features, Kind, Label, Reading, Schema, SparseRows, Table, Target, Task, Unit,
+};
+
+// Parameters.
+pub use loss::{Loss, R2Loss};
+pub use params::{
+    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, Device,
+    MaxFeatures, Params, RowCount, RunOptions, WeightBounds,
+};
+
+// Training.
+pub use boost::{CustomLoss, Learner, Observer, Progress, TrainingSample};
+pub use cpu::CpuBackend;
+pub use train::{Fit, FitOptions, Trainer, fit};
+
+// Models and their predictions.
+pub use stumpwise_model::{
+    Combination, Leaf, LeafValue, Link, Model, ModelEncoding, Node, Predictions, RunningScores,
+    Scores, Split, SplitCondition, SplitRule, Staged, StopReason, Tree,
+};
+
+// Judging and explaining a model.
+pub use diagnostics::{
+    Assessment, BoostedWeights, CalibrationBin, Curves, DecisionSurface, Diagnosis, Distribution,
+    Finding, FindingKind, HeavyRow, History, ModelDiagnostics, Origin, describe_params,
+};
+pub use stumpwise_model::{
+    ClassMetrics, Metrics, ShapValues, StepFunction, StepFunctions, ValueMetrics, text,
+};
+
+// What every call shares.
+pub use stumpwise_model::{Error, Result, Threads, Work, limits};
 
 /// Property tests that try the same cases in every run.
 #[cfg(test)]

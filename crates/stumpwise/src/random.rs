@@ -1,4 +1,5 @@
-//! Random draws that are functions of a key, so that any back end can repeat any of them.
+//! Random numbers that are functions of a *key* and an index, with no state. Any thread or back end
+//! can so repeat any of them, in any order.
 
 /// Mixes `index` into `key` with SplitMix64's finaliser.
 #[inline(always)]
@@ -15,7 +16,8 @@ pub fn uniform(bits: u64) -> f64 {
     (bits >> 11) as f64 / (1u64 << 53) as f64
 }
 
-/// What a key is drawn for. Each purpose has a stream of its own.
+/// What random numbers are for. Each purpose has a key of its own, which follows from its position
+/// here. Add new ones at the end, or the same seed would give other models.
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Sample,

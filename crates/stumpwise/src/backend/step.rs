@@ -411,9 +411,9 @@ pub struct ComputeGradients {
 pub enum GradientSource {
     /// The back end computes them from each row's target and scores.
     Loss {
-        /// A loss that is [differentiable](Loss::differentiable).
+        /// One of those that gradient boosting minimises by Newton steps.
         loss: Loss,
-        /// The loss's [scale](crate::loss::DifferentiableLoss::gradient_scale) in this round.
+        /// What the loss divides its gradients by in this round. For Huber's loss it is also δ.
         scale: f64,
     },
     /// The host has computed them, for each row number and output in turn.

@@ -18,7 +18,7 @@ use crate::backend::{Backend, Forks};
 const TIME_SLICE: Duration = Duration::from_millis(50);
 
 /// Where fits outnumber threads they take turns of this length, so that all end together. The
-/// small tables of `python -m benchmarks grid` set it.
+/// small tables of `python -m benchmarks.grid` set it.
 const TURN: Duration = Duration::from_micros(400);
 
 pub struct Runner<'a> {

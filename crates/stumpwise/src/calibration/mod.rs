@@ -1,189 +1,149 @@
-//! Finds rows whose votes tell how far the model's can be trusted.
+//! The stage after boosting: finds a classifier's inverse temperature.
 //!
-//! Training rows do, if the model is too small to have memorised them. Otherwise twin fits
-//! leave rows out, and the factor that suits their votes on those rows goes to the model.
+//! Temperature scaling needs rows on which the model is as unsure as it will be on new ones. They
+//! are, in order of preference:
+//!
+//! 1. The fit's validation rows, if it had any.
+//! 2. A sample of the training rows, if the model is too small to have memorised them.
+//! 3. The rows that *calibration folds* leave out. Each fold is one more fit with the model's
+//!    parameters, and the temperature that suits the folds' held-out scores goes to the model.
+//!
+//! Calibration changes no tree, and so no predicted label.
 
-use super::drive::Driver;
-use super::evidence::Evidence;
-use super::hold_out::{Candidates, union};
-use crate::boost::{Booster, Hooks, Job, Panel, Validation};
-use crate::random::Purpose;
-use crate::rows::{Rows, forks};
-use crate::{Dataset, Model, Result};
+mod folds;
 
-/// Each split makes the training rows look better by a few units of total log loss. While there
-/// are at most this many splits for each unit that is left, the factor is hardly affected.
-const SPLITS_FOR_A_UNIT: f64 = 0.7;
+use stumpwise_model::{Model, Result, Task};
 
-/// With fewer training rows than this, a twin is too unlike the model to say anything.
-const FEWEST_ROWS: u64 = 16;
+use crate::backend::{Backend, Client};
+use crate::boost::{
+    EvalSet, FinishedFit, FitSpec, Hooks, Runner, ValidationRows, with_class_weights,
+};
+use crate::params::Calibration;
+use crate::temperature::TemperatureScaler;
+pub use folds::CalibrationFolds;
 
-/// Twins are added until they hold out this many rows, or are this many.
-const ENOUGH_HELD_OUT: f64 = 400.0;
-const MOST_TWINS: usize = 3;
+/// Each split lowers the training rows' total log loss by a few units more than it would that of
+/// new rows. While there are at most this many splits for each unit that is left, the temperature
+/// is hardly affected. `python -m benchmarks.calibration` sets it.
+const MAX_SPLITS_PER_UNIT_OF_LOSS: f64 = 0.7;
 
-/// Twins start beside the model if they would be needed at this log loss, which most fits beat.
+/// With fewer training rows than this, a fold's fit is too unlike the model to say anything.
+const MIN_ROWS_FOR_FOLDS: u64 = 16;
+
+/// Folds start beside the model if they would be needed at this mean log loss, which most fits beat.
 const USUAL_LOG_LOSS: f64 = 0.35;
 
-/// No more rows than this are considered for holding out.
-const MOST_CANDIDATES: usize = 100_000;
+/// One training row in this many is scored, between [`EvalSet::SAMPLE_ROWS`] and
+/// [`MAX_SAMPLE_ROWS`] in all. That keeps the scoring a small part of a fit of stumps.
+const ROWS_PER_SAMPLED_ROW: usize = 64;
+const MAX_SAMPLE_ROWS: usize = 1 << 15;
 
-/// The number of training rows to score.
-pub fn sample_rows(training_rows: u64) -> usize {
-    (training_rows as usize / 64).clamp(Panel::SAMPLE, 1 << 15)
+/// Whether the model of this fit gets a temperature of its own.
+pub fn is_wanted(spec: FitSpec) -> bool {
+    spec.params.calibration == Calibration::Auto
+        && spec.prepared.schema.task() == Task::Classification
 }
 
-/// A twin that has ended, with its votes on the rows that it held out.
-pub type Twin = (Model, Option<Validation>);
-
-/// For each twin, all rows that it leaves out, and those of them that the model trains on.
-pub struct Folds(Vec<(Vec<u64>, Vec<u64>)>);
-
-impl Folds {
-    pub fn draw(rows: &mut dyn Rows, job: Job) -> Result<Self> {
-        let available = job.prepared.rows as f64 - job.held_out.len() as f64;
-        let share = if available * 0.1 >= ENOUGH_HELD_OUT { 0.1 } else { 0.2 };
-        let count = ((ENOUGH_HELD_OUT / (share * available)).ceil() as usize).min(MOST_TWINS);
-        let key = Purpose::Calibration.key(job.params.seed);
-        let candidates =
-            Candidates::draw(rows, job.prepared.rows, MOST_CANDIDATES, job.held_out, key)?;
-        let held = (0..count).map(|fold| candidates.fold(share, fold));
-        Ok(Self(held.map(|held| (union(job.held_out, &held), held)).collect()))
+/// The folds, if they are likely to be needed and there are threads to fit them beside the model.
+/// Its nodes are then small, and threads gain more from a fit each than from sharing one.
+pub fn folds_to_start_early(
+    backend: &mut dyn Backend,
+    spec: FitSpec,
+) -> Result<Option<CalibrationFolds>> {
+    let rows = spec.prepared.rows;
+    let most_splits = spec.params.n_estimators as f64 * (spec.params.max_leaves() - 1.0);
+    let is_likely = is_wanted(spec)
+        && matches!(spec.validation, ValidationRows::None)
+        && rows >= MIN_ROWS_FOR_FOLDS
+        && most_splits > MAX_SPLITS_PER_UNIT_OF_LOSS * USUAL_LOG_LOSS * rows as f64;
+    if !is_likely || spec.threads.count() == 1 {
+        return Ok(None);
     }
-
-    /// The folds, if twins are likely to be needed. Its nodes are then small, and threads gain
-    /// more from a fit each than from sharing one.
-    pub fn if_likely(rows: &mut dyn Rows, job: Job) -> Result<Option<Self>> {
-        let (params, all) = (job.params, job.prepared.rows);
-        let is_likely = params.n_estimators as f64 * (params.most_leaves() - 1.0)
-            > SPLITS_FOR_A_UNIT * USUAL_LOG_LOSS * all as f64;
-        let is_worth_it = is_likely && all >= FEWEST_ROWS && job.threads.count() > 1;
-        is_worth_it.then(|| Self::draw(rows, job)).transpose()
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// Starts the twin of a fold, with the parameters of `job`.
-    pub fn start<'a>(
-        &'a self,
-        fold: usize,
-        rows: &'a mut dyn Rows,
-        job: Job<'a>,
-        hooks: Hooks<'a>,
-    ) -> Result<Booster<'a>> {
-        let (held_out, own) = &self.0[fold];
-        let mut twin =
-            Booster::new(rows, Job { held_out, warm_start: None, is_twin: true, ..job }, hooks)?;
-        twin.validate_on(None, own.clone(), false)?;
-        Ok(twin)
-    }
+    CalibrationFolds::choose(&mut Client::new(backend), spec).map(Some)
 }
 
-/// A classifier that is fitted but for its factor.
-#[derive(Clone, Copy)]
-pub struct Fitted<'a> {
-    pub model: &'a Model,
-    pub job: Job<'a>,
-    pub training_rows: u64,
+/// What calibration needs beside the fit itself.
+pub struct Calibrator<'a, 'r> {
+    pub backend: &'a mut dyn Backend,
+    pub runner: &'a mut Runner<'r>,
+    pub spec: FitSpec<'a>,
+    pub hooks: Hooks<'a>,
+    /// The fits of [`folds_to_start_early`], which ran for all of `n_estimators`.
+    pub early_folds: Vec<FinishedFit>,
 }
 
-/// What a fit leaves to calibrate by.
-#[derive(Default)]
-pub struct Material {
-    pub validation: Option<Validation>,
-    pub training_sample: Option<Dataset<'static>>,
-    /// Twins that were fitted beside the model, for all of `n_estimators`.
-    pub twins: Vec<Twin>,
-}
-
-impl Fitted<'_> {
-    /// The factor, from validation rows, a sample of the training rows, or twins.
-    pub fn factor(
-        self,
-        rows: &mut dyn Rows,
-        material: Material,
-        hooks: Hooks,
-        driver: &mut Driver,
-    ) -> Result<f64> {
-        let Material { validation, training_sample, mut twins } = material;
-        if let Some(validation) = validation {
-            return Ok(validation.factors[self.model.trees.len() - 1]);
+impl Calibrator<'_, '_> {
+    pub fn inverse_temperature(mut self, fit: &FinishedFit) -> Result<f64> {
+        let rounds = fit.model.trees().len();
+        if let Some(validation) = &fit.validation {
+            return Ok(validation.inverse_temperatures[rounds - 1]);
         }
-        let (factor, is_trusted) =
-            training_sample.map_or((1.0, false), |sample| self.by_training_rows(&sample));
-        if is_trusted || self.training_rows < FEWEST_ROWS || driver.was_stopped {
-            return Ok(factor);
-        }
-        if twins.is_empty() || self.model.trees.len() < self.job.params.n_estimators {
-            twins = self.fit_twins(rows, hooks, driver)?;
-        }
-        Ok(factor_of_twins(self.model, &twins).unwrap_or(factor))
-    }
-
-    /// The factor from a sample of the training rows, and whether it can be trusted.
-    fn by_training_rows(self, sample: &Dataset) -> (f64, bool) {
-        let mut evidence = Evidence::new(self.model);
-        evidence.add(
-            self.model,
-            &self.model.scores_of_encoded(&sample.table, self.job.threads),
-            sample,
-            1.0,
-        );
-        let factor = evidence.best_factor(Evidence::TRAINING, None);
-        let splits: usize = self.model.trees.iter().map(|tree| tree.nodes.len() / 2).sum();
-        (
-            factor,
-            splits as f64
-                <= SPLITS_FOR_A_UNIT * evidence.log_loss(factor) * self.training_rows as f64,
-        )
-    }
-
-    /// Fits twins of as many rounds as the model has.
-    fn fit_twins(
-        self,
-        rows: &mut dyn Rows,
-        mut hooks: Hooks,
-        driver: &mut Driver,
-    ) -> Result<Vec<Twin>> {
-        let folds = Folds::draw(rows, self.job)?;
-        let params = self.job.params.with_rounds(self.model.trees.len());
-        let job = Job { params: &params, ..self.job };
-        if folds.len() > 1
-            && !hooks.any()
-            && let Some((mut forks, threads)) = forks(rows, folds.len(), job.threads)
-        {
-            let start = forks.iter_mut().enumerate().map(|(fold, fork)| {
-                folds.start(fold, &mut **fork, Job { threads, ..job }, Hooks::default())
-            });
-            let mut twins = start.collect::<Result<Vec<_>>>()?;
-            driver.run(&mut twins)?;
-            return Ok(twins.into_iter().map(Booster::finish).collect());
-        }
-        let fit_twin = |fold| {
-            let mut twin = folds.start(fold, rows, job, hooks.reborrow())?;
-            driver.run(std::slice::from_mut(&mut twin))?;
-            Ok(twin.finish())
+        // A custom learner cannot be asked for its scores on a sample.
+        let estimate = match self.hooks.learner {
+            Some(_) => TrainingEstimate { inverse_temperature: 1.0, is_reliable: false },
+            None => self.estimate_on_training_rows(fit)?,
         };
-        (0..folds.len()).map(fit_twin).collect()
+        if estimate.is_reliable || fit.training_rows < MIN_ROWS_FOR_FOLDS || self.runner.was_stopped
+        {
+            return Ok(estimate.inverse_temperature);
+        }
+        if self.early_folds.is_empty() || rounds < self.spec.params.n_estimators {
+            self.early_folds = self.fit_folds(rounds)?;
+        }
+        Ok(from_folds(&fit.model, &self.early_folds).unwrap_or(estimate.inverse_temperature))
+    }
+
+    fn estimate_on_training_rows(&mut self, fit: &FinishedFit) -> Result<TrainingEstimate> {
+        let count = (fit.training_rows as usize / ROWS_PER_SAMPLED_ROW)
+            .clamp(EvalSet::SAMPLE_ROWS, MAX_SAMPLE_ROWS);
+        let sample = Client::new(self.backend).fetch_rows(self.spec.sample_training_rows(count))?;
+        let (model, sample) = (&fit.model, with_class_weights(sample, &fit.class_factors));
+        let mut scaler = TemperatureScaler::new(model);
+        scaler.add(model, &model.scores_of_encoded(sample.table(), self.spec.threads), &sample, 1.0);
+        let inverse_temperature = scaler.fit(TemperatureScaler::TRAINING_SMOOTHING, None);
+
+        let splits: usize = model.trees().iter().map(|tree| tree.nodes.len() / 2).sum();
+        let mean_loss = scaler.log_loss(inverse_temperature);
+        let allowed_splits = MAX_SPLITS_PER_UNIT_OF_LOSS * mean_loss * fit.training_rows as f64;
+        Ok(TrainingEstimate { inverse_temperature, is_reliable: splits as f64 <= allowed_splits })
+    }
+
+    fn fit_folds(&mut self, rounds: usize) -> Result<Vec<FinishedFit>> {
+        let folds = CalibrationFolds::choose(&mut Client::new(self.backend), self.spec)?;
+        let params = self.spec.params.with_rounds(rounds);
+        let specs: Vec<_> = folds.specs(FitSpec { params: &params, ..self.spec }).collect();
+        if !self.hooks.any()
+            && let Some(fits) = self.runner.fit_side_by_side(self.backend, &specs)?
+        {
+            return Ok(fits);
+        }
+        let fit = |spec| self.runner.fit(self.backend, spec, self.hooks.reborrow());
+        specs.into_iter().map(fit).collect()
     }
 }
 
-fn factor_of_twins(model: &Model, twins: &[Twin]) -> Option<f64> {
-    // One that met a perfect tree long before the model did is a far weaker model.
-    let is_alike = |twin: &Model| 2 * twin.trees.len() >= model.trees.len();
-    let has_alike = twins.iter().any(|(twin, _)| is_alike(twin));
-    let mut evidence = Evidence::new(model);
-    for (twin, validation) in twins {
-        if let Some(Validation { panel, .. }) = validation
-            && !twin.trees.is_empty()
-            && is_alike(twin) == has_alike
+struct TrainingEstimate {
+    inverse_temperature: f64,
+    /// Whether the model has too few splits to have memorised the rows.
+    is_reliable: bool,
+}
+
+/// The inverse temperature that suits the folds' held-out scores, if they have any.
+fn from_folds(model: &Model, folds: &[FinishedFit]) -> Option<f64> {
+    // A fold that met a perfect tree long before the model did is a far weaker model. Such folds
+    // are used only if there is no other.
+    let is_like_model = |fold: &FinishedFit| 2 * fold.model.trees().len() >= model.trees().len();
+    let any_is_like_model = folds.iter().any(is_like_model);
+    let mut scaler = TemperatureScaler::new(model);
+    for fold in folds.iter().filter(|fold| is_like_model(fold) == any_is_like_model) {
+        if let Some(validation) = fold.validation.as_ref().filter(|_| !fold.model.trees().is_empty())
         {
-            // Fewer rows are easier to fit, so only a twin's shares of the vote carry over.
-            let scale = model.total_weight() / panel.scores().total_weight;
-            evidence.add(twin, panel.scores(), &panel.data, scale);
+            // Fewer rows are easier to fit and give larger votes, so a fold's scores are scaled to
+            // the model's total vote.
+            let scores = validation.rows.scores();
+            let scale = model.total_weight() / scores.total_weight;
+            scaler.add(&fold.model, scores, &validation.rows.data, scale);
         }
     }
-    (evidence.len() > 0).then(|| evidence.best_factor(Evidence::HELD_OUT, None))
+    (!scaler.is_empty()).then(|| scaler.fit(TemperatureScaler::HELD_OUT_SMOOTHING, None))
 }

@@ -43,7 +43,7 @@ words! {
 impl Loss {
     /// Its definition, if gradient boosting minimises it by Newton steps. The first one in
     /// [`Loss`] for a task is that task's default.
-    pub fn differentiable(self) -> Option<&'static dyn DifferentiableLoss> {
+    pub(crate) fn differentiable(self) -> Option<&'static dyn DifferentiableLoss> {
         match self {
             Self::LogLoss => Some(&log_loss::LogLoss),
             Self::SquaredError => Some(&squared_error::SquaredError),

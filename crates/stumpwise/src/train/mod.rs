@@ -1,49 +1,25 @@
-//! The way into training: prepare rows once, then fit them.
+//! The way into training: prepare rows once, then fit them any number of times.
+//!
+//! A fit goes through these stages, each in a module of its own: its options are checked, rows are
+//! held out, the rounds are boosted, a classifier is calibrated, and the warnings are written.
 
-mod calibrate;
-mod drive;
-mod edges;
-mod evidence;
-mod hold_out;
-mod hooks;
-mod prepare;
-mod review;
-pub mod tune;
+mod fallback;
+mod options;
+mod warnings;
 
 use std::sync::Arc;
 
-pub(crate) use evidence::Evidence;
-pub use hooks::{CustomLoss, Learner, Lesson, Observer, Progress};
-pub(crate) use prepare::Prepared;
+use stumpwise_model::{Dataset, Model, Result, Schema, Threads};
 
-use crate::boost::{Booster, Hooks, Job};
-use crate::params::CheckedParams;
-use crate::random::Purpose;
-use crate::rows::{Rows, forks};
-use crate::{Calibration, CpuRows, Dataset, Error, Model, Params, Result, Schema, Task, Threads};
-use calibrate::{Folds, Material};
-use drive::Driver;
-use hold_out::{Candidates, union};
-
-/// Early stopping holds out no more rows than this: they would not change its decision.
-const MOST_VALIDATION_ROWS: f64 = 100_000.0;
-
-/// What a fit can be given beside its parameters.
-#[derive(Default)]
-pub struct FitOptions<'a> {
-    /// Rows for early stopping and calibration, in place of rows held out of training.
-    pub validation: Option<&'a Dataset<'a>>,
-    /// A model to add rounds to, up to `n_estimators` in all.
-    pub warm_start: Option<&'a Model>,
-    /// Rows to leave out, ascending, as cross-validation does.
-    pub held_out: &'a [u32],
-    /// Is told of progress, and may stop the fit.
-    pub observer: Option<&'a mut dyn Observer>,
-    /// Replaces the `loss` parameter.
-    pub loss: Option<&'a mut dyn CustomLoss>,
-    /// Replaces the built-in trees.
-    pub learner: Option<&'a mut dyn Learner>,
-}
+use crate::backend::{Backend, Client};
+use crate::boost::{CheckedParams, FinishedFit, FitSpec, Hooks, Runner, ValidationRows};
+use crate::calibration::{self, Calibrator};
+use crate::cpu::CpuBackend;
+use crate::holdout;
+use crate::params::{Device, Params, RunOptions};
+use crate::prepare::PreparedData;
+pub(crate) use fallback::learned_nothing;
+pub use options::FitOptions;
 
 /// The outcome of a fit.
 #[derive(Clone, Debug)]
@@ -54,21 +30,55 @@ pub struct Fit {
     pub warnings: Vec<String>,
 }
 
+/// Fits a model on all cores.
+pub fn fit(data: Dataset, params: &Params) -> Result<Model> {
+    let threads = Threads::default();
+    let mut trainer = Trainer::new(CpuBackend::new(data, threads), params, threads)?;
+    Ok(trainer.fit(params, FitOptions::default())?.model)
+}
+
 /// Rows that are binned once, and can then be fitted any number of times.
 #[derive(Clone)]
-pub struct Trainer<R> {
-    rows: R,
-    prepared: Arc<Prepared>,
-    threads: Threads,
+pub struct Trainer<B> {
+    pub(crate) backend: B,
+    pub(crate) prepared: Arc<PreparedData>,
+    pub(crate) threads: Threads,
     unfinished: Option<Model>,
 }
 
-impl<R: Rows> Trainer<R> {
+impl<'a> Trainer<Box<dyn Backend + 'a>> {
+    /// Bins the rows on the device that `run` names. It never falls back to another.
+    ///
+    /// This crate has no GPU code, so `open_gpu` makes the back end for the GPU with a given
+    /// number. Pass `stumpwise_gpu::GpuBackend::new`.
+    pub fn on_device<G: Backend + 'a>(
+        data: Dataset<'a>,
+        params: &Params,
+        run: &RunOptions,
+        open_gpu: impl FnOnce(Dataset<'a>, u32, Threads) -> Result<G>,
+    ) -> Result<Self> {
+        let threads = Threads::new(run.n_jobs);
+        let backend: Box<dyn Backend> = match run.device()? {
+            Device::Cpu => Box::new(CpuBackend::new(data, threads)),
+            Device::Cuda(number) => Box::new(open_gpu(data, number, threads)?),
+        };
+        Self::new(backend, params, threads)
+    }
+}
+
+impl<B: Backend> Trainer<B> {
     /// Finds the schema and bins the rows. Of the parameters, only `categorical_features` is
     /// fixed from here on.
-    pub fn new(mut rows: R, params: &Params, threads: Threads) -> Result<Self> {
-        let prepared = Arc::new(Prepared::new(&mut rows, params, threads)?);
-        Ok(Self { rows, prepared, threads, unfinished: None })
+    pub fn new(mut backend: B, params: &Params, threads: Threads) -> Result<Self> {
+        let workload = |task| Ok(CheckedParams::new(params, task)?.workload());
+        let prepared =
+            PreparedData::new(&mut backend, &params.categorical_features, threads, workload)?;
+        Ok(Self::of_prepared(backend, Arc::new(prepared), threads))
+    }
+
+    /// A trainer for rows that are binned already, such as a fork of another trainer's.
+    pub(crate) fn of_prepared(backend: B, prepared: Arc<PreparedData>, threads: Threads) -> Self {
+        Self { backend, prepared, threads, unfinished: None }
     }
 
     /// The features and classes.
@@ -78,13 +88,13 @@ impl<R: Rows> Trainer<R> {
 
     /// Fits a model.
     pub fn fit(&mut self, params: &Params, options: FitOptions) -> Result<Fit> {
-        fit_rows(
-            &mut self.rows,
-            (&self.prepared, self.threads),
-            params,
-            options,
-            &mut self.unfinished,
-        )
+        let stages = FitStages {
+            backend: &mut self.backend,
+            prepared: &self.prepared,
+            threads: self.threads,
+            unfinished: &mut self.unfinished,
+        };
+        stages.run(params, options)
     }
 
     /// The rounds that the last fit had finished when it failed, uncalibrated. A warm start
@@ -94,153 +104,88 @@ impl<R: Rows> Trainer<R> {
     }
 }
 
-/// Fits a model on all cores.
-pub fn fit(data: Dataset, params: &Params) -> Result<Model> {
-    let threads = Threads::default();
-    let mut trainer = Trainer::new(CpuRows::new(data, threads), params, threads)?;
-    Ok(trainer.fit(params, FitOptions::default())?.model)
+/// A trainer without the type of its back end, so that the stages are compiled only once.
+struct FitStages<'a> {
+    backend: &'a mut dyn Backend,
+    prepared: &'a PreparedData,
+    threads: Threads,
+    unfinished: &'a mut Option<Model>,
 }
 
-fn fit_rows(
-    rows: &mut dyn Rows,
-    (prepared, threads): (&Prepared, Threads),
-    params: &Params,
-    options: FitOptions,
-    unfinished: &mut Option<Model>,
-) -> Result<Fit> {
-    let params = &params.check(prepared.schema.task())?;
-    review::check_options(params, &prepared.schema, &options)?;
-    let left_out = numbers_of(options.held_out, rows.kept_rows());
-    let own_validation = match options.validation {
-        None if params.early_stopping => validation_rows(rows, prepared, params, &left_out)?,
-        _ => Vec::new(),
-    };
-    let held_out = &union(&left_out, &own_validation);
-    let warm_start = options.warm_start.filter(|warm| !review::learned_nothing(warm));
-    let job = Job { params, prepared, held_out, warm_start, is_twin: false, threads };
-    let mut hooks = Hooks { loss: options.loss, learner: options.learner };
-    let threads = if hooks.any() || rows.needs_callers_thread() { Threads::ONE } else { threads };
-    let mut driver = Driver {
-        observer: options.observer,
-        threads,
-        done: 0,
-        total: params.n_estimators,
-        was_stopped: false,
-    };
+impl FitStages<'_> {
+    fn run(self, params: &Params, options: FitOptions) -> Result<Fit> {
+        let Self { backend, prepared, threads, unfinished } = self;
+        let params = &CheckedParams::new(params, prepared.schema.task())?;
+        options.check(params, &prepared.schema)?;
 
-    let wants_factor =
-        params.calibration == Calibration::Auto && prepared.schema.task() == Task::Classification;
-    let validation = (options.validation, own_validation);
-    let Boosted { mut model, training_rows, material } =
-        boost(rows, job, hooks.reborrow(), (validation, wants_factor), &mut driver)?;
-    let finished = material.and_then(|material| {
-        if review::learned_nothing(&model) {
-            review::fall_back_on_frequencies(&mut model, training_rows);
-        } else if wants_factor {
-            let fitted = calibrate::Fitted { model: &model, job, training_rows };
-            model.probability_factor = fitted.factor(rows, material, hooks, &mut driver)?;
-        }
-        Ok(())
-    });
-    match finished {
-        Ok(()) => Ok(Fit { warnings: review::warnings(&model, prepared.rows), model }),
-        Err(error) => {
-            *unfinished = (!model.trees.is_empty()).then_some(model);
-            Err(error)
+        let client = &mut Client::new(backend);
+        let excluded = options.held_out_numbers(client, prepared.rows)?;
+        let validation_rows = match options.validation.is_none() && params.early_stopping {
+            true => holdout::choose_early_stopping_rows(client, params, prepared.rows, &excluded)?,
+            false => Vec::new(),
+        };
+        let spec = FitSpec {
+            params,
+            prepared,
+            held_out: &holdout::union(&excluded, &validation_rows),
+            validation: match options.validation {
+                Some(data) => ValidationRows::Given(data),
+                None if params.early_stopping => ValidationRows::HeldOut(&validation_rows),
+                None => ValidationRows::None,
+            },
+            warm_start: options.warm_start.filter(|earlier| !learned_nothing(earlier)),
+            is_calibration_fold: false,
+            threads,
+        };
+
+        let hooks = Hooks { loss: options.loss, learner: options.learner };
+        let stays_on_this_thread = hooks.any() || backend.needs_callers_thread();
+        let loop_threads = if stays_on_this_thread { Threads::ONE } else { threads };
+        let mut runner = Runner::new(options.observer, loop_threads, params.n_estimators);
+        match boost_and_calibrate(backend, spec, hooks, &mut runner) {
+            Ok(model) => Ok(Fit { warnings: warnings::of(&model, params, prepared.rows), model }),
+            Err(error) => {
+                *unfinished = runner.unfinished.filter(|model| !model.trees().is_empty());
+                Err(error)
+            }
         }
     }
 }
 
-/// The rounds of a fit, and what it leaves to calibrate by, or else the error that ended it.
-struct Boosted {
-    model: Model,
-    training_rows: u64,
-    material: Result<Material>,
-}
-
-/// The caller's validation rows, or else those that are held out for it, if any.
-type ValidationRows<'a> = (Option<&'a Dataset<'a>>, Vec<u64>);
-
-/// Runs the rounds, with twins beside them if calibration is likely to need some.
-fn boost(
-    rows: &mut dyn Rows,
-    job: Job,
+fn boost_and_calibrate(
+    backend: &mut dyn Backend,
+    spec: FitSpec,
     mut hooks: Hooks,
-    (validation, wants_factor): (ValidationRows, bool),
-    driver: &mut Driver,
-) -> Result<Boosted> {
-    let wants_sample = wants_factor
-        && validation.0.is_none()
-        && validation.1.is_empty()
-        && hooks.learner.is_none();
-    let folds = if wants_sample && !hooks.any() { Folds::if_likely(rows, job)? } else { None };
-    if let Some(folds) = &folds
-        && let Some((mut forks, threads)) = forks(rows, 1 + folds.len(), job.threads)
-        && let [own, others @ ..] = &mut forks[..]
+    runner: &mut Runner,
+) -> Result<Model> {
+    let mut fits = boost(backend, spec, hooks.reborrow(), runner)?;
+    let mut fit = fits.remove(0);
+    if learned_nothing(&fit.model) {
+        fallback::predict_class_frequencies(&mut fit.model, fit.training_rows);
+    } else if calibration::is_wanted(spec) {
+        let hooks = hooks.reborrow();
+        let calibrator = Calibrator { backend, runner, spec, hooks, early_folds: fits };
+        let found = calibrator.inverse_temperature(&fit);
+        let found = found.inspect_err(|_| runner.unfinished = Some(fit.model.clone()))?;
+        fit.model.set_inverse_temperature(found);
+    }
+    Ok(fit.model)
+}
+
+/// The model's own fit, and then those of any calibration folds that ran beside it.
+fn boost(
+    backend: &mut dyn Backend,
+    spec: FitSpec,
+    hooks: Hooks,
+    runner: &mut Runner,
+) -> Result<Vec<FinishedFit>> {
+    if !hooks.any()
+        && let Some(folds) = calibration::folds_to_start_early(backend, spec)?
     {
-        let job = Job { threads, ..job };
-        let mut boosters = vec![Booster::new(&mut **own, job, Hooks::default())?];
-        for (fold, fork) in others.iter_mut().enumerate() {
-            boosters.push(folds.start(fold, &mut **fork, job, Hooks::default())?);
+        let specs: Vec<_> = std::iter::once(spec).chain(folds.specs(spec)).collect();
+        if let Some(fits) = runner.fit_side_by_side(backend, &specs)? {
+            return Ok(fits);
         }
-        return Ok(run(boosters, wants_sample, driver));
     }
-    let mut booster = Booster::new(rows, job, hooks.reborrow())?;
-    booster.validate_on(validation.0, validation.1, true)?;
-    Ok(run(vec![booster], wants_sample, driver))
-}
-
-/// Runs a fit, which comes first, and its twins.
-fn run(mut boosters: Vec<Booster>, wants_sample: bool, driver: &mut Driver) -> Boosted {
-    let outcome = driver.run(&mut boosters);
-    let mut booster = boosters.remove(0);
-    let training_rows = booster.setup.training_rows();
-    let count = calibrate::sample_rows(training_rows);
-    let sample =
-        outcome.and_then(|()| wants_sample.then(|| booster.training_sample(count)).transpose());
-    let (model, validation) = booster.finish();
-    let twins = boosters.into_iter().map(Booster::finish).collect();
-    Boosted {
-        model,
-        training_rows,
-        material: sample.map(|training_sample| Material { validation, training_sample, twins }),
-    }
-}
-
-/// The back end's numbers of the caller's rows, of which those of weight 0 have none.
-fn numbers_of(rows: &[u32], kept: Option<&[u32]>) -> Vec<u64> {
-    let number = |row: &u32| kept.map_or(Some(*row as usize), |kept| kept.binary_search(row).ok());
-    rows.iter().filter_map(number).map(|number| number as u64).collect()
-}
-
-/// The rows that early stopping holds out of `rows` rows of these classes, found without a fit.
-pub(crate) fn early_stopping_rows(
-    params: &CheckedParams,
-    rows: usize,
-    class_of: impl Fn(usize) -> u32,
-) -> Vec<u64> {
-    let (share, key) = (params.validation_fraction, Purpose::Validation.key(params.seed));
-    let numbers = crate::random::sample(rows as u64, (MOST_VALIDATION_ROWS / share) as usize, key);
-    let classes = numbers.iter().map(|&row| class_of(row as usize)).collect();
-    Candidates::order(classes, numbers, key).fold(share, 0)
-}
-
-fn validation_rows(
-    rows: &mut dyn Rows,
-    prepared: &Prepared,
-    params: &CheckedParams,
-    out: &[u64],
-) -> Result<Vec<u64>> {
-    let (share, key) = (params.validation_fraction, Purpose::Validation.key(params.seed));
-    let held =
-        Candidates::draw(rows, prepared.rows, (MOST_VALIDATION_ROWS / share) as usize, out, key)?
-            .fold(share, 0);
-    if held.is_empty() {
-        let problem = format!(
-            "validation_fraction={share} of {} rows leaves none for early stopping, as each class keeps one for training",
-            prepared.rows
-        );
-        return Err(Error::Data(problem));
-    }
-    Ok(held)
+    Ok(vec![runner.fit(backend, spec, hooks)?])
 }

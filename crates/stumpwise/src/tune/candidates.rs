@@ -1,10 +1,11 @@
 //! Turns named values into parameters, and groups those that one fit can serve.
 
 use serde_json::Value;
+use stumpwise_model::{Error, Result, Task, limits};
 
-use super::race::MOST_ROUNDS;
-use super::trial::{Entry, Trial};
-use crate::{Error, Params, Result, Task, limits};
+use super::halving::MAX_ROUNDS;
+use super::trial::{TrialCandidate, Trial};
+use crate::params::Params;
 
 /// Some of [`Params`], by name and as the model file spells them.
 pub type Settings = serde_json::Map<String, Value>;
@@ -33,6 +34,7 @@ fn bad_grid(given: String) -> Error {
     Error::Parameter { name: "the grid", expected, value: format!("given {given}") }
 }
 
+/// The parameters that these settings spell. An error names the setting at fault.
 pub fn params_of(settings: &Settings) -> Result<Params> {
     let read = |settings: Settings| serde_json::from_value(Value::Object(settings));
     read(settings.clone()).map_err(|whole| {
@@ -63,18 +65,19 @@ pub fn combined(own: &Settings, fixed: &Settings, task: Task) -> Result<Params> 
     Ok(params)
 }
 
+/// Gathers the candidates that differ only in a given `n_estimators` into one trial.
 pub fn trials(grid: &[Settings], fixed: &Settings, task: Task) -> Result<Vec<Trial>> {
     limits::check("candidates", grid.len(), limits::CANDIDATES)?;
     let mut trials: Vec<Trial> = Vec::new();
     for (candidate, own) in grid.iter().enumerate() {
         let given = combined(own, fixed, task)?;
-        let is_open = !own.contains_key(ROUNDS) && !fixed.contains_key(ROUNDS);
-        let rounds = (!is_open).then_some(given.n_estimators);
-        let params = Params { n_estimators: MOST_ROUNDS, ..given };
-        let entry = Entry { candidate, settings: own.clone(), rounds };
-        let serves = |trial: &&mut Trial| !is_open && !trial.is_open() && trial.params == params;
+        let has_open_rounds = !own.contains_key(ROUNDS) && !fixed.contains_key(ROUNDS);
+        let rounds = (!has_open_rounds).then_some(given.n_estimators);
+        let params = Params { n_estimators: MAX_ROUNDS, ..given };
+        let entry = TrialCandidate { candidate, settings: own.clone(), rounds };
+        let serves = |trial: &&mut Trial| !has_open_rounds && !trial.has_open_rounds() && trial.params == params;
         match trials.iter_mut().rev().find(serves) {
-            Some(trial) => trial.entries.push(entry),
+            Some(trial) => trial.candidates.push(entry),
             None => trials.push(Trial::new(params, entry)),
         }
     }

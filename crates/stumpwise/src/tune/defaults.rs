@@ -2,20 +2,21 @@
 //!
 //! They are few and unlike one another: near neighbours would add time, and luck to the choice.
 //! They run from additive models, through shallow trees for noisy tables, to deep random trees
-//! that do what a forest does.
+//! that do what a forest does. `python -m benchmarks.accuracy` sets every value here.
 
 use serde_json::{Value, json};
+use stumpwise_model::{Result, Task};
 
 use super::candidates::{self, Settings};
-use crate::Algorithm::{Gentle, Gradient, Real, Samme};
-use crate::train::Prepared;
-use crate::{Params, Result, Task};
+use crate::params::Algorithm::{self, Gentle, Gradient, Real, Samme};
+use crate::params::Params;
+use crate::prepare::PreparedData;
 
-/// From this many rows on, steps are longer and trees deeper.
-const LARGE: u64 = 30_000;
+/// From this many rows on, the learning rate is higher and trees are deeper.
+const LARGE_TABLE_ROWS: u64 = 30_000;
 
 /// The default candidates, without what `fixed` settles, and without those that it rules out.
-pub fn candidates(prepared: &Prepared, fixed: &Settings) -> Result<Vec<Settings>> {
+pub fn candidates(prepared: &PreparedData, fixed: &Settings) -> Result<Vec<Settings>> {
     let task = prepared.schema.task();
     let (mut grid, mut refusal, usual) = (Vec::new(), None, json!(Params::default()));
     for recipe in recipes(task, prepared.rows) {
@@ -30,41 +31,66 @@ pub fn candidates(prepared: &Prepared, fixed: &Settings) -> Result<Vec<Settings>
     refusal.filter(|_| grid.is_empty()).map_or(Ok(grid), Err)
 }
 
-/// Each row is an algorithm, a depth, a rate, the fewest rows in a leaf, the features for a
-/// split, and the share of the rows for a tree.
 fn recipes(task: Task, rows: u64) -> Vec<Value> {
-    let (all, half, sqrt) = (Value::Null, json!(0.5), json!("sqrt"));
-    let is_large = rows >= LARGE;
-    let leaf = (rows / 40).clamp(1, 20);
+    let is_large = rows >= LARGE_TABLE_ROWS;
+    let (rate, depth) = if is_large { (0.1, 9) } else { (0.05, 6) };
+    // Leaves that average out noise: a 40th of the rows, up to 20, or up to 5.
+    let large_leaf = (rows / 40).clamp(1, 20);
+    let small_leaf = large_leaf.min(5);
     // This bounds the leaves of the deepest trees, and with them time and memory.
-    let least = (rows / 10_000).max(2);
-    let (slow, deep) = if is_large { (0.1, 9) } else { (0.05, 6) };
-    let recipes = match task {
+    let deep_leaf = (rows / 10_000).max(2);
+    let (half, sqrt) = (|| json!(0.5), || json!("sqrt"));
+    let mut recipes = match task {
         Task::Classification => vec![
-            (Gentle, 1, 0.3, 1, &all, 1.0),
-            (Real, 3, 0.3, 1, &sqrt, 1.0),
-            (Gradient, 4, 2.0 * slow, leaf.min(5), &all, 1.0),
-            (Gradient, deep, slow, leaf, &half, 0.8),
-            (Gentle, 12, 0.1, least, &sqrt, 0.7),
-            (Samme, 14, 0.5, least, &sqrt, 0.8),
+            Recipe::new(Gentle, 1, 0.3),
+            Recipe::new(Real, 3, 0.3).features(sqrt()),
+            Recipe::new(Gradient, 4, 2.0 * rate).leaf(small_leaf),
+            Recipe::new(Gradient, depth, rate).leaf(large_leaf).features(half()).subsample(0.8),
+            Recipe::new(Gentle, 12, 0.1).leaf(deep_leaf).features(sqrt()).subsample(0.7),
         ],
         Task::Regression => vec![
-            (Gradient, 2, 2.0 * slow, leaf, &half, 0.6),
-            (Gradient, 4, 2.0 * slow, leaf.min(5), &all, 0.8),
-            (Gradient, deep, slow, leaf, &half, 0.8),
-            (Gradient, 12, 0.05, least.max(leaf.min(5)), &half, 0.6),
+            Recipe::new(Gradient, 2, 2.0 * rate).leaf(large_leaf).features(half()).subsample(0.6),
+            Recipe::new(Gradient, 4, 2.0 * rate).leaf(small_leaf).subsample(0.8),
+            Recipe::new(Gradient, depth, rate).leaf(large_leaf).features(half()).subsample(0.8),
+            Recipe::new(Gradient, 12, 0.05)
+                .leaf(deep_leaf.max(small_leaf))
+                .features(half())
+                .subsample(0.6),
         ],
     };
-    let affordable = recipes.into_iter().filter(|recipe| !(is_large && recipe.0 == Samme));
-    let named = affordable.map(|(algorithm, depth, rate, leaf, features, share)| {
-        json!({
-            "algorithm": algorithm,
-            "max_depth": depth,
-            "learning_rate": rate,
-            "min_samples_leaf": leaf,
-            "max_features": features,
-            "subsample": share,
-        })
-    });
-    named.collect()
+    // The deepest trees take too long on a large table.
+    if task == Task::Classification && !is_large {
+        recipes.push(Recipe::new(Samme, 14, 0.5).leaf(deep_leaf).features(sqrt()).subsample(0.8));
+    }
+    recipes.iter().map(|recipe| json!(recipe)).collect()
+}
+
+/// The parameters in which the default candidates differ.
+#[derive(serde::Serialize)]
+struct Recipe {
+    algorithm: Algorithm,
+    max_depth: usize,
+    learning_rate: f64,
+    min_samples_leaf: u64,
+    max_features: Value,
+    subsample: f64,
+}
+
+impl Recipe {
+    fn new(algorithm: Algorithm, max_depth: usize, learning_rate: f64) -> Self {
+        let max_features = Value::Null;
+        Self { algorithm, max_depth, learning_rate, min_samples_leaf: 1, max_features, subsample: 1.0 }
+    }
+
+    fn leaf(self, min_samples_leaf: u64) -> Self {
+        Self { min_samples_leaf, ..self }
+    }
+
+    fn features(self, max_features: Value) -> Self {
+        Self { max_features, ..self }
+    }
+
+    fn subsample(self, subsample: f64) -> Self {
+        Self { subsample, ..self }
+    }
 }

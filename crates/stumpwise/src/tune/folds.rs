@@ -1,18 +1,21 @@
 //! The rows that each fold leaves out and is scored on.
 
+use stumpwise_model::{Dataset, Error, Result, limits};
+
+use crate::backend::Client;
+use crate::holdout::HoldoutPool;
+use crate::params::Params;
 use crate::random::Purpose;
-use crate::rows::{Rows, Step};
-use crate::train::hold_out::Candidates;
-use crate::train::numbers_of;
-use crate::{Dataset, Error, Params, Result, limits};
 
-const USUAL_FOLDS: usize = 5;
+/// By default the rows are cut into this many folds, as in scikit-learn.
+const DEFAULT_FOLDS: usize = 5;
 
-/// By default, folds are added only until they hold this many rows.
-const ENOUGH_ROWS: u64 = 4_000;
+/// By default, only as many of those folds are used as it takes to score this many rows. More would
+/// rarely change the choice, and each costs a fit of every candidate.
+const ENOUGH_SCORED_ROWS: u64 = 4_000;
 
 /// By default, a fold holds no more rows than this: more would not change the choice.
-const MOST_ROWS: usize = 100_000;
+const MAX_FOLD_ROWS: usize = 100_000;
 
 /// How the rows are split for cross-validation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,12 +26,12 @@ pub enum Folds {
     /// This many random folds that keep the class shares.
     Count(usize),
     /// The caller's own.
-    Given(Vec<Split>),
+    Given(Vec<FoldRows>),
 }
 
 /// A fold of the caller's own. Rows in neither list play no part in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Split {
+pub struct FoldRows {
     /// The rows to fit, in any order.
     pub train: Vec<u32>,
     /// The rows to score, in any order.
@@ -36,21 +39,21 @@ pub struct Split {
 }
 
 pub struct Fold {
-    /// The caller's numbers of the rows that are not fitted, ascending.
+    /// The positions in the caller's table of the rows that are not fitted, ascending.
     pub held_out: Vec<u32>,
-    /// The caller's numbers of the rows that are scored, ascending.
+    /// The positions of the rows that are scored, ascending.
     pub tested: Vec<u32>,
     /// Those rows, encoded.
     pub data: Dataset<'static>,
 }
 
 impl Folds {
-    pub(super) fn make(self, rows: &mut dyn Rows, all: u64, params: &Params) -> Result<Vec<Fold>> {
+    pub(super) fn make(self, client: &mut Client, all: u64, params: &Params) -> Result<Vec<Fold>> {
         let key = Purpose::Validation.key(params.random_state.unwrap_or(0));
-        let (count, used, most) = match self {
+        let (count, used, max_rows) = match self {
             Self::Given(splits) if splits.is_empty() => return Err(bad_folds("given no folds")),
             Self::Given(splits) => {
-                return splits.into_iter().map(|split| given(rows, all, split)).collect();
+                return splits.into_iter().map(|split| given(client, all, split)).collect();
             }
             Self::Count(count) if count < 2 || count as u64 > all => {
                 let expected = format!("at least 2 and at most the number of samples, {all}");
@@ -58,15 +61,15 @@ impl Folds {
             }
             Self::Count(count) => (count, count, limits::ROWS),
             Self::Auto => {
-                let needed = (ENOUGH_ROWS * USUAL_FOLDS as u64).div_ceil(all) as usize;
-                (USUAL_FOLDS, needed.min(USUAL_FOLDS), MOST_ROWS * USUAL_FOLDS)
+                let needed = (ENOUGH_SCORED_ROWS * DEFAULT_FOLDS as u64).div_ceil(all) as usize;
+                (DEFAULT_FOLDS, needed.min(DEFAULT_FOLDS), MAX_FOLD_ROWS * DEFAULT_FOLDS)
             }
         };
-        let candidates = Candidates::draw(rows, all, most, &[], key)?;
-        let tested = (0..used).map(|fold| candidates.fold(1.0 / count as f64, fold));
+        let shuffled = HoldoutPool { rows: all, excluded: &[], max_rows, key }.shuffle(client)?;
+        let tested = (0..used).map(|fold| shuffled.fold(1.0 / count as f64, fold));
         let folds = tested.filter(|tested| !tested.is_empty()).map(|tested| {
-            let held_out = callers_numbers(&tested, rows.kept_rows());
-            Fold::new(rows, held_out, tested)
+            let held_out = positions_of(client, &tested);
+            Fold::new(client, held_out, tested)
         });
         let folds = folds.collect::<Result<Vec<_>>>()?;
         if folds.is_empty() {
@@ -79,15 +82,15 @@ impl Folds {
 }
 
 impl Fold {
-    fn new(rows: &mut dyn Rows, held_out: Vec<u32>, numbers: Vec<u64>) -> Result<Self> {
-        let tested = callers_numbers(&numbers, rows.kept_rows());
-        let data = rows.execute(&Step::Fetch { rows: numbers, features: true })?.into_rows()?;
+    fn new(client: &mut Client, held_out: Vec<u32>, numbers: Vec<u64>) -> Result<Self> {
+        let tested = positions_of(client, &numbers);
+        let data = client.fetch_rows(numbers)?;
         Ok(Self { held_out, tested, data })
     }
 }
 
-fn callers_numbers(numbers: &[u64], kept: Option<&[u32]>) -> Vec<u32> {
-    numbers.iter().map(|&row| kept.map_or(row as u32, |kept| kept[row as usize])).collect()
+fn positions_of(client: &Client, numbers: &[u64]) -> Vec<u32> {
+    numbers.iter().map(|&row| client.position_of(row) as u32).collect()
 }
 
 fn bad_folds(value: &str) -> Error {
@@ -95,13 +98,13 @@ fn bad_folds(value: &str) -> Error {
     Error::Parameter { name: "cv", expected: expected.into(), value: value.into() }
 }
 
-fn given(rows: &mut dyn Rows, all: u64, Split { train, test }: Split) -> Result<Fold> {
+fn given(client: &mut Client, all: u64, FoldRows { train, test }: FoldRows) -> Result<Fold> {
     let numbers = |mut listed: Vec<u32>| {
         listed.sort_unstable();
         if let Some(pair) = listed.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(bad_folds(&format!("given row {} twice in a fold", pair[0])));
         }
-        let numbers = numbers_of(&listed, rows.kept_rows());
+        let numbers = client.row_numbers(&listed);
         match numbers.last() {
             None => Err(bad_folds("given a fold without any")),
             Some(last) if *last >= all => Err(bad_folds(&format!("given row {last} of {all}"))),
@@ -110,6 +113,6 @@ fn given(rows: &mut dyn Rows, all: u64, Split { train, test }: Split) -> Result<
     };
     let (mut train, test) = (numbers(train)?.into_iter().peekable(), numbers(test)?);
     let held_out: Vec<u64> = (0..all).filter(|row| train.next_if_eq(row).is_none()).collect();
-    let held_out = callers_numbers(&held_out, rows.kept_rows());
-    Fold::new(rows, held_out, test)
+    let held_out = positions_of(client, &held_out);
+    Fold::new(client, held_out, test)
 }

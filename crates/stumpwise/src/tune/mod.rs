@@ -1,18 +1,19 @@
 //! Chooses parameters by cross-validation, and fits the best to all rows.
 //!
-//! The rows are binned once. Candidates that differ only in `n_estimators` are one *trial*: one
-//! fit for each fold, from which every round count is read. Trials whose rounds are left open
-//! race one another, and get more rounds only while they could still win.
+//! The rows are binned once. A *candidate* is one set of parameters. Candidates that differ only in
+//! `n_estimators` are one *trial*: one fit for each fold, from which every round count is read. A
+//! trial has *open rounds* if the search is to find their number. Such trials get more rounds only
+//! while they could still win, as in successive halving.
 //!
 //! ```
 //! use stumpwise::tune::{self, Search};
-//! use stumpwise::{CpuRows, Dataset, Params, Table, Target, Threads, Trainer};
+//! use stumpwise::{CpuBackend, Dataset, Params, Table, Target, Threads, Trainer};
 //!
 //! let values: Vec<f64> = (0..100).map(f64::from).collect();
 //! let target = Target::from_labels(values.iter().map(|value| (30.0..70.0).contains(value)));
 //! let data = Dataset::new(Table::from_row_major(&values, 1)?, target)?;
 //! let threads = Threads::default();
-//! let mut trainer = Trainer::new(CpuRows::new(data, threads), &Params::default(), threads)?;
+//! let mut trainer = Trainer::new(CpuBackend::new(data, threads), &Params::default(), threads)?;
 //!
 //! let grid = tune::grid([("max_depth".into(), vec![1.into(), 2.into()])])?;
 //! let tuned = trainer.tune(Search { grid, ..Search::default() })?;
@@ -21,33 +22,35 @@
 //! ```
 
 mod candidates;
-mod crew;
 mod defaults;
 mod folds;
-mod race;
+mod halving;
+mod scheduler;
 mod scoring;
 mod trial;
 
 use std::ops::ControlFlow;
 
 use serde::Serialize;
+use stumpwise_model::{Error, Model, Result};
 
 pub use candidates::{Settings, grid};
-pub use folds::{Folds, Split};
+pub use folds::{Folds, FoldRows};
 pub use scoring::Scoring;
 
-use super::{Fit, FitOptions, Trainer, review};
-use crate::rows::Rows;
-use crate::{Error, Model, Params, Result};
-use crew::Watch;
-use race::Race;
-use scoring::Judge;
+use crate::backend::{Backend, Client};
+use crate::boost::Progress;
+use crate::params::Params;
+use crate::train::{Fit, FitOptions, Trainer, learned_nothing};
+use scheduler::ProgressReporter;
+use halving::SuccessiveHalving;
+use scoring::FoldScorer;
 
 /// Scores a fold's model on these rows of the caller's data. Higher is better.
-pub type Scorer<'a> = dyn FnMut(Model, &[u32]) -> Result<f64> + 'a;
+pub type CustomScorer<'a> = dyn FnMut(Model, &[u32]) -> Result<f64> + 'a;
 
 /// Is told of a search's progress on the caller's thread. An error abandons the search.
-pub type Observer<'a> = dyn FnMut(Progress) -> Result<()> + 'a;
+pub type SearchObserver<'a> = dyn FnMut(SearchProgress) -> Result<()> + 'a;
 
 /// What to search, and how. The default suits most tables.
 #[derive(Default)]
@@ -62,14 +65,14 @@ pub struct Search<'a> {
     /// The default is log loss under any fixed `class_weight`, or the root of squared error.
     pub scoring: Option<Scoring>,
     /// Replaces `scoring`. It is called on the caller's thread.
-    pub scorer: Option<&'a mut Scorer<'a>>,
+    pub scorer: Option<&'a mut CustomScorer<'a>>,
     /// Is told of progress about twenty times a second.
-    pub observer: Option<&'a mut Observer<'a>>,
+    pub observer: Option<&'a mut SearchObserver<'a>>,
 }
 
 /// How far a search has come.
 #[derive(Clone, Copy, Debug)]
-pub struct Progress<'a> {
+pub struct SearchProgress<'a> {
     /// What was scored since the last report.
     pub new_outcomes: &'a [Outcome],
     /// The rounds fitted so far, over all candidates and folds.
@@ -93,10 +96,11 @@ pub struct Outcome {
     pub std_score: f64,
     #[serde(skip)]
     rounds: usize,
-    /// The probability factor of the out-of-fold votes times their total weight, if every fold
-    /// had all these rounds. Fewer rows are easier to fit, so the folds' votes are too large.
+    /// The inverse temperature of the out-of-fold scores times the folds' mean total vote, if every
+    /// fold had all these rounds. Fewer rows are easier to fit and give larger votes, so only this
+    /// product carries over to the model on all rows.
     #[serde(skip)]
-    factor: Option<f64>,
+    scaled_inverse_temperature: Option<f64>,
 }
 
 /// The result of a search.
@@ -108,16 +112,16 @@ pub struct Tuned {
     pub outcomes: Vec<Outcome>,
     /// The position of the first outcome with the highest mean score.
     pub best: usize,
-    /// What the scores are, unless they came from a [`Scorer`].
+    /// What the scores are, unless they came from a [`CustomScorer`].
     pub scoring: Option<Scoring>,
 }
 
-impl<R: Rows> Trainer<R> {
+impl<B: Backend> Trainer<B> {
     /// Cross-validates the candidates, and fits the best to all rows. The result is the same for
     /// any number of threads.
     pub fn tune(&mut self, search: Search) -> Result<Tuned> {
         let Search { fixed, mut grid, folds, scoring, scorer, observer } = search;
-        if self.rows.needs_callers_thread() {
+        if self.backend.needs_callers_thread() {
             return Err(Error::Unsupported("this back end cannot run a search".into()));
         }
         let (shared, task) = (candidates::params_of(&fixed)?, self.schema().task());
@@ -128,33 +132,33 @@ impl<R: Rows> Trainer<R> {
             grid = defaults::candidates(&self.prepared, &fixed)?;
         }
         let mut trials = candidates::trials(&grid, &fixed, task)?;
-        let folds = folds.make(&mut self.rows, self.prepared.rows, &shared)?;
+        let folds = folds.make(&mut Client::new(&mut self.backend), self.prepared.rows, &shared)?;
         let scoring = scorer.is_none().then_some(scoring);
-        let judge = Judge { folds: &folds, scoring, weighs_classes };
-        let mut watch = Watch::new(observer);
-        Race { judge, scorer, watch: &mut watch }.run(self, &mut trials)?;
+        let fold_scorer = FoldScorer { folds: &folds, scoring, weighs_classes };
+        let mut reporter = ProgressReporter::new(observer);
+        SuccessiveHalving { fold_scorer, scorer, reporter: &mut reporter }.run(self, &mut trials)?;
 
         let mut outcomes: Vec<_> = trials.into_iter().flat_map(|trial| trial.outcomes).collect();
         outcomes.sort_by_key(|outcome| (outcome.candidate, outcome.rounds));
         let best = best_of(&outcomes)?;
         let settings = fixed.into_iter().chain(outcomes[best].params.clone()).collect();
-        let fit = self.refit(&candidates::params_of(&settings)?, outcomes[best].factor, watch)?;
+        let fit = self.refit(&candidates::params_of(&settings)?, outcomes[best].scaled_inverse_temperature, reporter)?;
         Ok(Tuned { fit, outcomes, best, scoring })
     }
 
-    /// The folds' factor spares the twin fits, unless the model ends earlier than theirs did.
-    fn refit(&mut self, params: &Params, factor: Option<f64>, mut watch: Watch) -> Result<Fit> {
+    /// The search's own folds spare the calibration folds, unless the model ends before theirs did.
+    fn refit(&mut self, params: &Params, scaled_inverse_temperature: Option<f64>, mut reporter: ProgressReporter) -> Result<Fit> {
         let mut fit = |params: &Params| {
-            let mut observer = |progress: super::Progress| {
-                watch.report_refit(progress.new_rounds.len()).map(ControlFlow::Continue)
+            let mut observer = |progress: Progress| {
+                reporter.report_refit(progress.new_rounds.len()).map(ControlFlow::Continue)
             };
             self.fit(params, FitOptions { observer: Some(&mut observer), ..FitOptions::default() })
         };
-        if let Some(factor) = factor {
+        if let Some(scaled_inverse_temperature) = scaled_inverse_temperature {
             let Fit { mut model, warnings } = fit(&trial::uncalibrated(params))?;
-            if model.trees.len() == params.n_estimators && !review::learned_nothing(&model) {
-                model.probability_factor = factor / model.total_weight();
-                model.params = params.clone();
+            if model.trees().len() == params.n_estimators && !learned_nothing(&model) {
+                model.set_inverse_temperature(scaled_inverse_temperature / model.total_weight());
+                model.training_mut().params = params.to_record();
                 return Ok(Fit { model, warnings });
             }
         }

@@ -3,22 +3,22 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use stumpwise_model::{Dataset, Error, Metrics, Model, Result, RunningScores, Schema, Scores, Table, Target, Task};
 
 use super::Outcome;
-use super::crew::Signals;
+use super::scheduler::SharedProgress;
 use super::folds::Fold;
 use super::trial::Trial;
-use crate::train::{Evidence, review};
-use crate::{
-    Calibration, Dataset, Error, Metrics, Model, Result, Schema, Scores, Table, Target, Task, Votes,
-};
+use crate::params::Calibration;
+use crate::temperature::TemperatureScaler;
+use crate::train::learned_nothing;
 
 /// What a search maximises, named and defined as in scikit-learn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum), value(rename_all = "snake_case"))]
 #[serde(rename_all = "snake_case")]
 pub enum Scoring {
-    /// Minus the log loss, with the probability factor fitted on all folds together.
+    /// Minus the log loss, with the temperature fitted on all folds together.
     NegLogLoss,
     /// The share of right labels.
     Accuracy,
@@ -73,7 +73,7 @@ impl Scoring {
     }
 
     fn of(self, model: &Model, scores: &Scores, truth: &Dataset) -> Result<f64> {
-        Ok(match (self, model.metrics(scores, &truth.target, truth.weights())?) {
+        Ok(match (self, model.metrics(scores, truth.target(), truth.weights())?) {
             (Self::RocAuc, _) => area_under_roc(&scores.flat(), truth),
             (Self::Accuracy, Metrics::Classes(metrics)) => metrics.accuracy,
             (Self::BalancedAccuracy, Metrics::Classes(metrics)) => metrics.balanced_accuracy,
@@ -88,7 +88,7 @@ impl Scoring {
 
 /// The chance that a row of the second class outranks one of the first. A tie counts half.
 fn area_under_roc(leads: &[f64], truth: &Dataset) -> f64 {
-    let Target::Classes { codes, .. } = &truth.target else { return f64::NAN };
+    let Target::Classes { codes, .. } = truth.target() else { return f64::NAN };
     let mut ranked: Vec<usize> = (0..leads.len()).collect();
     ranked.sort_by(|&a, &b| leads[a].total_cmp(&leads[b]));
     let (mut area, mut below) = (0.0, [0.0; 2]);
@@ -104,7 +104,7 @@ fn area_under_roc(leads: &[f64], truth: &Dataset) -> f64 {
 }
 
 #[derive(Clone, Copy)]
-pub struct Judge<'a> {
+pub struct FoldScorer<'a> {
     pub folds: &'a [Fold],
     /// `None` leaves the scores to the caller's scorer.
     pub scoring: Option<Scoring>,
@@ -112,80 +112,78 @@ pub struct Judge<'a> {
     pub weighs_classes: bool,
 }
 
-impl Judge<'_> {
-    /// Scores outcomes of ascending rounds, and pairs each with its probability factor.
+impl FoldScorer<'_> {
+    /// Scores outcomes of ascending rounds, and pairs each with its inverse temperature.
     pub fn score(
         self,
         trial: &mut Trial,
         outcomes: Vec<Outcome>,
-        signals: &Signals,
+        shared: &SharedProgress,
     ) -> Result<Vec<(Outcome, f64)>> {
-        let models = &mut trial.models;
+        let (models, has_class_weight) = (&mut trial.models, trial.params.class_weight.is_some());
         let is_calibrated = trial.params.calibration == Calibration::Auto
             && models[0].task() == Task::Classification;
-        let (mut votes, weighted): (Vec<_>, Vec<_>) = (models.iter().zip(self.folds))
-            .map(|(model, fold)| (Votes::new(model, fold.tested.len()), weighted(model, fold)))
+        let (mut running, weighted): (Vec<_>, Vec<_>) = (models.iter().zip(self.folds))
+            .map(|(model, fold)| (RunningScores::new(model, fold.tested.len()), weighted(model, fold, has_class_weight)))
             .unzip();
         let (mut done, mut scored) = (0, Vec::new());
-        for mut outcome in outcomes.into_iter().take_while(|_| !signals.is_abandoned()) {
-            for ((model, fold), votes) in models.iter().zip(self.folds).zip(&mut votes) {
-                let trees = model.trees.iter().take(outcome.rounds).skip(done);
-                trees.for_each(|tree| votes.add_tree(model, tree, &fold.data.table));
+        for mut outcome in outcomes.into_iter().take_while(|_| !shared.is_abandoned()) {
+            for ((model, fold), running) in models.iter().zip(self.folds).zip(&mut running) {
+                let trees = model.trees().iter().take(outcome.rounds).skip(done);
+                trees.for_each(|tree| running.add_tree(model, tree, fold.data.table()));
             }
             done = outcome.rounds;
-            let factor = if is_calibrated { pooled_factor(models, &votes, &weighted) } else { 1.0 };
-            let is_whole =
-                |model: &Model| model.trees.len() >= done && !review::learned_nothing(model);
-            let weights = votes.iter().map(|votes| votes.scores().total_weight);
-            let whole_vote = factor * weights.sum::<f64>() / votes.len() as f64;
-            outcome.factor = (is_calibrated && models.iter().all(is_whole)).then_some(whole_vote);
+            let inverse_temperature = if is_calibrated { pooled_inverse_temperature(models, &running, &weighted) } else { 1.0 };
+            let has_all_rounds =
+                |model: &Model| model.trees().len() >= done && !learned_nothing(model);
+            let weights = running.iter().map(|running| running.scores().total_weight);
+            let scaled = inverse_temperature * weights.sum::<f64>() / running.len() as f64;
+            outcome.scaled_inverse_temperature = (is_calibrated && models.iter().all(has_all_rounds)).then_some(scaled);
             if let Some(scoring) = self.scoring {
                 let scores = models.iter_mut().enumerate().map(|(at, model)| {
-                    set_factor(model, factor);
+                    set_inverse_temperature(model, inverse_temperature);
                     let truth =
                         if self.weighs_classes { &weighted[at] } else { &self.folds[at].data };
-                    scoring.of(model, votes[at].scores(), truth)
+                    scoring.of(model, running[at].scores(), truth)
                 });
                 outcome.set_scores(scores.collect::<Result<_>>()?);
             }
-            scored.push((outcome, factor));
+            scored.push((outcome, inverse_temperature));
         }
         Ok(scored)
     }
 }
 
-/// The class frequencies of a model that learned nothing need no factor.
-pub fn set_factor(model: &mut Model, factor: f64) {
-    if !review::learned_nothing(model) {
-        model.probability_factor = factor;
+/// The class frequencies of a model that learned nothing need no calibration.
+pub fn set_inverse_temperature(model: &mut Model, inverse_temperature: f64) {
+    if !learned_nothing(model) {
+        model.set_inverse_temperature(inverse_temperature);
     }
 }
 
-fn pooled_factor(models: &[Model], votes: &[Votes], truths: &[Dataset]) -> f64 {
+fn pooled_inverse_temperature(models: &[Model], running: &[RunningScores], truths: &[Dataset]) -> f64 {
     let fullest = models.iter().max_by_key(|model| model.present_classes()).unwrap_or(&models[0]);
-    let mut evidence = Evidence::new(fullest);
-    for ((model, votes), truth) in models.iter().zip(votes).zip(truths) {
-        if !review::learned_nothing(model) {
-            evidence.add(model, votes.scores(), truth, 1.0);
+    let mut scaler = TemperatureScaler::new(fullest);
+    for ((model, running), truth) in models.iter().zip(running).zip(truths) {
+        if !learned_nothing(model) {
+            scaler.add(model, running.scores(), truth, 1.0);
         }
     }
-    evidence.best_factor(Evidence::HELD_OUT, None)
+    scaler.fit(TemperatureScaler::HELD_OUT_SMOOTHING, None)
 }
 
 /// A fold's target, with each class weighing what it did in the model's fit.
-fn weighted(model: &Model, Fold { data, tested, .. }: &Fold) -> Dataset<'static> {
-    let mut weights = data.weights.clone().unwrap_or_else(|| vec![1.0; tested.len()]);
-    if let Target::Classes { codes, .. } = &data.target {
-        let mut totals = vec![0.0; model.class_shares.len()];
-        codes.iter().zip(&weights).for_each(|(&class, weight)| totals[class as usize] += weight);
-        for (weight, &class) in weights.iter_mut().zip(codes) {
-            let share = model.class_shares[class as usize];
-            *weight *= match model.params.class_weight {
-                Some(_) => share / totals[class as usize],
-                None => f64::from(share > 0.0),
-            };
-        }
+fn weighted(model: &Model, fold: &Fold, has_class_weight: bool) -> Dataset<'static> {
+    let all: Vec<u32> = (0..fold.tested.len() as u32).collect();
+    let (data, classes) = (&fold.data, fold.data.target().codes());
+    let mut totals = vec![0.0; model.class_shares().len()];
+    for (row, &class) in classes.iter().enumerate() {
+        totals[class as usize] += data.weights().map_or(1.0, |weights| weights[row]);
     }
-    let table = Table::featureless(tested.len());
-    Dataset { table, target: data.target.clone(), weights: Some(weights) }
+    let factor = |&class: &u32| match (model.class_shares()[class as usize], has_class_weight) {
+        (share, true) => share / totals[class as usize],
+        (share, false) => f64::from(share > 0.0),
+    };
+    let without_features = data.take_with(Table::featureless(all.len()), &all);
+    without_features.map_weights(|row, weight| weight * classes.get(row).map_or(1.0, factor))
 }

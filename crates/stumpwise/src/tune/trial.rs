@@ -1,15 +1,17 @@
 //! The fits of one set of parameters to every fold, and their scores.
 
+use stumpwise_model::{Model, StopReason};
+
 use super::Outcome;
 use super::candidates::{ROUNDS, Settings};
-use crate::{Calibration, Model, Params, StopReason};
+use crate::params::{Calibration, Params};
 
-/// The round counts that are scored where the grid names none.
-const LADDER: [usize; 16] =
+/// The round counts that are scored where the grid names none: about 1.4 times apart.
+const SCORED_ROUNDS: [usize; 16] =
     [5, 10, 15, 25, 35, 50, 70, 100, 140, 200, 280, 400, 560, 800, 1100, 1600];
 
 /// A candidate that a trial serves.
-pub struct Entry {
+pub struct TrialCandidate {
     pub candidate: usize,
     pub settings: Settings,
     /// `None` if the search is to find them.
@@ -20,14 +22,14 @@ pub struct Trial {
     /// Their `n_estimators` means nothing.
     pub params: Params,
     /// One whose rounds are open, or any number with rounds of their own.
-    pub entries: Vec<Entry>,
+    pub candidates: Vec<TrialCandidate>,
     /// One for each fold, while the trial may yet go on.
     pub models: Vec<Model>,
     /// By rounds.
     pub outcomes: Vec<Outcome>,
 }
 
-/// The same trees, without the twin fits.
+/// The same trees, without calibration.
 pub fn uncalibrated(params: &Params) -> Params {
     let calibration = match params.calibration {
         Calibration::Auto => Calibration::None,
@@ -37,29 +39,29 @@ pub fn uncalibrated(params: &Params) -> Params {
 }
 
 impl Trial {
-    pub fn new(params: Params, entry: Entry) -> Self {
-        Self { params, entries: vec![entry], models: Vec::new(), outcomes: Vec::new() }
+    pub fn new(params: Params, entry: TrialCandidate) -> Self {
+        Self { params, candidates: vec![entry], models: Vec::new(), outcomes: Vec::new() }
     }
 
-    pub fn is_open(&self) -> bool {
-        self.entries[0].rounds.is_none()
+    pub fn has_open_rounds(&self) -> bool {
+        self.candidates[0].rounds.is_none()
     }
 
-    /// The rounds to fit, in a stage of the race that gives open trials this many.
+    /// The rounds to fit, in a stage that gives trials with open rounds this many.
     pub fn rounds(&self, stage: usize) -> usize {
-        self.entries.iter().filter_map(|entry| entry.rounds).max().unwrap_or(stage)
+        self.candidates.iter().filter_map(|entry| entry.rounds).max().unwrap_or(stage)
     }
 
     /// The outcomes that this stage adds, by rounds and as yet without scores.
     pub fn unscored(&self, stage: usize) -> Vec<Outcome> {
         let done = self.outcomes.last().map_or(0, |outcome| outcome.rounds);
-        let fitted = self.models.iter().map(|model| model.trees.len()).max().unwrap_or(0);
-        // Past the first rung that holds every round that was fitted, nothing changes.
-        let last = LADDER.into_iter().find(|&rung| rung >= fitted).unwrap_or(stage).min(stage);
-        let rungs = LADDER.into_iter().filter(|&rung| done < rung && rung <= last);
-        let mut outcomes: Vec<_> = match self.is_open() {
-            true => rungs.map(|rung| self.entries[0].outcome(rung)).collect(),
-            false => self.entries.iter().filter_map(|at| Some(at.outcome(at.rounds?))).collect(),
+        let fitted = self.models.iter().map(|model| model.trees().len()).max().unwrap_or(0);
+        // Past the first count that includes every round that was fitted, nothing changes.
+        let last = SCORED_ROUNDS.into_iter().find(|&count| count >= fitted).unwrap_or(stage).min(stage);
+        let counts = SCORED_ROUNDS.into_iter().filter(|&count| done < count && count <= last);
+        let mut outcomes: Vec<_> = match self.has_open_rounds() {
+            true => counts.map(|count| self.candidates[0].outcome(count)).collect(),
+            false => self.candidates.iter().filter_map(|at| Some(at.outcome(at.rounds?))).collect(),
         };
         outcomes.sort_by_key(|outcome| outcome.rounds);
         outcomes
@@ -67,7 +69,7 @@ impl Trial {
 
     /// Whether more rounds would change any fold's model.
     pub fn can_go_on(&self) -> bool {
-        self.is_open() && self.models.iter().any(can_go_on)
+        self.has_open_rounds() && self.models.iter().any(can_go_on)
     }
 
     /// Its highest mean score with up to this many rounds.
@@ -78,10 +80,10 @@ impl Trial {
 }
 
 pub fn can_go_on(model: &Model) -> bool {
-    model.stop_reason == StopReason::NEstimators
+    model.stop_reason() == StopReason::NEstimators
 }
 
-impl Entry {
+impl TrialCandidate {
     fn outcome(&self, rounds: usize) -> Outcome {
         let mut params = self.settings.clone();
         params.insert(ROUNDS.into(), rounds.into());
@@ -92,7 +94,7 @@ impl Entry {
             mean_score: f64::NAN,
             std_score: f64::NAN,
             rounds,
-            factor: None,
+            scaled_inverse_temperature: None,
         }
     }
 }

@@ -1,0 +1,60 @@
+//! The rows that calibration folds leave out.
+
+use stumpwise_model::Result;
+
+use crate::backend::Client;
+use crate::boost::{FitSpec, ValidationRows};
+use crate::holdout::{HoldoutPool, union};
+use crate::random::Purpose;
+
+/// Folds are added until they hold out this many rows together, or are [`MAX_FOLDS`]. Each costs a
+/// whole fit, and `python -m benchmarks.calibration` shows what more would gain.
+const ENOUGH_HELD_OUT_ROWS: f64 = 400.0;
+const MAX_FOLDS: usize = 3;
+
+/// The share of the rows that a fold leaves out: the smaller, where one such fold is enough, since
+/// its fit is then more like the model.
+const SMALL_SHARE: f64 = 0.1;
+const LARGE_SHARE: f64 = 0.2;
+
+/// No more rows than this are considered for holding out.
+const MAX_POOL_ROWS: usize = 100_000;
+
+pub struct CalibrationFolds(Vec<CalibrationFold>);
+
+struct CalibrationFold {
+    /// All rows that its fit leaves out, with those that the model leaves out too.
+    held_out: Vec<u64>,
+    /// Those of them that the model trains on. The fit is scored on these.
+    scored: Vec<u64>,
+}
+
+impl CalibrationFolds {
+    /// The folds for the model that `spec` describes.
+    pub fn choose(client: &mut Client, spec: FitSpec) -> Result<Self> {
+        let available = spec.prepared.rows as f64 - spec.held_out.len() as f64;
+        let one_is_enough = available * SMALL_SHARE >= ENOUGH_HELD_OUT_ROWS;
+        let share = if one_is_enough { SMALL_SHARE } else { LARGE_SHARE };
+        let count = ((ENOUGH_HELD_OUT_ROWS / (share * available)).ceil() as usize).min(MAX_FOLDS);
+        let pool = HoldoutPool {
+            rows: spec.prepared.rows,
+            excluded: spec.held_out,
+            max_rows: MAX_POOL_ROWS,
+            key: Purpose::Calibration.key(spec.params.seed),
+        };
+        let shuffled = pool.shuffle(client)?;
+        let fold = |scored: Vec<u64>| CalibrationFold { held_out: union(spec.held_out, &scored), scored };
+        Ok(Self((0..count).map(|at| fold(shuffled.fold(share, at))).collect()))
+    }
+
+    /// Each fold's fit, which is otherwise that of `spec`.
+    pub fn specs<'a>(&'a self, spec: FitSpec<'a>) -> impl Iterator<Item = FitSpec<'a>> {
+        self.0.iter().map(move |fold| FitSpec {
+            held_out: &fold.held_out,
+            validation: ValidationRows::HeldOut(&fold.scored),
+            warm_start: None,
+            is_calibration_fold: true,
+            ..spec
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! What the user is told after a fit.
+
+use stumpwise_model::{Label, Model, StopReason, Task};
+
+use super::learned_nothing;
+use crate::boost::CheckedParams;
+use crate::params::Params;
+
+/// A target of numbers looks like a quantity if it has more classes than this, and fewer rows than
+/// this for each.
+const MANY_CLASSES: usize = 20;
+const FEW_ROWS_PER_CLASS: u64 = 20;
+
+/// The warnings for a model that was fitted to a table of this many rows.
+pub fn of(model: &Model, params: &CheckedParams, rows: u64) -> Vec<String> {
+    let (labels, mut warnings) = (model.schema().labels(), Vec::new());
+    if model.stop_reason() == StopReason::NoBetterThanChance && learned_nothing(model) {
+        warnings.push(
+            "No tree was better than chance, so the model only gives the class frequencies. \
+             If the features matter only together, try deeper trees (max_depth). \
+             If you set a min_* parameter, it may rule out every split."
+                .into(),
+        );
+    }
+    let has_no_split = model.trees().iter().all(|tree| tree.nodes.len() == 1);
+    if model.task() == Task::Regression
+        && has_no_split
+        && model.stop_reason() != StopReason::PerfectFit
+    {
+        warnings.push(
+            "No tree found a split, so the model is a constant. \
+             Check the features and the min_* parameters."
+                .into(),
+        );
+    }
+    if params.learning_rate >= params.properties.overshooting_rate {
+        warnings.push(format!(
+            "With learning_rate={}, each step overshoots so far that it cannot lower the loss. \
+             Use 1 or less.",
+            params.learning_rate
+        ));
+    }
+    if labels.len() > MANY_CLASSES
+        && labels.len() as u64 * FEW_ROWS_PER_CLASS > rows
+        && !matches!(labels[0], Label::Text(_))
+    {
+        warnings.push(format!(
+            "The target has {} distinct numbers in {rows} rows, and each is taken as a class. \
+             If it is a quantity, use the regressor (AdaBoostRegressor, or --task regression).",
+            labels.len()
+        ));
+    }
+    // scikit-learn's estimator checks set this one alone, so it cannot be an error.
+    if !params.early_stopping && params.n_iter_no_change != Params::default().n_iter_no_change {
+        warnings.push("n_iter_no_change has no effect with early_stopping=False.".into());
+    }
+    warnings
+}

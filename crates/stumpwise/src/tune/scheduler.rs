@@ -1,0 +1,139 @@
+//! Runs fits side by side, while the caller's thread keeps the observer informed.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use stumpwise_model::{Model, Result};
+
+use super::{Outcome, SearchObserver, SearchProgress};
+use crate::backend::{Backend, Forks};
+use crate::boost::Progress;
+use crate::params::Params;
+use crate::train::{FitOptions, Trainer};
+
+/// Short enough for progress and Ctrl-C to feel prompt.
+const REPORT_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Each fit keeps a few numbers for every row and class. Fits run side by side only while they
+/// have no more of those than this, and otherwise share the threads within one fit.
+const MAX_ROWS_TIMES_CLASSES: u64 = 1 << 25;
+
+/// What work in the background shares with the caller's thread.
+#[derive(Default)]
+pub struct SharedProgress {
+    rounds: AtomicUsize,
+    is_abandoned: AtomicBool,
+}
+
+impl SharedProgress {
+    pub fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Relaxed)
+    }
+}
+
+/// Tells the caller's observer how the search goes.
+pub struct ProgressReporter<'a> {
+    observer: Option<&'a mut SearchObserver<'a>>,
+    rounds: usize,
+}
+
+impl<'a> ProgressReporter<'a> {
+    pub fn new(observer: Option<&'a mut SearchObserver<'a>>) -> Self {
+        Self { observer, rounds: 0 }
+    }
+
+    pub fn report(&mut self, new_outcomes: &[Outcome]) -> Result<()> {
+        self.send(SearchProgress { new_outcomes, rounds: self.rounds, is_refitting: false })
+    }
+
+    pub fn report_refit(&mut self, new_rounds: usize) -> Result<()> {
+        self.rounds += new_rounds;
+        self.send(SearchProgress { new_outcomes: &[], rounds: self.rounds, is_refitting: true })
+    }
+
+    fn send(&mut self, progress: SearchProgress) -> Result<()> {
+        self.observer.as_mut().map_or(Ok(()), |observer| observer(progress))
+    }
+
+    /// Runs `work` on another thread, since Python notices Ctrl-C only on this one.
+    pub fn during<T: Send>(&mut self, work: impl FnOnce(&SharedProgress) -> T + Send) -> Result<T> {
+        let shared = &SharedProgress::default();
+        // Nothing is ever sent. The channel closes when the worker ends, even by a panic.
+        let (alive, ended) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            let worker = scope.spawn(move || {
+                let _alive = alive;
+                work(shared)
+            });
+            while ended.recv_timeout(REPORT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                self.rounds += shared.rounds.swap(0, Relaxed);
+                self.report(&[]).inspect_err(|_| shared.is_abandoned.store(true, Relaxed))?;
+            }
+            self.rounds += shared.rounds.load(Relaxed);
+            Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+}
+
+/// One fit to one fold.
+pub struct FitJob<'a> {
+    pub params: Params,
+    pub held_out: &'a [u32],
+    /// The model to add rounds to, if any, and afterwards the new one.
+    pub model: &'a mut Option<Model>,
+}
+
+type Queue<'a> = Mutex<std::vec::IntoIter<FitJob<'a>>>;
+
+/// Runs the jobs, several at a time if the back end can be forked.
+pub fn fit_all<B: Backend>(
+    trainer: &mut Trainer<B>,
+    jobs: Vec<FitJob>,
+    shared: &SharedProgress,
+) -> Result<()> {
+    let (threads, prepared) = (trainer.threads, trainer.prepared.clone());
+    let size = prepared.rows * prepared.schema.labels().len().max(2) as u64;
+    let count = threads.count().min(jobs.len()).min((MAX_ROWS_TIMES_CLASSES / size) as usize);
+    let queue = Mutex::new(jobs.into_iter());
+    let Some(Forks { backends, threads: own_threads }) =
+        (count > 1).then(|| Forks::new(&trainer.backend, count, threads)).flatten()
+    else {
+        return work_through(&queue, trainer, shared);
+    };
+    let work = |backend| {
+        let mut trainer = Trainer::of_prepared(backend, prepared.clone(), own_threads);
+        work_through(&queue, &mut trainer, shared)
+    };
+    threads.map(backends, work).into_iter().collect()
+}
+
+fn work_through<B: Backend>(queue: &Queue, trainer: &mut Trainer<B>, shared: &SharedProgress) -> Result<()> {
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    while let Some(FitJob { params, held_out, model }) = next().filter(|_| !shared.is_abandoned())
+    {
+        let earlier = model.take();
+        let mut counted = earlier.as_ref().map_or(0, |model| model.trees().len());
+        let mut observer = |progress: Progress| {
+            shared.rounds.fetch_add(progress.done.saturating_sub(counted), Relaxed);
+            counted = counted.max(progress.done);
+            Ok(if shared.is_abandoned() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            })
+        };
+        let options = FitOptions {
+            held_out,
+            warm_start: earlier.as_ref(),
+            observer: Some(&mut observer),
+            ..FitOptions::default()
+        };
+        let fit = trainer.fit(&params, options);
+        *model = Some(fit.inspect_err(|_| shared.is_abandoned.store(true, Relaxed))?.model);
+    }
+    Ok(())
+}
