@@ -1,5 +1,6 @@
 """The code in the README and the manual runs as written."""
 
+import doctest
 import os
 import re
 import shutil
@@ -8,6 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import stumpwise
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -56,3 +59,10 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
         else:
             typed, _, printed = code.removeprefix("$ ").partition("\n")
             assert run_in_shell(typed) == printed
+
+
+@pytest.mark.parametrize("name", ["AdaBoostClassifier", "AdaBoostRegressor"])
+def test_the_example_in_a_docstring_runs(name):
+    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner()
+    outcome = runner.run(parser.get_doctest(getattr(stumpwise, name).__doc__, {}, name, None, 0))
+    assert outcome.attempted > 0 and outcome.failed == 0

@@ -127,6 +127,12 @@ def test_every_case_has_a_saved_pickle():
     assert {path.stem for path in PICKLES} >= CASES.keys()
 
 
+@pytest.mark.parametrize("estimator", [AdaBoostRegressor(), AdaBoostClassifierCV()], ids=str)
+def test_a_parameter_that_is_newer_than_a_pickle_gets_its_default(estimator):
+    del estimator.categorical_features
+    assert pickle.loads(pickle.dumps(estimator)).get_params() == type(estimator)().get_params()
+
+
 def classifier(estimator=None, **params):
     return AdaBoostClassifier(estimator, **{"n_estimators": 3} | params)
 

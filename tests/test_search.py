@@ -3,7 +3,6 @@
 import _thread
 import json
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -262,10 +261,7 @@ def test_a_scorers_exception_comes_through():
         AdaBoostClassifierCV(ONE, scoring=lambda *_: 1 / 0).fit(*classes_data())
 
 
-def test_ctrl_c_ends_a_search_that_would_take_hours(request):
-    # A shell starts background jobs with this signal ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+def test_ctrl_c_ends_a_search_that_would_take_hours(sigint_raises):
     X, y = classes_data(20_000, flip=0.3)
     search = AdaBoostClassifierCV({"n_estimators": [1_000_000], "max_depth": [3, 4]})
     threading.Timer(0.3, _thread.interrupt_main).start()

@@ -1,4 +1,8 @@
-"""Fast, exact AdaBoost for tables: a drop-in for scikit-learn's."""
+"""Fast AdaBoost for tables: a drop-in for scikit-learn's.
+
+The package converts its input and leaves all training and prediction to the *engine*, the Rust
+extension `stumpwise._engine`. The public names are imported on first use.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -24,7 +28,7 @@ __all__ = [
 ]
 
 # Importing scikit-learn takes a second, which the command must not pay.
-_HOMES = {
+_MODULE_OF_NAME = {
     "AdaBoostClassifier": "_estimators",
     "AdaBoostClassifierCV": "_search",
     "AdaBoostRegressor": "_estimators",
@@ -39,10 +43,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "plot":
         return import_module(f"{__name__}.plot")
-    if name not in _HOMES:
+    if name not in _MODULE_OF_NAME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF_NAME[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *_MODULE_OF_NAME})

@@ -1,4 +1,12 @@
-"""What the classifier and the regressor share: fitting, fitted attributes and the model file."""
+"""What the classifier and the regressor share: fitting, fitted attributes and the model file.
+
+The *model* is the engine's fitted ensemble, and the *estimator* is the scikit-learn object that
+holds it. A *custom learner* is an `estimator=` that the engine cannot grow itself (see
+`_learner`). The engine then sees no features, only that learner's predictions.
+
+Fitted attributes are set in `_set_fitted_model` alone, after the engine has returned, so a fit
+that fails or is interrupted leaves the estimator as it was.
+"""
 
 from __future__ import annotations
 
@@ -16,32 +24,36 @@ from sklearn.utils import Tags, get_tags
 
 from stumpwise import _engine
 from stumpwise._device import description_of, is_on_device
-from stumpwise._learner import Learners, Teacher, learner_input, tree_params_of
+from stumpwise._learner import LearnerFitter, Learners, engine_tree_params, to_learner_input
+from stumpwise._pickling import DefaultsOnUnpickleMixin
 from stumpwise._renamed import check_names
-from stumpwise._request import Request, request_of
+from stumpwise._request import FitRequest, make_request
 from stumpwise._tables import (
+    can_predict_from_csr,
     check_not_empty,
     check_two_dimensions,
+    csr_arrays,
     has_text_names,
-    is_plain_csr,
-    rows_of_csr,
-    table_of,
+    to_table,
 )
-from stumpwise._targets import Target, classes_of, target_of
+from stumpwise._targets import Target, encode_target, labels_to_array
 
 
-class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
-    """A fit is three steps: convert the data, run the engine, adopt the model."""
+class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
+    """A fit has three steps: convert the data, run the engine, and set the fitted attributes."""
 
+    #: "classification" or "regression".
     _task: ClassVar[str]
+    #: Every constructor parameter with its default, from the generated `_params`.
     _defaults: ClassVar[dict[str, Any]]
+    #: The fitted copies of a custom learner, or None for the built-in trees.
     _learners: Learners | None = None
     estimator: Any
     n_jobs: int | None
     warm_start: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
-        """Boost on the rows of X. If this fails, the estimator stays as it was.
+        """Build the ensemble. If this fails, the estimator stays as it was.
 
         Parameters
         ----------
@@ -53,32 +65,49 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
             Only the ratios matter, and a row of weight 0 counts as absent.
         eval_set : (X, y) or (X, y, sample_weight), default=None
             Validation rows for early stopping and calibration.
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
         """
-        target = target_of(y, self._task)
+        target = encode_target(y, self._task)
         request = self._request(target)
-        run = _engine.fit
-        if is_on_device(X) and request.outside_estimator is None:
+        run, learners = _engine.fit, None
+        if request.custom_learner is not None:
+            request.learner = self._learner_fitter(request, X, target)
+            learners = request.learner.learners
+            table = _table_without_columns(request.learner.tables[0])
+        elif is_on_device(X):
             check_two_dimensions(tuple(X.shape))
             check_not_empty(tuple(X.shape))
-            table, learners = _rows_only(X), None
+            table = _table_without_columns(X)
             run = partial(_engine.fit_device_array, description_of(X))
-        elif request.outside_estimator is None:
-            table, learners = table_of(X, n_jobs=self._threads()), None
-            check_not_empty(table.shape)
         else:
-            request.learner = self._teacher(request, X, target)
-            table, learners = _rows_only(request.learner.tables[0]), request.learner.learners
+            table = to_table(X, n_jobs=self._checked_n_jobs())
+            check_not_empty(table.shape)
         data = target.dataset(table, sample_weight)
-        # The engine has its own copy of the labels.
+        # The engine has its own copy of the labels, so ours can be freed before the fit.
         del target
         if eval_set is not None:
             request.validation = self._validation(request, eval_set)
-        model, notes = run(data, request)
-        self._adopt(model, notes, learners, named=has_text_names(X))
+        model, messages = run(data, request)
+        self._set_fitted_model(model, messages, learners, has_names=has_text_names(X))
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model file, which `stumpwise.load`, the command and the Rust crate read."""
+        """Write the model file, which `stumpwise.load`, the command and the Rust crate read.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write or replace.
+
+        Raises
+        ------
+        ValueError
+            If the weak learner is not one of the built-in trees. Pickle such a model.
+        """
         model = self._model
         if self._learners is not None:
             raise ValueError(
@@ -95,27 +124,28 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
     @cached_property
     def estimators_(self) -> list[Any]:
         """The weak learners, one for each round."""
-        from stumpwise._trees import trees_of
+        from stumpwise._trees import build_trees
 
         if self._model.has_outside_learner and self._learners is not None:
             return self._learners.fitted
-        return trees_of(self._model, self.n_features_in_)
+        return build_trees(self._model, self.n_features_in_)
 
     @property
     def estimator_(self) -> Any:
         """The unfitted weak learner."""
-        from stumpwise._trees import template_of
+        from stumpwise._trees import unfitted_tree
 
         model = self._model
-        return template_of(model) if self.estimator is None else self.estimator
+        return unfitted_tree(model) if self.estimator is None else self.estimator
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the fall in impurity, averaged by vote."""
+        """Each feature's share of the decrease in impurity. The shares sum to 1, or are all 0."""
         model = self._model
         if self._learners is None:
             return model.feature_importances()
         if not model.has_outside_learner:
+            # No round of the custom learner was kept, so the model is a constant.
             return np.zeros(self.n_features_in_)
         shares = [learner.feature_importances_ for learner in self._learners.fitted]
         return np.average(shares, axis=0, weights=model.votes)
@@ -142,6 +172,7 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         return iter(self.estimators_)
 
     def __getstate__(self) -> dict[str, Any]:
+        # `estimators_` is only a cache, and is far larger than the model.
         state = super().__getstate__()
         return {name: value for name, value in state.items() if name != "estimators_"}
 
@@ -152,10 +183,12 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
         inputs.sparse = inputs.allow_nan = True
-        outside = self.estimator is not None and tree_params_of(self.estimator, self._task) is None
-        if outside and hasattr(self.estimator, "__sklearn_tags__"):
-            theirs = get_tags(self.estimator).input_tags
-            inputs.sparse, inputs.allow_nan = theirs.sparse, theirs.allow_nan
+        is_custom_learner = (
+            self.estimator is not None and engine_tree_params(self.estimator, self._task) is None
+        )
+        if is_custom_learner and hasattr(self.estimator, "__sklearn_tags__"):
+            learner_inputs = get_tags(self.estimator).input_tags
+            inputs.sparse, inputs.allow_nan = learner_inputs.sparse, learner_inputs.allow_nan
         return tags
 
     @property
@@ -166,100 +199,112 @@ class BaseAdaBoost(MetaEstimatorMixin, BaseEstimator):
             name = type(self).__name__
             raise NotFittedError(f"This {name} is not fitted yet: call fit first.") from None
 
-    def _threads(self) -> int | None:
+    def _checked_n_jobs(self) -> int | None:
         if self.n_jobs is None or (isinstance(self.n_jobs, int | np.integer) and self.n_jobs != 0):
             return self.n_jobs
         raise ValueError(f"n_jobs must be None or a whole number but 0, and is {self.n_jobs!r}")
 
-    def _request(self, target: Target) -> Request:
+    def _request(self, target: Target) -> FitRequest:
         values = {name: getattr(self, name) for name in self._defaults}
-        request = request_of(values, self._defaults, self._task, target.labels)
+        request = make_request(values, self._defaults, self._task, target.labels)
         request.target_name, request.label_type = target.name, target.label_type
         if self.warm_start and self.__sklearn_is_fitted__():
             request.warm_start = self._model
         return request
 
-    def _teacher(self, request: Request, X: Any, target: Target) -> Teacher:
-        X, columns = learner_input(X)
+    def _learner_fitter(self, request: FitRequest, X: Any, target: Target) -> LearnerFitter:
+        X, columns = to_learner_input(X)
         classes = None
         if target.labels is not None:
-            classes = np.sort(classes_of(target.labels, target.label_type))
+            classes = np.sort(labels_to_array(target.labels, target.label_type))
         use_probabilities = request.params.get("algorithm") == "SAMME.R"
         learners = Learners(X.shape[1], columns, classes, use_probabilities)
         if request.warm_start is not None and self._learners is not None:
-            X, learners = self._learners.features_of(X), replace(self._learners)
-            learners.fitted = learners.fitted.copy()
-        return Teacher(request.outside_estimator, learners, X, target.cells)
+            X = self._learners.prepare_features(X)
+            # The fit appends to a copy of the list, so that a failure leaves ours as it was.
+            learners = replace(self._learners, fitted=self._learners.fitted.copy())
+        return LearnerFitter(request.custom_learner, learners, X, target.array)
 
-    def _validation(self, request: Request, eval_set: Any) -> _engine.Dataset:
-        X, y, *sample_weight = eval_set_parts(eval_set)
+    def _validation(self, request: FitRequest, eval_set: Any) -> _engine.Dataset:
+        """`eval_set` as a data set. A custom learner is also given its features to predict."""
+        X, y, *sample_weight = unpack_eval_set(eval_set)
         try:
             if request.learner is None:
-                table = table_of(X, n_jobs=self._threads())
+                table = to_table(X, n_jobs=self._checked_n_jobs())
             else:
-                request.learner.tables.append(request.learner.learners.features_of(X))
-                table = _rows_only(request.learner.tables[1])
-            return target_of(y, self._task).dataset(table, *sample_weight)
+                request.learner.tables.append(request.learner.learners.prepare_features(X))
+                table = _table_without_columns(request.learner.tables[1])
+            return encode_target(y, self._task).dataset(table, *sample_weight)
         except ValueError as error:
             raise ValueError(f"eval_set: {error}") from error
 
-    def _adopt(
+    def _set_fitted_model(
         self,
         model: _engine.Model,
-        notes: list[str] | None = None,
+        messages: list[str] | None = None,
         learners: Learners | None = None,
         *,
-        named: bool = True,
+        has_names: bool = True,
     ) -> None:
-        """Becomes the fitted `model`, and passes on the engine's warnings."""
+        """Sets every fitted attribute from `model`, and issues the engine's warnings.
+
+        `has_names` is false for a frame whose column labels are not all text, which by
+        scikit-learn's convention gives no `feature_names_in_`.
+        """
         labels = model.classes
         if labels is not None:
-            self.classes_ = classes_of(labels, model.label_type)
+            self.classes_ = labels_to_array(labels, model.label_type)
             self.n_classes_ = len(labels)
         for name in ("estimators_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self._fitted_model, self._learners = model, learners
         self.n_features_in_, names = model.n_features, model.feature_names
         if learners is not None:
+            # Early stopping may have gone back to an earlier round.
             del learners.fitted[model.n_rounds :]
             self.n_features_in_, names = learners.n_features, learners.columns
-        if names is not None and named:
+        if names is not None and has_names:
             self.feature_names_in_ = np.array(names, dtype=object)
-        self.n_estimators_, self.stop_reason_ = model.n_rounds, model.stop_reason
-        unused = max(model.params["n_estimators"] - model.n_rounds, 0)
-        self.estimator_weights_ = np.append(model.votes, np.zeros(unused))
-        self.estimator_errors_ = np.append(model.errors, np.ones(unused))
-        for note in notes or ():
-            warnings.warn(note, UserWarning, stacklevel=3)
+        self.n_estimators_ = model.n_rounds
+        self.stop_reason_ = model.stop_reason
+        # As in scikit-learn, both arrays have `n_estimators` entries even if the fit ended early.
+        unused_rounds = max(model.params["n_estimators"] - model.n_rounds, 0)
+        self.estimator_weights_ = np.append(model.votes, np.zeros(unused_rounds))
+        self.estimator_errors_ = np.append(model.errors, np.ones(unused_rounds))
+        for message in messages or ():
+            warnings.warn(message, UserWarning, stacklevel=3)
 
     def _table(self, X: Any) -> _engine.Table:
         """X for the fitted model's trees."""
         model = self._model
         if self._learners is not None:
-            return _rows_only(self._learners.features_of(X))
-        return table_of(X, model, self._threads())
+            return _table_without_columns(self._learners.prepare_features(X))
+        return to_table(X, model, self._checked_n_jobs())
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any = None) -> _engine.Dataset:
         """Labelled rows for the fitted model's trees."""
-        return target_of(y, self._task).dataset(self._table(X), sample_weight)
+        return encode_target(y, self._task).dataset(self._table(X), sample_weight)
 
     def _output(self, X: Any, output: _engine.Output) -> np.ndarray:
+        """One kind of prediction, for which every public method is a thin wrapper."""
         model, learners = self._model, self._learners
         if learners is not None and model.has_outside_learner:
-            *_, votes = learners.votes(model, learners.features_of(X))
+            *_, votes = learners.votes(model, learners.prepare_features(X))
             return votes.read(output)
-        if learners is None and is_plain_csr(X) and model.has_only_numbers:
-            return _engine.predict_sparse_rows(model, rows_of_csr(X), output, self._threads())
-        return _engine.predict(model, self._table(X), output, self._threads())
+        if learners is None and can_predict_from_csr(X) and model.has_only_numbers:
+            return _engine.predict_sparse_rows(model, csr_arrays(X), output, self._checked_n_jobs())
+        return _engine.predict(model, self._table(X), output, self._checked_n_jobs())
 
     def _staged_output(self, X: Any, output: _engine.Output) -> Iterator[np.ndarray]:
         model, learners = self._model, self._learners
         if learners is not None and model.has_outside_learner:
-            return (votes.read(output) for votes in learners.votes(model, learners.features_of(X)))
-        return _engine.Staged(model, self._table(X), output, self._threads())
+            return (
+                votes.read(output) for votes in learners.votes(model, learners.prepare_features(X))
+            )
+        return _engine.Staged(model, self._table(X), output, self._checked_n_jobs())
 
 
-def eval_set_parts(eval_set: Any) -> tuple[Any, ...]:
+def unpack_eval_set(eval_set: Any) -> tuple[Any, ...]:
     # Other boosters take a list of pairs.
     if isinstance(eval_set, list) and len(eval_set) == 1:
         eval_set = eval_set[0]
@@ -268,6 +313,6 @@ def eval_set_parts(eval_set: Any) -> tuple[Any, ...]:
     return eval_set
 
 
-def _rows_only(X: Any) -> _engine.Table:
-    """The table for features that an outside learner or a GPU holds."""
+def _table_without_columns(X: Any) -> _engine.Table:
+    """A table of the right length, for features that a custom learner or a GPU holds."""
     return _engine.Table.from_columns(X.shape[0], [])

@@ -1,4 +1,11 @@
-"""One column of NumPy's as a column of the engine's."""
+"""Converts a one-dimensional NumPy array into a column of the engine's.
+
+A column holds floats, times or categories. A *cell* is one Python object of an object array. The
+*codes* of a categorical column are each row's position in its list of names.
+
+Aligned float32 and float64 arrays are borrowed, not copied. No conversion may make two different
+values equal: whole numbers that would become the same float are refused.
+"""
 
 import datetime
 from decimal import Decimal
@@ -11,6 +18,7 @@ from stumpwise import _engine
 from stumpwise._engine import Column
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+# Each float type holds every whole number up to this size.
 _EXACT_IN_FLOAT32 = 2**24
 _EXACT_IN_FLOAT64 = 2**53
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -19,15 +27,20 @@ _MISSING_TYPES = {"NoneType", "NAType", "NaTType"}
 _NUMBER_TYPES = (Real, Decimal)
 _BOOLEAN_TYPES = (bool, np.bool_)
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-# Among text, up to this many different numbers pass for codes, as in 1, 2, "3+".
-_MOST_CODES = 20
+# A column that mixes text with up to this many different numbers is taken for categories, as in
+# 1, 2, "3+". With more it is probably numeric with a stray word such as "n/a", and is refused.
+_MAX_NUMBERS_AMONG_TEXT = 20
+# The engine compares whole numbers as signed 128-bit integers.
+_INTEGER_LIMIT = 2**127
+_BOOLEAN_NAMES = ["false", "true"]
 
 
 def is_missing(cell: Any) -> bool:
+    """Whether a cell is None, pandas' NA or NaT, or a NaN, which is unequal to itself."""
     return type(cell).__name__ in _MISSING_TYPES or bool(cell != cell)
 
 
-def plain(value: Any) -> Any:
+def to_python_scalar(value: Any) -> Any:
     """Python's own type in place of a NumPy scalar."""
     return value.item() if isinstance(value, np.generic) else value
 
@@ -40,11 +53,11 @@ def as_floats(values: np.ndarray) -> np.ndarray:
     if kind == "f":
         fits_float32 = width <= 4
     else:
-        fits_float32 = width <= 2 or not exceeds(values, _EXACT_IN_FLOAT32)
+        fits_float32 = width <= 2 or not reaches_magnitude(values, _EXACT_IN_FLOAT32)
     return np.require(values, np.float32 if fits_float32 else np.float64, "A")
 
 
-def exceeds(values: np.ndarray, size: int = _EXACT_IN_FLOAT64) -> bool:
+def reaches_magnitude(values: np.ndarray, size: int = _EXACT_IN_FLOAT64) -> bool:
     """Whether any of the numbers reaches `size`, past which whole numbers may merge as floats."""
     if values.size == 0:
         return False
@@ -53,30 +66,31 @@ def exceeds(values: np.ndarray, size: int = _EXACT_IN_FLOAT64) -> bool:
 
 
 def check_integers(name: str, values: np.ndarray) -> None:
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and exceeds(values):
+    """Refuses a column in which two different integers would become the same float64."""
+    if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and reaches_magnitude(values):
         _engine.check_apart(name, values.tolist())
 
 
-def column_of_array(name: str, values: np.ndarray) -> Column:
+def array_to_column(name: str, values: np.ndarray) -> Column:
     kind = values.dtype.kind
     if values.dtype in FLOATS and values.flags.aligned:
         return Column.floats(values)
     if kind == "b":
-        return Column.categories(values.astype(np.uint32), ["false", "true"])
+        return Column.categories(values.astype(np.uint32), _BOOLEAN_NAMES)
     if kind in "iufc":
         floats = as_floats(values)
         if floats.itemsize == 8:
             check_integers(name, values)
         return Column.floats(floats)
     if kind in "Mm":
-        return column_of_times(name, values)
+        return times_to_column(name, values)
     if kind in "US":
-        codes, firsts = _engine.factorize(np.ascontiguousarray(values))
-        return Column.categories(codes, values[firsts].astype(str).tolist())
-    return _column_of_objects(name, values.astype(object, copy=False))
+        codes, first_rows = _engine.factorize(np.ascontiguousarray(values))
+        return Column.categories(codes, values[first_rows].astype(str).tolist())
+    return _objects_to_column(name, values.astype(object, copy=False))
 
 
-def column_of_codes(codes: np.ndarray, distinct: list[Any]) -> Column:
+def codes_to_column(codes: np.ndarray, distinct: list[Any]) -> Column:
     # pandas' -1 for a missing value wraps round to a position past the names.
     return Column.categories(codes.astype(np.uint32), list(map(category_name, distinct)))
 
@@ -87,11 +101,11 @@ def category_name(cell: Any) -> str | None:
     if is_missing(cell):
         return None
     if isinstance(cell, (*_BOOLEAN_TYPES, float, np.floating)):
-        return _engine.label_name(plain(cell))
+        return _engine.label_name(to_python_scalar(cell))
     return str(cell)
 
 
-def column_of_times(name: str, values: np.ndarray) -> Column:
+def times_to_column(name: str, values: np.ndarray) -> Column:
     unit = np.datetime_data(values.dtype)[0]
     if unit not in _TICKS_PER_SECOND:
         if unit in ("ps", "fs", "as"):
@@ -101,66 +115,72 @@ def column_of_times(name: str, values: np.ndarray) -> Column:
     return Column.times(name, ticks, _TICKS_PER_SECOND[unit], values.dtype.kind == "M")
 
 
-def _column_of_objects(name: str, cells: np.ndarray) -> Column:
+def _objects_to_column(name: str, cells: np.ndarray) -> Column:
+    """Chooses the kind of column from the types of the cells."""
     types = set(map(type, cells))
-    present = {kind for kind in types if kind.__name__ not in _MISSING_TYPES}
-    # NaN is how a column of any other type often marks a missing value.
-    telling = present - {float, np.float64}
-    if any(issubclass(kind, str) for kind in telling):
-        return _column_of_text(name, cells)
-    if telling and all(issubclass(kind, _TIME_TYPES) for kind in telling):
-        return _column_of_time_objects(name, cells)
-    if present != types:
-        cells = np.where([type(cell) in present for cell in cells], cells, np.nan)
-    numbers = _numbers(name, cells)
-    if telling and telling <= set(_BOOLEAN_TYPES):
-        codes = np.select([numbers == 0, numbers == 1, np.isnan(numbers)], [0, 1, 2], 3)
-        if codes.max() < 3:
-            return Column.categories(codes.astype(np.uint32), ["false", "true"])
+    present_types = {kind for kind in types if kind.__name__ not in _MISSING_TYPES}
+    # Floats do not decide the kind, because NaN marks missing values in columns of any type.
+    deciding_types = present_types - {float, np.float64}
+    if any(issubclass(kind, str) for kind in deciding_types):
+        return _text_to_column(name, cells)
+    if deciding_types and all(issubclass(kind, _TIME_TYPES) for kind in deciding_types):
+        return _time_objects_to_column(name, cells)
+    if present_types != types:
+        cells = np.where([type(cell) in present_types for cell in cells], cells, np.nan)
+    numbers = _objects_to_floats(name, cells)
+    if deciding_types and deciding_types <= set(_BOOLEAN_TYPES):
+        is_nan = np.isnan(numbers)
+        # Booleans beside floats other than 0, 1 and NaN are a numeric column after all.
+        if (is_nan | (numbers == 0) | (numbers == 1)).all():
+            missing_code = len(_BOOLEAN_NAMES)
+            codes = np.where(is_nan, missing_code, numbers).astype(np.uint32)
+            return Column.categories(codes, _BOOLEAN_NAMES)
     return Column.floats(numbers)
 
 
-def _numbers(name: str, cells: np.ndarray) -> np.ndarray:
+def _objects_to_floats(name: str, cells: np.ndarray) -> np.ndarray:
     try:
         numbers = cells.astype(np.float64)
     except TypeError as error:
         raise TypeError(f'column "{name}" cannot be read: {error}') from error
     except (OverflowError, ValueError) as error:
         raise ValueError(f'column "{name}" cannot be read as numbers: {error}') from error
-    if exceeds(numbers):
+    if reaches_magnitude(numbers):
         large = cells[(abs(numbers) >= _EXACT_IN_FLOAT64) & np.isfinite(numbers)]
         whole = [int(cell) for cell in large if isinstance(cell, Integral | Decimal)]
-        if any(abs(cell) >= 2**127 for cell in whole):
+        if any(abs(cell) >= _INTEGER_LIMIT for cell in whole):
             raise ValueError(f'column "{name}" holds whole numbers of over 38 digits')
         _engine.check_apart(name, whole)
     return numbers
 
 
-def _column_of_text(name: str, cells: np.ndarray) -> Column:
+def _text_to_column(name: str, cells: np.ndarray) -> Column:
     try:
-        codes, firsts = _engine.factorize(cells)
+        codes, first_rows = _engine.factorize(cells)
     except TypeError as error:
         raise TypeError(f'column "{name}" cannot be read: {error}') from error
-    distinct = cells[firsts].tolist()
-    words = [at for at, cell in enumerate(distinct) if isinstance(cell, str)]
-    numbers = sum(isinstance(cell, _NUMBER_TYPES) for cell in distinct if not is_missing(cell))
-    if numbers > max(_MOST_CODES, len(words)):
+    distinct = cells[first_rows].tolist()
+    text_codes = [code for code, cell in enumerate(distinct) if isinstance(cell, str)]
+    n_numbers = sum(isinstance(cell, _NUMBER_TYPES) for cell in distinct if not is_missing(cell))
+    if n_numbers > max(_MAX_NUMBERS_AMONG_TEXT, len(text_codes)):
+        first_text = text_codes[0]
         raise ValueError(
-            f'column "{name}" holds numbers, but row {firsts[words[0]]} holds the text '
-            f"{distinct[words[0]]!r}: replace it with NaN, or make the whole column text"
+            f'column "{name}" holds numbers, but row {first_rows[first_text]} holds the text '
+            f"{distinct[first_text]!r}: replace it with NaN, or make the whole column text"
         )
-    return column_of_codes(codes, distinct)
+    return codes_to_column(codes, distinct)
 
 
-def _column_of_time_objects(name: str, cells: np.ndarray) -> Column:
-    ticks = [None if is_missing(cell) else _tick(cell) for cell in cells]
+def _time_objects_to_column(name: str, cells: np.ndarray) -> Column:
+    ticks = [None if is_missing(cell) else _to_numpy_time(cell) for cell in cells]
     types = set(map(type, ticks)) - {type(None)}
     if types not in ({np.datetime64}, {np.timedelta64}, set()):
         raise ValueError(f'column "{name}" mixes dates, durations or numbers')
-    return column_of_times(name, np.array(ticks, "m8" if types == {np.timedelta64} else "M8"))
+    return times_to_column(name, np.array(ticks, "m8" if types == {np.timedelta64} else "M8"))
 
 
-def _tick(cell: Any) -> Any:
+def _to_numpy_time(cell: Any) -> Any:
+    """A date as datetime64 in UTC, and a duration or a time of day as timedelta64."""
     if hasattr(cell, "to_numpy"):
         return cell.to_numpy()
     if isinstance(cell, datetime.datetime) and cell.tzinfo is not None:

@@ -1,5 +1,10 @@
-"""Draws the pictures that the report crate describes, with matplotlib."""
+"""Draws with matplotlib the charts that the report crate describes.
 
+A *picture* is such a description, as a dictionary: a title, axes, and either `bars` or `series`
+of points. The HTML report draws the same pictures as SVG, so the two always show the same data.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +20,10 @@ except ImportError as error:
 
 __all__ = ["Axes", "draw", "new_axes", "shade_classes", "shade_values", "style_axes"]
 
+# Longer names of bars are cut short, to leave room for the bars themselves.
+_MAX_LABEL_LENGTH = 32
+# With too many classes for a legend, a class is named if it has this share of the area.
+_MIN_NAMED_AREA = 0.01
 _HUES = {
     "blue": "#2f6fdf",
     "orange": "#e06c0b",
@@ -33,14 +42,16 @@ _LINES: dict[str, dict[str, Any]] = {
 def new_axes(count: int) -> list[Axes]:
     """The axes of a new figure, up to three abreast."""
     columns = 2 if count == 4 else min(count, 3)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     size = (6.4, 4.0) if count == 1 else (4.2 * columns, 3.1 * rows)
     figure = plt.figure(figsize=size, layout="constrained")
-    return [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
+    return [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def draw(picture: dict[str, Any], ax: Axes | None, twin: dict[str, Any] | None = None) -> Axes:
-    """`twin` is a chart of one line, to share the horizontal axis."""
+def draw(
+    picture: dict[str, Any], ax: Axes | None, right_axis: dict[str, Any] | None = None
+) -> Axes:
+    """Draws a picture. `right_axis` is a second one, of one line, with its own vertical scale."""
     ax = new_axes(1)[0] if ax is None else ax
     if "bars" in picture:
         _draw_bars(ax, picture)
@@ -53,13 +64,13 @@ def draw(picture: dict[str, Any], ax: Axes | None, twin: dict[str, Any] | None =
     if picture["mark"] is not None:
         place, name = picture["mark"]
         legend.append((ax.axvline(place, color=_HUES["grey"], linestyle=":"), name))
-    if twin is None:
+    if right_axis is None:
         _add_legend(ax, legend)
         return ax
     right = ax.twinx()
-    legend += _draw_series(right, [{**twin["series"][0], "name": "vote (right axis)"}])
-    style_axes(right, "", "", twin["y"]["label"])
-    _scale(right, "y", twin["y"])
+    legend += _draw_series(right, [{**right_axis["series"][0], "name": "vote (right axis)"}])
+    style_axes(right, "", "", right_axis["y"]["label"])
+    _scale(right, "y", right_axis["y"])
     # matplotlib finds a free corner only among the lines of one axes.
     _add_legend(ax, legend, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
     return ax
@@ -76,35 +87,43 @@ def style_axes(ax: Axes, title: str, x: str, y: str) -> None:
     ax.set_axisbelow(True)
 
 
-def shade_values(ax: Axes, sides: list[np.ndarray], grid: np.ndarray, targets: np.ndarray) -> Any:
+def shade_values(
+    ax: Axes, coordinates: list[np.ndarray], grid: np.ndarray, targets: np.ndarray
+) -> Any:
     """Shades a regressor's predictions, and gives the targets' colours on the same scale."""
     low, high = np.quantile(targets, [0.02, 0.98])
-    shades = _shade(ax, sides, grid, alpha=0.55, vmin=low, vmax=high)
+    shades = _shade(ax, coordinates, grid, alpha=0.55, vmin=low, vmax=high)
     ax.figure.colorbar(shades, ax=ax, label="Prediction and target").outline.set_visible(False)
     return shades.to_rgba(targets)
 
 
-def shade_classes(ax: Axes, sides: list[np.ndarray], grid: np.ndarray, labels: list[Any]) -> Any:
+def shade_classes(
+    ax: Axes, coordinates: list[np.ndarray], grid: np.ndarray, labels: list[Any]
+) -> Any:
     """Shades by predicted class, deeper where it is surer, and gives each class's colour."""
     palette, predicted = np.array([to_rgb(hue) for hue in _HUES.values()]), grid.argmax(axis=2)
     if len(labels) <= len(palette):
-        keys = [(Patch(color=palette[at]), str(label)) for at, label in enumerate(labels)]
+        keys = [(Patch(color=palette[index]), str(label)) for index, label in enumerate(labels)]
         above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 3}
         _add_legend(ax, keys, handlelength=0.8, borderaxespad=0, **above)
     else:
         # Nobody can match so many colours to a legend, so the larger regions carry their names.
         palette = colormaps["turbo"](np.linspace(0.05, 0.95, len(labels)))[:, :3]
-        for at in np.flatnonzero(np.bincount(predicted.ravel()) > predicted.size / 100):
-            cells = np.argwhere(predicted == at)
-            up, across = cells[np.abs(cells - np.median(cells, axis=0)).sum(axis=1).argmin()]
-            place, name = (sides[0][across], sides[1][up]), str(labels[at])
+        areas = np.bincount(predicted.ravel()) / predicted.size
+        for index in np.flatnonzero(areas > _MIN_NAMED_AREA):
+            cells = np.argwhere(predicted == index)
+            # A region's median may lie outside it, so the name goes on the nearest cell.
+            distances = np.abs(cells - np.median(cells, axis=0)).sum(axis=1)
+            row, column = cells[distances.argmin()]
+            place, name = (coordinates[0][column], coordinates[1][row]), str(labels[index])
             ax.annotate(name, place, ha="center", va="center", weight="bold", parse_math=False)
-    _shade(ax, sides, np.dstack([palette[predicted], 0.08 + 0.3 * np.ptp(grid, axis=2)]))
+    opacity = 0.08 + 0.3 * np.ptp(grid, axis=2)
+    _shade(ax, coordinates, np.dstack([palette[predicted], opacity]))
     return palette
 
 
-def _shade(ax: Axes, sides: list[np.ndarray], image: np.ndarray, **options: Any) -> Any:
-    extent = (sides[0][0], sides[0][-1], sides[1][0], sides[1][-1])
+def _shade(ax: Axes, coordinates: list[np.ndarray], image: np.ndarray, **options: Any) -> Any:
+    extent = (coordinates[0][0], coordinates[0][-1], coordinates[1][0], coordinates[1][-1])
     return ax.imshow(image, extent=extent, origin="lower", aspect="auto", **options)
 
 
@@ -139,7 +158,10 @@ def _draw_bars(ax: Axes, picture: dict[str, Any]) -> None:
     places = np.arange(len(values))
     hues = [_HUES["orange" if value < 0 else "blue"] for value in values]
     ax.bar_label(ax.barh(places, values, 0.68, color=hues), texts, padding=3, fontsize="small")
-    clipped = [label if len(label) <= 32 else f"{label[:31]}…" for label in labels]
+    clipped = [
+        label if len(label) <= _MAX_LABEL_LENGTH else f"{label[: _MAX_LABEL_LENGTH - 1]}…"
+        for label in labels
+    ]
     ax.set_yticks(places, clipped, parse_math=False)
     ax.yaxis.set_inverted(True)
     ax.margins(x=0.2 if min(values, default=0) < 0 else 0.1, y=0.03)

@@ -1,4 +1,7 @@
-"""The estimators' ways to see inside a fitted model."""
+"""The estimators' diagnostics, explanations and export. The engine computes all of them.
+
+A model stores no rows, so whatever concerns rows is computed from those that the caller gives.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,12 +11,24 @@ from typing import Any
 import numpy as np
 
 from stumpwise import _engine
-from stumpwise._base import BaseAdaBoost, eval_set_parts
+from stumpwise._base import BaseAdaBoost, unpack_eval_set
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Something worth knowing about a model, with what to try."""
+    """Something worth knowing about a model, with what to try.
+
+    Attributes
+    ----------
+    kind : str
+        A fixed name for programs to test, such as "still_improving".
+    title : str
+        The finding in a few words.
+    message : str
+        The evidence for it.
+    advice : str
+        What to try.
+    """
 
     kind: str
     title: str
@@ -25,7 +40,7 @@ class Finding:
 
 
 class Diagnosis:
-    """How a model fares on some rows. Printing it, or iterating over it, gives the findings.
+    """The result of `diagnose`. Printing it, or iterating over it, gives the findings.
 
     Attributes
     ----------
@@ -39,8 +54,9 @@ class Diagnosis:
         The columns of `history_`, and those that need rows: training_error, training_loss,
         held_out_error, held_out_loss, effective_rows and largest_weight.
     suspects : ndarray
-        Positions in X, heaviest first: of the heaviest 5% of the rows, those that the model still
-        gets wrong, or that a regressor misses by six times its median miss.
+        The positions in X of rows that may be mislabelled or outliers, heaviest first. They are
+        among the 5% with the largest boosted weights, and the model still gets them wrong (a
+        regressor misses them by six times its median absolute error).
     """
 
     def __init__(self, diagnosis: _engine.Diagnosis) -> None:
@@ -67,7 +83,7 @@ class Diagnosis:
 
 
 class ExplainMixin(BaseAdaBoost):
-    """A model stores no rows, so whatever concerns rows is computed from those given."""
+    """The methods that look inside a fitted model."""
 
     @property
     def history_(self) -> dict[str, np.ndarray]:
@@ -75,26 +91,46 @@ class ExplainMixin(BaseAdaBoost):
         return _arrays(_engine.history(self._model))
 
     def margins(self, X: Any, y: Any) -> np.ndarray:
-        """By how much each row's class leads the vote, from -1 to 1. Only for classifiers."""
-        return _engine.margins(self._model, self._dataset(X, y), self._threads())
+        """How far the vote for each row's true class leads that for any other class.
+
+        Only classifiers have margins.
+
+        Returns
+        -------
+        margins : ndarray of shape (n_samples,)
+            From -1 to 1, and positive where the model is right.
+        """
+        return _engine.margins(self._model, self._dataset(X, y), self._checked_n_jobs())
 
     def boosted_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
-        """Each row's share of the weight after the last round, had these been the training rows.
+        """Each row's weight after the last round, had these been the training rows.
 
-        The heaviest rows are often outliers or wrongly labelled.
+        Returns
+        -------
+        weights : ndarray of shape (n_samples,)
+            They sum to 1. The heaviest rows are often outliers or wrongly labelled.
         """
         data = self._dataset(X, y, sample_weight)
-        return _engine.boosted_weights(self._model, data, self._threads())
+        return _engine.boosted_weights(self._model, data, self._checked_n_jobs())
 
     def diagnose(
         self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None
     ) -> Diagnosis:
-        """Findings in plain words, with the figures behind them.
+        """Look for overfitting, underfitting and wrong labels, and say what to try.
 
-        X and y may be the training rows or others: the model can tell. `eval_set` adds held-out
-        rows, as (X, y) or (X, y, sample_weight).
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. They may be the training rows or others: the model can tell which.
+        eval_set : (X, y) or (X, y, sample_weight), default=None
+            Held-out rows, on which the findings are then based.
+
+        Returns
+        -------
+        diagnosis : Diagnosis
+            The findings in plain words, with the figures behind them.
         """
-        return Diagnosis(diagnosis_of(self, X, y, sample_weight, eval_set))
+        return Diagnosis(run_diagnosis(self, X, y, sample_weight, eval_set))
 
     def report(
         self,
@@ -105,27 +141,46 @@ class ExplainMixin(BaseAdaBoost):
         *,
         eval_set: Any = None,
     ) -> None:
-        """Write one self-contained HTML page on the model, from the same rows as `diagnose`."""
-        diagnosis_of(self, X, y, sample_weight, eval_set).write_report(path)
+        """Write a self-contained HTML page on the model to `path`.
+
+        The other arguments are those of `diagnose`.
+        """
+        run_diagnosis(self, X, y, sample_weight, eval_set).write_report(path)
 
     def shap_values(self, X: Any) -> tuple[np.ndarray, Any]:
-        """Exact SHAP values and their baseline.
+        """Compute exact SHAP values (TreeSHAP).
 
-        The values have shape (n, d), or (n, d, K) for K > 2 classes. Summed over d and added to
-        the baseline, they are `decision_function(X)`, or a regressor's `predict(X)`.
+        Summed over the features and added to the baseline, they equal `decision_function(X)`, or
+        a regressor's `predict(X)`. R2 has none, since its weighted median is not a sum.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples, n_features)
+            With more than two classes there is a third axis, for the class.
+        baseline : float, or ndarray of shape (n_classes_,)
+            The mean output on the training rows.
         """
-        values, baseline = _engine.shap_values(self._model, self._table(X), self._threads())
+        values, baseline = _engine.shap_values(self._model, self._table(X), self._checked_n_jobs())
         if len(self._model.classes or ()) == 1:
             baseline = np.zeros(1)
         return (values[:, :, 0], float(baseline[0])) if len(baseline) == 1 else (values, baseline)
 
     def step_functions(self) -> tuple[list[dict[str, Any]], Any]:
-        """A model of stumps as one step function for each feature it tests, and the intercept.
+        """Express a model of stumps as one step function for each feature that it tests.
 
-        Each has `feature` (a position), `thresholds` or `categories`, `steps` and `missing`.
-        They add up to the log odds of `predict_proba`, or to a regressor's `predict`.
+        The functions and the intercept add up to the log odds of `predict_proba`, or to a
+        regressor's `predict`.
+
+        Returns
+        -------
+        functions : list of dict
+            Each has `feature` (a position), `thresholds` or `categories`, `steps` (what each
+            interval or category adds) and `missing` (what a missing value adds).
+        intercept : float, or ndarray of shape (n_classes_,)
+            The constant term.
         """
         functions, intercept = _engine.step_functions(self._model)
+        # The axis of the classes is dropped where there is only one score.
         score = 0 if len(intercept) == 1 else slice(None)
         for function in functions:
             function["thresholds"] = np.array(function["thresholds"])
@@ -134,7 +189,11 @@ class ExplainMixin(BaseAdaBoost):
         return functions, np.array(intercept)[score]
 
     def rules(self, rounds: int | None = None) -> str:
-        """The trees of the first `rounds` rounds, or of all, as lines of `if` and `else`."""
+        """The trees of the first `rounds` rounds, or of all, as lines of `if` and `else`.
+
+        A SAMME leaf shows the class that it votes for, and an R2 leaf its prediction. Any other
+        leaf shows what it adds to the score: `yes +0.25` adds 0.25 in favour of the class "yes".
+        """
         return _engine.rules(self._model, len(self) if rounds is None else rounds)
 
     def to_onnx(self, path: str | PathLike[str], *, dtype: Any = "float64") -> None:
@@ -160,12 +219,12 @@ class ExplainMixin(BaseAdaBoost):
         return _engine.summary(self._model) if self.__sklearn_is_fitted__() else ""
 
 
-def diagnosis_of(
+def run_diagnosis(
     estimator: BaseAdaBoost, X: Any, y: Any, sample_weight: Any, eval_set: Any
 ) -> _engine.Diagnosis:
     data = estimator._dataset(X, y, sample_weight)
-    validation = None if eval_set is None else estimator._dataset(*eval_set_parts(eval_set))
-    return _engine.Diagnosis(estimator._model, data, validation, estimator._threads())
+    validation = None if eval_set is None else estimator._dataset(*unpack_eval_set(eval_set))
+    return _engine.Diagnosis(estimator._model, data, validation, estimator._checked_n_jobs())
 
 
 def _arrays(columns: dict[str, list[float]]) -> dict[str, np.ndarray]:

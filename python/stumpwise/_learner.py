@@ -1,4 +1,10 @@
-"""`estimator=`: a tree that the engine can grow itself, or anything else, boosted as it is."""
+"""Handles `estimator=`, the weak learner.
+
+A scikit-learn decision tree only supplies parameters to the engine's own trees, if the engine has
+all the options that it sets. Anything else is a *custom learner*. The engine still runs the
+boosting loop, and in each round calls `LearnerFitter`, which fits a clone in Python and returns
+its predictions. `Learners` keeps those clones: `fitted[t]` belongs to round t of the model.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -12,9 +18,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from stumpwise import _engine
-from stumpwise._columns import plain
+from stumpwise._columns import to_python_scalar
 from stumpwise._params import TREE_PARAMS
-from stumpwise._tables import array_of, check_not_empty, check_two_dimensions, is_arrow, is_pandas
+from stumpwise._tables import check_not_empty, check_two_dimensions, is_arrow, is_pandas, to_array
 
 _CRITERIA = {
     "gini": "gini",
@@ -22,24 +28,24 @@ _CRITERIA = {
     "log_loss": "entropy",
     "squared_error": "squared_error",
 }
-_USUAL_CRITERION = {"classification": "gini", "regression": "squared_error"}
+_DEFAULT_CRITERION = {"classification": "gini", "regression": "squared_error"}
 
 
-def tree_params_of(estimator: Any, task: str) -> dict[str, Any] | None:
+def engine_tree_params(estimator: Any, task: str) -> dict[str, Any] | None:
     """The engine's parameters for a scikit-learn tree, or None if it cannot grow that one."""
     trees = sys.modules.get("sklearn.tree")
     kind = type(estimator)
     if trees is None or kind not in (trees.DecisionTreeClassifier, trees.DecisionTreeRegressor):
         return None
-    given, usual = estimator.get_params(), kind().get_params()
-    others = given.keys() - {*TREE_PARAMS, "random_state"}
-    if any(not np.array_equal(given[name], usual[name]) for name in others):
+    given, defaults = estimator.get_params(), kind().get_params()
+    unsupported = given.keys() - {*TREE_PARAMS, "random_state"}
+    if any(not np.array_equal(given[name], defaults[name]) for name in unsupported):
         return None
     if given["criterion"] not in _CRITERIA:
         return None
-    params = {name: plain(given[name]) for name in TREE_PARAMS}
+    params = {name: to_python_scalar(given[name]) for name in TREE_PARAMS}
     criterion = _CRITERIA[given["criterion"]]
-    params["criterion"] = None if criterion == _USUAL_CRITERION[task] else criterion
+    params["criterion"] = None if criterion == _DEFAULT_CRITERION[task] else criterion
     depth = params["max_depth"]
     if depth is None or (isinstance(depth, int) and depth > _engine.DEPTH_LIMIT):
         params["max_depth"] = _engine.DEPTH_LIMIT
@@ -48,19 +54,22 @@ def tree_params_of(estimator: Any, task: str) -> dict[str, Any] | None:
 
 @dataclass
 class Learners:
-    """The fitted copies of an outside estimator, and what they were fitted to."""
+    """The fitted clones of a custom learner, and what they were fitted to."""
 
     n_features: int
+    #: The column labels, if X was a data frame.
     columns: list[Any] | None
+    #: The sorted labels, or None in regression.
     classes: np.ndarray | None
+    #: Whether the algorithm combines `predict_proba` (SAMME.R) in place of `predict`.
     use_probabilities: bool
     fitted: list[Any] = field(default_factory=list)
 
-    def features_of(self, X: Any) -> Any:
+    def prepare_features(self, X: Any) -> Any:
         """X as the learners take it, with a frame's columns in their order."""
-        X, columns = learner_input(X)
+        X, columns = to_learner_input(X)
         if columns is not None and self.columns is not None and columns != self.columns:
-            positions = {column: at for at, column in enumerate(columns)}
+            positions = {column: position for position, column in enumerate(columns)}
             for column in self.columns:
                 if column not in positions:
                     raise ValueError(f'column "{column}" is needed by the model, but is missing')
@@ -74,34 +83,39 @@ class Learners:
         return X
 
     def predictions(self, learner: Any, X: Any) -> np.ndarray:
-        """What one learner says of X, in the form that the engine counts."""
+        """One learner's numbers, class positions or probabilities, as the algorithm needs."""
         if self.classes is None:
             return np.asarray(learner.predict(X), dtype=np.float64).reshape(-1)
         if not self.use_probabilities:
-            return self._positions(self.classes, learner.predict(X))
-        shares = np.zeros((X.shape[0], len(self.classes)))
-        shares[:, self._positions(self.classes, learner.classes_)] = learner.predict_proba(X)
-        return shares
+            return self._class_positions(self.classes, learner.predict(X))
+        probabilities = np.zeros((X.shape[0], len(self.classes)))
+        probabilities[:, self._class_positions(self.classes, learner.classes_)] = (
+            learner.predict_proba(X)
+        )
+        return probabilities
 
     def votes(self, model: _engine.Model, X: Any) -> Iterator[_engine.Votes]:
-        """The running vote after each round."""
+        """The ensemble's running scores after each round. One object is updated in place."""
         votes = _engine.Votes(model, X.shape[0])
-        for number, learner in enumerate(self.fitted):
-            votes.add(number, self.predictions(learner, X))
+        for round_index, learner in enumerate(self.fitted):
+            votes.add(round_index, self.predictions(learner, X))
             yield votes
 
     @staticmethod
-    def _positions(classes: np.ndarray, predicted: Any) -> np.ndarray:
+    def _class_positions(classes: np.ndarray, predicted: Any) -> np.ndarray:
         labels = np.asarray(predicted).reshape(-1)
         positions = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
         if (unknown := classes[positions] != labels).any():
-            label = plain(labels[unknown.argmax()])
+            label = to_python_scalar(labels[unknown.argmax()])
             raise ValueError(f"the estimator predicted {label!r}, which is not one of the classes")
         return positions.astype(np.uint32)
 
 
-class Teacher:
-    """Fits a copy of an outside estimator each time the engine asks."""
+class LearnerFitter:
+    """Fits a clone of a custom learner whenever the engine asks.
+
+    The engine looks up `takes_weights`, `teach` and `recall` by name.
+    """
 
     def __init__(self, estimator: Any, learners: Learners, X: Any, y: np.ndarray) -> None:
         if learners.use_probabilities and not hasattr(estimator, "predict_proba"):
@@ -115,9 +129,14 @@ class Teacher:
         self.takes_weights = has_fit_parameter(estimator, "sample_weight")
 
     def teach(
-        self, rows: np.ndarray, weights: np.ndarray | None, seed: int, number: int | None
+        self, rows: np.ndarray, weights: np.ndarray | None, seed: int, round_index: int | None
     ) -> np.ndarray:
-        learner = _seeded_copy(self.estimator, seed)
+        """Fits a clone to `rows`, and returns its predictions for all of `tables`.
+
+        Without `weights`, `rows` is a resample and may repeat. `round_index` is None in a
+        calibration fold, whose learners are not kept.
+        """
+        learner = _seeded_clone(self.estimator, seed)
         X, y = self.tables[0], self.y
         if weights is None or len(rows) < len(y):
             X = X.take(rows) if _is_pyarrow(X) else _safe_indexing(X, rows.astype(np.intp))
@@ -126,18 +145,19 @@ class Teacher:
             learner.fit(X, y)
         else:
             learner.fit(X, y, sample_weight=weights)
-        if number is not None:
-            self.learners.fitted[number:] = [learner]
+        if round_index is not None:
+            self.learners.fitted[round_index:] = [learner]
         return self._predictions(learner)
 
-    def recall(self, number: int) -> np.ndarray:
-        return self._predictions(self.learners.fitted[number])
+    def recall(self, round_index: int) -> np.ndarray:
+        """The predictions of an earlier round's learner, which a warm start replays."""
+        return self._predictions(self.learners.fitted[round_index])
 
     def _predictions(self, learner: Any) -> np.ndarray:
         return np.concatenate([self.learners.predictions(learner, X) for X in self.tables])
 
 
-def learner_input(X: Any) -> tuple[Any, list[Any] | None]:
+def to_learner_input(X: Any) -> tuple[Any, list[Any] | None]:
     """X in a form whose rows can be picked, and its column labels if it is a frame."""
     columns = None
     if is_pandas(X) or is_arrow(X):
@@ -145,7 +165,7 @@ def learner_input(X: Any) -> tuple[Any, list[Any] | None]:
     elif issparse(X):
         X = X if X.format in ("csr", "csc") else X.tocsr()
     else:
-        X = array_of(X)
+        X = to_array(X)
     check_two_dimensions(X.shape[:2])
     check_not_empty(X.shape)
     return X, columns
@@ -155,7 +175,8 @@ def _is_pyarrow(X: Any) -> bool:
     return type(X).__module__.partition(".")[0] == "pyarrow"
 
 
-def _seeded_copy(estimator: Any, seed: int) -> Any:
+def _seeded_clone(estimator: Any, seed: int) -> Any:
+    """A clone in which every `random_state`, nested ones too, follows from `seed`."""
     learner = clone(estimator, safe=False)
     names = sorted(learner.get_params()) if hasattr(learner, "get_params") else []
     names = [name for name in names if name.rpartition("__")[2] == "random_state"]

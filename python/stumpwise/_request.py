@@ -1,4 +1,9 @@
-"""An estimator's parameters as a request to the engine."""
+"""Turns an estimator's parameters into a request to the engine, and a model's back into them.
+
+*Parameters* decide the model and are saved with it. *Run options* (`n_jobs`, `device` and
+`verbose`) do neither. The engine checks the values of both: only what is particular to Python,
+such as an estimator, a function or a random generator, is dealt with here.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,45 +12,49 @@ from typing import Any
 import numpy as np
 
 from stumpwise import _engine
-from stumpwise._columns import plain
-from stumpwise._learner import Teacher, tree_params_of
+from stumpwise._columns import to_python_scalar
+from stumpwise._learner import LearnerFitter, engine_tree_params
 from stumpwise._params import RUN_OPTIONS, TREE_PARAMS
 
+#: Takes the rounds done, the rounds in all, and the error and vote of each new round.
 ProgressCallback = Callable[[int, int, list[tuple[float, float]]], object]
+#: Takes the targets and the scores, and returns the gradients and the Hessians.
 Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass
-class Request:
-    """All that a fit needs but its training rows."""
+class FitRequest:
+    """All that a fit needs but its training rows. The engine reads these fields by name."""
 
     params: dict[str, Any]
     run_options: dict[str, Any]
     #: A weak learner that the engine's own trees cannot stand in for.
-    outside_estimator: Any = None
+    custom_learner: Any = None
     target_name: str | None = None
     label_type: str | None = None
     validation: _engine.Dataset | None = None
     warm_start: _engine.Model | None = None
     on_progress: ProgressCallback | None = None
     loss: Loss | None = None
-    learner: Teacher | None = None
+    learner: LearnerFitter | None = None
 
 
-def request_of(
+def make_request(
     values: dict[str, Any], defaults: dict[str, Any], task: str, labels: list[Any] | None
-) -> Request:
+) -> FitRequest:
     """Checks an estimator's parameters.
 
     Those at their default are left out, so that the model file equals the command line's.
     """
-    params = {name: plain_data(value) for name, value in values.items()}
+    params = {name: to_python_value(value) for name, value in values.items()}
+    # The types are compared too, since 1 is a count of rows where 1.0 is a fraction of them.
     params = {
         name: value
         for name, value in params.items()
         if (type(value), value) != (type(defaults[name]), defaults[name])
     }
-    request = Request(params, {name: params.pop(name) for name in RUN_OPTIONS if name in params})
+    run_options = {name: params.pop(name) for name in RUN_OPTIONS if name in params}
+    request = FitRequest(params, run_options)
     for name, value in params.items():
         # The binding would take any truthy value, such as "no".
         if isinstance(defaults[name], bool) and value not in (True, False):
@@ -65,22 +74,25 @@ def request_of(
     return request
 
 
-def params_of(model: _engine.Model, defaults: dict[str, Any]) -> dict[str, Any]:
+def params_from_model(model: _engine.Model, defaults: dict[str, Any]) -> dict[str, Any]:
     """The estimator's parameters that fit `model`."""
     params = {name: value for name, value in model.params.items() if name in defaults}
-    if isinstance(factors := params.get("class_weight"), dict):
+    if isinstance(class_weights := params.get("class_weight"), dict):
         labels = {_engine.label_name(label): label for label in model.classes or []}
-        params["class_weight"] = {labels.get(name, name): factors[name] for name in factors}
+        params["class_weight"] = {
+            labels.get(name, name): class_weights[name] for name in class_weights
+        }
     return {name: value for name, value in params.items() if value is not None}
 
 
-def plain_data(value: Any) -> Any:
+def to_python_value(value: Any) -> Any:
+    """A parameter's value with Python's own lists and scalars in place of NumPy's."""
     if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
+        return [to_python_scalar(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _add_estimator(request: Request, estimator: Any, task: str) -> None:
+def _add_estimator(request: FitRequest, estimator: Any, task: str) -> None:
     if isinstance(estimator, type) or not all(
         callable(getattr(estimator, method, None)) for method in ("fit", "predict")
     ):
@@ -91,7 +103,7 @@ def _add_estimator(request: Request, estimator: Any, task: str) -> None:
                 f"{name} cannot be combined with estimator: "
                 "set it on the estimator, or leave estimator out"
             )
-    tree_params = tree_params_of(estimator, task)
+    tree_params = engine_tree_params(estimator, task)
     if tree_params is not None:
         request.params.update(tree_params)
     elif "categorical_features" in request.params:
@@ -99,15 +111,15 @@ def _add_estimator(request: Request, estimator: Any, task: str) -> None:
             "categorical_features cannot be combined with this estimator: it reads X by itself"
         )
     else:
-        request.outside_estimator = estimator
+        request.custom_learner = estimator
 
 
-def _by_label_name(factors: Mapping[Any, Any], labels: list[Any]) -> dict[str, Any]:
+def _by_label_name(class_weights: Mapping[Any, Any], labels: list[Any]) -> dict[str, Any]:
     # In a mapping 1, 1.0 and True are one key, which the engine knows by the label's own name.
     known = {label: label for label in labels}
     return {
-        _engine.label_name(known.get(key, plain(key))): plain(factor)
-        for key, factor in factors.items()
+        _engine.label_name(known.get(key, to_python_scalar(key))): to_python_scalar(weight)
+        for key, weight in class_weights.items()
     }
 
 
@@ -118,19 +130,23 @@ def _seed(random_state: Any) -> Any:
 
 
 def _loss_on_matrices(loss: Callable[..., Any], task: str) -> Loss:
+    """Adapts a user's loss, which sees one score a row as a vector, to the engine's matrices."""
+
     def derivatives(targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         y = targets.astype(np.intp) if task == "classification" else targets
-        shown = scores[:, 0] if scores.shape[1] == 1 else scores
-        reply = loss(y, shown)
+        user_scores = scores[:, 0] if scores.shape[1] == 1 else scores
+        reply = loss(y, user_scores)
         try:
             gradient, hessian = (np.asarray(part, dtype=np.float64) for part in reply)
             # One number may stand for every Hessian.
-            hessian = np.full(shown.shape, hessian) if hessian.ndim == 0 else hessian
-            if gradient.shape == hessian.shape == shown.shape:
+            hessian = np.full(user_scores.shape, hessian) if hessian.ndim == 0 else hessian
+            if gradient.shape == hessian.shape == user_scores.shape:
                 return gradient.reshape(scores.shape), hessian.reshape(scores.shape)
         except (TypeError, ValueError):
             pass
-        raise ValueError(f"loss must return a gradient and a Hessian, each of shape {shown.shape}")
+        raise ValueError(
+            f"loss must return a gradient and a Hessian, each of shape {user_scores.shape}"
+        )
 
     return derivatives
 

@@ -1,4 +1,9 @@
-"""The estimators that choose their own parameters by cross-validation."""
+"""The estimators that choose their own parameters by cross-validation.
+
+A *candidate* is one combination of parameters. An *outcome* is a candidate's scores at one number
+of rounds, and becomes a row of `cv_results_`. The engine runs the whole search. Python supplies
+the candidates, and any folds or scorer that only scikit-learn can make.
+"""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -15,11 +20,14 @@ from stumpwise import _engine
 from stumpwise._device import HostScoreMixin, on_host
 from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise._params import RUN_OPTIONS
-from stumpwise._request import params_of, plain_data
-from stumpwise._tables import check_not_empty, has_text_names, table_of
-from stumpwise._targets import Target, target_of, weights_of
+from stumpwise._pickling import DefaultsOnUnpickleMixin
+from stumpwise._request import params_from_model, to_python_value
+from stumpwise._tables import check_not_empty, has_text_names, to_table
+from stumpwise._targets import Target, check_sample_weight, encode_target
 
-_GROUP_FOLDS = 5
+# The number of folds under `groups` if `cv` is None: scikit-learn's default, and the engine's.
+_DEFAULT_FOLDS = 5
+# The parameters of the search itself. All others are passed on to every candidate.
 _SEARCH_PARAMS = ("param_grid", "cv", "scoring")
 
 _DOC = """
@@ -30,8 +38,8 @@ _DOC = """
         Parameters of `{plain}` with the values to try, as for `GridSearchCV`. Without
         `n_estimators`, the search finds the rounds. None is the default search.
     cv : int, splitter or iterable of (train, test), default=None
-        A number of shuffled folds, which keep any class shares. None is 5, of which tables of
-        5,000 rows or more use only the first few.
+        A number of shuffled folds, stratified for a classifier. None is 5, but to save time a
+        table of 5,000 rows or more is scored on only some of them.
     scoring : str or callable, default=None
         Any of scikit-learn's scorings, or `scorer(estimator, X, y)`. None is {scoring}.
     {shared}, n_jobs, device
@@ -58,12 +66,15 @@ _DOC = """
 
 
 @dataclass
-class Search:
-    """All that a search needs but its rows."""
+class SearchRequest:
+    """All that a search needs but its rows. The engine reads these fields by name."""
 
+    #: The parameters that hold for every candidate.
     fixed: dict[str, Any]
+    #: The candidates, or an empty list for the default ones.
     grid: list[dict[str, Any]]
     run_options: dict[str, Any]
+    #: A number of folds, or the training and test rows of each.
     folds: int | list[tuple[np.ndarray, ...]] | None
     target_name: str | None
     label_type: str | None
@@ -72,8 +83,10 @@ class Search:
     on_outcomes: Callable[[list[dict[str, Any]]], None] | None = None
 
 
-class BaseAdaBoostCV(BaseEstimator):
-    _plain: ClassVar[type[AdaBoostClassifier | AdaBoostRegressor]]
+class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
+    """What the two searches share. Once fitted, they delegate to `best_estimator_`."""
+
+    _estimator_class: ClassVar[type[AdaBoostClassifier | AdaBoostRegressor]]
     param_grid: Any
     cv: Any
     scoring: Any
@@ -82,36 +95,56 @@ class BaseAdaBoostCV(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Search, and fit the best candidate. If this fails, the estimator stays as it was.
 
-        X, y and `sample_weight` are as for the plain estimator, and the weights also count in
-        the scores. Rows with the same value in `groups` stay in the same fold.
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for the estimator without CV. The weights also count in the scores.
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same value stay in the same fold.
+
+        Returns
+        -------
+        self : estimator
+            The fitted search.
         """
         X, groups = on_host(X), on_host(groups)
-        target, best = target_of(y, self._plain._task), self._candidate({})
-        request, table = best._request(target), table_of(X, n_jobs=best._threads())
+        target = encode_target(y, self._estimator_class._task)
+        template = self._candidate({})
+        request = template._request(target)
+        table = to_table(X, n_jobs=template._checked_n_jobs())
         check_not_empty(table.shape)
-        data, candidates = target.dataset(table, sample_weight), self._candidates()
-        grid = [self._settings(candidate, target) for candidate in candidates]
-        folds = self._folds(X, target, groups)
-        search = Search(
-            request.params, grid, request.run_options, folds, target.name, target.label_type
+        data = target.dataset(table, sample_weight)
+        candidates = self._candidates()
+        search = SearchRequest(
+            fixed=request.params,
+            grid=[self._engine_params(candidate, target) for candidate in candidates],
+            run_options=request.run_options,
+            folds=self._folds(X, target, groups),
+            target_name=target.name,
+            label_type=target.label_type,
+            on_outcomes=_print_outcomes if self.verbose else None,
         )
         if self.scoring is None or _engine.is_built_in_scoring(self.scoring):
             search.scoring = self.scoring
         else:
-            search.scorer = self._scorer(X, target, weights_of(sample_weight, table.shape[0]))
-        search.on_outcomes = _print_outcomes if self.verbose else None
-        model, notes, outcomes, self.best_index_ = _engine.tune(data, search)
+            weights = check_sample_weight(sample_weight, table.shape[0])
+            search.scorer = self._scorer(X, target, weights)
+        model, messages, outcomes, self.best_index_ = _engine.tune(data, search)
 
-        for outcome in outcomes if candidates else ():
-            rounds = {"n_estimators": outcome["params"]["n_estimators"]}
-            outcome["params"] = rounds | candidates[outcome["candidate"]]
-        self.cv_results_, chosen = _columns(outcomes), outcomes[self.best_index_]
-        self.best_params_, self.best_score_ = chosen["params"], chosen["mean_score"]
-        self.n_splits_ = len(chosen["fold_scores"])
+        if candidates:
+            # The results show the user's own values, not the engine's spelling of them.
+            for outcome in outcomes:
+                rounds = {"n_estimators": outcome["params"]["n_estimators"]}
+                outcome["params"] = rounds | candidates[outcome["candidate"]]
+        best = outcomes[self.best_index_]
+        self.cv_results_ = _cv_results(outcomes)
+        self.best_params_ = best["params"]
+        self.best_score_ = best["mean_score"]
+        self.n_splits_ = len(best["fold_scores"])
         self.best_estimator_ = self._candidate(self.best_params_)
-        self.best_estimator_._adopt(model, named=has_text_names(X))
-        for note in notes:
-            warnings.warn(note, UserWarning, stacklevel=2)
+        self.best_estimator_._set_fitted_model(model, has_names=has_text_names(X))
+        for message in messages:
+            warnings.warn(message, UserWarning, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -119,19 +152,19 @@ class BaseAdaBoostCV(BaseEstimator):
         return self._best().predict(X)
 
     def __getattr__(self, name: str) -> Any:
-        if name in self._borrowed():
+        if name in self._delegated_names():
             return getattr(self.best_estimator_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *self._borrowed()})
+        return sorted({*super().__dir__(), *self._delegated_names()})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _borrowed(self) -> set[str]:
+    def _delegated_names(self) -> set[str]:
         """The methods and fitted attributes of the best estimator."""
         if (best := vars(self).get("best_estimator_")) is None:
             return set()
@@ -143,8 +176,10 @@ class BaseAdaBoostCV(BaseEstimator):
         return self.best_estimator_
 
     def _candidate(self, params: dict[str, Any]) -> Any:
-        shared = self.get_params(deep=False)
-        return self._plain(**{n: shared[n] for n in shared if n not in _SEARCH_PARAMS} | params)
+        """An unfitted estimator with these parameters, and those that all candidates share."""
+        own_params = self.get_params(deep=False)
+        shared = {name: own_params[name] for name in own_params if name not in _SEARCH_PARAMS}
+        return self._estimator_class(**(shared | params))
 
     def _candidates(self) -> list[dict[str, Any]]:
         from sklearn.model_selection import ParameterGrid
@@ -155,18 +190,20 @@ class BaseAdaBoostCV(BaseEstimator):
             raise ValueError("param_grid is empty: pass None for the default search")
         return candidates
 
-    def _settings(self, candidate: dict[str, Any], target: Target) -> dict[str, Any]:
+    def _engine_params(self, candidate: dict[str, Any], target: Target) -> dict[str, Any]:
         """A candidate as the engine spells it."""
         for name in candidate:
-            if name not in self._plain._defaults or name in (*RUN_OPTIONS, "warm_start"):
+            if name not in self._estimator_class._defaults or name in (*RUN_OPTIONS, "warm_start"):
                 raise ValueError(f"param_grid names {name!r}, which is not a parameter to search")
-        request = self._plain(**candidate)._request(target)
-        if request.outside_estimator is not None or request.loss is not None:
+        request = self._estimator_class(**candidate)._request(target)
+        if request.custom_learner is not None or request.loss is not None:
             raise ValueError(
                 "param_grid cannot be combined with another estimator or a loss of your own: "
-                f"use GridSearchCV on {self._plain.__name__}"
+                f"use GridSearchCV on {self._estimator_class.__name__}"
             )
-        named = {name: plain_data(candidate[name]) for name in candidate if name != "estimator"}
+        named = {
+            name: to_python_value(candidate[name]) for name in candidate if name != "estimator"
+        }
         return named | request.params
 
     def _folds(self, X: Any, target: Target, groups: Any) -> Any:
@@ -178,9 +215,11 @@ class BaseAdaBoostCV(BaseEstimator):
         if cv is None or isinstance(cv, Integral):
             if groups is None:
                 return cv
-            cv = (GroupKFold if target.labels is None else StratifiedGroupKFold)(cv or _GROUP_FOLDS)
-        rows = np.arange(len(target.cells), dtype=np.uint32)
-        splits = check_cv(cv).split(X, target.cells, groups)
+            splitter = GroupKFold if target.labels is None else StratifiedGroupKFold
+            cv = splitter(cv or _DEFAULT_FOLDS)
+        rows = np.arange(len(target.array), dtype=np.uint32)
+        splits = check_cv(cv).split(X, target.array, groups)
+        # Indexing takes masks as well as positions. An empty list would be an array of floats.
         return [tuple(rows[part] if len(part) else rows[:0] for part in split) for split in splits]
 
     def _scorer(self, X: Any, target: Target, weights: np.ndarray | None) -> Any:
@@ -188,16 +227,15 @@ class BaseAdaBoostCV(BaseEstimator):
 
         if isinstance(self.scoring, list | tuple | set | Mapping):
             raise ValueError(f"scoring must be one name or function, but is {self.scoring!r}")
-        scorer, (X,) = check_scoring(self._plain(), self.scoring), indexable(X)
+        scorer = check_scoring(self._estimator_class(), self.scoring)
+        (X,) = indexable(X)
 
         def score(model: _engine.Model, rows: np.ndarray) -> float:
-            estimator, rows = (
-                self._candidate(params_of(model, self._plain._defaults)),
-                rows.astype(int),
-            )
-            estimator._adopt(model, named=has_text_names(X))
-            more = {} if weights is None else {"sample_weight": weights[rows]}
-            return scorer(estimator, _safe_indexing(X, rows), target.cells[rows], **more)
+            estimator = self._candidate(params_from_model(model, self._estimator_class._defaults))
+            estimator._set_fitted_model(model, has_names=has_text_names(X))
+            rows = rows.astype(int)
+            options = {} if weights is None else {"sample_weight": weights[rows]}
+            return scorer(estimator, _safe_indexing(X, rows), target.array[rows], **options)
 
         return score
 
@@ -209,7 +247,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         shared="class_weight, calibration, categorical_features, random_state",
     )
 
-    _plain = AdaBoostClassifier
+    _estimator_class = AdaBoostClassifier
 
     def __init__(
         self,
@@ -239,7 +277,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         return self._best().predict_log_proba(X)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The vote of `best_estimator_`."""
+        """The scores of `best_estimator_`."""
         return self._best().decision_function(X)
 
 
@@ -248,7 +286,7 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
         plain="AdaBoostRegressor", scoring="RMSE", shared="categorical_features, random_state"
     )
 
-    _plain = AdaBoostRegressor
+    _estimator_class = AdaBoostRegressor
 
     def __init__(
         self,
@@ -267,17 +305,22 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
         self.n_jobs, self.device, self.verbose = n_jobs, device, verbose
 
 
-def _columns(outcomes: list[dict[str, Any]]) -> dict[str, Any]:
-    params = [outcome["params"] for outcome in outcomes]
+def _cv_results(outcomes: list[dict[str, Any]]) -> dict[str, Any]:
+    """The outcomes as the columns that `GridSearchCV` has."""
+    all_params = [outcome["params"] for outcome in outcomes]
     columns: dict[str, Any] = {}
-    for name in dict.fromkeys(name for own in params for name in own):
-        values = np.fromiter((own.get(name) for own in params), object)
-        columns[f"param_{name}"] = np.ma.array(values, mask=[name not in own for own in params])
-    columns["params"] = params
-    for fold, scores in enumerate(np.array([outcome["fold_scores"] for outcome in outcomes]).T):
+    for name in dict.fromkeys(name for params in all_params for name in params):
+        values = np.fromiter((params.get(name) for params in all_params), object)
+        is_unset = [name not in params for params in all_params]
+        columns[f"param_{name}"] = np.ma.array(values, mask=is_unset)
+    columns["params"] = all_params
+    fold_scores = np.array([outcome["fold_scores"] for outcome in outcomes])
+    for fold, scores in enumerate(fold_scores.T):
         columns[f"split{fold}_test_score"] = scores
-    for figure in ("mean", "std"):
-        columns[f"{figure}_test_score"] = np.array([own[f"{figure}_score"] for own in outcomes])
+    for statistic in ("mean", "std"):
+        scores = [outcome[f"{statistic}_score"] for outcome in outcomes]
+        columns[f"{statistic}_test_score"] = np.array(scores)
+    # Equal scores share the best of their ranks.
     losses = -columns["mean_test_score"]
     columns["rank_test_score"] = (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)
     return columns

@@ -1,4 +1,10 @@
-"""Whatever is passed as y and sample_weight, in one pass and with no sorting of the rows."""
+"""Converts whatever is passed as y and sample_weight for the engine.
+
+A *label* is one distinct value of y, and a row's *code* is its label's position in the list of
+labels. Labels are found by hashing, in one pass with no sorting of the rows, so the list is in no
+particular order: the engine sorts it. Some messages keep scikit-learn's wording, because its
+estimator checks look for it.
+"""
 
 import sys
 from dataclasses import dataclass, replace
@@ -9,12 +15,14 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from stumpwise import _engine
-from stumpwise._columns import is_missing, plain
+from stumpwise._columns import is_missing, to_python_scalar
 from stumpwise._device import on_host
 
 _MISSING_CODE = np.iinfo(np.uint32).max
-# The types that a label's JSON type stands for.
-_USUAL_TYPES = ("bool", "int64", "float64")
+# The widest NumPy scalar that a label can be, which is a long double.
+_MAX_LABEL_BYTES = 16
+# Labels of these types need no `label_type`, since NumPy infers it from their Python values.
+_DEFAULT_LABEL_TYPES = ("bool", "int64", "float64")
 
 
 @dataclass
@@ -32,39 +40,40 @@ class Target:
     name: str | None = None
 
     @cached_property
-    def cells(self) -> np.ndarray:
+    def array(self) -> np.ndarray:
+        """`given` as a NumPy array. It is made on demand, since that is slow for text."""
         return np.asarray(self.given)
 
     def dataset(self, table: _engine.Table, sample_weight: Any = None) -> _engine.Dataset:
-        weights = weights_of(sample_weight, table.shape[0])
+        weights = check_sample_weight(sample_weight, table.shape[0])
         return _engine.Dataset(table, self.encoded, self.labels, weights)
 
 
-def target_of(y: Any, task: str) -> Target:
+def encode_target(y: Any, task: str) -> Target:
     if y is None:
         raise ValueError("stumpwise requires y to be passed, but the target y is None")
-    if task == "classification" and (factors := _factors_of_series(y)):
-        codes, distinct = factors
-        target = _classes(np.asarray(distinct))
-        return replace(target, given=y, encoded=target.encoded[codes], name=_name_of(y))
-    cells = np.asarray(on_host(y))
+    if task == "classification" and (factorized := _factorize_series(y)):
+        codes, distinct = factorized
+        target = _encode_classes(np.asarray(distinct))
+        return replace(target, given=y, encoded=target.encoded[codes], name=_series_name(y))
+    values = np.asarray(on_host(y))
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError(f"row {np.argmax(y.mask)} has a target that is missing (masked)")
     # NumPy would turn a NaN among text into the word.
-    if isinstance(y, list | tuple) and cells.dtype.kind == "U" and "nan" in cells:
-        cells = np.asarray(y, dtype=object)
-    if cells.dtype.kind == "c":
+    if isinstance(y, list | tuple) and values.dtype.kind == "U" and "nan" in values:
+        values = np.asarray(y, dtype=object)
+    if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    if cells.ndim != 1:
-        cells = column_or_1d(cells, warn=True)
-    target = _classes(cells) if task == "classification" else _numbers(cells)
-    return replace(target, name=_name_of(y))
+    if values.ndim != 1:
+        values = column_or_1d(values, warn=True)
+    target = _encode_classes(values) if task == "classification" else _encode_numbers(values)
+    return replace(target, name=_series_name(y))
 
 
-def weights_of(sample_weight: Any, rows: int) -> np.ndarray | None:
+def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = _floats(np.asarray(on_host(sample_weight)), "sample_weight")
+    weights = _to_float64(np.asarray(on_host(sample_weight)), "sample_weight")
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     # The core refuses these too, but not in the words that scikit-learn's callers look for.
@@ -78,27 +87,32 @@ def weights_of(sample_weight: Any, rows: int) -> np.ndarray | None:
     return weights
 
 
-def classes_of(labels: list[Any], label_type: str | None) -> np.ndarray:
+def labels_to_array(labels: list[Any], label_type: str | None) -> np.ndarray:
     """The labels as an array of the type that y had."""
     if label_type is None:
         return np.array(labels)
     try:
         dtype = np.dtype(label_type)
         # A model file may come from anywhere, and must not ask for gigabytes a label.
-        if dtype.kind in "biufOMmS" and dtype.itemsize <= 16:
-            return np.array(labels).astype(dtype) if dtype.kind != "O" else np.array(labels, dtype)
+        if dtype.kind in "biufOMmS" and dtype.itemsize <= _MAX_LABEL_BYTES:
+            if dtype.kind == "O":
+                return np.array(labels, dtype)
+            return np.array(labels).astype(dtype)
     except (TypeError, ValueError, OverflowError, SyntaxError):
         pass
     raise ValueError(f"not a valid stumpwise model: its labels cannot be of type {label_type!r}")
 
 
-def _name_of(y: Any) -> str | None:
+def _series_name(y: Any) -> str | None:
     name = getattr(y, "name", None)
     return name if isinstance(name, str) and name else None
 
 
-def _factors_of_series(y: Any) -> tuple[np.ndarray, Any] | None:
-    """Codes and distinct labels, for the series that NumPy would make an object a row of."""
+def _factorize_series(y: Any) -> tuple[np.ndarray, Any] | None:
+    """The codes and labels of a pandas or Polars series of text or categories, and else None.
+
+    Converting such a series to NumPy would make a Python object for every row.
+    """
     pd, pl = sys.modules.get("pandas"), sys.modules.get("polars")
     if pd and isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
         return y.array.factorize(use_na_sentinel=False)
@@ -109,47 +123,50 @@ def _factors_of_series(y: Any) -> tuple[np.ndarray, Any] | None:
     return None
 
 
-def _floats(cells: np.ndarray, what: str) -> np.ndarray:
-    if cells.dtype.kind in "Mmc":
-        raise ValueError(f"{what} must hold real numbers, but has the type {cells.dtype}")
-    if cells.dtype.kind == "O":
-        cells = np.where(np.vectorize(is_missing, [bool])(cells), np.nan, cells)
+def _to_float64(values: np.ndarray, what: str) -> np.ndarray:
+    if values.dtype.kind in "Mmc":
+        raise ValueError(f"{what} must hold real numbers, but has the type {values.dtype}")
+    if values.dtype.kind == "O":
+        values = np.where(np.vectorize(is_missing, [bool])(values), np.nan, values)
     try:
-        return np.require(cells, np.float64, "A")
+        return np.require(values, np.float64, "A")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} must hold numbers: {error}") from error
 
 
-def _numbers(cells: np.ndarray) -> Target:
-    numbers = _floats(cells, "y")
+def _encode_numbers(values: np.ndarray) -> Target:
+    numbers = _to_float64(values, "y")
     return Target(numbers, numbers)
 
 
-def _classes(cells: np.ndarray) -> Target:
-    if cells.dtype.kind == "T":
-        cells = cells.astype(object)
-    codes, firsts = _engine.factorize(np.ascontiguousarray(cells))
-    # The same label can have several spellings in memory, as 0.0 has.
+def _encode_classes(values: np.ndarray) -> Target:
+    if values.dtype.kind == "T":
+        values = values.astype(object)
+    codes, first_rows = _engine.factorize(np.ascontiguousarray(values))
+    # The engine compares bytes, but one label can have several: 0.0 and -0.0, or the NaNs.
     positions: dict[Any, int] = {}
-    merged = [
-        _MISSING_CODE if is_missing(label) else positions.setdefault(plain(label), len(positions))
-        for label in _python_labels(cells[firsts])
-    ]
+    merged = []
+    for label in _python_labels(values[first_rows]):
+        if is_missing(label):
+            merged.append(_MISSING_CODE)
+        else:
+            merged.append(positions.setdefault(to_python_scalar(label), len(positions)))
     if len(positions) < len(merged):
         codes = np.array(merged, np.uint32)[codes]
     labels = list(positions)
     _check_discrete(labels)
-    return Target(cells, codes, labels, _label_type(cells.dtype))
+    return Target(values, codes, labels, _label_type(values.dtype))
 
 
 def _python_labels(distinct: np.ndarray) -> list[Any]:
+    """The labels as values that a model file can hold. Dates and durations become integers."""
     if distinct.dtype.kind in "Mm":
         return np.where(np.isnat(distinct), np.array(None), distinct.astype(np.int64)).tolist()
     return distinct.astype({"S": str, "f": float}.get(distinct.dtype.kind, object)).tolist()
 
 
 def _label_type(dtype: np.dtype) -> str | None:
-    if dtype.kind == "U" or dtype.name in _USUAL_TYPES:
+    if dtype.kind == "U" or dtype.name in _DEFAULT_LABEL_TYPES:
         return None
     return "bytes" if dtype.kind == "S" else dtype.name
 

@@ -1,9 +1,11 @@
-"""Pictures of a fitted model, drawn with matplotlib. Each takes `ax=`, and returns the axes.
+"""Plots of a fitted model, drawn with matplotlib (the extra `[plot]`).
 
-They need `pip install stumpwise[plot]`. Those that take X and y accept the training rows or
-others, and say which they were.
+Each function takes a fitted estimator or search as `model`, draws on `ax` or else on a new figure,
+and returns the axes. Those that take `X` and `y` accept the training rows or others, and say in
+the plot which they were.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from stumpwise import _engine
 from stumpwise._draw import Axes, draw, new_axes, shade_classes, shade_values, style_axes
-from stumpwise._explain import diagnosis_of
+from stumpwise._explain import run_diagnosis
 
 __all__ = [
     "curves",
@@ -24,7 +26,12 @@ __all__ = [
     "weights",
 ]
 
-_MOST_POINTS = 2000
+# More points than this would hide the decision boundary behind them.
+_MAX_POINTS = 2000
+# When the rows are sampled, this many of the heaviest are drawn in any case.
+_HEAVIEST_POINTS = 40
+# Six panels fill two rows of three.
+_DEFAULT_PANELS = 6
 
 
 def curves(
@@ -40,7 +47,7 @@ def curves(
     """The ensemble's loss or error by round, on X and on `eval_set`, with the best round marked."""
     if metric not in ("loss", "error"):
         raise ValueError(f"metric must be 'loss' or 'error', but is {metric!r}")
-    return draw(diagnosis_of(_fitted(model), X, y, sample_weight, eval_set).picture(metric), ax)
+    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, eval_set).picture(metric), ax)
 
 
 def rounds(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -48,29 +55,29 @@ def rounds(model: Any, *, ax: Axes | None = None) -> Axes:
     errors, *votes = _engine.model_pictures(_fitted(model)._model, "rounds", 0)
     if not votes:
         return draw(errors, ax)
-    return draw({**errors, "title": "Error and vote by round"}, ax, twin=votes[0])
+    return draw({**errors, "title": "Error and vote by round"}, ax, right_axis=votes[0])
 
 
 def margins(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
 ) -> Axes:
     """The distribution of the margins, or of a regressor's residuals, at several rounds."""
-    return draw(diagnosis_of(_fitted(model), X, y, sample_weight, None).picture("margins"), ax)
+    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, None).picture("margins"), ax)
 
 
 def weights(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
 ) -> Axes:
     """How much of the boosted weight the heaviest rows hold."""
-    diagnosis = diagnosis_of(_fitted(model), X, y, sample_weight, None)
+    diagnosis = run_diagnosis(_fitted(model), X, y, sample_weight, None)
     return draw(diagnosis.picture("concentration"), ax)
 
 
 def reliability(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Probabilities against observed frequencies, or a regressor's predictions against targets."""
-    return draw(diagnosis_of(_fitted(model), X, y, sample_weight, None).picture("reliability"), ax)
+    """The calibration curve, or a regressor's predictions against the targets."""
+    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, None).picture("reliability"), ax)
 
 
 def importances(
@@ -80,7 +87,7 @@ def importances(
     top: int = 15,
     ax: Axes | None = None,
 ) -> Axes:
-    """The `top` features by their share of the fall in impurity, or by how often they split."""
+    """The `top` features by their impurity-based importance, or by their number of splits."""
     if kind not in ("impurity", "count"):
         raise ValueError(f"kind must be 'impurity' or 'count', but is {kind!r}")
     return draw(_engine.model_pictures(_fitted(model)._model, kind, top)[0], ax)
@@ -97,7 +104,7 @@ def step_functions(
     fitted = _fitted(model)._model
     given = [] if ax is None else list(np.ravel(ax))
     if features is None:
-        pictures = _engine.model_pictures(fitted, "steps", len(given) or 6)
+        pictures = _engine.model_pictures(fitted, "steps", len(given) or _DEFAULT_PANELS)
     else:
         chosen = [features] if isinstance(features, int | np.integer | str) else features
         pictures = [_engine.step_picture(fitted, _position(fitted, name)) for name in chosen]
@@ -131,30 +138,42 @@ def decision_boundary(
     if len(features) != 2:
         raise ValueError(f"features must be a pair, but is {features!r}")
     pair = [_position(fitted, feature) for feature in features]
-    sides, grid, points, target = _engine.plane(fitted, data, pair, estimator._threads())
-    sizes = _engine.boosted_weights(fitted, data, estimator._threads())
-    shown = _rows_to_draw(sizes)
+    coordinates, grid, points, target = _engine.plane(
+        fitted, data, pair, estimator._checked_n_jobs()
+    )
+    row_weights = _engine.boosted_weights(fitted, data, estimator._checked_n_jobs())
+    shown = _rows_to_draw(row_weights)
     ax = new_axes(1)[0] if ax is None else ax
-    grid = grid.reshape(len(sides[1]), len(sides[0]), -1)
+    grid = grid.reshape(len(coordinates[1]), len(coordinates[0]), -1)
     if fitted.classes is None:
-        colours = shade_values(ax, sides, grid[:, :, 0], target[shown])
+        colours = shade_values(ax, coordinates, grid[:, :, 0], target[shown])
     else:
-        colours = shade_classes(ax, sides, grid, fitted.classes)[target[shown].astype(int)]
-    usual_area = np.clip(8000 / len(shown), 6, 120)
-    areas = np.clip(usual_area * sizes[shown] * np.count_nonzero(sizes), 3, 25 * usual_area)
-    rims = np.minimum(areas / 60, 0.6)
-    ax.scatter(points[0][shown], points[1][shown], areas, colours, edgecolors="w", linewidths=rims)
-    names = [fitted.feature_names[at] if fitted.feature_names else f"x{at}" for at in pair]
+        colours = shade_classes(ax, coordinates, grid, fitted.classes)[target[shown].astype(int)]
+    areas = _marker_areas(row_weights[shown] * np.count_nonzero(row_weights))
+    # A small marker would disappear under a full outline.
+    outlines = np.minimum(areas / 60, 0.6)
+    across, up = points[0][shown], points[1][shown]
+    ax.scatter(across, up, areas, colours, edgecolors="w", linewidths=outlines)
+    names = [fitted.feature_names[index] if fitted.feature_names else f"x{index}" for index in pair]
     style_axes(ax, f"After round {fitted.n_rounds}", *names)
     return ax
 
 
-def _rows_to_draw(sizes: np.ndarray) -> np.ndarray:
-    """Heaviest first, so that large points do not hide small ones."""
-    ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    heavy = _MOST_POINTS // 50
-    stride = -(-len(ranked) // (_MOST_POINTS - heavy))
-    return ranked if len(ranked) <= _MOST_POINTS else np.r_[ranked[:heavy], ranked[heavy::stride]]
+def _marker_areas(relative_weights: np.ndarray) -> np.ndarray:
+    """Areas in square points, for weights whose mean over all rows is 1."""
+    # The more rows there are, the smaller is the marker of an average one.
+    average_area = np.clip(8000 / len(relative_weights), 6, 120)
+    # The lightest rows stay visible, and the heaviest do not cover the plot.
+    return np.clip(average_area * relative_weights, 3, 25 * average_area)
+
+
+def _rows_to_draw(row_weights: np.ndarray) -> np.ndarray:
+    """Rows of positive weight, heaviest first, so that large points do not hide small ones."""
+    ranked = np.argsort(-row_weights, kind="stable")[: np.count_nonzero(row_weights)]
+    if len(ranked) <= _MAX_POINTS:
+        return ranked
+    stride = math.ceil(len(ranked) / (_MAX_POINTS - _HEAVIEST_POINTS))
+    return np.concatenate([ranked[:_HEAVIEST_POINTS], ranked[_HEAVIEST_POINTS::stride]])
 
 
 def _fitted(model: Any) -> Any:

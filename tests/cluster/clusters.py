@@ -14,8 +14,8 @@ from distributed import Client, LocalCluster
 import stumpwise
 import stumpwise.dask
 from stumpwise import _engine
-from stumpwise.dask._crew import Crew
-from stumpwise.dask._worker import Piece, Shard
+from stumpwise.dask._actors import ActorPool
+from stumpwise.dask._worker import BlockData, ShardActor
 
 KINDS = {"classes": "AdaBoostClassifier", "numbers": "AdaBoostRegressor"}
 
@@ -62,20 +62,20 @@ def frame_in(frame, borders):
 
 
 def before_steps(monkeypatch, action):
-    """Calls `action(crew)` before every step of the fits that follow."""
-    exchange = Crew.exchange
+    """Calls `action(pool)` before every step of the fits that follow."""
+    exchange = ActorPool.exchange
 
-    def watched(crew, *step):
-        action(crew)
-        return exchange(crew, *step)
+    def watched(pool, *step):
+        action(pool)
+        return exchange(pool, *step)
 
-    monkeypatch.setattr(Crew, "exchange", watched)
+    monkeypatch.setattr(ActorPool, "exchange", watched)
 
 
 def leftovers(dask_worker):
     """The tasks of a worker, and rows anywhere in its process if that is its own."""
     objects = gc.get_objects() if dask_worker.nanny else ()
-    shards = sum(type(it) in (Piece, Shard, _engine.Shard) for it in objects)
+    shards = sum(type(it) in (BlockData, ShardActor, _engine.Shard) for it in objects)
     return len(dask_worker.state.tasks) + len(dask_worker.state.actors) + shards
 
 

@@ -13,7 +13,7 @@ import pytest
 from clusters import array_in, assert_nothing_stays, before_steps, local_client, pair
 
 import stumpwise
-from stumpwise.dask import AdaBoostClassifier, ClusterError, _cluster, _crew
+from stumpwise.dask import AdaBoostClassifier, ClusterError, _actors, _cluster
 from support import classes_data, numbers_data, saved_bytes
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
@@ -37,28 +37,28 @@ def processes(_processes):
     return _processes
 
 
-def signal_a_worker(client, crew, number=signal.SIGKILL):
-    address = crew._members[0].actor.address
+def signal_a_worker(client, pool, number=signal.SIGKILL):
+    address = pool._actors[0].address.worker
     pid = client.run(os.getpid, workers=[address])[address]
     os.kill(pid, number)
     return pid
 
 
-def drop_an_actor(client, crew):
+def drop_an_actor(client, pool):
     """The effect of a loss without the wait for a new process, on workers in this one."""
-    actor = crew._members[0].actor
-    [worker] = (it for it in client.cluster.workers.values() if it.address == actor.address)
-    worker.state.actors[actor.key]._changes = -1
+    actor = pool._actors[0].address
+    [worker] = (it for it in client.cluster.workers.values() if it.address == actor.worker)
+    worker.state.actors[actor.key]._log_position = -1
 
 
 def at_trips(monkeypatch, trips, action, stage="round_trips"):
     """Acts once before each of these steps, counted among the rounds' or the setup's."""
     due = set(trips)
 
-    def act(crew):
-        if (trip := getattr(crew.stats, stage)) in due:
+    def act(pool):
+        if (trip := getattr(pool.stats, stage)) in due:
             due.remove(trip)
-            action(crew)
+            action(pool)
 
     before_steps(monkeypatch, act)
     return due
@@ -90,10 +90,7 @@ def test_sigkill_in_mid_fit(processes, monkeypatch, caplog):
     assert_nothing_stays(processes)
 
 
-def test_ctrl_c_leaves_nothing_behind(processes, monkeypatch, request):
-    # A job in the background starts with the signal ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+def test_ctrl_c_leaves_nothing_behind(processes, monkeypatch, sigint_raises):
     interrupt = threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
     at_trips(monkeypatch, [5], lambda _: interrupt.start())
     model = AdaBoostClassifier(n_estimators=100_000, client=processes)
@@ -106,9 +103,9 @@ def test_ctrl_c_leaves_nothing_behind(processes, monkeypatch, request):
 def test_a_frozen_worker_ends_the_fit(processes, monkeypatch):
     frozen = []
 
-    def freeze(crew):
-        frozen.append(signal_a_worker(processes, crew, signal.SIGSTOP))
-        crew._cluster.timeout = 1.5
+    def freeze(pool):
+        frozen.append(signal_a_worker(processes, pool, signal.SIGSTOP))
+        pool._cluster.timeout = 1.5
 
     at_trips(monkeypatch, [20], freeze)
     try:
@@ -160,7 +157,9 @@ def test_losses_at_many_points(client, monkeypatch, classes, params):
 def test_a_step_that_keeps_killing_workers_is_given_up(client, monkeypatch):
     monkeypatch.setattr(_cluster, "_RESTART_SECONDS", 0)
     at_trips(
-        monkeypatch, [9], lambda _: monkeypatch.setattr(_crew.Shard, "execute", lambda *_: None)
+        monkeypatch,
+        [9],
+        lambda _: monkeypatch.setattr(_actors.ShardActor, "execute", lambda *_: None),
     )
     with pytest.raises(ClusterError, match="rebuilt 3 times in a row"):
         AdaBoostClassifier(client=client).fit(array_in(X, BORDERS), Y)
@@ -204,9 +203,9 @@ def test_losing_every_worker_or_the_client_is_an_error(monkeypatch):
     with local_client(1) as client:
         model = AdaBoostClassifier(client=client)
 
-        def close_all(crew):
+        def close_all(pool):
             close_workers(client, 1)
-            crew._cluster.timeout = 1
+            pool._cluster.timeout = 1
 
         at_trips(monkeypatch, [9], close_all)
         with pytest.raises(ClusterError, match="no workers for 1 s") as error:

@@ -12,8 +12,8 @@ import scipy.sparse
 from clusters import array_in, assert_nothing_stays, frame_in, frame_of, local_client, pair
 from sklearn.tree import DecisionTreeClassifier
 
-from stumpwise.dask._crew import assign
-from stumpwise.dask._partitions import runs_to_join
+from stumpwise.dask._actors import choose_workers
+from stumpwise.dask._partitions import group_partitions
 from support import classes_data, into_classes, mixed_frame, numbers_data, saved_bytes
 
 BORDERS = [0, 0, 130, 131, 131, 420, 600, 600]
@@ -135,14 +135,14 @@ def test_calls_can_go_through_the_scheduler():
 
 
 def test_only_small_neighbours_are_joined():
-    assert runs_to_join([250_000, 0, 250_000, 3_500_000], 2) == [[0], [2], [3]]
-    runs = runs_to_join([4_000] * 1_000, 2)
+    assert group_partitions([250_000, 0, 250_000, 3_500_000], 2) == [[0], [2], [3]]
+    runs = group_partitions([4_000] * 1_000, 2)
     assert [at for run in runs for at in run] == list(range(1_000))
     assert max(map(len, runs)) == 32
 
 
 def test_blocks_stay_where_they_are_unless_that_is_uneven():
     idle = {"a": 0, "b": 0}
-    assert assign([5, 5, 5, 5], [["b"], ["a"], ["a"], ["b"]], idle) == ["b", "a", "a", "b"]
-    assert assign([5, 5, 5, 5], [["a"]] * 4, idle) == ["a", "a", "b", "b"]
-    assert assign([5, 5], [["a"], ["gone"]], {"a": 10, "b": 0}) == ["b", "b"]
+    assert choose_workers([5, 5, 5, 5], [["b"], ["a"], ["a"], ["b"]], idle) == ["b", "a", "a", "b"]
+    assert choose_workers([5, 5, 5, 5], [["a"]] * 4, idle) == ["a", "a", "b", "b"]
+    assert choose_workers([5, 5], [["a"], ["gone"]], {"a": 10, "b": 0}) == ["b", "b"]

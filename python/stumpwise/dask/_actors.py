@@ -1,7 +1,11 @@
-"""The actors of one fit: where they go, how they are called, and how a lost one is replaced.
+"""The actor pool of one fit: where the actors go, how they are called, and how one is replaced.
 
-An actor's state follows from its blocks and the steps so far, so the log of those steps is the
-only checkpoint. No actor ever gets a step twice: one that may have missed a step is replaced.
+A *step* is an encoded request of the engine's, which every actor carries out on its own blocks.
+The *log* lists the steps that changed the actors' state. That state follows from an actor's blocks
+and the log alone, so the log is the only checkpoint: a replacement catches up by replaying it.
+
+Every block is either held by exactly one actor or waiting in `_unassigned`. No actor ever gets a
+step twice: one that may have missed a step is replaced.
 """
 
 import logging
@@ -12,187 +16,232 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from distributed import Future
 
-from stumpwise.dask._cluster import Actor, Cluster, ClusterError
+from stumpwise.dask._cluster import ActorAddress, Cluster, ClusterError
 from stumpwise.dask._partitions import Block
-from stumpwise.dask._worker import Shard
+from stumpwise.dask._worker import ShardActor, ShardSettings
 
 logger = logging.getLogger("stumpwise.dask")
 
-#: Rows are rebuilt this many times for one step before the step itself is blamed.
-_MOST_REBUILDS = 3
-#: A block moves if its worker would otherwise hold this much more than an even share.
-_UNEVENNESS = 1.1
-#: A step of a round is taken to be brief if this many before it were, each within this time.
-_RECENT_STEPS, _BRIEF_SECONDS = 32, 0.25
+#: Rows are rebuilt this many times for one step. After that the step itself is taken to be what
+#: kills the workers, as when it exhausts their memory.
+_MAX_REBUILDS = 3
+#: A block is moved only if its worker would otherwise hold over this multiple of an even share,
+#: since moving rows costs more than a small imbalance does.
+_MAX_IMBALANCE = 1.1
+#: A step of a round runs on the worker's event loop, which saves a switch of threads, if the last
+#: `_RECENT_STEPS` (a few rounds' worth) each took under `_QUICK_STEP_SECONDS`. A longer one would
+#: delay the worker's heartbeats. `benchmarks.cluster` measures the time of a round.
+_RECENT_STEPS = 32
+_QUICK_STEP_SECONDS = 0.25
 
 
 @dataclass
 class ClusterStats:
-    """What a fit cost. Bytes are those of steps and replies, to and from all workers."""
+    """What a fit cost. Bytes are those of steps and replies, to and from all workers.
 
-    #: The workers that held rows at the end.
+    Attributes
+    ----------
+    workers : int
+        The workers that held rows at the end.
+    recoveries : int
+        How many times a worker's rows were lost and rebuilt.
+    round_trips, round_bytes : int
+        The exchanges with the workers during the boosting rounds, and their size.
+    setup_trips, setup_bytes : int
+        The same outside the rounds: for the schema, the bins, and the samples for calibration
+        and validation.
+    """
+
     workers: int = 0
-    #: How many times an actor was lost, and its rows were rebuilt.
     recoveries: int = 0
     round_trips: int = 0
     round_bytes: int = 0
-    #: Outside the rounds: the schema, the bins, and samples for calibration and validation.
     setup_trips: int = 0
     setup_bytes: int = 0
 
 
-@dataclass
-class _Member:
+@dataclass(eq=False)
+class _Actor:
+    """The driver's record of one `ShardActor`."""
+
     future: Future
-    actor: Actor
+    address: ActorAddress
     blocks: list[Block]
 
+    @property
+    def rows(self) -> int:
+        return sum(block.rows for block in self.blocks)
 
-class Crew:
-    """Holds all blocks in actors, and exchanges steps for replies."""
 
-    def __init__(
-        self, cluster: Cluster, blocks: list[Block], target: tuple[str, np.dtype], n_jobs: Any
-    ) -> None:
+class ActorPool:
+    """Keeps all blocks in actors, and exchanges steps for replies."""
+
+    def __init__(self, cluster: Cluster, blocks: list[Block], settings: ShardSettings) -> None:
         self.stats = ClusterStats()
-        self._cluster, self._target, self._n_jobs = cluster, target, n_jobs
-        self._members: list[_Member] = []
-        self._homeless = blocks
+        self._cluster = cluster
+        self._settings = settings
+        self._actors: list[_Actor] = []
+        self._unassigned = blocks
         self._log: list[bytes] = []
-        self._lost: set[str] = set()
-        self._recent_seconds = deque([_BRIEF_SECONDS], _RECENT_STEPS)
+        self._lost_workers: set[str] = set()
+        # It starts with one slow entry, so that no step counts as quick before many were timed.
+        self._recent_seconds = deque([_QUICK_STEP_SECONDS], _RECENT_STEPS)
 
-    def exchange(self, step: bytes, is_change: bool, in_round: bool) -> list[bytes]:
-        """The replies of all rows to a step."""
+    def exchange(self, step: bytes, changes_state: bool, in_round: bool) -> list[bytes]:
+        """Sends a step to every actor and returns their replies. The engine calls this."""
+        start = time.monotonic()
+        is_quick = in_round and max(self._recent_seconds) < _QUICK_STEP_SECONDS
+        arguments = step, len(self._log), changes_state
         replies: list[bytes] = []
-        asked, start = list(self._members), time.monotonic()
-        is_brief = in_round and max(self._recent_seconds) < _BRIEF_SECONDS
-        for _ in range(_MOST_REBUILDS + 1):
-            asked += self._house()
-            arguments = step, len(self._log), is_change
-            replies += self._call(asked, "execute", *arguments, is_brief=is_brief)[1]
-            if not self._homeless:
+        to_call = list(self._actors)
+        for _ in range(_MAX_REBUILDS + 1):
+            to_call += self._assign_blocks()
+            replies += self._call(to_call, "execute", *arguments, on_event_loop=is_quick).values()
+            if not self._unassigned:
                 break
-            asked = []
+            # The survivors have answered, so only the replacements are called next.
+            to_call = []
         else:
             raise ClusterError(
-                f"rows were rebuilt {_MOST_REBUILDS} times in a row, and lost again each time. "
+                f"rows were rebuilt {_MAX_REBUILDS} times in a row, and lost again each time. "
                 "The workers may be running out of memory: their logs will tell."
             )
         self._recent_seconds.append(time.monotonic() - start)
-        if is_change:
+        if changes_state:
             self._log.append(step)
-        stats, size = self.stats, sum(len(step) + len(reply) for reply in replies)
-        if in_round:
-            stats.round_trips, stats.round_bytes = stats.round_trips + 1, stats.round_bytes + size
-        else:
-            stats.setup_trips, stats.setup_bytes = stats.setup_trips + 1, stats.setup_bytes + size
+        self._count_trip(sum(len(step) + len(reply) for reply in replies), in_round)
         return replies
 
+    def _count_trip(self, size: int, in_round: bool) -> None:
+        if in_round:
+            self.stats.round_trips += 1
+            self.stats.round_bytes += size
+        else:
+            self.stats.setup_trips += 1
+            self.stats.setup_bytes += size
+
     def _call(
-        self, members: list[_Member], method: str, *arguments: Any, is_brief: bool = False
-    ) -> tuple[list[_Member], list[Any]]:
-        """Those who answered, and their answers. The others' blocks become homeless."""
-        actors = [member.actor for member in members]
-        answers = (
-            self._cluster.call(actors, method, *arguments, is_brief=is_brief) if actors else []
-        )
-        living, results = [], []
-        for member, answer in zip(members, answers, strict=True):
+        self, actors: list[_Actor], method: str, *arguments: Any, on_event_loop: bool = False
+    ) -> dict[_Actor, Any]:
+        """The result of each actor that answered. The others are removed from the pool."""
+        if not actors:
+            return {}
+        addresses = [actor.address for actor in actors]
+        answers = self._cluster.call(addresses, method, *arguments, on_event_loop=on_event_loop)
+        results = {}
+        for actor, answer in zip(actors, answers, strict=True):
             if isinstance(answer, Exception):
                 raise answer
             if answer is None:
-                self._bury(member)
+                self._remove_lost(actor)
             else:
-                living.append(member)
-                results.append(answer)
-        return living, results
+                results[actor] = answer
+        return results
 
-    def _bury(self, member: _Member) -> None:
-        address, rows = member.actor.address, sum(block.rows for block in member.blocks)
-        logger.warning("Lost the worker %s. Rebuilding its %s rows.", address, f"{rows:,}")
-        member.future.release()
-        self._members = [other for other in self._members if other is not member]
-        self._homeless = self._homeless + member.blocks
-        self._lost.add(address)
+    def _remove_lost(self, actor: _Actor) -> None:
+        worker = actor.address.worker
+        logger.warning("Lost the worker %s. Rebuilding its %s rows.", worker, f"{actor.rows:,}")
+        actor.future.release()
+        self._actors.remove(actor)
+        self._unassigned = self._unassigned + actor.blocks
+        self._lost_workers.add(worker)
         self.stats.recoveries += 1
 
-    def _house(self) -> list[_Member]:
-        """Starts actors for the homeless blocks, and brings them up to date."""
-        if not self._homeless:
+    def _assign_blocks(self) -> list[_Actor]:
+        """Starts actors for the unassigned blocks, and returns them once they have caught up."""
+        if not self._unassigned:
             return []
-        loads = dict.fromkeys(self._cluster.usable_workers(self._lost), 0)
-        blocks, self._homeless, self._lost = self._homeless, [], set()
-        for member in self._members:
-            if member.actor.address in loads:
-                loads[member.actor.address] += sum(block.rows for block in member.blocks)
-        pieces = [block.piece for block in blocks]
-        self._cluster.settle(pieces)
-        homes = assign([block.rows for block in blocks], self._cluster.locate(pieces), loads)
-        shares: dict[str, list[Block]] = {}
-        for block, home in zip(blocks, homes, strict=True):
-            shares.setdefault(home, []).append(block)
-        members = self._start(shares)
-        self._members += members
-        members, fingerprints = self._call(members, "fingerprints")
-        for member, found in zip(members, fingerprints, strict=True):
-            _check_unchanged(member.blocks, found)
+        workers = self._cluster.usable_workers(self._lost_workers)
+        blocks, self._unassigned = self._unassigned, []
+        self._lost_workers = set()
+        actors = self._start_actors(self._blocks_by_worker(blocks, workers))
+        self._actors += actors
+        fingerprints = self._call(actors, "fingerprints")
+        for actor, found in fingerprints.items():
+            _check_unchanged(actor.blocks, found)
+        actors = list(fingerprints)
         if self._log:
-            members, _ = self._call(members, "replay", self._log)
-        self.stats.workers = len({member.actor.address for member in self._members})
-        return members
+            actors = list(self._call(actors, "replay", self._log))
+        self.stats.workers = len({actor.address.worker for actor in self._actors})
+        return actors
 
-    def _start(self, shares: Mapping[str, list[Block]]) -> list[_Member]:
+    def _blocks_by_worker(self, blocks: list[Block], workers: list[str]) -> dict[str, list[Block]]:
+        loads = dict.fromkeys(workers, 0)
+        for actor in self._actors:
+            if actor.address.worker in loads:
+                loads[actor.address.worker] += actor.rows
+        futures = [block.data for block in blocks]
+        self._cluster.wait(futures)
+        holders = self._cluster.locate(futures)
+        chosen = choose_workers([block.rows for block in blocks], holders, loads)
+        by_worker: dict[str, list[Block]] = {}
+        for block, worker in zip(blocks, chosen, strict=True):
+            by_worker.setdefault(worker, []).append(block)
+        return by_worker
+
+    def _start_actors(self, blocks_by_worker: Mapping[str, list[Block]]) -> list[_Actor]:
         cluster = self._cluster
         futures = cluster.hold(
             cluster.client.submit(
-                Shard,
-                [block.piece for block in blocks],
+                ShardActor,
+                [block.data for block in blocks],
                 [block.first_row for block in blocks],
-                [block.place for block in blocks],
-                self._target,
-                self._n_jobs,
+                [block.description for block in blocks],
+                self._settings,
                 key=f"stumpwise-shard-{uuid.uuid4().hex}",
                 actor=True,
-                workers=[address],
+                workers=[worker],
                 allow_other_workers=True,
             )
-            for address, blocks in shares.items()
+            for worker, blocks in blocks_by_worker.items()
         )
-        holders: list[list[str]] = [[]]
-        while not all(holders):
-            cluster.settle(futures)
+        # Dask may start an actor on another worker, or lose it and start it again.
+        while True:
+            cluster.wait(futures)
             holders = cluster.locate(futures)
+            if all(holders):
+                break
+        started = zip(futures, holders, blocks_by_worker.values(), strict=True)
         return [
-            _Member(future, Actor(address, str(future.key)), blocks)
-            for future, [address, *_], blocks in zip(futures, holders, shares.values(), strict=True)
+            _Actor(future, ActorAddress(workers[0], str(future.key)), blocks)
+            for future, workers, blocks in started
         ]
 
 
-def assign(rows: Sequence[int], holders: Sequence[list[str]], loads: dict[str, int]) -> list[str]:
-    """A worker for each block: one that has it already, as far as the loads stay even."""
-    loads, homes = dict(loads), {}
-    most = _UNEVENNESS * (sum(rows) + sum(loads.values())) / len(loads)
+def choose_workers(
+    rows: Sequence[int], holders: Sequence[list[str]], loads: dict[str, int]
+) -> list[str]:
+    """A worker for each block: one that has its data already, as far as the loads stay even.
+
+    Block i has `rows[i]` rows, and its data is on the workers `holders[i]`. `loads` has the rows
+    that each usable worker holds so far.
+    """
+    loads = dict(loads)
+    max_load = _MAX_IMBALANCE * (sum(rows) + sum(loads.values())) / len(loads)
     largest_first = sorted(range(len(rows)), key=lambda block: -rows[block])
+    chosen: dict[int, str] = {}
+    # The first pass places the blocks that can stay where they are, and the second the rest.
     for may_move in (False, True):
-        for block in (block for block in largest_first if block not in homes):
-            limit = max(most - rows[block], 0)
-            near = [at for at in holders[block] if at in loads and loads[at] <= limit]
-            if near or may_move:
-                homes[block] = min(near or loads, key=loads.__getitem__)
-                loads[homes[block]] += rows[block]
-    return [homes[block] for block in range(len(rows))]
+        for block in largest_first:
+            if block in chosen:
+                continue
+            limit = max(max_load - rows[block], 0)
+            with_room = [each for each in holders[block] if each in loads and loads[each] <= limit]
+            if with_room or may_move:
+                chosen[block] = min(with_room or loads, key=loads.__getitem__)
+                loads[chosen[block]] += rows[block]
+    return [chosen[block] for block in range(len(rows))]
 
 
 def _check_unchanged(blocks: list[Block], fingerprints: list[int]) -> None:
+    """Records each block's checksum, and refuses one that differs from the earlier record."""
     for block, fingerprint in zip(blocks, fingerprints, strict=True):
         if block.fingerprint not in (None, fingerprint):
             raise ClusterError(
-                f"a worker was lost, and {block.place} came out different when computed again. "
-                "Its source has changed, or it depends on a shuffle or on unseeded random "
+                f"a worker was lost, and {block.description} came out different when computed "
+                "again. Its source has changed, or it depends on a shuffle or on unseeded random "
                 "numbers: write the table to files first, and read it from there."
             )
         block.fingerprint = fingerprint

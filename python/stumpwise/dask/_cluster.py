@@ -1,4 +1,9 @@
-"""Every way in which a fit waits for the cluster. None of them can wait for ever."""
+"""Every way in which a fit waits for the cluster.
+
+Dask's own blocking calls can wait for ever on a frozen worker or a lost scheduler. So each call
+here is started on the client's event loop and polled. It may take any time while the cluster shows
+signs of life, and raises `ClusterError` once there have been none for `Cluster.timeout` seconds.
+"""
 
 import asyncio
 import time
@@ -19,6 +24,12 @@ _CHECK_SECONDS = 0.5
 _REACH_SECONDS = 3.0
 #: How long a nanny is given to restart its worker, before the survivors take its rows.
 _RESTART_SECONDS = 10.0
+#: The pause between looks at the list of workers, while waiting for one to arrive.
+_WORKER_POLL_SECONDS = 0.05
+#: The pause between looks at unfinished tasks. It grows with their number, so that polling takes
+#: only a small part of the driver's time.
+_TASK_POLL_SECONDS = 0.005
+_POLL_SECONDS_PER_TASK = 1e-5
 _NO_WORKERS = "the cluster has had no workers"
 
 
@@ -35,8 +46,10 @@ class ClusterError(RuntimeError):
     unfinished: Any = None
 
 
-class Actor(NamedTuple):
-    address: str
+class ActorAddress(NamedTuple):
+    #: The worker's address.
+    worker: str
+    #: The key of the task that made the actor.
     key: str
 
 
@@ -48,64 +61,81 @@ class Cluster:
             raise ValueError("stumpwise.dask needs a blocking client, not asynchronous=True")
         self.client = client
         self.timeout: float = parse_timedelta(dask.config.get(TIMEOUT_SETTING, "60s"))
-        self._held: list[Future] = []
+        self._held_futures: list[Future] = []
         self._is_direct: bool | None = client.direct_to_workers
-        self._known = self.workers()
+        self._known_workers = self.workers()
 
     def __enter__(self) -> "Cluster":
         return self
 
     def __exit__(self, *_: object) -> None:
         # A traceback keeps the futures alive, so counting references would not free them.
-        for future in self._held:
+        for future in self._held_futures:
             future.release()
 
     def hold(self, futures: Iterable[Future]) -> list[Future]:
+        """Keeps futures until the fit ends, and returns them."""
         futures = list(futures)
-        self._held += futures
+        self._held_futures += futures
         return futures
 
     def workers(self) -> dict[str, dict[str, Any]]:
         """What the scheduler knows of each worker that is not on its way out."""
-        workers = self._ask(lambda: self.client.scheduler.identity(n_workers=-1))["workers"]
-        return {at: info for at, info in workers.items() if info["status"] in ("running", "paused")}
+        workers = self._ask_scheduler(lambda: self.client.scheduler.identity(n_workers=-1))[
+            "workers"
+        ]
+        return {
+            address: info
+            for address, info in workers.items()
+            if info["status"] in ("running", "paused")
+        }
 
     def usable_workers(self, lost: set[str]) -> list[str]:
-        """At least one worker, after a moment for the lost to go and for nannies' new ones."""
+        """At least one worker. It first waits briefly for the `lost` ones to be replaced."""
         start = time.monotonic()
         while True:
             workers, waited = self.workers(), time.monotonic() - start
-            due = sum(at in workers or bool(info["nanny"]) for at, info in self._known.items())
-            is_whole = len(workers) >= due and lost.isdisjoint(workers)
-            if workers and (is_whole or waited > _RESTART_SECONDS):
-                self._known = workers
-                running = [at for at in workers if workers[at]["status"] == "running"]
+            # A worker that has gone is expected back if it has a nanny to restart it.
+            expected = sum(
+                address in workers or bool(info["nanny"])
+                for address, info in self._known_workers.items()
+            )
+            has_recovered = len(workers) >= expected and lost.isdisjoint(workers)
+            if workers and (has_recovered or waited > _RESTART_SECONDS):
+                self._known_workers = workers
+                running = [
+                    address for address in workers if workers[address]["status"] == "running"
+                ]
                 return sorted(running or workers)
             if not workers and waited > self.timeout:
                 raise self._timed_out(_NO_WORKERS)
-            time.sleep(0.05)
+            time.sleep(_WORKER_POLL_SECONDS)
 
-    def settle(self, futures: Sequence[Future]) -> None:
+    def wait(self, futures: Sequence[Future]) -> None:
         """Waits for tasks, and raises the first failure."""
-        pending, checked, alive = list(futures), time.monotonic(), time.monotonic()
+        pending = list(futures)
+        last_checked = last_healthy = time.monotonic()
         while pending := [future for future in pending if not self._has_finished(future)]:
-            time.sleep(0.005 + len(pending) * 1e-5)
-            if (now := time.monotonic()) - checked > _CHECK_SECONDS:
-                checked, obstacle = now, _obstacle(self.workers())
-                alive = alive if obstacle else now
-                if now - alive > self.timeout:
-                    raise self._timed_out(obstacle)
+            time.sleep(_TASK_POLL_SECONDS + len(pending) * _POLL_SECONDS_PER_TASK)
+            now = time.monotonic()
+            if now - last_checked > _CHECK_SECONDS:
+                last_checked = now
+                reason = _reason_for_stall(self.workers())
+                if not reason:
+                    last_healthy = now
+                elif now - last_healthy > self.timeout:
+                    raise self._timed_out(reason)
 
     def gather(self, futures: Sequence[Future]) -> list[Any]:
         """The small results of some tasks."""
-        self.settle(futures)
-        call = self._start(lambda: self.client.gather(list(futures), asynchronous=True))
+        self.wait(futures)
+        call = self._schedule(lambda: self.client.gather(list(futures), asynchronous=True))
         try:
             # A result that is lost just now has to be computed again.
             while threaded.wait([call], _CHECK_SECONDS).not_done:
-                self.workers()
-                self.settle(futures)
-            self.settle(futures)
+                self._check_scheduler()
+                self.wait(futures)
+            self.wait(futures)
             return call.result()
         finally:
             call.cancel()
@@ -113,30 +143,41 @@ class Cluster:
     def locate(self, futures: Sequence[Future]) -> list[list[str]]:
         """The workers that hold each task's result, if it is ready."""
         keys = [future.key for future in futures]
-        holders = self._ask(lambda: self.client.scheduler.who_has(keys=keys))
+        holders = self._ask_scheduler(lambda: self.client.scheduler.who_has(keys=keys))
         return [list(holders.get(key, ())) for key in keys]
 
     def call(
-        self, actors: Sequence[Actor], method: str, *arguments: Any, is_brief: bool = False
+        self,
+        actors: Sequence[ActorAddress],
+        method: str,
+        *arguments: Any,
+        on_event_loop: bool = False,
     ) -> list[Any]:
         """Calls all actors at once. One that is lost gives None.
 
         This is the message that Dask's own actor proxy sends. The proxy is not used because it
         resends after a loss, cannot be cancelled, and by default goes through the scheduler.
-        A brief call runs on the worker's event loop, which saves waking a thread and back.
+        `on_event_loop` runs the method on the worker's event loop, not in a separate thread.
         """
         if self._is_direct is None:
             self._is_direct = self._can_reach(actors)
         # Numbers and bytes travel as they are, which is quicker.
-        args = [to_serialize(it) if isinstance(it, list) else it for it in arguments]
-        message = {"function": method, "args": args, "kwargs": {"separate_thread": not is_brief}}
-        calls = [self._start(self._call, actor, message) for actor in actors]
-        heard: dict[str, tuple[float, float]] = {}
+        args = [
+            to_serialize(argument) if isinstance(argument, list) else argument
+            for argument in arguments
+        ]
+        message = {
+            "function": method,
+            "args": args,
+            "kwargs": {"separate_thread": not on_event_loop},
+        }
+        calls = [self._schedule(self._call_actor, actor, message) for actor in actors]
+        heartbeats: dict[str, tuple[float, float]] = {}
         try:
             while unanswered := threaded.wait(calls, _CHECK_SECONDS).not_done:
                 workers = self.workers()
                 for actor, call in zip(actors, calls, strict=True):
-                    if call in unanswered and not self._is_alive(actor.address, workers, heard):
+                    if call in unanswered and not self._is_alive(actor.worker, workers, heartbeats):
                         call.cancel()
                 if all(call.done() for call in calls):
                     break
@@ -145,42 +186,51 @@ class Cluster:
                 call.cancel()
         return [None if call.cancelled() or call.exception() else call.result() for call in calls]
 
-    async def _call(self, actor: Actor, message: dict[str, Any]) -> Any:
-        client, address = self.client, actor.address
+    async def _call_actor(self, actor: ActorAddress, message: dict[str, Any]) -> Any:
+        client, address = self.client, actor.worker
         worker = client.rpc(address) if self._is_direct else ProxyRPC(client.scheduler, address)
         reply = await worker.actor_execute(actor=actor.key, **message)
         return reply["result"] if reply["status"] == "OK" else None
 
-    def _can_reach(self, actors: Sequence[Actor]) -> bool:
+    def _can_reach(self, actors: Sequence[ActorAddress]) -> bool:
         """Whether workers can be called directly, which a firewall or a gateway may forbid."""
-        addresses = {actor.address for actor in actors}
-        pings = [self._start(self.client.rpc(address).ping) for address in addresses]
+        addresses = {actor.worker for actor in actors}
+        pings = [self._schedule(self.client.rpc(address).ping) for address in addresses]
         threaded.wait(pings, _REACH_SECONDS)
         failed = {
-            at
-            for at, ping in zip(addresses, pings, strict=True)
+            address
+            for address, ping in zip(addresses, pings, strict=True)
             if ping.cancel() or ping.exception()
         }
+        # If some answer, a failure may be a worker that has just been lost, not a firewall.
         return not failed or (failed != addresses and failed.isdisjoint(self.workers()))
 
     def _is_alive(
-        self, address: str, workers: dict[str, Any], heard: dict[str, tuple[float, float]]
+        self, address: str, workers: dict[str, Any], heartbeats: dict[str, tuple[float, float]]
     ) -> bool:
-        """A step may take any time, as long as the worker's heartbeats go on."""
+        """Whether a worker is still in the cluster. Raises if its heartbeats have stopped.
+
+        `heartbeats` keeps each worker's last one, with the time at which we first saw it.
+        """
         if address not in workers:
             return False
         # The scheduler's clock need not agree with ours.
         beat, now = workers[address]["last_seen"], time.monotonic()
-        if address not in heard or heard[address][0] != beat:
-            heard[address] = beat, now
-        if now - heard[address][1] > self.timeout:
+        if address not in heartbeats or heartbeats[address][0] != beat:
+            heartbeats[address] = beat, now
+        if now - heartbeats[address][1] > self.timeout:
             raise self._timed_out(f"the worker {address} is still connected, but has been silent")
         return True
+
+    def _check_scheduler(self) -> None:
+        """Raises if the scheduler is gone or does not answer."""
+        self.workers()
 
     def _has_finished(self, future: Future) -> bool:
         status = future.status
         if status == "cancelled":
-            self.workers()
+            # A closed client cancels its futures too, and that deserves its own message.
+            self._check_scheduler()
             raise ClusterError(
                 "part of the data was lost or cancelled, and Dask cannot compute it again. "
                 "Scattered data goes with its worker: read it from files instead."
@@ -194,9 +244,11 @@ class Cluster:
                 ) from error
         return status == "finished"
 
-    def _start(
+    def _schedule(
         self, function: Callable[..., Coroutine[Any, Any, Any]], *arguments: Any
     ) -> threaded.Future[Any]:
+        """Starts a coroutine on the client's event loop, without waiting for it."""
+
         async def run() -> Any:
             return await function(*arguments)
 
@@ -205,8 +257,8 @@ class Cluster:
             raise ClusterError("the client is closed, or has lost its scheduler")
         return asyncio.run_coroutine_threadsafe(run(), loop)
 
-    def _ask(self, question: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
-        call, start = self._start(question), time.monotonic()
+    def _ask_scheduler(self, question: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        call, start = self._schedule(question), time.monotonic()
         try:
             while threaded.wait([call], _CHECK_SECONDS).not_done:
                 if time.monotonic() - start > self.timeout:
@@ -225,7 +277,7 @@ class Cluster:
         )
 
 
-def _obstacle(workers: dict[str, dict[str, Any]]) -> str:
+def _reason_for_stall(workers: dict[str, dict[str, Any]]) -> str:
     """What keeps the cluster from running tasks, if anything does."""
     if not workers:
         return _NO_WORKERS

@@ -10,14 +10,15 @@ import numpy as np
 from distributed import Client, get_client
 
 from stumpwise import _engine, _estimators
-from stumpwise._base import BaseAdaBoost, eval_set_parts
-from stumpwise._request import Request
-from stumpwise._targets import Target, target_of
+from stumpwise._base import BaseAdaBoost, unpack_eval_set
+from stumpwise._request import FitRequest
+from stumpwise._targets import Target, encode_target
 from stumpwise.dask import _predict
+from stumpwise.dask._actors import ActorPool
 from stumpwise.dask._cluster import Cluster, ClusterError
-from stumpwise.dask._crew import Crew
-from stumpwise.dask._partitions import aligned, blocks_of, is_lazy
-from stumpwise.dask._progress import Display
+from stumpwise.dask._partitions import aligned_partitions, compute_blocks, is_lazy
+from stumpwise.dask._progress import ProgressBar
+from stumpwise.dask._worker import ShardSettings
 
 _DOC = """`stumpwise.{name}` on a Dask cluster. The saved model is the same, byte for byte.
 
@@ -50,8 +51,18 @@ def _with_client(init: Callable[..., None]) -> Callable[..., None]:
     return __init__
 
 
-class _OnCluster(BaseAdaBoost):
-    _local: ClassVar[type[Any]]
+def _refuse_lazy(X: Any) -> None:
+    if is_lazy(X):
+        raise TypeError(
+            "this method needs all its rows in this process: compute a sample of X first, "
+            "or apply the method of to_local() to each partition"
+        )
+
+
+class _DaskMixin(BaseAdaBoost):
+    """What the two estimators on a cluster share."""
+
+    _local_class: ClassVar[type[Any]]
     client: Client | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
@@ -71,34 +82,40 @@ class _OnCluster(BaseAdaBoost):
         ClusterError
             If the cluster fails past recovery. Its `unfinished` holds the finished rounds.
         """
-        printer, rounds = self._check_request().on_progress, self.get_params()["n_estimators"]
-        partitions = aligned(X, y, sample_weight)
-        with Cluster(self.client or get_client()) as cluster, Display(printer, rounds) as display:
-            display.stage("reading")
-            blocks, target = blocks_of(cluster, partitions, self._task)
+        print_rounds = self._check_request().on_progress
+        rounds = self.get_params()["n_estimators"]
+        partitions = aligned_partitions(X, y, sample_weight)
+        with (
+            Cluster(self.client or get_client()) as cluster,
+            ProgressBar(print_rounds, rounds) as bar,
+        ):
+            bar.stage("reading")
+            blocks, target = compute_blocks(cluster, partitions, self._task)
             request = self._cluster_request(target, eval_set, cluster.client)
-            crew = Crew(cluster, blocks, (self._task, target.cells.dtype), self._threads())
-            request.on_progress, display.stats = display, crew.stats
-            display.stage("binning")
-            model, notes, failure = _engine.fit_on_cluster(crew.exchange, request)
-        named = all(isinstance(label, str) for label in getattr(X, "columns", ()))
+            settings = ShardSettings(self._task, target.array.dtype, self._checked_n_jobs())
+            pool = ActorPool(cluster, blocks, settings)
+            request.on_progress = bar
+            bar.stats = pool.stats
+            bar.stage("binning")
+            model, messages, failure = _engine.fit_on_cluster(pool.exchange, request)
+        has_names = all(isinstance(label, str) for label in getattr(X, "columns", ()))
         if isinstance(failure, ClusterError):
-            failure.unfinished = self._resumable(model, request.warm_start, named)
+            failure.unfinished = self._unfinished_estimator(model, request.warm_start, has_names)
         if failure is not None:
             raise failure
-        self._adopt(model, notes, named=named)
-        self.cluster_stats_ = crew.stats
+        self._set_fitted_model(model, messages, has_names=has_names)
+        self.cluster_stats_ = pool.stats
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, or a regressor's R². Rows in a Dask collection stay on the workers."""
         if not is_lazy(X):
             return self.to_local().score(X, y, sample_weight)
-        return _predict.score(self._for_tasks(), (X, y, sample_weight), self.client)
+        return _predict.score(self._single_threaded_copy(), X, y, sample_weight, self.client)
 
     def to_local(self) -> Any:
         """The ordinary estimator, with the same parameters and fitted model. It needs no Dask."""
-        local = self._local()
+        local = self._local_class()
         vars(local).update(self.__getstate__())
         for name in ("client", "cluster_stats_", "_sklearn_version"):
             vars(local).pop(name, None)
@@ -110,7 +127,7 @@ class _OnCluster(BaseAdaBoost):
         if getattr(fitted, "_task", None) != cls._task or fitted._learners is not None:
             raise TypeError(f"resume needs a stumpwise.{cls.__name__} of the built-in trees")
         resumed = cls(**fitted.get_params(deep=False) | {"client": client, "warm_start": True})
-        resumed._adopt(fitted._model, named=hasattr(fitted, "feature_names_in_"))
+        resumed._set_fitted_model(fitted._model, has_names=hasattr(fitted, "feature_names_in_"))
         return resumed
 
     def __getstate__(self) -> dict[str, Any]:
@@ -118,38 +135,37 @@ class _OnCluster(BaseAdaBoost):
 
     def __sklearn_clone__(self) -> Self:
         # scikit-learn would make a deep copy of the client.
-        clone = super(_OnCluster, copy.copy(self)).__sklearn_clone__()
+        clone = super(_DaskMixin, copy.copy(self)).__sklearn_clone__()
         clone.client = self.client
         return clone
 
     def _apply(self, method: str, X: Any) -> Any:
         if is_lazy(X):
-            return _predict.lazily(self._for_tasks(), method, X)
+            return _predict.predict_lazily(self._single_threaded_copy(), method, X)
         return getattr(self.to_local(), method)(X)
 
-    def _for_tasks(self) -> Any:
-        """Dask runs a task on each thread, so a task takes only one."""
+    def _single_threaded_copy(self) -> Any:
+        """The local estimator for Dask's tasks, of which one already runs on every thread."""
         self._model  # noqa: B018 - raises if there is none
         return self.to_local().set_params(n_jobs=1)
 
     def _table(self, X: Any) -> _engine.Table:
-        if is_lazy(X):
-            raise TypeError(
-                "this method needs all its rows in this process: compute a sample of X first, "
-                "or apply the method of to_local() to each partition"
-            )
+        _refuse_lazy(X)
         return super()._table(X)
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any = None) -> _engine.Dataset:
-        if is_lazy(X):
-            self._table(X)
+        # This comes before y is converted, which would compute a lazy one.
+        _refuse_lazy(X)
         return super()._dataset(X, y, sample_weight)
 
-    def _check_request(self) -> Request:
-        """Refuses parameters before any data is computed. A clone spares a random generator."""
-        request = self.__sklearn_clone__()._request(target_of(np.empty(0), self._task))
-        self._threads()
-        if request.outside_estimator is not None or request.loss is not None:
+    def _check_request(self) -> FitRequest:
+        """Refuses bad parameters before any data is computed.
+
+        It works on a clone, so that no seed is drawn from the user's random generator.
+        """
+        request = self.__sklearn_clone__()._request(encode_target(np.empty(0), self._task))
+        self._checked_n_jobs()
+        if request.custom_learner is not None or request.loss is not None:
             raise ValueError(
                 "a loss function, or an estimator other than a decision tree, needs all rows in "
                 "one process, so it cannot be used on a cluster"
@@ -158,27 +174,29 @@ class _OnCluster(BaseAdaBoost):
             raise ValueError(f"device must be cpu on a cluster, but is {device!r}")
         return request
 
-    def _cluster_request(self, target: Target, eval_set: Any, client: Client) -> Request:
+    def _cluster_request(self, target: Target, eval_set: Any, client: Client) -> FitRequest:
         request = self._request(target)
         if eval_set is not None:
-            parts = dask.compute(*eval_set_parts(eval_set), traverse=False, scheduler=client)
+            parts = dask.compute(*unpack_eval_set(eval_set), traverse=False, scheduler=client)
             request.validation = self._validation(request, parts)
         return request
 
-    def _resumable(self, model: _engine.Model, earlier: _engine.Model | None, named: bool) -> Self:
+    def _unfinished_estimator(
+        self, model: _engine.Model, earlier: _engine.Model | None, has_names: bool
+    ) -> Self:
         # A warm start can fail while it is still replaying the rounds that it began with.
         if earlier is not None and earlier.n_rounds > model.n_rounds:
             model = earlier
         unfinished = self.__sklearn_clone__().set_params(warm_start=True)
         # A random generator would give the remaining rounds another seed.
         unfinished.set_params(random_state=model.params.get("random_state"))
-        unfinished._adopt(model, named=named)
+        unfinished._set_fitted_model(model, has_names=has_names)
         return unfinished
 
 
-class AdaBoostClassifier(_OnCluster, _estimators.AdaBoostClassifier):
+class AdaBoostClassifier(_DaskMixin, _estimators.AdaBoostClassifier):
     __doc__ = _DOC.format(name="AdaBoostClassifier")
-    _local = _estimators.AdaBoostClassifier
+    _local_class = _estimators.AdaBoostClassifier
     __init__ = _with_client(_estimators.AdaBoostClassifier.__init__)
 
     def predict(self, X: Any) -> Any:
@@ -194,13 +212,13 @@ class AdaBoostClassifier(_OnCluster, _estimators.AdaBoostClassifier):
         return self._apply("predict_log_proba", X)
 
     def decision_function(self, X: Any) -> Any:
-        """The vote, of shape (n,) for two classes or else (n, K), lazily for a Dask collection."""
+        """Each row's scores, as on one machine, lazily for a Dask collection."""
         return self._apply("decision_function", X)
 
 
-class AdaBoostRegressor(_OnCluster, _estimators.AdaBoostRegressor):
+class AdaBoostRegressor(_DaskMixin, _estimators.AdaBoostRegressor):
     __doc__ = _DOC.format(name="AdaBoostRegressor")
-    _local = _estimators.AdaBoostRegressor
+    _local_class = _estimators.AdaBoostRegressor
     __init__ = _with_client(_estimators.AdaBoostRegressor.__init__)
 
     def predict(self, X: Any) -> Any:

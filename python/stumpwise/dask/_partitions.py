@@ -1,4 +1,9 @@
-"""Dask collections as blocks of numbered rows on the workers."""
+"""Turns Dask collections into blocks of rows on the workers.
+
+A *block* is one partition, or several small neighbours joined. The rows of positive weight are
+numbered through all blocks in order. The engine's random sampling goes by those numbers, which is
+why the partitioning cannot change the model.
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,20 +16,33 @@ from dask.array import Array
 from distributed import Future
 
 from stumpwise._tables import check_not_empty, check_two_dimensions
-from stumpwise._targets import Target, target_of
+from stumpwise._targets import Target, encode_target
 from stumpwise.dask._cluster import Cluster
-from stumpwise.dask._worker import Census, census_of, join, piece_of
+from stumpwise.dask._worker import PartitionInfo, join_partitions, partition_info, prepare_partition
+
+#: Joining stops at this many rows times the square root of all rows. A block's histograms grow
+#: with that root, and at this size they are small beside its rows. To measure it, give
+#: `benchmarks.cluster` many `--partitions`.
+_JOINED_ROWS_PER_ROOT = 64
+#: Joining leaves at least this many blocks for each worker, so that the loads can be evened out.
+_MIN_BLOCKS_PER_WORKER = 4
+#: A partition is joined only if this many of its size would fit in a block. Otherwise the copy
+#: would gain too little.
+_MIN_PARTITIONS_PER_BLOCK = 4
 
 
 @dataclass
 class Block:
     """Neighbouring rows, which Dask can compute again."""
 
-    piece: Future
+    #: The task whose result is the `BlockData`.
+    data: Future
     rows: int
+    #: How many rows of positive weight come before it.
     first_row: int
     #: Its partitions, in the words of a message.
-    place: str
+    description: str
+    #: Its checksum, once an actor has reported it.
     fingerprint: int | None = None
 
 
@@ -32,7 +50,7 @@ def is_lazy(data: Any) -> bool:
     return dask.is_dask_collection(data) and hasattr(data, "npartitions")
 
 
-def by_rows(X: Any) -> Any:
+def with_whole_rows(X: Any) -> Any:
     """X, with whole rows in every partition."""
     if not is_lazy(X):
         raise TypeError(
@@ -43,75 +61,84 @@ def by_rows(X: Any) -> Any:
     return X.rechunk({1: -1}) if isinstance(X, Array) and X.numblocks[1] > 1 else X
 
 
-def aligned(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
+def aligned_partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
     """The matching partitions of all three, still lazy."""
-    X = by_rows(X)
+    X = with_whole_rows(X)
     if y is None:
         raise ValueError("stumpwise requires y to be passed, but the target y is None")
     tables = _partitions(X)
     if sample_weight is None or np.isscalar(sample_weight):
         weights = [sample_weight] * len(tables)
     else:
-        weights = _like(X, sample_weight, "sample_weight")
-    return list(zip(tables, _like(X, y, "y"), weights, strict=True))
+        weights = _partition_like(X, sample_weight, "sample_weight")
+    return list(zip(tables, _partition_like(X, y, "y"), weights, strict=True))
 
 
-def blocks_of(
+def compute_blocks(
     cluster: Cluster, partitions: list[tuple[Any, Any, Any]], task: str
 ) -> tuple[list[Block], Target]:
     """Computes the partitions. The target has no rows, only their type and labels."""
-    client, prepare = cluster.client, dask.delayed(piece_of)
+    client, prepare = cluster.client, dask.delayed(prepare_partition)
     tasks = [prepare(*parts, task, position) for position, parts in enumerate(partitions)]
-    pieces = cluster.hold(client.compute(tasks, optimize_graph=False))
-    counts = cluster.hold(client.map(census_of, pieces))
-    censuses = cluster.gather(counts)
-    check_not_empty((sum(census.rows for census in censuses),))
+    prepared = cluster.hold(client.compute(tasks, optimize_graph=False))
+    info_futures = cluster.hold(client.map(partition_info, prepared))
+    infos = cluster.gather(info_futures)
+    check_not_empty((sum(info.rows for info in infos),))
 
     blocks, first_row = [], 0
-    for run in runs_to_join([census.rows for census in censuses], len(cluster.workers())):
-        piece, place = pieces[run[0]], f"partition {run[0]}"
-        if len(run) > 1:
-            [piece] = cluster.hold([client.submit(join, *(pieces[at] for at in run))])
-            place = f"partitions {run[0]} to {run[-1]}"
-        blocks.append(Block(piece, sum(censuses[at].rows for at in run), first_row, place))
-        first_row += sum(censuses[at].numbered for at in run)
-    kept = {block.piece.key for block in blocks}
-    for future in (*counts, *pieces):
+    for group in group_partitions([info.rows for info in infos], len(cluster.workers())):
+        data, description = prepared[group[0]], f"partition {group[0]}"
+        if len(group) > 1:
+            [data] = cluster.hold(
+                [client.submit(join_partitions, *(prepared[position] for position in group))]
+            )
+            description = f"partitions {group[0]} to {group[-1]}"
+        blocks.append(
+            Block(data, sum(infos[position].rows for position in group), first_row, description)
+        )
+        first_row += sum(infos[position].rows_of_positive_weight for position in group)
+    kept = {block.data.key for block in blocks}
+    for future in (*info_futures, *prepared):
         if future.key not in kept:
             future.release()
-    cluster.settle([block.piece for block in blocks])
-    return blocks, _target([census for census in censuses if census.rows], task)
+    cluster.wait([block.data for block in blocks])
+    return blocks, _combined_target([info for info in infos if info.rows], task)
 
 
-def runs_to_join(rows: list[int], workers: int) -> list[list[int]]:
-    """The partitions that have rows, with small neighbours together.
+def group_partitions(rows: list[int], workers: int) -> list[list[int]]:
+    """The positions of the partitions in each block, given the number of rows in each.
 
-    A block has its own index and histograms, whose size goes with the square root of all rows.
-    For a small partition those would cost more than a copy of it does.
+    Every block has its own index and histograms, which for a small partition cost more than
+    copying it into a larger block. Empty partitions are left out.
     """
-    most = min(64 * math.sqrt(sum(rows)), sum(rows) / (4 * max(workers, 1)))
-    runs: list[list[int]] = []
+    max_rows = min(
+        _JOINED_ROWS_PER_ROOT * math.sqrt(sum(rows)),
+        sum(rows) / (_MIN_BLOCKS_PER_WORKER * max(workers, 1)),
+    )
+    groups: list[list[int]] = []
     room = 0.0
     for position, count in enumerate(rows):
-        is_small = count < most / 4
-        if 0 < count <= room and is_small:
-            runs[-1].append(position)
+        if count == 0:
+            continue
+        is_small = count < max_rows / _MIN_PARTITIONS_PER_BLOCK
+        if is_small and count <= room:
+            groups[-1].append(position)
             room -= count
-        elif count:
-            runs.append([position])
-            room = most - count if is_small else 0
-    return runs
+        else:
+            groups.append([position])
+            room = max_rows - count if is_small else 0
+    return groups
 
 
-def _target(censuses: list[Census], task: str) -> Target:
+def _combined_target(infos: list[PartitionInfo], task: str) -> Target:
     try:
-        dtype = np.result_type(*{census.target_type for census in censuses})
+        dtype = np.result_type(*{info.target_type for info in infos})
     except TypeError as error:
         raise ValueError(f"y has different types in different partitions: {error}") from error
-    target = target_of(np.empty(0, dtype), task)
-    target.name = censuses[0].target_name
+    target = encode_target(np.empty(0, dtype), task)
+    target.name = infos[0].target_name
     if target.labels is not None:
-        target.labels = list({label for census in censuses for label in census.labels})
+        target.labels = list({label for info in infos for label in info.labels})
     return target
 
 
@@ -121,17 +148,17 @@ def _partitions(collection: Any) -> list[Any]:
     return list(partitions.ravel()) if isinstance(collection, Array) else partitions
 
 
-def _lengths(collection: Any) -> tuple[int, ...] | None:
+def _known_lengths(collection: Any) -> tuple[int, ...] | None:
     is_known = isinstance(collection, Array) and not math.isnan(collection.shape[0])
     return collection.chunks[0] if is_known else None
 
 
-def _like(X: Any, column: Any, name: str) -> list[Any]:
+def _partition_like(X: Any, column: Any, name: str) -> list[Any]:
     """The partitions of one value for each row, cut as X is where that can be known."""
-    lengths = _lengths(X)
+    lengths = _known_lengths(X)
     if is_lazy(column) and isinstance(column, Array) and math.prod(column.shape[1:]) > 1:
         raise ValueError(f"{name} must have one value for each row, but has shape {column.shape}")
-    if lengths and (_lengths(column) or not is_lazy(column)):
+    if lengths and (_known_lengths(column) or not is_lazy(column)):
         if len(column) != sum(lengths):
             raise ValueError(f"X has {sum(lengths)} rows, but {name} has {len(column)}")
         if is_lazy(column):

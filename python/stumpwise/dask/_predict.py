@@ -1,32 +1,43 @@
-"""A fitted estimator applied to each partition of a Dask collection."""
+"""Applies a fitted estimator to each partition of a Dask collection, to predict or to score."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from dask.array import Array
 
-from stumpwise._targets import target_of, weights_of
-from stumpwise.dask._partitions import aligned, by_rows
-from stumpwise.dask._worker import blaming, check_lengths
+from stumpwise._targets import check_sample_weight, encode_target
+from stumpwise.dask._partitions import aligned_partitions, with_whole_rows
+from stumpwise.dask._worker import check_lengths, errors_located_in
 
 
-class _Sealed:
+class _OpaqueEstimator:
     """Keeps Dask from looking inside an estimator, which is iterable and has a length."""
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
 
-def lazily(estimator: Any, method: str, X: Any) -> Any:
+class _PartitionScore(NamedTuple):
+    """The sums from which the score of all partitions follows."""
+
+    weight: float = 0.0
+    #: The weight of the wrong rows, or the weighted sum of squared errors.
+    loss: float = 0.0
+    #: In regression, the target's mean and its weighted sum of squares about that mean.
+    mean: float = 0.0
+    sum_of_squares: float = 0.0
+
+
+def predict_lazily(estimator: Any, method: str, X: Any) -> Any:
     """An array for an array. For a frame, a series or a frame with the same index."""
-    X, sealed = by_rows(X), _Sealed(estimator)
-    shared = dask.delayed(sealed, traverse=False)
+    X, wrapped = with_whole_rows(X), _OpaqueEstimator(estimator)
+    shared = dask.delayed(wrapped, traverse=False)
     # Applied to no rows, it finds the result's type and any wrong columns straight away.
     if not isinstance(X, Array):
-        meta = _on_frame(X._meta, sealed, method)
+        meta = _on_frame(X._meta, wrapped, method)
         return X.map_partitions(_on_frame, shared, method, meta=meta, enforce_metadata=False)
-    meta = _on_array(np.empty((0, X.shape[1])), sealed, method)
+    meta = _on_array(np.empty((0, X.shape[1])), wrapped, method)
     return X.map_blocks(
         _on_array,
         shared,
@@ -38,46 +49,60 @@ def lazily(estimator: Any, method: str, X: Any) -> Any:
     )
 
 
-def score(estimator: Any, data: tuple[Any, Any, Any], client: Any) -> float:
+def score(estimator: Any, X: Any, y: Any, sample_weight: Any, client: Any) -> float:
     """Accuracy or R², from a few sums for each partition."""
-    shared, sums_of = dask.delayed(_Sealed(estimator), traverse=False), dask.delayed(_sums)
-    tasks = [sums_of(shared, *parts, position) for position, parts in enumerate(aligned(*data))]
-    weights, losses, means, spreads = np.transpose(dask.compute(*tasks, scheduler=client))
+    shared = dask.delayed(_OpaqueEstimator(estimator), traverse=False)
+    tasks = [
+        dask.delayed(_score_partition)(shared, *parts, position)
+        for position, parts in enumerate(aligned_partitions(X, y, sample_weight))
+    ]
+    weights, losses, means, sums_of_squares = np.transpose(dask.compute(*tasks, scheduler=client))
     if not weights.any():
         raise ValueError("there are no rows to score: X is empty, or every weight is zero")
     if estimator._task == "classification":
         return float(1 - losses.sum() / weights.sum())
-    spread = spreads.sum() + weights @ (means - np.average(means, weights=weights)) ** 2
-    return float(1 - losses.sum() / spread if spread else not losses.any())
+    between_partitions = weights @ (means - np.average(means, weights=weights)) ** 2
+    total_sum_of_squares = sums_of_squares.sum() + between_partitions
+    if total_sum_of_squares == 0:
+        # For a constant target, scikit-learn gives 1 to perfect predictions and else 0.
+        return float(not losses.any())
+    return float(1 - losses.sum() / total_sum_of_squares)
 
 
-def _on_array(X: Any, sealed: _Sealed, method: str) -> np.ndarray:
-    return getattr(sealed.estimator, method)(X)
+def _on_array(X: Any, wrapped: _OpaqueEstimator, method: str) -> np.ndarray:
+    return getattr(wrapped.estimator, method)(X)
 
 
-def _on_frame(frame: Any, sealed: _Sealed, method: str) -> Any:
+def _on_frame(frame: Any, wrapped: _OpaqueEstimator, method: str) -> Any:
     import pandas as pd
 
-    values = _on_array(frame, sealed, method)
+    values = _on_array(frame, wrapped, method)
     if values.ndim == 1:
         # Dask cannot tell what an empty series of objects holds, and then writes no Parquet.
-        is_text = values.dtype.kind in "OU" and isinstance(sealed.estimator.classes_[0], str)
+        is_text = values.dtype.kind in "OU" and isinstance(wrapped.estimator.classes_[0], str)
         return pd.Series(values, frame.index, "string" if is_text else None)
-    return pd.DataFrame(values, frame.index, sealed.estimator.classes_)
+    return pd.DataFrame(values, frame.index, wrapped.estimator.classes_)
 
 
-def _sums(sealed: _Sealed, X: Any, y: Any, sample_weight: Any, position: int) -> list[float]:
-    """The weight, the loss, and for numbers their mean and their squares about it."""
-    estimator, rows = sealed.estimator, X.shape[0]
-    with blaming(f"partition {position}"):
+def _score_partition(
+    wrapped: _OpaqueEstimator, X: Any, y: Any, sample_weight: Any, position: int
+) -> _PartitionScore:
+    estimator, rows = wrapped.estimator, X.shape[0]
+    with errors_located_in(f"partition {position}"):
         check_lengths(X, y)
-        weights = weights_of(sample_weight, rows)
+        weights = check_sample_weight(sample_weight, rows)
         weights = np.ones(rows) if weights is None else weights
         if not weights.any():
-            return [0.0] * 4
-        y = target_of(y, estimator._task).cells
+            return _PartitionScore()
+        y = encode_target(y, estimator._task).array
         if estimator._task == "classification":
-            return [weights.sum(), (1 - estimator.score(X, y, weights)) * weights.sum(), 0.0, 0.0]
+            error_rate = 1 - estimator.score(X, y, weights)
+            return _PartitionScore(weight=weights.sum(), loss=error_rate * weights.sum())
         predicted = estimator.predict(X)
     mean = np.average(y, weights=weights)
-    return [weights.sum(), weights @ (y - predicted) ** 2, mean, weights @ (y - mean) ** 2]
+    return _PartitionScore(
+        weight=weights.sum(),
+        loss=weights @ (y - predicted) ** 2,
+        mean=mean,
+        sum_of_squares=weights @ (y - mean) ** 2,
+    )

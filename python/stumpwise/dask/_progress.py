@@ -5,10 +5,10 @@ import sys
 from tqdm.auto import tqdm
 
 from stumpwise._request import ProgressCallback
-from stumpwise.dask._crew import ClusterStats
+from stumpwise.dask._actors import ClusterStats
 
 
-class Display:
+class ProgressBar:
     """Shows the stage, the rounds, the time left and the workers, under each round's own line."""
 
     def __init__(self, print_rounds: ProgressCallback | None, rounds: int) -> None:
@@ -16,7 +16,7 @@ class Display:
         self._print_rounds = print_rounds
         self._bar = tqdm(total=rounds, unit="round", disable=print_rounds is None)
 
-    def __enter__(self) -> "Display":
+    def __enter__(self) -> "ProgressBar":
         return self
 
     def __exit__(self, *_: object) -> None:

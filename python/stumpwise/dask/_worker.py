@@ -1,7 +1,11 @@
-"""What runs on the workers: tasks that prepare partitions, and the actor that holds them."""
+"""What runs on the workers: the tasks that prepare partitions, and the actor that holds them.
+
+A *shard* is all the blocks that one actor holds.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,39 +13,51 @@ from dask.sizeof import sizeof
 from distributed import get_worker
 
 from stumpwise import _engine
-from stumpwise._tables import is_pandas, table_of
-from stumpwise._targets import target_of, weights_of
+from stumpwise._tables import is_pandas, to_table
+from stumpwise._targets import check_sample_weight, encode_target
 
 
-class Census(NamedTuple):
+class PartitionInfo(NamedTuple):
     """What the driver needs to know of a partition."""
 
     rows: int
-    #: The rows of positive weight, which alone have numbers.
-    numbered: int
+    #: The rows of positive weight, which are the only ones that the engine counts.
+    rows_of_positive_weight: int
     labels: list[Any]
     target_type: np.dtype | None
     target_name: str | None
 
 
-class Piece:
+@dataclass(frozen=True)
+class ShardSettings:
+    """What every actor of a fit needs to know, besides its rows."""
+
+    task: str
+    #: The type that y has over all partitions, to which each one's is converted.
+    target_type: np.dtype
+    n_jobs: int | None
+
+
+class BlockData:
     """The rows of a partition, or of several small neighbours."""
 
-    def __init__(self, X: Any, y: np.ndarray, weights: np.ndarray | None, census: Census) -> None:
-        self.X, self.y, self.weights, self.census = X, y, weights, census
+    def __init__(
+        self, X: Any, y: np.ndarray, weights: np.ndarray | None, info: PartitionInfo
+    ) -> None:
+        self.X, self.y, self.weights, self.info = X, y, weights, info
 
     def __sizeof__(self) -> int:
         return sizeof(self.X) + sizeof(self.y) + sizeof(self.weights)
 
 
 @contextmanager
-def blaming(place: str) -> Iterator[None]:
-    """Rows in messages are counted within their partition, so that is named too."""
+def errors_located_in(description: str) -> Iterator[None]:
+    """Adds the partition to a message, since its row numbers count from that partition's start."""
     try:
         yield
     except (ValueError, TypeError) as error:
         kind = ValueError if isinstance(error, ValueError) else TypeError
-        raise kind(f"{place}: {error}") from error
+        raise kind(f"{description}: {error}") from error
 
 
 def check_lengths(X: Any, y: Any) -> None:
@@ -49,26 +65,29 @@ def check_lengths(X: Any, y: Any) -> None:
         raise ValueError(f"X has {X.shape[0]} rows, but y has {len(y)}: partition them alike")
 
 
-def piece_of(X: Any, y: Any, sample_weight: Any, task: str, position: int) -> Piece:
-    """One task takes all three, so that after a loss they are recomputed together."""
+def prepare_partition(X: Any, y: Any, sample_weight: Any, task: str, position: int) -> BlockData:
+    """Checks a partition. One task takes X, y and weights, so a loss recomputes them together."""
     rows = X.shape[0]
-    with blaming(f"partition {position}"):
+    with errors_located_in(f"partition {position}"):
         check_lengths(X, y)
         if rows == 0:
-            return Piece(X, np.empty(0), None, Census(0, 0, [], None, None))
-        target, weights = target_of(y, task), weights_of(sample_weight, rows)
+            return BlockData(X, np.empty(0), None, PartitionInfo(0, 0, [], None, None))
+        target, weights = encode_target(y, task), check_sample_weight(sample_weight, rows)
+        # This makes the engine check the target and the weights, without converting X yet.
         target.dataset(_engine.Table.from_columns(rows, []), weights)
-    numbered = rows if weights is None else int(np.count_nonzero(weights))
-    census = Census(rows, numbered, target.labels or [], target.cells.dtype, target.name)
-    return Piece(X, target.cells, weights, census)
+    rows_of_positive_weight = rows if weights is None else int(np.count_nonzero(weights))
+    info = PartitionInfo(
+        rows, rows_of_positive_weight, target.labels or [], target.array.dtype, target.name
+    )
+    return BlockData(X, target.array, weights, info)
 
 
-def census_of(piece: Piece) -> Census:
-    return piece.census
+def partition_info(data: BlockData) -> PartitionInfo:
+    return data.info
 
 
-def join(*pieces: Piece) -> Piece:
-    tables = [piece.X for piece in pieces]
+def join_partitions(*block_data: BlockData) -> BlockData:
+    tables = [data.X for data in block_data]
     if is_pandas(tables[0]):
         from dask.dataframe.dispatch import concat
 
@@ -77,50 +96,58 @@ def join(*pieces: Piece) -> Piece:
         from dask.array.dispatch import concatenate_lookup
 
         X = concatenate_lookup.dispatch(type(tables[0]))(tables)
-    y = np.concatenate([piece.y for piece in pieces])
-    weights = [piece.weights for piece in pieces if piece.weights is not None]
-    return Piece(X, y, np.concatenate(weights) if weights else None, pieces[0].census)
+    y = np.concatenate([data.y for data in block_data])
+    weights = [data.weights for data in block_data if data.weights is not None]
+    return BlockData(X, y, np.concatenate(weights) if weights else None, block_data[0].info)
 
 
-class Shard:
-    """The actor. Its errors are returned, so that anything raised means that it is lost."""
+class ShardActor:
+    """The Dask actor that holds a shard and carries out steps on it.
+
+    Its methods return their errors. So the driver can take None, or anything that is raised, to
+    mean that the actor is lost.
+    """
 
     def __init__(
         self,
-        pieces: list[Piece],
+        block_data: list[BlockData],
         first_rows: list[int],
-        places: list[str],
-        target: tuple[str, np.dtype],
-        n_jobs: int | None,
+        descriptions: list[str],
+        settings: ShardSettings,
     ) -> None:
-        task, target_type = target
         # Dask sets OMP_NUM_THREADS=1, which the engine would follow.
-        threads = get_worker().state.nthreads if n_jobs is None else n_jobs
+        threads = get_worker().state.nthreads if settings.n_jobs is None else settings.n_jobs
         blocks = []
-        for piece, first_row, place in zip(pieces, first_rows, places, strict=True):
-            with blaming(place):
-                y = target_of(piece.y.astype(target_type, copy=False), task)
-                data = y.dataset(table_of(piece.X, n_jobs=threads), piece.weights)
-            blocks.append((data, first_row))
-        self._rows = _engine.Shard(blocks, threads)
-        self._changes = 0
+        for data, first_row, description in zip(block_data, first_rows, descriptions, strict=True):
+            with errors_located_in(description):
+                y = data.y.astype(settings.target_type, copy=False)
+                target = encode_target(y, settings.task)
+                dataset = target.dataset(to_table(data.X, n_jobs=threads), data.weights)
+            blocks.append((dataset, first_row))
+        self._shard = _engine.Shard(blocks, threads)
+        #: How many steps of the driver's log have been carried out.
+        self._log_position = 0
 
     def fingerprints(self) -> list[int]:
-        return self._rows.fingerprints
+        """A checksum of each block."""
+        return self._shard.fingerprints
 
     def replay(self, log: list[bytes]) -> Any:
-        self._changes += len(log)
-        return _outcome(self._rows.replay, log) or True
+        """Catches up with the other actors. Success is True, because None means lost."""
+        self._log_position += len(log)
+        return _result_or_error(self._shard.replay, log) or True
 
-    def execute(self, step: bytes, changes: int, is_change: bool) -> Any:
+    def execute(self, step: bytes, log_position: int, changes_state: bool) -> Any:
+        """The reply to a step, or None if this actor is not in the state that the step expects."""
         # Dask makes a lost actor anew under the same name, and it must not pass for the old one.
-        if changes != self._changes:
+        if log_position != self._log_position:
             return None
-        self._changes += is_change
-        return _outcome(self._rows.execute, step)
+        if changes_state:
+            self._log_position += 1
+        return _result_or_error(self._shard.execute, step)
 
 
-def _outcome(method: Callable[[Any], Any], argument: Any) -> Any:
+def _result_or_error(method: Callable[[Any], Any], argument: Any) -> Any:
     try:
         return method(argument)
     except Exception as error:
