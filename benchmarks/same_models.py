@@ -90,7 +90,7 @@ class Case:
 
 
 def pick(rng: np.random.Generator, choices: Sequence[Any]) -> Any:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def random_table(rng: np.random.Generator, rows: int, form: str) -> tuple[Any, np.ndarray]:
