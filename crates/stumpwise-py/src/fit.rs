@@ -2,8 +2,8 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stumpwise::{Error, Fit, FitOptions, Params, RunOptions, Threads, Trainer};
-use stumpwise_gpu::{DeviceMatrix, GpuRows, gpu_number};
+use stumpwise::{Device, Error, Fit, FitOptions, Params, RunOptions, Threads, Trainer};
+use stumpwise_gpu::{DeviceMatrix, GpuBackend};
 
 use crate::dataset::PyDataset;
 use crate::errors::Result;
@@ -11,9 +11,9 @@ use crate::hooks::{PyLearner, PyLoss, PyObserver};
 use crate::model::PyModel;
 use crate::params::settings_of;
 
-/// A `stumpwise._request.Request`: all that a fit needs but its training rows.
+/// A `stumpwise._request.FitRequest`: all that a fit needs but its training rows.
 #[derive(FromPyObject)]
-pub struct Request<'py> {
+pub struct FitRequest<'py> {
     params: Bound<'py, PyDict>,
     run_options: Bound<'py, PyDict>,
     target_name: Option<String>,
@@ -25,7 +25,7 @@ pub struct Request<'py> {
     learner: Option<PyLearner>,
 }
 
-impl Request<'_> {
+impl FitRequest<'_> {
     /// Hands the request to a back end, on this thread, and gives the model and its warnings.
     pub fn run(
         mut self,
@@ -51,9 +51,9 @@ impl Request<'_> {
 
 /// Fits a model to rows in this process.
 #[pyfunction]
-pub fn fit(data: &PyDataset, request: Request) -> Result<(PyModel, Vec<String>)> {
+pub fn fit(data: &PyDataset, request: FitRequest) -> Result<(PyModel, Vec<String>)> {
     request.run(|params, run, options| {
-        stumpwise_gpu::trainer(data.dataset().view(), params, run)?.fit(params, options)
+        Trainer::on_device(data.dataset().view(), params, run, GpuBackend::new)?.fit(params, options)
     })
 }
 
@@ -63,17 +63,18 @@ pub fn fit(data: &PyDataset, request: Request) -> Result<(PyModel, Vec<String>)>
 pub fn fit_device_array(
     array: (u64, [usize; 2], [i64; 2], bool),
     data: &PyDataset,
-    request: Request,
+    request: FitRequest,
 ) -> Result<(PyModel, Vec<String>)> {
     let (address, shape, strides, is_double) = array;
     request.run(|params, run, options| {
-        let on_cpu =
-            || Error::Data("X is on a GPU: set device=\"cuda\", or copy it to the host".into());
-        let (gpu, threads) =
-            (gpu_number(&run.device)?.ok_or_else(on_cpu)?, Threads::new(run.n_jobs));
+        let Device::Cuda(gpu) = run.device()? else {
+            let problem = "X is on a GPU: set device=\"cuda\", or copy it to the host";
+            return Err(Error::Data(problem.into()));
+        };
+        let threads = Threads::new(run.n_jobs);
         let matrix = DeviceMatrix { address, shape, strides, is_double };
         // SAFETY: the caller holds the array that it describes until this returns.
-        let rows = unsafe { GpuRows::on_device(matrix, data.dataset().view(), gpu, threads) }?;
-        Trainer::new(rows, params, threads)?.fit(params, options)
+        let backend = unsafe { GpuBackend::on_device(matrix, data.dataset().view(), gpu, threads) }?;
+        Trainer::new(backend, params, threads)?.fit(params, options)
     })
 }

@@ -6,7 +6,7 @@ use numpy::ndarray::{ArrayView2, ArrayViewMut2};
 use numpy::{PyReadonlyArray2, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stumpwise::{CustomLoss, Learner, Lesson, Observer, Predictions, Progress, Result};
+use stumpwise::{CustomLoss, Learner, TrainingSample, Observer, Predictions, Progress, Result};
 
 use crate::errors::call_python;
 use crate::predict::predictions_of;
@@ -55,12 +55,12 @@ impl CustomLoss for PyLoss {
     }
 }
 
-/// A `stumpwise._learner.Teacher`.
+/// A `stumpwise._learner.LearnerFitter`.
 #[derive(FromPyObject)]
 pub struct PyLearner {
     takes_weights: bool,
-    teach: Py<PyAny>,
-    recall: Py<PyAny>,
+    fit_round: Py<PyAny>,
+    predict_round: Py<PyAny>,
 }
 
 impl Learner for PyLearner {
@@ -68,15 +68,15 @@ impl Learner for PyLearner {
         self.takes_weights
     }
 
-    fn fit(&mut self, lesson: Lesson) -> Result<Predictions> {
+    fn fit(&mut self, sample: TrainingSample) -> Result<Predictions> {
         call_python(|py| {
-            let weights = lesson.weights.map(|weights| weights.to_pyarray(py));
-            let arguments = (lesson.rows.to_pyarray(py), weights, lesson.seed, lesson.round);
-            predictions_of(&self.teach.bind(py).call1(arguments)?)
+            let weights = sample.weights.map(|weights| weights.to_pyarray(py));
+            let arguments = (sample.rows.to_pyarray(py), weights, sample.seed, sample.round);
+            predictions_of(&self.fit_round.bind(py).call1(arguments)?)
         })
     }
 
     fn recall(&mut self, round: usize) -> Result<Predictions> {
-        call_python(|py| predictions_of(&self.recall.bind(py).call1((round,))?))
+        call_python(|py| predictions_of(&self.predict_round.bind(py).call1((round,))?))
     }
 }

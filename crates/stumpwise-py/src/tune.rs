@@ -4,17 +4,18 @@ use numpy::{PyReadonlyArray1, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pythonize::{depythonize, pythonize};
-use stumpwise::Model;
-use stumpwise::tune::{Folds, Progress, Scoring, Search, Split};
+use stumpwise::{Model, Trainer};
+use stumpwise_gpu::GpuBackend;
+use stumpwise::tune::{Folds, SearchProgress, Scoring, Search, FoldRows};
 
 use crate::dataset::PyDataset;
 use crate::errors::{Result, call_python};
 use crate::model::PyModel;
 use crate::params::settings_of;
 
-/// A `stumpwise._search.Search`.
+/// A `stumpwise._search.SearchRequest`.
 #[derive(FromPyObject)]
-pub struct Request<'py> {
+pub struct SearchRequest<'py> {
     fixed: Bound<'py, PyDict>,
     grid: Vec<Bound<'py, PyDict>>,
     run_options: Bound<'py, PyDict>,
@@ -37,7 +38,7 @@ impl From<GivenFolds<'_>> for Folds {
         match given {
             GivenFolds::Count(count) => Self::Count(count),
             GivenFolds::Splits(splits) => {
-                let splits = splits.iter().map(|(train, test)| Split {
+                let splits = splits.iter().map(|(train, test)| FoldRows {
                     train: train.as_array().to_vec(),
                     test: test.as_array().to_vec(),
                 });
@@ -58,14 +59,14 @@ pub fn is_built_in_scoring(scoring: Bound<PyAny>) -> bool {
 pub fn tune<'py>(
     py: Python<'py>,
     data: &PyDataset,
-    request: Request,
+    request: SearchRequest,
 ) -> Result<(PyModel, Vec<String>, Bound<'py, PyAny>, usize)> {
     let (shared, run) = (settings_of(&request.fixed)?, settings_of(&request.run_options)?);
     let fixed = settings_of(&request.fixed)?;
     let grid = request.grid.iter().map(settings_of).collect::<Result<_>>()?;
     let scoring = depythonize(&request.scoring).map_err(PyErr::from)?;
     let folds = request.folds.map(Folds::from).unwrap_or_default();
-    let Request { scorer, on_outcomes, target_name, label_type, .. } = request;
+    let SearchRequest { scorer, on_outcomes, target_name, label_type, .. } = request;
     let described = |mut model: Model| {
         model.describe_target(target_name.clone(), label_type.clone());
         PyModel(model)
@@ -79,17 +80,17 @@ pub fn tune<'py>(
             }
         });
         let mut observer =
-            |progress: Progress| call_python(|py| observe(py, progress, &on_outcomes));
+            |progress: SearchProgress| call_python(|py| observe(py, progress, &on_outcomes));
         let scorer = scorer.as_mut().map(|scorer| scorer as _);
         let search = Search { fixed, grid, folds, scoring, scorer, observer: Some(&mut observer) };
-        stumpwise_gpu::trainer(data.dataset().view(), &shared, &run)?.tune(search)
+        Trainer::on_device(data.dataset().view(), &shared, &run, GpuBackend::new)?.tune(search)
     })?;
     let outcomes = pythonize(py, &tuned.outcomes).map_err(PyErr::from)?;
     Ok((described(tuned.fit.model), tuned.fit.warnings, outcomes, tuned.best))
 }
 
 /// Raises what Ctrl-C asked for, and passes on any new outcomes.
-fn observe(py: Python, progress: Progress, on_outcomes: &Option<Py<PyAny>>) -> PyResult<()> {
+fn observe(py: Python, progress: SearchProgress, on_outcomes: &Option<Py<PyAny>>) -> PyResult<()> {
     py.check_signals()?;
     if let Some(on_outcomes) = on_outcomes {
         on_outcomes.call1(py, (pythonize(py, progress.new_outcomes)?,))?;

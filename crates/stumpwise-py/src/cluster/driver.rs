@@ -4,73 +4,87 @@ use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
-use stumpwise::rows::{Reply, Rows, Step};
-use stumpwise::{Fit, Threads, Trainer};
+use stumpwise::backend::{Backend, Location, Reply, Step};
+use stumpwise::{Error, Fit, Threads, Trainer};
 
 use super::{decode, encode};
 use crate::errors::{Exception, Result, call_python};
-use crate::fit::Request;
+use crate::fit::FitRequest;
 use crate::model::PyModel;
 
-/// Calls `exchange(steps, changes_state, in_round)` for the replies of all shards.
-struct RemoteRows {
+/// Calls `exchange(steps, changes_state, in_round)` for the replies of all workers.
+///
+/// After the weights are multiplied, the host nearly always asks for the root's histogram as it did
+/// in the round before. That step is sent along with the multiplication, which saves a round trip.
+struct ClusterBackend {
     exchange: Py<PyAny>,
-    /// Whether the last step was a reweighting, and the sum that followed the one before. The
-    /// same sum mostly follows the next, and so travels with it.
-    has_reweighted: bool,
-    usual_sum: Option<Step>,
-    /// That sum, encoded, and its reply.
-    ahead: Option<(Vec<u8>, Reply)>,
+    last_step_multiplied_weights: bool,
+    /// The step that followed the last multiplication, if it built histograms.
+    likely_next: Option<Step>,
+    prefetched: Option<Prefetched>,
 }
 
-impl RemoteRows {
+/// A step that was sent before the host asked for it.
+struct Prefetched {
+    encoded_step: Vec<u8>,
+    reply: Reply,
+}
+
+impl ClusterBackend {
     fn new(exchange: Py<PyAny>) -> Self {
-        Self { exchange, has_reweighted: false, usual_sum: None, ahead: None }
+        Self { exchange, last_step_multiplied_weights: false, likely_next: None, prefetched: None }
     }
 
     /// The replies to these steps, from one round trip.
-    fn send(&self, steps: &[&Step]) -> stumpwise::Result<Vec<Reply>> {
-        use Step::*;
-        let in_round = !matches!(
-            steps[0],
-            Describe { .. } | Adopt { .. } | Fetch { .. } | Bin(_) | Arrange(_) | Start(_)
-        );
+    fn send(&self, steps: &[Step]) -> stumpwise::Result<Vec<Reply>> {
         let message = encode(&steps)?;
+        let changes_state = !steps.iter().all(Step::only_reads);
+        let in_round = steps.iter().any(Step::is_in_round);
         let answers: Vec<PyBackedBytes> = call_python(|py| {
-            let arguments = (PyBytes::new(py, &message), !steps[0].only_reads(), in_round);
+            let arguments = (PyBytes::new(py, &message), changes_state, in_round);
             self.exchange.bind(py).call1(arguments)?.extract()
         })?;
-        let of_shard = |bytes: &PyBackedBytes| decode::<Vec<Reply>>(bytes).map(Vec::into_iter);
-        let mut shards = answers.iter().map(of_shard).collect::<stumpwise::Result<Vec<_>>>()?;
-        steps
-            .iter()
-            .map(|_| Reply::merge_all(shards.iter_mut().filter_map(Iterator::next).map(Ok)))
-            .collect()
+        let mut workers = Vec::new();
+        for bytes in &answers {
+            let replies: Vec<Reply> = decode(bytes)?;
+            if replies.len() != steps.len() {
+                return Err(Error::Backend("a worker did not give one reply for each step".into()));
+            }
+            workers.push(replies.into_iter());
+        }
+        let merged = |_| Reply::merge_all(workers.iter_mut().filter_map(Iterator::next).map(Ok));
+        steps.iter().map(merged).collect()
     }
 }
 
-impl Rows for RemoteRows {
+impl Backend for ClusterBackend {
     fn execute(&mut self, step: &Step) -> stumpwise::Result<Reply> {
-        let is_reweighting = matches!(step, Step::Reweight { .. });
-        if std::mem::replace(&mut self.has_reweighted, is_reweighting)
-            || matches!(step, Step::Start(_))
-        {
-            self.usual_sum = matches!(step, Step::Sum { .. }).then(|| step.clone());
+        let multiplies_weights = matches!(step, Step::MultiplyWeights(_));
+        if self.last_step_multiplied_weights || matches!(step, Step::StartFit(_)) {
+            self.likely_next = matches!(step, Step::BuildHistograms(_)).then(|| step.clone());
         }
-        if let Some((asked, reply)) = self.ahead.take()
-            && asked == encode(step)?
+        self.last_step_multiplied_weights = multiplies_weights;
+        if let Some(Prefetched { encoded_step, reply }) = self.prefetched.take()
+            && encoded_step == encode(step)?
         {
             return Ok(reply);
         }
-        let next = self.usual_sum.as_ref().filter(|_| is_reweighting);
-        let mut replies =
-            self.send(&[Some(step), next].into_iter().flatten().collect::<Vec<_>>())?;
-        self.ahead = next.map(encode).transpose()?.and_then(|asked| Some((asked, replies.pop()?)));
-        let mut reply = replies.swap_remove(0);
-        if let Some(summary) = &mut reply.summary {
-            summary.is_remote = true;
-        }
-        Ok(reply)
+        let Some(next) = self.likely_next.clone().filter(|_| multiplies_weights) else {
+            return Ok(self.send(std::slice::from_ref(step))?.swap_remove(0));
+        };
+        let encoded_step = encode(&next)?;
+        let mut replies = self.send(&[step.clone(), next])?;
+        self.prefetched = replies.pop().map(|reply| Prefetched { encoded_step, reply });
+        Ok(replies.swap_remove(0))
+    }
+
+    fn execute_batch(&mut self, steps: &[Step]) -> stumpwise::Result<Vec<Reply>> {
+        self.prefetched = None;
+        self.send(steps)
+    }
+
+    fn location(&self) -> Location {
+        Location::Cluster
     }
 
     fn needs_callers_thread(&self) -> bool {
@@ -83,12 +97,12 @@ impl Rows for RemoteRows {
 pub fn fit_on_cluster(
     py: Python,
     exchange: Py<PyAny>,
-    request: Request,
+    request: FitRequest,
 ) -> Result<(PyModel, Vec<String>, Option<Py<PyBaseException>>)> {
     let mut failure = None;
     let (model, warnings) = request.run(|params, run, options| {
         let mut trainer =
-            Trainer::new(RemoteRows::new(exchange), params, Threads::new(run.n_jobs))?;
+            Trainer::new(ClusterBackend::new(exchange), params, Threads::new(run.n_jobs))?;
         trainer.fit(params, options).or_else(|error| {
             let Some(model) = trainer.take_unfinished() else { return Err(error) };
             failure = Some(error);

@@ -1,4 +1,4 @@
-//! Rows on a cluster. Python carries the bytes of steps and replies, and reads none of them.
+//! The back end for a Dask cluster. Python carries the bytes of steps and replies, and reads none of them.
 
 mod driver;
 mod fingerprint;

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use stumpwise::rows::{Reply, Rows, Step, steps_to_replay};
-use stumpwise::{CpuRows, Error, Threads};
+use stumpwise::backend::{Backend, Reply, Step, steps_to_replay};
+use stumpwise::{CpuBackend, Error, Threads};
 
 use super::fingerprint::fingerprint;
 use super::{decode, encode};
@@ -17,7 +17,7 @@ use crate::errors::Result;
 #[pyclass(name = "Shard", module = "stumpwise._engine")]
 pub struct PyShard {
     /// Never locked: the mutex is there because Python's classes must be `Sync`.
-    blocks: Borrowed<Mutex<Vec<CpuRows<'static>>>>,
+    blocks: Borrowed<Mutex<Vec<CpuBackend<'static>>>>,
     threads: Threads,
     /// A checksum of each block as it was given.
     #[pyo3(get)]
@@ -36,13 +36,13 @@ impl PyShard {
         let open = |(data, first_row): &(Py<PyDataset>, u64)| {
             // SAFETY: the frozen data sets become the owner.
             let data = unsafe { extend(data.get()) }.dataset();
-            (CpuRows::part(data.view(), *first_row, within), fingerprint(data))
+            (CpuBackend::part(data.view(), *first_row, within), fingerprint(data))
         };
-        let (rows, fingerprints) = py.detach(|| threads.map(&blocks, open)).into_iter().unzip();
-        Self { blocks: Borrowed::new(Mutex::new(rows), blocks), threads, fingerprints }
+        let (backends, fingerprints) = py.detach(|| threads.map(&blocks, open)).into_iter().unzip();
+        Self { blocks: Borrowed::new(Mutex::new(backends), blocks), threads, fingerprints }
     }
 
-    /// Carries out a step, and gives the reply.
+    /// Carries out some steps, and gives their replies.
     fn execute(&mut self, py: Python, steps: PyBackedBytes) -> Result<Vec<u8>> {
         Ok(py.detach(|| {
             let steps: Vec<Step> = decode(&steps)?;
@@ -69,8 +69,8 @@ impl PyShard {
     /// Replies are merged as they come, since a worker may hold hundreds of blocks.
     fn answer(&mut self, step: &Step) -> stumpwise::Result<Reply> {
         let merged: Mutex<Option<Reply>> = Mutex::new(None);
-        let blocks = self.blocks.value.get_mut().expect("it is never locked");
-        let outcomes = self.threads.map(blocks, |block| {
+        let threads = self.threads;
+        let answer = |block: &mut dyn Backend| {
             let reply = block.execute(step)?;
             let mut all = merged.lock().expect("merging does not panic");
             *all = Some(match all.take() {
@@ -78,6 +78,9 @@ impl PyShard {
                 None => reply,
             });
             Ok(())
+        };
+        let outcomes = self.blocks.with_mut(|blocks| {
+            threads.map(blocks.get_mut().expect("it is never locked"), |block| answer(block))
         });
         outcomes.into_iter().collect::<stumpwise::Result<()>>()?;
         let merged = merged.into_inner().ok().flatten();

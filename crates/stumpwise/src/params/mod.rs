@@ -56,7 +56,7 @@ pub struct Params {
     /// The least by which a split must lower the tree's weighted impurity.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().min_impurity_decrease))]
     pub min_impurity_decrease: f64,
-    /// How many randomly drawn features each split may choose from: a count, a fraction, sqrt
+    /// How many randomly chosen features each split may choose from: a count, a fraction, sqrt
     /// or log2. The default is all of them.
     #[cfg_attr(feature = "clap", arg(long))]
     pub max_features: Option<MaxFeatures>,
@@ -72,10 +72,10 @@ pub struct Params {
     /// labels cannot take over.
     #[cfg_attr(feature = "clap", arg(long, value_name = "LOW,HIGH"))]
     pub weight_bounds: Option<WeightBounds>,
-    /// The share of the rows, drawn afresh each round, that a tree is fitted to.
+    /// The share of the rows, sampled afresh each round, that a tree is fitted to.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().subsample))]
     pub subsample: f64,
-    /// Fit each tree to a fresh draw in which every class is about as small as the smallest
+    /// Fit each tree to a fresh sample in which every class is about as small as the smallest
     /// (RUSBoost).
     #[cfg_attr(feature = "clap", arg(long))]
     pub undersample: bool,
@@ -100,15 +100,15 @@ pub struct Params {
     #[cfg_attr(feature = "clap", arg(long))]
     pub early_stopping_ratio: Option<f64>,
 
-    /// How votes become probabilities: auto fits one factor on the votes, none leaves that
-    /// factor at 1, and sklearn is scikit-learn's formula. Trees and labels are the same for all.
+    /// How scores become probabilities: auto is a softmax with temperature scaling, none is a plain
+    /// softmax, and sklearn is scikit-learn's formula. Trees and labels are the same for all.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().calibration))]
     pub calibration: Calibration,
     /// Text, boolean and category columns are always split by category. This names more
     /// columns, by name or position, whose numbers are only codes.
     #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN,...", default_value = "auto"))]
     pub categorical_features: CategoricalFeatures,
-    /// The seed of every random draw. The default is a fixed seed, so fits repeat.
+    /// The seed of every random choice. The default is a fixed seed, so fits repeat.
     #[cfg_attr(feature = "clap", arg(long))]
     pub random_state: Option<u64>,
 }

@@ -41,11 +41,11 @@ words! {
 }
 
 words! {
-    /// How votes become probabilities.
+    /// How scores become probabilities.
     Calibration {
-        /// Softmax of the votes times a fitted factor.
+        /// Softmax of the scores, with a fitted temperature.
         Auto = "auto",
-        /// Softmax of the votes.
+        /// Softmax of the scores.
         None = "none",
         /// scikit-learn's formula, for SAMME and SAMME.R.
         Sklearn = "sklearn",
