@@ -1,4 +1,7 @@
-//! Arrow record batches as a table.
+//! Converts Arrow arrays into the columns of a table.
+//!
+//! Python's Polars and PyArrow tables and the command's Parquet files all pass through here. A
+//! value becomes the same float as its text would in a CSV file.
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
@@ -7,7 +10,7 @@ use arrow_schema::{DataType, Schema, TimeUnit};
 use stumpwise::ndarray::{Array1, CowArray, Ix1, aview1};
 use stumpwise::{Column, Error, Result, Table, Threads, Unit, limits};
 
-use crate::categories::Categories;
+use crate::categories::CategoryBuilder;
 
 /// A table over `batches`, which borrows float columns that are in one piece and have no nulls.
 ///
@@ -28,20 +31,21 @@ pub fn table_from_batches<'a>(
     }
     let convert = |at: usize| {
         let arrays = batches.iter().map(|batch| batch.column(at).as_ref()).collect();
-        Chunks { name: fields[at].name(), arrays }.column(fields[at].data_type())
+        ChunkedArray { name: fields[at].name(), arrays }.column(fields[at].data_type())
     };
     let columns = threads.for_work(rows * fields.len()).map(0..fields.len(), convert);
     Table::new(rows, columns.into_iter().collect::<Result<_>>()?)?
         .with_names(fields.iter().map(|field| field.name().clone()).collect())
 }
 
-/// The pieces of one column, all of one type.
-pub(crate) struct Chunks<'a, 'n> {
+/// The arrays that make up one column, all of one type.
+pub(crate) struct ChunkedArray<'a, 'n> {
     pub name: &'n str,
     pub arrays: Vec<&'a dyn Array>,
 }
 
-impl<'a> Chunks<'a, '_> {
+impl<'a> ChunkedArray<'a, '_> {
+    /// The column as numbers, times or categories, whichever its type calls for.
     pub fn column(&self, data_type: &DataType) -> Result<Column<'a>> {
         use {DataType::*, TimeUnit::*};
         macro_rules! integers {
@@ -91,13 +95,13 @@ impl<'a> Chunks<'a, '_> {
 
     /// The column as categories, whatever its type. Integers are named exactly.
     pub fn categories(&self) -> Result<Column<'a>> {
-        let mut out = Categories::default();
+        let mut out = CategoryBuilder::default();
         out.codes.reserve(self.rows());
         self.arrays.iter().try_for_each(|array| self.add_categories(*array, &mut out))?;
         Ok(out.into_column())
     }
 
-    fn add_categories(&self, array: &dyn Array, out: &mut Categories) -> Result<()> {
+    fn add_categories(&self, array: &dyn Array, out: &mut CategoryBuilder) -> Result<()> {
         macro_rules! integers {
             ($type:ty) => {
                 for cell in array.as_primitive::<$type>() {
@@ -110,35 +114,40 @@ impl<'a> Chunks<'a, '_> {
             DataType::LargeUtf8 => array.as_string::<i64>().iter().for_each(|cell| out.push(cell)),
             DataType::Utf8View => array.as_string_view().iter().for_each(|cell| out.push(cell)),
             DataType::Boolean => {
-                let codes = array.as_boolean().iter().map(|cell| cell.map_or(2, usize::from));
-                out.extend_coded(codes, [Some("false"), Some("true")].into_iter());
+                let cells = array.as_boolean().iter();
+                let codes = cells.map(|cell| cell.map_or(usize::MAX, usize::from));
+                out.extend_from_codes(codes, [Some("false"), Some("true")].into_iter());
             }
             DataType::Decimal128(_, 0) => integers!(Decimal128Type),
             DataType::Dictionary(..) => self.add_dictionary(array.as_any_dictionary(), out)?,
             other => downcast_integer! {
                 other => (integers),
-                _ => out.extend_column(&self.alone(array).column(other)?, array.len()),
+                _ => out.extend_from_column(&self.single_chunk(array).column(other)?, array.len()),
             },
         }
         Ok(())
     }
 
-    fn add_dictionary(&self, array: &dyn AnyDictionaryArray, out: &mut Categories) -> Result<()> {
+    fn add_dictionary(
+        &self,
+        array: &dyn AnyDictionaryArray,
+        out: &mut CategoryBuilder,
+    ) -> Result<()> {
         if array.values().is_empty() {
             out.codes.resize(out.codes.len() + array.len(), Column::MISSING);
         } else if let Column::Categories { codes, names } =
-            self.alone(array.values()).categories()?
+            self.single_chunk(array.values()).categories()?
         {
             let keys = array.normalized_keys().into_iter().enumerate();
             let keys = keys.map(|(row, key)| if array.is_null(row) { usize::MAX } else { key });
             let name = |code: &u32| names.get(*code as usize).map(String::as_str);
-            out.extend_coded(keys, codes.iter().map(name));
+            out.extend_from_codes(keys, codes.iter().map(name));
         }
         Ok(())
     }
 
-    fn alone<'b>(&self, array: &'b dyn Array) -> Chunks<'b, '_> {
-        Chunks { name: self.name, arrays: vec![array] }
+    fn single_chunk<'b>(&self, array: &'b dyn Array) -> ChunkedArray<'b, '_> {
+        ChunkedArray { name: self.name, arrays: vec![array] }
     }
 
     fn rows(&self) -> usize {
@@ -192,6 +201,7 @@ impl<'a> Chunks<'a, '_> {
         if scale == 0 {
             return Column::from_integers(self.name, cells);
         }
+        // 10^22 is the largest power of ten that a float holds exactly.
         let divisor = (0..=22).contains(&scale).then(|| 10i128.pow(scale as u32) as f64);
         let nearest = |digits: i128| match divisor {
             // Both operands are exact, so the one rounding is the right one.

@@ -1,4 +1,11 @@
-//! Cuts text into blocks of whole rows, and parses those side by side.
+//! Splits a stream of text into blocks, and parses the blocks in parallel.
+//!
+//! A *block* is a few hundred kilobytes of whole rows. A *group* is the blocks that are parsed
+//! before their results are handed on, and it bounds the memory in use. The *sample* is the start
+//! of the text, from which the format is detected; looking at it consumes nothing.
+//!
+//! Results come in the order of the file, whatever the number of threads. A block's parser counts
+//! rows and lines from 0, and this module turns them into places in the file.
 
 use std::io::Read;
 use std::sync::{Mutex, PoisonError};
@@ -6,196 +13,243 @@ use std::sync::{Mutex, PoisonError};
 use stumpwise::{Threads, limits};
 
 use crate::csv::{Dialect, count_lines, lines};
-use crate::error::Places;
+use crate::error::{LineRun, RowPlaces};
 use crate::input::Stream;
-use crate::source::Amount;
+use crate::reader::ReadMode;
 use crate::{Error, Result};
 
 /// The longest line of a text file, with any line breaks inside its quotes.
-pub const LINE_BYTES: usize = 128 << 20;
+pub const MAX_LINE_BYTES: usize = 128 << 20;
 
-/// Small enough for a block and its parsed columns to stay in a core's cache.
-pub(crate) const BLOCK_BYTES: usize = if cfg!(fuzzing) { 64 } else { 256 << 10 };
+/// Small enough for a block and its parsed columns to stay in a core's cache, as timed by
+/// `python -m benchmarks.files`. The fuzzer's inputs are short, and need tiny blocks to have several.
+const BLOCK_BYTES: usize = if cfg!(fuzzing) { 64 } else { 256 << 10 };
 
-/// What was parsed from a block. Rows and lines count from the block's start, from 0.
+/// The blocks in a group, for each thread, when a file is read whole. Threads wait for one another
+/// at the end of a group, so it should be long. `python -m benchmarks.files` times it.
+const GROUP_BLOCKS_WHOLE: usize = 16;
+
+/// The same when a file is streamed, where a group becomes a chunk and so should be small.
+const GROUP_BLOCKS_STREAMING: usize = 2;
+
+/// The sample grows past a block until it has this many lines: a header and a few rows.
+const MIN_SAMPLE_LINES: u64 = 8;
+
+/// What was parsed from one block.
 #[derive(Default)]
-pub(crate) struct Parsed<T> {
+pub(crate) struct ParsedBlock<T> {
     pub content: T,
-    pub tally: Tally,
+    pub counter: RowCounter,
 }
 
-/// Counts rows, and keeps track of the lines that they are on.
+/// Counts rows and lines, and records which line each row is on.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct RowCounter {
     pub rows: usize,
     pub lines: u64,
-    starts: Vec<(usize, u64)>,
+    runs: Vec<LineRun>,
 }
 
-impl Tally {
+impl RowCounter {
+    /// Counts a row that starts on `line`.
     #[inline]
     pub fn add_row(&mut self, line: u64) {
-        let follows = |&(row, start): &(usize, u64)| start + (self.rows - row) as u64 == line;
-        if !self.starts.last().is_some_and(follows) {
-            self.starts.push((self.rows, line));
+        let continues_run = self.runs.last().is_some_and(|run| run.line_of(self.rows) == line);
+        if !continues_run {
+            self.runs.push(LineRun { first_row: self.rows, first_line: line });
         }
         self.rows += 1;
     }
 
-    pub fn into_places(self) -> Places {
-        Places::Lines(self.starts)
+    /// Adds the rows of a block that starts on `first_line` of the file.
+    fn append(&mut self, block: &Self, first_line: u64) {
+        self.runs.extend(block.runs.iter().map(|run| LineRun {
+            first_row: self.rows + run.first_row,
+            first_line: first_line + run.first_line,
+        }));
+        self.rows += block.rows;
+    }
+
+    pub fn into_places(self) -> RowPlaces {
+        RowPlaces::Lines(self.runs)
     }
 }
 
 /// The text that is still to be parsed.
-pub(crate) struct Blocks {
+pub(crate) struct BlockReader {
     stream: Stream,
-    pending: Vec<u8>,
-    ended: bool,
-    /// The number of the line that the next block starts on.
+    /// Text that was taken from the stream, but is in no block yet. It starts with a row.
+    buffer: Vec<u8>,
+    stream_has_ended: bool,
+    /// The number of the line that `buffer` starts on, from 1.
     line: u64,
+    block_bytes: usize,
+    /// It tells which line ends are inside quotes, and so cannot end a block.
     pub dialect: Dialect,
-    pub block_bytes: usize,
     /// Whether the text turned out to end in the middle of a line.
     pub ends_mid_line: bool,
 }
 
-impl Blocks {
+impl BlockReader {
     pub fn new(stream: Stream) -> Self {
         Self {
             stream,
-            pending: Vec::new(),
-            ended: false,
+            buffer: Vec::new(),
+            stream_has_ended: false,
             line: 1,
-            dialect: Dialect { delimiter: b' ', quote: None },
             block_bytes: BLOCK_BYTES,
+            dialect: Dialect { delimiter: b' ', quote: None },
             ends_mid_line: false,
         }
     }
 
+    /// The number of the next line, from 1.
     pub fn line(&self) -> u64 {
         self.line
+    }
+
+    /// Makes blocks at least this long, for a table so wide that a usual block has too few rows.
+    pub fn set_min_block_bytes(&mut self, bytes: usize) {
+        self.block_bytes = BLOCK_BYTES.max(bytes);
     }
 
     /// The next whole lines, without moving past them: a block of them, and more if they are few.
     pub fn sample(&mut self) -> Result<&str> {
         let mut length = BLOCK_BYTES;
-        self.fill(length)?;
-        while !self.ended && length < LINE_BYTES && count_lines(&self.pending) < 8 {
+        self.fill_buffer(length)?;
+        while !self.stream_has_ended
+            && length < MAX_LINE_BYTES
+            && count_lines(&self.buffer) < MIN_SAMPLE_LINES
+        {
             length *= 2;
-            self.fill(length)?;
+            self.fill_buffer(length)?;
         }
-        let unquoted = Dialect { quote: None, ..self.dialect };
-        let end = if self.ended { Some(self.pending.len()) } else { unquoted.cut(&self.pending) };
-        let end = end.ok_or_else(|| too_long().on_line(self.line))?;
-        as_text(&self.pending[..end]).map_err(|error| error.below(self.line))
+        let end = match self.stream_has_ended {
+            true => Some(self.buffer.len()),
+            false => Dialect { quote: None, ..self.dialect }.end_of_whole_rows(&self.buffer),
+        };
+        let end = end.ok_or_else(|| line_too_long().on_line(self.line))?;
+        as_text(&self.buffer[..end]).map_err(|error| error.offset_line(self.line))
     }
 
     /// Moves past the first `bytes` bytes of the sample.
-    pub fn skip(&mut self, bytes: usize) {
-        self.line += count_lines(&self.pending[..bytes]);
-        self.pending.drain(..bytes);
+    pub fn skip_bytes(&mut self, bytes: usize) {
+        self.line += count_lines(&self.buffer[..bytes]);
+        self.buffer.drain(..bytes);
     }
 
+    /// Moves past `count` lines, or to the end of the text.
     pub fn skip_lines(&mut self, mut count: usize) -> Result<()> {
         while count > 0 && !self.sample()?.is_empty() {
             let lengths: Vec<usize> = lines(self.sample()?).take(count).map(str::len).collect();
             count -= lengths.len();
-            self.skip(lengths.iter().sum());
+            self.skip_bytes(lengths.iter().sum());
         }
         Ok(())
     }
 
-    /// Parses blocks until `amount` is reached, and hands them to `keep` in order, some at a time.
+    /// Parses one chunk's worth of blocks with `parse_block`, and hands each group of results to
+    /// `collect`, in order.
     pub fn parse<T: Send>(
         &mut self,
-        amount: Amount,
+        mode: ReadMode,
         threads: Threads,
-        parse: impl Fn(&str) -> Result<Parsed<T>> + Sync,
-        mut keep: impl FnMut(Vec<T>),
-    ) -> Result<Tally> {
-        let mut total = Tally::default();
-        let wave = threads.count() * if amount == Amount::All { 16 } else { 2 };
-        while !(self.ended && self.pending.is_empty()) && (amount == Amount::All || total.rows == 0)
-        {
-            let threads = if self.ended { Threads::ONE } else { threads };
+        parse_block: impl Fn(&str) -> Result<ParsedBlock<T>> + Sync,
+        mut collect: impl FnMut(Vec<T>),
+    ) -> Result<RowCounter> {
+        let blocks_per_thread = match mode {
+            ReadMode::Whole => GROUP_BLOCKS_WHOLE,
+            ReadMode::Streaming => GROUP_BLOCKS_STREAMING,
+        };
+        let group_blocks = threads.count() * blocks_per_thread;
+        let mut total = RowCounter::default();
+        while !self.is_done() && (mode == ReadMode::Whole || total.rows == 0) {
+            // Once the stream has ended, the buffer holds the only block that is left.
+            let threads = if self.stream_has_ended { Threads::ONE } else { threads };
             let mut contents = Vec::new();
-            for parsed in self.parse_wave(wave, threads, &parse) {
-                let Parsed { content, tally } = parsed.map_err(|error| error.below(self.line))?;
-                let starts = tally.starts.iter();
-                total.starts.extend(starts.map(|(row, line)| (total.rows + row, self.line + line)));
-                total.rows += tally.rows;
-                self.line += tally.lines;
-                contents.push(content);
+            for block in self.parse_group(group_blocks, threads, &parse_block) {
+                let block = block.map_err(|error| error.offset_line(self.line))?;
+                total.append(&block.counter, self.line);
+                self.line += block.counter.lines;
+                contents.push(block.content);
             }
             limits::check("rows", total.rows, limits::ROWS)?;
-            keep(contents);
+            collect(contents);
         }
         Ok(total)
     }
 
-    /// Each thread reads its own next block, so that reading overlaps with parsing.
-    fn parse_wave<T: Send>(
+    fn is_done(&self) -> bool {
+        self.stream_has_ended && self.buffer.is_empty()
+    }
+
+    /// Each thread reads its own next block under a lock, so that reading overlaps with parsing.
+    /// Blocks are numbered as they are read, which restores their order afterwards.
+    fn parse_group<T: Send>(
         &mut self,
         count: usize,
         threads: Threads,
-        parse: &(impl Fn(&str) -> Result<Parsed<T>> + Sync),
-    ) -> Vec<Result<Parsed<T>>> {
+        parse_block: &(impl Fn(&str) -> Result<ParsedBlock<T>> + Sync),
+    ) -> Vec<Result<ParsedBlock<T>>> {
         let shared = Mutex::new((self, 0));
         let parse_next = |_| {
-            let (block, turn) = {
-                let (blocks, turn) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
-                *turn += 1;
-                (blocks.next_block().transpose()?, *turn)
+            let (number, block) = {
+                let mut guard = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let (reader, blocks_read) = &mut *guard;
+                *blocks_read += 1;
+                (*blocks_read, reader.next_block().transpose()?)
             };
-            Some((turn, block.and_then(|block| parse(as_text(&block)?))))
+            Some((number, block.and_then(|block| parse_block(as_text(&block)?))))
         };
-        let mut wave: Vec<_> = threads.map(0..count, parse_next).into_iter().flatten().collect();
-        wave.sort_by_key(|(turn, _)| *turn);
-        wave.into_iter().map(|(_, parsed)| parsed).collect()
+        let mut group: Vec<_> = threads.map(0..count, parse_next).into_iter().flatten().collect();
+        group.sort_by_key(|(number, _)| *number);
+        group.into_iter().map(|(_, parsed)| parsed).collect()
     }
 
+    /// The next block, or `None` at the end of the text. An error ends the text.
     fn next_block(&mut self) -> Result<Option<Vec<u8>>> {
-        let block = self.cut_block();
+        let block = self.take_whole_rows();
         if block.is_err() {
-            (self.ended, self.pending) = (true, Vec::new());
+            self.stream_has_ended = true;
+            self.buffer = Vec::new();
         }
         block.map(|block| Some(block).filter(|block| !block.is_empty()))
     }
 
-    fn cut_block(&mut self) -> Result<Vec<u8>> {
+    fn take_whole_rows(&mut self) -> Result<Vec<u8>> {
         let mut length = self.block_bytes;
         loop {
-            self.fill(length)?;
-            if self.ended {
-                self.ends_mid_line |= !matches!(self.pending.last(), None | Some(b'\n' | b'\r'));
-                return Ok(std::mem::take(&mut self.pending));
+            self.fill_buffer(length)?;
+            if self.stream_has_ended {
+                self.ends_mid_line |= !matches!(self.buffer.last(), None | Some(b'\n' | b'\r'));
+                return Ok(std::mem::take(&mut self.buffer));
             }
-            if let Some(end) = self.dialect.cut(&self.pending) {
-                let rest = self.pending.split_off(end);
-                return Ok(std::mem::replace(&mut self.pending, rest));
+            if let Some(end) = self.dialect.end_of_whole_rows(&self.buffer) {
+                let rest = self.buffer.split_off(end);
+                return Ok(std::mem::replace(&mut self.buffer, rest));
             }
-            if length >= LINE_BYTES {
-                return Err(too_long().on_line(0));
+            if length >= MAX_LINE_BYTES {
+                return Err(line_too_long().on_line(0));
             }
-            length = LINE_BYTES.min(length * 2);
+            length = MAX_LINE_BYTES.min(length * 2);
         }
     }
 
-    fn fill(&mut self, length: usize) -> Result<()> {
-        let wanted = length.saturating_sub(self.pending.len());
-        if !self.ended {
-            self.pending.reserve(wanted);
-            let found = self.stream.by_ref().take(wanted as u64).read_to_end(&mut self.pending)?;
-            self.ended = found < wanted;
+    /// Reads until the buffer has `length` bytes, or the stream ends.
+    fn fill_buffer(&mut self, length: usize) -> Result<()> {
+        let wanted = length.saturating_sub(self.buffer.len());
+        if !self.stream_has_ended {
+            self.buffer.reserve(wanted);
+            let found = self.stream.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)?;
+            self.stream_has_ended = found < wanted;
         }
         Ok(())
     }
 }
 
-fn too_long() -> Error {
+fn line_too_long() -> Error {
     Error::new(format!(
-        "the line is past the limit of {LINE_BYTES} bytes, or has a quote that is never closed"
+        "the line is past the limit of {MAX_LINE_BYTES} bytes, or has a quote that is never closed"
     ))
 }
 

@@ -1,6 +1,13 @@
-//! What is wrong with a file, and where.
+//! The error of reading a file: its cause, and the file, line and column where it is.
+//!
+//! An error starts with only its cause, and each caller adds the part of the place that it knows.
+//! The public functions add the file's name last. Text from the file enters a message only
+//! through [`quoted`].
 
 use std::fmt;
+
+/// A message quotes no more characters of a cell than this, so that it fits a few lines.
+const MAX_QUOTED_CHARS: usize = 60;
 
 /// The result of reading a file.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -47,8 +54,9 @@ impl Error {
         self.at(Place::Line(line))
     }
 
-    /// Places an error whose line was counted from 0 in a text that starts on `first_line`.
-    pub(crate) fn below(self, first_line: u64) -> Self {
+    /// Turns a line that was counted from 0 within a piece of the text into a line of the file.
+    /// The piece starts on `first_line`.
+    pub(crate) fn offset_line(self, first_line: u64) -> Self {
         match self.place {
             Some(Place::Line(line)) => self.on_line(first_line + line),
             _ => self,
@@ -105,32 +113,48 @@ impl fmt::Display for Error {
 
 /// Text from a file, fit for a message: short, in quotes, and with control characters escaped.
 pub(crate) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(60) {
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }
 }
 
-/// Where each row of a batch came from.
+/// Where in the file each row of a chunk came from, so that a later error can name the place.
 #[derive(Clone, Debug)]
-pub(crate) enum Places {
-    /// Pairs of a row and its line, for each row that is not on the line after the one before.
-    Lines(Vec<(usize, u64)>),
-    /// The rows follow this many others.
+pub(crate) enum RowPlaces {
+    /// Rows of a text file, as runs in ascending order.
+    Lines(Vec<LineRun>),
+    /// Rows of a file without lines, which follow this many earlier rows.
     RowsAfter(u64),
-    /// Only these rows were kept.
-    Kept(Box<Places>, Vec<u32>),
+    /// Only the rows `kept` remain of `all`.
+    Filtered { all: Box<RowPlaces>, kept: Vec<u32> },
 }
 
-impl Places {
+/// The start of a run of rows that are on consecutive lines. A blank line or a cell of several
+/// lines starts a new run, so most files have only one for each block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LineRun {
+    pub first_row: usize,
+    pub first_line: u64,
+}
+
+impl LineRun {
+    /// The line that `row` is on, if it belongs to this run.
+    #[inline]
+    pub fn line_of(self, row: usize) -> u64 {
+        self.first_line + (row - self.first_row) as u64
+    }
+}
+
+impl RowPlaces {
     pub fn of(&self, row: usize) -> Place {
         match self {
-            Self::Lines(starts) => {
-                let start = starts[..starts.partition_point(|start| start.0 <= row)].last();
-                Place::Line(start.map_or(1, |&(first, line)| line + (row - first) as u64))
+            Self::Lines(runs) => {
+                let started = runs.partition_point(|run| run.first_row <= row);
+                Place::Line(runs[..started].last().map_or(1, |run| run.line_of(row)))
             }
             Self::RowsAfter(earlier) => Place::Row(earlier + row as u64 + 1),
-            Self::Kept(all, kept) => all.of(kept[row] as usize),
+            Self::Filtered { all, kept } => all.of(kept[row] as usize),
         }
     }
 }

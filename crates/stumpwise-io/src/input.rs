@@ -1,4 +1,7 @@
-//! Opens a file or standard input, and undoes its compression and encoding.
+//! Opens a file or standard input, and undoes its compression and text encoding.
+//!
+//! The input may be a pipe, so it is read once, from start to end. Bytes that were looked at to
+//! recognise the format are kept, and handed on with the rest.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
@@ -11,11 +14,12 @@ use flate2::read::MultiGzDecoder;
 
 use crate::{Error, Result};
 
-/// How much text, from the first byte that is not ASCII, tells its encoding.
-const ENCODING_SAMPLE: usize = 16 << 10;
+/// How much text the encoding detector sees, from the first byte that is not ASCII. The detector
+/// is far slower than the parser, so it does not get the whole file.
+const ENCODING_SAMPLE_BYTES: usize = 16 << 10;
 
 /// The first bytes of files that people mistake for tables we can read.
-const FOREIGN: [(&[u8], &str); 7] = [
+const UNSUPPORTED_FORMATS: [(&[u8], &str); 7] = [
     (b"PK\x03\x04", "an Excel workbook or a zip archive"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
@@ -25,6 +29,7 @@ const FOREIGN: [(&[u8], &str); 7] = [
     (b"{\"", "JSON"),
 ];
 
+/// Bytes that are read once, in order.
 pub(crate) type Stream = Box<dyn Read + Send>;
 
 /// A file that has not been read yet.
@@ -32,6 +37,7 @@ pub struct Input {
     name: String,
     /// Set if the same bytes can be had again by opening this.
     pub(crate) path: Option<PathBuf>,
+    /// The bytes that [`Input::peek`] has taken from the stream.
     head: Vec<u8>,
     rest: Stream,
 }
@@ -65,13 +71,15 @@ impl Input {
         Ok(&self.head)
     }
 
+    /// The input without its gzip compression, if it has any. Formats that we do not read are
+    /// refused here, by name.
     pub(crate) fn decompressed(mut self) -> Result<Self> {
         if self.peek(2)?.starts_with(b"\x1f\x8b") {
             let name = self.name.clone();
             self = Self::from_reader(&name, MultiGzDecoder::new(self.into_bytes()));
         }
         let head = self.peek(8)?;
-        match FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
+        match UNSUPPORTED_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
             Some((_, what)) => Err(Error::new(format!(
                 "this is {what}, but stumpwise reads CSV, Parquet and LibSVM, plain or gzipped"
             ))),
@@ -91,7 +99,8 @@ impl Input {
         lookahead: usize,
     ) -> Result<(Stream, &'static Encoding)> {
         let head = self.peek(lookahead)?;
-        let sample = &head[..head.len().min(Encoding::ascii_valid_up_to(head) + ENCODING_SAMPLE)];
+        let sample_end = Encoding::ascii_valid_up_to(head) + ENCODING_SAMPLE_BYTES;
+        let sample = &head[..head.len().min(sample_end)];
         let encoding = Encoding::for_bom(head).map(|bom| bom.0).or(given).unwrap_or_else(|| {
             let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
             detector.feed(sample, false);

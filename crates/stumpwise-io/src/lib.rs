@@ -1,7 +1,14 @@
 //! Reads CSV, Parquet, LibSVM and Arrow data into the tables of `stumpwise`.
 //!
-//! [`read_training`] works out what a file holds. [`read_labelled`] and [`Batches`] read a file
-//! as a model's schema says, so nothing about its columns is guessed a second time.
+//! | To | Call |
+//! |---|---|
+//! | Read a file to train on, and infer the type of each column | [`read_training`] |
+//! | Read a model's features and its target, to evaluate it | [`read_labelled`] |
+//! | Stream a model's features, to predict | [`Batches`] |
+//! | Convert Arrow record batches that are in memory | [`table_from_batches`] |
+//!
+//! A file that is read for a model takes its column types from the model's schema, so they are
+//! never inferred a second time.
 //!
 //! ```
 //! use stumpwise::{Params, Threads};
@@ -17,25 +24,34 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// A file passes through these modules in order:
+//
+// 1. `input` opens it, and undoes its compression and text encoding.
+// 2. `detect` recognises its format, and opens the reader for it: `csv`, `parquet` or `libsvm`.
+// 3. `select` decides from the `header` which columns are read, and as what.
+// 4. The reader, whose interface is in `reader`, gives chunks of rows.
+// 5. `load` makes a data set of them, through `features` and `target`.
 mod arrow;
 mod blocks;
 mod categories;
 mod csv;
+mod detect;
 mod error;
+mod features;
 mod header;
 mod input;
 mod libsvm;
 mod load;
 mod options;
 mod parquet;
+mod reader;
 mod select;
-mod source;
 mod spelling;
 mod target;
 
 pub use arrow::table_from_batches;
-pub use blocks::LINE_BYTES;
+pub use blocks::MAX_LINE_BYTES;
 pub use error::{Error, Place, Result};
 pub use input::Input;
 pub use load::{Batch, Batches, Loaded, Training, read_labelled, read_training};
-pub use options::{Decimal, Format, ReadOptions, Roles};
+pub use options::{DecimalMark, Format, ReadOptions, Roles};

@@ -1,4 +1,5 @@
-//! The options of reading. With the `clap` feature, they are flags too.
+//! The options of reading a file. With the `clap` feature, each field is also a flag of the
+//! command, and its doc comment is the flag's help.
 
 use stumpwise::Reading;
 
@@ -16,7 +17,7 @@ pub enum Format {
 /// The mark between a number's whole part and its fraction. The other one groups thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
-pub enum Decimal {
+pub enum DecimalMark {
     /// 1,234.5
     #[cfg_attr(feature = "clap", value(alias = "."))]
     Point,
@@ -25,7 +26,7 @@ pub enum Decimal {
     Comma,
 }
 
-/// Overrides for whatever is otherwise worked out from the file.
+/// Overrides for what is otherwise detected from the file's content.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[cfg_attr(feature = "clap", command(next_help_heading = "Reading (guessed unless given)"))]
@@ -34,13 +35,13 @@ pub struct ReadOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub input_format: Option<Format>,
     /// The text encoding, such as utf-8, utf-16le, windows-1252 or gbk.
-    #[cfg_attr(feature = "clap", arg(long, value_parser = encoding))]
+    #[cfg_attr(feature = "clap", arg(long, value_parser = parse_encoding))]
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// The character between cells, or tab.
-    #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR", value_parser = mark))]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR", value_parser = parse_character))]
     pub delimiter: Option<u8>,
     /// The character around quoted cells.
-    #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR", value_parser = mark))]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR", value_parser = parse_character))]
     pub quote: Option<u8>,
     /// Treat quotes as ordinary characters.
     #[cfg_attr(feature = "clap", arg(long, conflicts_with = "quote"))]
@@ -59,7 +60,7 @@ pub struct ReadOptions {
     pub names: Vec<String>,
     /// The decimal mark.
     #[cfg_attr(feature = "clap", arg(long, value_name = "MARK"))]
-    pub decimal: Option<Decimal>,
+    pub decimal: Option<DecimalMark>,
     /// How dates are written, such as %d/%m/%Y or %m/%d/%y. A time may follow in the cell.
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub date_format: Option<String>,
@@ -80,17 +81,17 @@ pub struct ReadOptions {
 
 impl ReadOptions {
     /// These options, completed by what a model remembers of its training file.
-    pub(crate) fn with(&self, remembered: &Reading) -> Self {
-        let given = self.missing.iter().map(|word| word.trim().to_owned());
+    pub(crate) fn with_remembered(&self, remembered: &Reading) -> Self {
+        let given = self.missing.iter().map(|marker| marker.trim().to_owned());
         let mut missing: Vec<_> = given.chain(remembered.missing.iter().cloned()).collect();
         missing.sort();
         missing.dedup();
         Self { first_index: self.first_index.or(remembered.first_index), missing, ..self.clone() }
     }
 
-    /// The missing values that are numbers, so that -999 is also found as -999.0.
+    /// The missing-value markers that are numbers, so that `-999` also matches `-999.0`.
     pub(crate) fn missing_numbers(&self) -> Vec<f64> {
-        self.missing.iter().filter_map(|word| word.parse().ok()).collect()
+        self.missing.iter().filter_map(|marker| marker.parse().ok()).collect()
     }
 }
 
@@ -126,16 +127,16 @@ pub struct Roles {
 }
 
 #[cfg(feature = "clap")]
-fn encoding(label: &str) -> Result<&'static encoding_rs::Encoding, &'static str> {
+fn parse_encoding(label: &str) -> Result<&'static encoding_rs::Encoding, &'static str> {
     encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
         .ok_or("expected an encoding such as utf-8, utf-16le, windows-1252 or gbk")
 }
 
 #[cfg(feature = "clap")]
-fn mark(text: &str) -> Result<u8, &'static str> {
+fn parse_character(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
-        &[mark] if crate::csv::can_be_mark(mark) => Ok(mark),
+        &[byte] if crate::csv::can_be_delimiter(byte) => Ok(byte),
         _ => Err("expected tab, or one ASCII character that cannot be part of a number"),
     }
 }

@@ -1,4 +1,7 @@
-//! Parquet files.
+//! Reads Parquet files.
+//!
+//! The requested columns are divided into one *column group* for each thread. Every group has its
+//! own decoder, and all of them advance by the same number of rows.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -19,91 +22,91 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::reader::ChunkReader;
 use stumpwise::{Column, Threads, Unit, limits};
 
-use crate::arrow::Chunks;
-use crate::categories::Categories;
-use crate::error::Places;
+use crate::arrow::ChunkedArray;
+use crate::categories::CategoryBuilder;
+use crate::detect::ReadContext;
+use crate::error::RowPlaces;
 use crate::header::Header;
-use crate::source::{Amount, Request, Rows, Source, Want};
+use crate::reader::{Chunk, ColumnReader, ColumnRequest, ReadAs, ReadMode};
 use crate::{Error, Input, ReadOptions, Result};
 
-/// The cells in a batch, unless that leaves it very few rows.
+/// The cells in a record batch: 4 MiB of floats, which bounds the memory of streaming.
 const BATCH_CELLS: usize = 1 << 19;
 
+/// The fewest rows in a record batch. Each batch has a cost for every column, which would
+/// dominate in a very wide table.
+const MIN_BATCH_ROWS: usize = 256;
+
 /// Parquet is read from its end, so a pipe has to be taken into memory.
-enum Stored {
+enum Seekable {
     File(PathBuf),
     Memory(Bytes),
 }
 
-pub(crate) struct Parquet {
-    stored: Stored,
+pub(crate) struct ParquetReader {
+    bytes: Seekable,
     metadata: ArrowReaderMetadata,
     header: Header,
     options: ReadOptions,
-    amount: Amount,
+    mode: ReadMode,
     threads: Threads,
-    /// Some of the requests for each thread, and a reader of their columns.
-    shares: Vec<Share>,
+    groups: Vec<ColumnGroup>,
     rows_read: u64,
 }
 
-struct Share {
-    requests: Vec<Request>,
+struct ColumnGroup {
+    requests: Vec<ColumnRequest>,
     /// The positions in the file of the columns that `reader` gives, ascending.
     positions: Vec<usize>,
     reader: ParquetRecordBatchReader,
 }
 
-impl Parquet {
-    pub fn open(
-        input: Input,
-        options: &ReadOptions,
-        amount: Amount,
-        threads: Threads,
-    ) -> Result<Self> {
-        let stored = match input.path.clone() {
-            Some(path) => Stored::File(path),
+impl ParquetReader {
+    pub fn open(input: Input, context: ReadContext) -> Result<Self> {
+        let ReadContext { options, purpose, threads, .. } = context;
+        let bytes = match input.path.clone() {
+            Some(path) => Seekable::File(path),
             None => {
                 let mut bytes = Vec::new();
                 input.into_bytes().read_to_end(&mut bytes)?;
-                Stored::Memory(bytes.into())
+                Seekable::Memory(bytes.into())
             }
         };
         let usual = ArrowReaderOptions::new();
-        let metadata = match &stored {
-            Stored::File(path) => {
+        let metadata = match &bytes {
+            Seekable::File(path) => {
                 let file = File::open(path)?;
-                guarded(|| ArrowReaderMetadata::load(&file, usual))?
+                catch_panics(|| ArrowReaderMetadata::load(&file, usual))?
             }
-            Stored::Memory(bytes) => guarded(|| ArrowReaderMetadata::load(bytes, usual))?,
+            Seekable::Memory(bytes) => catch_panics(|| ArrowReaderMetadata::load(bytes, usual))?,
         };
         let fields = metadata.schema().fields().iter();
         let mut header = Header::new(fields.map(|field| field.name().clone()).collect())?;
         for name in pandas_index(&metadata).unwrap_or_default() {
-            header.row_labels.extend(header.named(&name));
+            header.index_columns.extend(header.position(&name));
         }
         Ok(Self {
-            stored,
+            bytes,
             metadata,
             header,
             options: options.clone(),
-            amount,
+            mode: purpose.mode(),
             threads,
-            shares: Vec::new(),
+            groups: Vec::new(),
             rows_read: 0,
         })
     }
 
-    fn share(&self, requests: &[Request], batch_rows: usize) -> Result<Share> {
+    fn group(&self, requests: &[ColumnRequest], batch_rows: usize) -> Result<ColumnGroup> {
         let mut positions: Vec<usize> = requests.iter().map(|request| request.position).collect();
         positions.sort_unstable();
         positions.dedup();
-        // Handles on one file share their offset, so each reader opens its own.
-        let reader = match &self.stored {
-            Stored::File(path) => self.reader(File::open(path)?, &positions, batch_rows),
-            Stored::Memory(bytes) => self.reader(bytes.clone(), &positions, batch_rows),
+        // Handles on one file group their offset, so each reader opens its own.
+        let reader = match &self.bytes {
+            Seekable::File(path) => self.reader(File::open(path)?, &positions, batch_rows),
+            Seekable::Memory(bytes) => self.reader(bytes.clone(), &positions, batch_rows),
         }?;
-        Ok(Share { requests: requests.to_vec(), positions, reader })
+        Ok(ColumnGroup { requests: requests.to_vec(), positions, reader })
     }
 
     fn reader(
@@ -112,7 +115,7 @@ impl Parquet {
         positions: &[usize],
         batch_rows: usize,
     ) -> Result<ParquetRecordBatchReader> {
-        guarded(|| {
+        catch_panics(|| {
             let mask = ProjectionMask::roots(self.metadata.parquet_schema(), positions.to_vec());
             ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, self.metadata.clone())
                 .with_projection(mask)
@@ -122,7 +125,7 @@ impl Parquet {
     }
 }
 
-impl Source for Parquet {
+impl ColumnReader for ParquetReader {
     fn header(&self) -> &Header {
         &self.header
     }
@@ -131,61 +134,63 @@ impl Source for Parquet {
         "Parquet".into()
     }
 
-    fn select(&mut self, requests: &[Request]) -> Result<()> {
-        if self.amount == Amount::All {
+    fn select(&mut self, requests: &[ColumnRequest]) -> Result<()> {
+        if self.mode == ReadMode::Whole {
             let rows = self.metadata.metadata().file_metadata().num_rows();
             limits::check("rows", rows.try_into().unwrap_or(0), limits::ROWS)?;
         }
-        let batch_rows = (BATCH_CELLS / requests.len().max(1)).max(256);
-        let shares = requests.chunks(requests.len().div_ceil(self.threads.count()).max(1));
-        self.shares = shares.map(|share| self.share(share, batch_rows)).collect::<Result<_>>()?;
+        let batch_rows = (BATCH_CELLS / requests.len().max(1)).max(MIN_BATCH_ROWS);
+        let groups = requests.chunks(requests.len().div_ceil(self.threads.count()).max(1));
+        self.groups = groups.map(|group| self.group(group, batch_rows)).collect::<Result<_>>()?;
         Ok(())
     }
 
-    fn read(&mut self) -> Result<Rows> {
-        let read = |share: &mut Share| share.read(&self.metadata, &self.options, self.amount);
-        let (mut counts, mut columns) = (Vec::new(), Vec::new());
-        for share in self.threads.map(&mut self.shares, read) {
-            let (count, share) = share?;
-            counts.push(count);
-            columns.extend(share);
+    fn read(&mut self) -> Result<Chunk> {
+        let read = |group: &mut ColumnGroup| group.read(&self.metadata, &self.options, self.mode);
+        let (mut row_counts, mut columns) = (Vec::new(), Vec::new());
+        for group in self.threads.map(&mut self.groups, read) {
+            let (rows, group) = group?;
+            row_counts.push(rows);
+            columns.extend(group);
         }
-        counts.dedup();
-        let [count] = counts[..] else { return Err(damaged("its columns differ in length")) };
-        let places = Places::RowsAfter(self.rows_read);
-        self.rows_read += count as u64;
-        Ok(Rows { count, columns, places, warnings: Vec::new() })
+        row_counts.dedup();
+        let [rows] = row_counts[..] else { return Err(damaged("its columns differ in length")) };
+        let places = RowPlaces::RowsAfter(self.rows_read);
+        self.rows_read += rows as u64;
+        Ok(Chunk { rows, columns, places, warnings: Vec::new() })
     }
 }
 
-impl Share {
+impl ColumnGroup {
     fn read(
         &mut self,
         metadata: &ArrowReaderMetadata,
         options: &ReadOptions,
-        amount: Amount,
+        mode: ReadMode,
     ) -> Result<(usize, Vec<Column<'static>>)> {
-        let most = if amount == Amount::All { usize::MAX } else { 1 };
-        let batches: Vec<RecordBatch> = guarded(|| self.reader.by_ref().take(most).collect())?;
+        let max_batches = if mode == ReadMode::Whole { usize::MAX } else { 1 };
+        let batches: Vec<RecordBatch> =
+            catch_panics(|| self.reader.by_ref().take(max_batches).collect())?;
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
-        let convert = |request: &Request| {
+        let convert = |request: &ColumnRequest| {
             let field = metadata.schema().field(request.position);
             let at = self.positions.partition_point(|&position| position < request.position);
             let arrays = batches.iter().map(|batch| batch.column(at).as_ref()).collect();
-            let chunks = Chunks { name: field.name(), arrays };
-            let mut column = column(&chunks, field.data_type(), request.want, rows)?.into_owned();
-            if request.want != Want::Id && !options.missing.is_empty() {
+            let chunks = ChunkedArray { name: field.name(), arrays };
+            let mut column =
+                column(&chunks, field.data_type(), request.read_as, rows)?.into_owned();
+            if request.read_as != ReadAs::Id && !options.missing.is_empty() {
                 mark_missing(&mut column, options);
             }
             Ok(column)
         };
         let columns =
-            guarded(|| Ok::<Result<_>, Error>(self.requests.iter().map(convert).collect()));
+            catch_panics(|| Ok::<Result<_>, Error>(self.requests.iter().map(convert).collect()));
         Ok((rows, columns??))
     }
 }
 
-/// Parquet has nulls of its own, so only the values that the user named count as missing.
+/// Parquet has nulls of its own, so only the values that the user named rows as missing.
 fn mark_missing(column: &mut Column, options: &ReadOptions) {
     let numbers = options.missing_numbers();
     match column {
@@ -199,31 +204,31 @@ fn mark_missing(column: &mut Column, options: &ReadOptions) {
         Column::Categories { codes, names } => {
             let names =
                 names.iter().map(|name| (!options.missing.contains(name)).then_some(&**name));
-            *column = Categories::from_coded(codes, names).into_column();
+            *column = CategoryBuilder::from_codes(codes, names).into_column();
         }
         Column::Seconds(..) | Column::Sparse { .. } => {}
     }
 }
 
 fn column<'a>(
-    chunks: &Chunks<'a, '_>,
+    chunks: &ChunkedArray<'a, '_>,
     data_type: &DataType,
-    want: Want,
+    read_as: ReadAs,
     rows: usize,
 ) -> Result<Column<'a>> {
     let is_date =
         matches!(data_type, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..));
-    let column = match want {
-        Want::Label if data_type.is_integer() => chunks.categories(),
-        Want::Categories | Want::Known => chunks.categories(),
-        Want::Id if !is_date => chunks.categories(),
+    let column = match read_as {
+        ReadAs::Target if data_type.is_integer() => chunks.categories(),
+        ReadAs::Categories | ReadAs::ModelCategories => chunks.categories(),
+        ReadAs::Id if !is_date => chunks.categories(),
         _ => chunks.column(data_type),
     }?;
-    Ok(match (want, &column) {
-        (Want::Id, Column::Seconds(Unit::Date, seconds)) => {
+    Ok(match (read_as, &column) {
+        (ReadAs::Id, Column::Seconds(Unit::Date, seconds)) => {
             Column::from_names(seconds.iter().map(|&seconds| date_text(seconds)))
         }
-        (Want::NumberOrMissing, Column::Categories { codes, names }) => {
+        (ReadAs::NumberOrMissing, Column::Categories { codes, names }) => {
             let number = |row: usize| names.get(codes[row] as usize)?.trim().parse().ok();
             (0..rows).map(|row| number(row).unwrap_or(f64::NAN)).collect::<Vec<f64>>().into()
         }
@@ -249,7 +254,7 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 /// Runs the Parquet decoder, which panics on some damaged files, and makes that a quiet error.
-fn guarded<T, E: std::fmt::Display>(
+fn catch_panics<T, E: std::fmt::Display>(
     decode: impl FnOnce() -> std::result::Result<T, E>,
 ) -> Result<T> {
     thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });

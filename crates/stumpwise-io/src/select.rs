@@ -1,76 +1,59 @@
 //! Decides which of a file's columns are read, and as what.
+//!
+//! A column is *reserved* if it is the target, the weights or an id. The *feature candidates* are
+//! the other columns that `--drop` and `--keep` allow. Training reads all of them. A model finds
+//! its features by name, and takes the candidates in order only if it or the file has no names.
 
 use foldhash::HashSet;
 use stumpwise::{Label, Schema, Task};
 
+use crate::detect::ReadContext;
 use crate::error::quoted;
 use crate::header::Header;
-use crate::source::{Purpose, Request, Want};
-use crate::{Error, ReadOptions, Result, Roles};
+use crate::reader::{ColumnRequest, Purpose, ReadAs};
+use crate::{Error, Result};
 
-/// The columns to read.
+/// The columns to read. There are ids only in prediction, and a target and weights only outside it.
 #[derive(Default)]
 pub(crate) struct Selection {
-    pub features: Vec<Request>,
-    pub target: Option<Request>,
-    pub weight: Option<Request>,
-    pub ids: Vec<Request>,
+    pub features: Vec<ColumnRequest>,
+    pub target: Option<ColumnRequest>,
+    pub weight: Option<ColumnRequest>,
+    pub ids: Vec<ColumnRequest>,
 }
 
 impl Selection {
-    pub fn new(
-        header: &Header,
-        options: &ReadOptions,
-        roles: &Roles,
-        purpose: Purpose,
-    ) -> Result<Self> {
-        let find = |flag, column: &Option<String>| {
-            column.as_ref().map(|column| header.find(flag, column)).transpose()
+    pub fn new(header: &Header, context: ReadContext) -> Result<Self> {
+        let ReadContext { roles, purpose, .. } = context;
+        let resolve = |flag, column: &Option<String>| {
+            column.as_ref().map(|column| header.resolve(flag, column)).transpose()
         };
-        let remembered = purpose.schema().and_then(|schema| header.named(schema.target.as_ref()?));
-        let mut target = find("--target", &roles.target)?;
-        let weight = find("--weight", &roles.weight)?;
-        let ids = find_all(header, "--id", &roles.id)?;
-        // Without a header, a file of features alone has a feature where the target was.
-        let only_features = |schema: &Schema| {
-            !header.is_given && header.names.len() - ids.len() == schema.kinds.len()
-        };
-        if !purpose.schema().is_some_and(only_features) {
-            target = target.or(remembered);
-        }
-        let taken: Vec<usize> = target.into_iter().chain(weight).chain(ids.clone()).collect();
-        let mut features = match purpose {
-            Purpose::Training { categorical, .. } => {
-                let categorical = find_all(header, "--categorical-features", categorical)?;
-                let free = free_columns(header, roles, &taken, true)?;
-                let free = free.into_iter().map(|position| Request { position, want: Want::Any });
-                overridden(free.collect(), &categorical, Want::Any, Want::Categories)
-            }
-            Purpose::Labelled(schema) | Purpose::Prediction(schema) => {
-                model_features(header, schema, &free_columns(header, roles, &taken, false)?)?
-            }
-        };
-        let numeric = find_all(header, "--numeric-features", &options.numeric_features)?;
-        for from in [Want::Any, Want::Number] {
-            features = overridden(features, &numeric, from, Want::NumberOrMissing);
-        }
-        let request = |want| move |position| Request { position, want };
-        let mut chosen = Self { features, ..Self::default() };
+        let target = resolve("--target", &roles.target)?;
+        let weight = resolve("--weight", &roles.weight)?;
+        let ids = resolve_all(header, "--id", &roles.id)?;
+        let target = target.or_else(|| remembered_target(header, purpose.schema()?, ids.len()));
+        let reserved: Vec<usize> = target.into_iter().chain(weight).chain(ids.clone()).collect();
+        let features = features(header, context, &reserved)?;
+        let request = |read_as| move |position| ColumnRequest { position, read_as };
+        let mut selection = Self { features, ..Self::default() };
         if let Purpose::Prediction(_) = purpose {
-            chosen.ids = ids.into_iter().map(request(Want::Id)).collect();
-        } else {
-            chosen.weight = weight.map(request(Want::Number));
-            let target = target.map_or_else(|| chosen.spare_column(header, &taken, purpose), Ok)?;
-            chosen.target = Some(Request { position: target, want: target_want(purpose) });
-            if weight == Some(target) {
-                return Err(Error::usage("--target and --weight name the same column"));
-            }
+            selection.ids = ids.into_iter().map(request(ReadAs::Id)).collect();
+            return Ok(selection);
         }
-        Ok(chosen)
+        let target = match target {
+            Some(position) => position,
+            None => selection.only_unused_column(header, &reserved, purpose)?,
+        };
+        if weight == Some(target) {
+            return Err(Error::usage("--target and --weight name the same column"));
+        }
+        selection.target = Some(ColumnRequest { position: target, read_as: target_type(purpose) });
+        selection.weight = weight.map(request(ReadAs::Number));
+        Ok(selection)
     }
 
     /// The features, the target, the weights and the ids, in that order.
-    pub fn requests(&self) -> Vec<Request> {
+    pub fn requests(&self) -> Vec<ColumnRequest> {
         self.features
             .iter()
             .chain(&self.target)
@@ -80,15 +63,22 @@ impl Selection {
             .collect()
     }
 
-    /// The target when no flag names it: the one column that a model has no other use for,
-    /// unless the model knows it by another name.
-    fn spare_column(&self, header: &Header, taken: &[usize], purpose: Purpose) -> Result<usize> {
-        let used: HashSet<_> = self.features.iter().map(|feature| feature.position).collect();
-        let is_spare = |at: &usize| {
-            !(used.contains(at) || taken.contains(at) || header.row_labels.contains(at))
+    /// The target when no flag names it. A model that was trained without a name for its target,
+    /// as in Python, takes the one column that it has no other use for.
+    fn only_unused_column(
+        &self,
+        header: &Header,
+        reserved: &[usize],
+        purpose: Purpose,
+    ) -> Result<usize> {
+        let features: HashSet<_> = self.features.iter().map(|feature| feature.position).collect();
+        let is_unused = |position: &usize| {
+            !features.contains(position)
+                && !reserved.contains(position)
+                && !header.index_columns.contains(position)
         };
-        let spare: Vec<usize> = (0..header.names.len()).filter(is_spare).collect();
-        match (purpose.schema().map(|schema| &schema.target), &spare[..]) {
+        let unused: Vec<usize> = (0..header.names.len()).filter(is_unused).collect();
+        match (purpose.schema().map(|schema| &schema.target), &unused[..]) {
             (Some(None), &[only]) => Ok(only),
             (Some(Some(name)), _) => Err(Error::new(format!(
                 "the model predicts {}, but {}; --target names another",
@@ -103,82 +93,123 @@ impl Selection {
     }
 }
 
-fn find_all(header: &Header, flag: &str, columns: &[String]) -> Result<Vec<usize>> {
-    let mut found: Vec<usize> =
-        columns.iter().map(|column| header.find(flag, column)).collect::<Result<_>>()?;
-    let mut seen = HashSet::default();
-    found.retain(|&at| seen.insert(at));
-    Ok(found)
-}
-
-fn overridden(mut requests: Vec<Request>, at: &[usize], from: Want, to: Want) -> Vec<Request> {
-    let at: HashSet<_> = at.iter().collect();
-    for request in requests.iter_mut().filter(|request| request.want == from) {
-        request.want = if at.contains(&request.position) { to } else { from };
+/// The column that has the name of the model's target.
+fn remembered_target(header: &Header, schema: &Schema, id_count: usize) -> Option<usize> {
+    // Without a header the names are positions, so in a file of features alone the target's name
+    // would belong to a feature.
+    let has_only_features = header.names.len() - id_count == schema.kinds.len();
+    if !header.has_names && has_only_features {
+        return None;
     }
-    requests
+    header.position(schema.target.as_ref()?)
 }
 
-/// The columns that no flag rules out as features. Unless `strict`, dropping a column that the
-/// file lacks is no fault, so that one set of flags serves for all of a model's files.
-fn free_columns(
+/// The requests for the features, in the order of the model or else of the file.
+fn features(
     header: &Header,
-    roles: &Roles,
-    taken: &[usize],
-    strict: bool,
-) -> Result<Vec<usize>> {
-    let dropped = roles.drop.iter().map(|column| header.find("--drop", column));
-    let dropped: HashSet<usize> =
-        dropped.filter(|found| strict || found.is_ok()).collect::<Result<_>>()?;
-    let kept: HashSet<usize> = find_all(header, "--keep", &roles.keep)?.into_iter().collect();
-    let is_free = |at: &usize| {
-        let wanted =
-            if kept.is_empty() { !header.row_labels.contains(at) } else { kept.contains(at) };
-        wanted && !dropped.contains(at) && !taken.contains(at)
+    context: ReadContext,
+    reserved: &[usize],
+) -> Result<Vec<ColumnRequest>> {
+    let mut features = match context.purpose {
+        Purpose::Training { categorical, .. } => {
+            let categorical = resolve_all(header, "--categorical-features", categorical)?;
+            let categorical = HashSet::from_iter(categorical);
+            let request = |position| match categorical.contains(&position) {
+                true => ColumnRequest { position, read_as: ReadAs::Categories },
+                false => ColumnRequest { position, read_as: ReadAs::Inferred },
+            };
+            feature_candidates(header, context, reserved)?.into_iter().map(request).collect()
+        }
+        Purpose::Labelled(schema) | Purpose::Prediction(schema) => {
+            model_features(header, schema, &feature_candidates(header, context, reserved)?)?
+        }
     };
-    Ok((0..header.names.len()).filter(is_free).collect())
+    let numeric = resolve_all(header, "--numeric-features", &context.options.numeric_features)?;
+    let numeric = HashSet::from_iter(numeric);
+    for feature in features.iter_mut().filter(|feature| numeric.contains(&feature.position)) {
+        if matches!(feature.read_as, ReadAs::Inferred | ReadAs::Number) {
+            feature.read_as = ReadAs::NumberOrMissing;
+        }
+    }
+    Ok(features)
+}
+
+/// The positions of a flag's columns, each once.
+fn resolve_all(header: &Header, flag: &str, columns: &[String]) -> Result<Vec<usize>> {
+    let mut positions: Vec<usize> =
+        columns.iter().map(|column| header.resolve(flag, column)).collect::<Result<_>>()?;
+    let mut seen = HashSet::default();
+    positions.retain(|&position| seen.insert(position));
+    Ok(positions)
+}
+
+/// The columns that no flag rules out as features.
+fn feature_candidates(
+    header: &Header,
+    context: ReadContext,
+    reserved: &[usize],
+) -> Result<Vec<usize>> {
+    // A file for a model need not have the dropped columns, so one set of flags serves all files.
+    let must_exist = context.purpose.schema().is_none();
+    let dropped = context.roles.drop.iter().map(|column| header.resolve("--drop", column));
+    let dropped: HashSet<usize> =
+        dropped.filter(|found| must_exist || found.is_ok()).collect::<Result<_>>()?;
+    let kept = HashSet::from_iter(resolve_all(header, "--keep", &context.roles.keep)?);
+    let is_candidate = |position: &usize| {
+        let is_kept = match kept.is_empty() {
+            true => !header.index_columns.contains(position),
+            false => kept.contains(position),
+        };
+        is_kept && !dropped.contains(position) && !reserved.contains(position)
+    };
+    Ok((0..header.names.len()).filter(is_candidate).collect())
 }
 
 /// Finds a model's features by name, or by position if the model or the file has no names.
-fn model_features(header: &Header, schema: &Schema, free: &[usize]) -> Result<Vec<Request>> {
+fn model_features(
+    header: &Header,
+    schema: &Schema,
+    candidates: &[usize],
+) -> Result<Vec<ColumnRequest>> {
     let needed = schema.kinds.len();
     let positions = match &schema.names {
-        Some(names) if header.is_given || free.len() != needed => {
+        Some(names) if header.has_names || candidates.len() != needed => {
             let absent = |name| {
                 let problem = format!("the model needs this column, but {}", header.listing());
                 Error::new(problem).in_column(name)
             };
-            let found = names.iter().map(|name| header.named(name).ok_or_else(|| absent(name)));
+            let found = names.iter().map(|name| header.position(name).ok_or_else(|| absent(name)));
             found.collect::<Result<_>>()?
         }
-        _ if free.len() == needed => free.to_vec(),
+        _ if candidates.len() == needed => candidates.to_vec(),
         _ => {
             return Err(Error::new(format!(
                 "the model has {needed} features without names, but the file has {} columns for \
                  them: set the others aside with --target, --id or --drop",
-                free.len()
+                candidates.len()
             )));
         }
     };
     let mut seen = HashSet::default();
-    if let Some(&at) = positions.iter().find(|&&at| !seen.insert(at)) {
+    if let Some(&repeated) = positions.iter().find(|&&position| !seen.insert(position)) {
         let problem = "the model has two features of this name, which differ only in spelling";
-        return Err(Error::new(problem).in_column(&header.names[at]));
+        return Err(Error::new(problem).in_column(&header.names[repeated]));
     }
-    let request = |(position, kind)| Request { position, want: Want::from(kind) };
+    let request = |(position, kind)| ColumnRequest { position, read_as: ReadAs::from(kind) };
     Ok(positions.into_iter().zip(&schema.kinds).map(request).collect())
 }
 
-fn target_want(purpose: Purpose) -> Want {
-    let is_word = |label: &Label| matches!(label, Label::Text(_) | Label::Bool(_));
+/// What the target's column is read as.
+fn target_type(purpose: Purpose) -> ReadAs {
+    let is_text = |label: &Label| matches!(label, Label::Text(_) | Label::Bool(_));
     match purpose {
-        Purpose::Training { task: Some(Task::Regression), .. } => Want::Number,
-        Purpose::Training { task: Some(Task::Classification), .. } => Want::Categories,
-        Purpose::Training { task: None, .. } => Want::Label,
+        Purpose::Training { task: Some(Task::Regression), .. } => ReadAs::Number,
+        Purpose::Training { task: Some(Task::Classification), .. } => ReadAs::Categories,
+        Purpose::Training { task: None, .. } => ReadAs::Target,
         Purpose::Labelled(schema) | Purpose::Prediction(schema) => match &schema.classes {
-            None => Want::Number,
-            Some(labels) if labels.iter().any(is_word) => Want::Categories,
-            Some(_) => Want::Label,
+            None => ReadAs::Number,
+            Some(labels) if labels.iter().any(is_text) => ReadAs::Categories,
+            Some(_) => ReadAs::Target,
         },
     }
 }

@@ -1,14 +1,16 @@
 //! Tells when two spellings of a category or label mean the same: `7.0` and `7`, `TRUE` and
-//! `true`. A number with leading zeros is a code, so `007` is never `7`.
+//! `true`. A number with leading zeros is an identifier, so `007` is never `7`.
+//!
+//! The *canonical* spelling of a name is the one that a typed column gives it in Python or Arrow.
 
 use foldhash::{HashMap, HashSet};
 use stumpwise::{Column, Label};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::categories::Categories;
+use crate::categories::CategoryBuilder;
 
 /// The number that a name stands for, if it is written as programs write numbers.
-pub(crate) fn number(name: &str) -> Option<Label> {
+pub(crate) fn parse_number(name: &str) -> Option<Label> {
     let digits = name.trim_start_matches(['+', '-']).as_bytes();
     if let [b'0', b'0'..=b'9', ..] = digits {
         return None;
@@ -21,29 +23,29 @@ pub(crate) fn number(name: &str) -> Option<Label> {
 
 /// What all of a column's names have in common.
 #[derive(Clone, Copy, PartialEq)]
-enum Family {
+enum NameType {
     Booleans,
     Numbers,
-    Words,
+    Text,
 }
 
-impl Family {
+impl NameType {
     fn of(names: &[String]) -> Self {
         let is_boolean =
             |name: &String| ["true", "false"].iter().any(|word| name.eq_ignore_ascii_case(word));
         if names.iter().all(is_boolean) {
             Self::Booleans
-        } else if names.iter().all(|name| number(name).is_some()) {
+        } else if names.iter().all(|name| parse_number(name).is_some()) {
             Self::Numbers
         } else {
-            Self::Words
+            Self::Text
         }
     }
 
-    /// The spelling that Python and Arrow columns give.
-    fn plain(self, name: &str) -> String {
+    /// The canonical spelling of a name in a column of this type.
+    fn canonical(self, name: &str) -> String {
         let name = name.trim();
-        match (self, number(name)) {
+        match (self, parse_number(name)) {
             (Self::Booleans, Some(Label::Int(0) | Label::Float(0.0))) => "false".into(),
             (Self::Booleans, Some(Label::Int(1) | Label::Float(1.0))) => "true".into(),
             (Self::Booleans, _) => name.to_ascii_lowercase(),
@@ -53,38 +55,42 @@ impl Family {
     }
 }
 
-/// A column of booleans or numbers with each category in its plain spelling, so that the model
+/// A column of booleans or numbers with each category in its canonical spelling, so that the model
 /// suits the same table from any source.
-pub(crate) fn in_plain_spelling(column: Column<'static>) -> Column<'static> {
+pub(crate) fn with_canonical_names(column: Column<'static>) -> Column<'static> {
     let Column::Categories { codes, names } = &column else { return column };
-    let family = Family::of(names);
-    if family == Family::Words {
+    let name_type = NameType::of(names);
+    if name_type == NameType::Text {
         return column;
     }
-    let plain: Vec<String> = names.iter().map(|name| family.plain(name)).collect();
-    // 1.1 and 1.10 may be two versions, but 1 and 1.0 are one code.
+    let canonical: Vec<String> = names.iter().map(|name| name_type.canonical(name)).collect();
+    // 1.1 and 1.10 may be two versions, but 1 and 1.0 are one category.
     let mut seen = HashSet::default();
-    if plain.iter().any(|name| !seen.insert(name) && name.contains('.')) {
+    if canonical.iter().any(|name| !seen.insert(name) && name.contains('.')) {
         return column;
     }
-    Categories::from_coded(codes, plain.iter().map(|name| Some(name.as_str()))).into_column()
+    CategoryBuilder::from_codes(codes, canonical.iter().map(|name| Some(name.as_str())))
+        .into_column()
 }
 
 /// The names that a model knows, to be found by any spelling.
-pub(crate) struct Known {
-    family: Family,
+pub(crate) struct CategoryLookup {
+    name_type: NameType,
     exact: HashMap<String, usize>,
-    plain: HashMap<String, usize>,
+    canonical: HashMap<String, usize>,
 }
 
-impl Known {
+impl CategoryLookup {
     pub fn new(names: &[String]) -> Self {
-        let family = Family::of(names);
-        let plain = names.iter().map(|name| family.plain(name)).zip(0..).collect();
-        Self { family, exact: names.iter().cloned().zip(0..).collect(), plain }
+        let name_type = NameType::of(names);
+        let canonical = names.iter().map(|name| name_type.canonical(name)).zip(0..).collect();
+        Self { name_type, exact: names.iter().cloned().zip(0..).collect(), canonical }
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
-        self.exact.get(name).or_else(|| self.plain.get(&self.family.plain(name))).copied()
+        self.exact
+            .get(name)
+            .or_else(|| self.canonical.get(&self.name_type.canonical(name)))
+            .copied()
     }
 }

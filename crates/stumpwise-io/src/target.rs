@@ -1,25 +1,36 @@
-//! Turns the target's column into classes or numbers.
+//! Turns the target's column into classes or numbers, and infers the task if none is given.
+//!
+//! The target is for classification if it is text or booleans, has at most two values, or has a
+//! few whole numbers that repeat. Other numbers are for regression.
 
 use foldhash::HashSet;
 use stumpwise::{Column, Error, Label, Result, Schema, Target, Task, limits};
 
-use crate::categories::Categories;
+use crate::categories::CategoryBuilder;
 use crate::error::quoted;
-use crate::spelling::{Known, number};
+use crate::spelling::{CategoryLookup, parse_number};
 
-/// Whole numbers are taken for classes if there are no more distinct ones than this.
-const MOST_NUMBERED_CLASSES: usize = 30;
+/// Whole numbers are taken for classes if there are no more distinct ones than this. It admits
+/// the 26 letters, and leaves ages and counts to regression.
+const MAX_INTEGER_CLASSES: usize = 30;
+
+/// A row of totals is more than this many times as large as any other row. Without that test, a
+/// value of a short or steeply growing series could equal the sum of the others by chance.
+const TOTAL_MIN_RATIO: f64 = 5.0;
+
+/// How far a total may be from the sum, as a share of it: a spreadsheet saves rounded values.
+const TOTAL_TOLERANCE: f64 = 1e-4;
 
 /// The target of a new model, for `task` or else for the task that the column suggests.
 pub(crate) fn for_training(column: &Column, rows: usize, task: Option<Task>) -> Result<Target> {
     let are_numbers = match column {
-        Column::Categories { names, .. } => names.iter().all(|name| number(name).is_some()),
+        Column::Categories { names, .. } => names.iter().all(|name| parse_number(name).is_some()),
         _ => true,
     };
     if task == Some(Task::Regression) || task.is_none() && are_numbers {
         let values = values(column, rows)?;
         if task.is_some() || !look_like_classes(&values) {
-            return without_total(values);
+            return regression_target(values);
         }
     }
     classes(column, rows, labels_of)
@@ -27,8 +38,8 @@ pub(crate) fn for_training(column: &Column, rows: usize, task: Option<Task>) -> 
 
 /// The target with its labels spelled as the model's. Labels that the model lacks are kept.
 pub(crate) fn for_model(column: &Column, rows: usize, schema: &Schema) -> Result<Target> {
-    let Some(labels) = &schema.classes else { return without_total(values(column, rows)?) };
-    let known = Known::new(&labels.iter().map(Label::to_string).collect::<Vec<_>>());
+    let Some(labels) = &schema.classes else { return regression_target(values(column, rows)?) };
+    let known = CategoryLookup::new(&labels.iter().map(Label::to_string).collect::<Vec<_>>());
     let label = |name: &String| {
         known.position(name).map_or_else(|| Label::Text(name.clone()), |at| labels[at].clone())
     };
@@ -50,13 +61,13 @@ pub(crate) fn values(column: &Column, rows: usize) -> Result<Vec<f64>> {
     codes.iter().enumerate().map(value).collect()
 }
 
-/// Refuses a spreadsheet's row of totals, which would be an outlier that outweighs all the data.
-fn without_total(values: Vec<f64>) -> Result<Target> {
+/// The values as a target. A spreadsheet's last row of totals is refused, because it would be an
+/// outlier that outweighs all the data.
+fn regression_target(values: Vec<f64>) -> Result<Target> {
     if let Some((&last, others)) = values.split_last() {
         let sum: f64 = others.iter().sum();
-        // In a short or steeply growing series, a value may be the sum by chance.
-        let dwarfs_them = others.iter().all(|other| 5.0 * other.abs() < last.abs());
-        if dwarfs_them && (sum - last).abs() < 1e-4 * last.abs() {
+        let is_far_larger = others.iter().all(|other| TOTAL_MIN_RATIO * other.abs() < last.abs());
+        if is_far_larger && (sum - last).abs() < TOTAL_TOLERANCE * last.abs() {
             let problem = "holds the total of the rows above it: remove it".into();
             return Err(Error::Row { row: others.len(), problem });
         }
@@ -67,25 +78,29 @@ fn without_total(values: Vec<f64>) -> Result<Target> {
 fn look_like_classes(values: &[f64]) -> bool {
     let mut distinct = HashSet::default();
     let are_few = values.iter().all(|value| {
+        // Adding zero turns -0.0 into 0.0, which has other bits.
         distinct.insert((value + 0.0).to_bits());
-        distinct.len() <= MOST_NUMBERED_CLASSES
+        distinct.len() <= MAX_INTEGER_CLASSES
     });
     let are_whole = distinct.iter().all(|&bits| f64::from_bits(bits).fract() == 0.0);
-    are_few && (distinct.len() <= 2 || are_whole && 2 * distinct.len() <= values.len())
+    let repeat_on_average = 2 * distinct.len() <= values.len();
+    are_few && (distinct.len() <= 2 || (are_whole && repeat_on_average))
 }
 
+/// A target of classes. `labels_of` gives a label for each distinct name in the column.
 fn classes(
     column: &Column,
     rows: usize,
     labels_of: impl FnOnce(&[String]) -> Vec<Label>,
 ) -> Result<Target> {
-    let mut used = Categories::default();
-    used.extend_column(column, rows);
+    let mut used = CategoryBuilder::default();
+    used.extend_from_column(column, rows);
     used.drop_unused();
     let names: Vec<String> = used.names().into_iter().map(String::from).collect();
     limits::check("classes", names.len(), limits::CLASSES)?;
     let mut target = Target::from_labels(labels_of(&names));
-    // That has a row for each name, and two names may be one label, as 1 and 1.0 are.
+    // So far the target has one row for each name, which holds the name's class. Two names may
+    // share a class, as `1` and `1.0` do. Look up the class of each real row through its name.
     if let Target::Classes { codes, .. } = &mut target {
         let merged = |&code: &u32| *codes.get(code as usize).unwrap_or(&Column::MISSING);
         *codes = used.codes.iter().map(merged).collect();
@@ -97,7 +112,8 @@ fn classes(
 fn labels_of(names: &[String]) -> Vec<Label> {
     let booleans = || names.iter().map(|name| name.parse().ok().map(Label::Bool)).collect();
     let numbers = || {
-        let labels: Vec<Label> = names.iter().map(|name| number(name)).collect::<Option<_>>()?;
+        let labels: Vec<Label> =
+            names.iter().map(|name| parse_number(name)).collect::<Option<_>>()?;
         if !labels.iter().any(|label| matches!(label, Label::Float(_))) {
             return Some(labels);
         }

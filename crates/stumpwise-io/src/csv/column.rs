@@ -1,195 +1,231 @@
-//! One column of a CSV file, from its cells to a finished [`Column`].
+//! Parses the cells of one CSV column into a [`Column`].
+//!
+//! If the sample settles the column's format, each cell is parsed as it is met, and a later cell
+//! that does not fit is an error. Otherwise the cells are kept as text, each distinct one once, and
+//! the type is inferred from all of them at the end of the chunk.
 
 use stumpwise::Column;
 use stumpwise::ndarray::Array1;
 
-use super::guess::{Conventions, Counted, Verdict, unclear_mark};
-use super::notation::{INEXACT, Notation};
-use super::scan::Scanner;
-use crate::categories::Categories;
-use crate::error::{Places, quoted};
-use crate::source::{Request, Want};
-use crate::{Decimal, Error, Result};
+use super::cell_format::{CellFormat, MAX_EXACT_INTEGER};
+use super::inference::{Conventions, InferredType, ValueCount, ambiguous_decimal_mark};
+use super::tokenizer::Tokenizer;
+use crate::categories::CategoryBuilder;
+use crate::error::{RowPlaces, quoted};
+use crate::reader::ReadAs;
+use crate::{DecimalMark, Error, Result};
 
-/// What has been read of a column: numbers if its plan has a notation, and otherwise text.
+/// The cells of a column that have been read: `numbers` if its format is settled, or else `text`.
 #[derive(Default)]
-pub(super) struct Cells {
+pub(super) struct ColumnBuffer {
     pub numbers: Vec<f64>,
-    /// The values that `numbers` may have merged.
+    /// The exact form of each value whose float may have lost digits.
     exact: Vec<i128>,
-    /// How many cells were counted as missing for not being numbers.
-    ignored: usize,
-    pub text: Categories,
+    /// Whether `--numeric-features` has turned any text into a missing value.
+    has_ignored_text: bool,
+    pub text: CategoryBuilder,
 }
 
-impl Cells {
+impl ColumnBuffer {
     pub fn append(&mut self, other: &Self) {
         self.numbers.extend(&other.numbers);
         self.exact.extend(&other.exact);
-        self.ignored += other.ignored;
+        self.has_ignored_text |= other.has_ignored_text;
         self.text.append(&other.text);
     }
 }
 
-/// How one requested column is read.
-pub(super) struct Plan {
-    pub request: Request,
-    pub name: String,
-    /// `None` if the first rows do not settle it. The cells are then kept as text, and judged
-    /// when all are in.
-    notation: Option<Notation>,
-    /// The decimal mark, if a cell that is a plain number needs no further thought.
-    pub plain_mark: Option<Decimal>,
+/// A finished column, and what the user should hear about it.
+pub(super) struct ParsedColumn {
+    pub column: Column<'static>,
+    pub warning: Option<String>,
 }
 
-impl Plan {
-    pub fn new(request: Request, name: &str, sample: &[Counted], file: &Conventions) -> Self {
-        let notation = match file.judge(sample, request.want) {
-            Verdict::Clear(notation) => Some(notation),
+/// How one requested column is parsed.
+pub(super) struct ColumnParser {
+    pub name: String,
+    read_as: ReadAs,
+    /// `None` if the sample does not settle it.
+    format: Option<CellFormat>,
+    /// The decimal mark, if the tokenizer's fast path may read this column's plain numbers. It may
+    /// not if some number stands for a missing value.
+    pub fast_path: Option<DecimalMark>,
+}
+
+impl ColumnParser {
+    pub fn new(
+        name: &str,
+        read_as: ReadAs,
+        sample: &[ValueCount],
+        conventions: &Conventions,
+    ) -> Self {
+        let format = match conventions.infer_type(sample, read_as) {
+            InferredType::Values(format) => Some(format),
             _ => None,
         };
-        let plain_mark = match notation {
-            Some(Notation::Number(mark)) if file.missing.numbers.is_empty() => {
-                mark.or(Some(Decimal::Point))
+        let fast_path = match format {
+            Some(CellFormat::Number(mark)) if conventions.missing.numbers.is_empty() => {
+                Some(mark.unwrap_or(DecimalMark::Point))
             }
             _ => None,
         };
-        Self { request, name: name.into(), notation, plain_mark }
+        Self { name: name.into(), read_as, format, fast_path }
     }
 
-    /// Reads the next cell if it is the commonest kind, a plain number in a column of them.
+    /// Reads the next cell by the fast path, and returns whether that worked.
     #[inline]
-    pub fn add_plain_number(&self, scanner: &mut Scanner, cells: &mut Cells) -> bool {
-        let number = self.plain_mark.and_then(|mark| scanner.plain_number(mark, INEXACT));
-        number.map(|number| cells.numbers.push(number)).is_some()
+    pub fn push_plain_number(&self, tokenizer: &mut Tokenizer, buffer: &mut ColumnBuffer) -> bool {
+        let number =
+            self.fast_path.and_then(|mark| tokenizer.plain_number(mark, MAX_EXACT_INTEGER));
+        number.map(|number| buffer.numbers.push(number)).is_some()
     }
 
-    pub fn add(&self, cell: &str, cells: &mut Cells, file: &Conventions) -> Result<()> {
-        match &self.notation {
-            None => cells.text.push(Some(cell)),
-            Some(notation) => {
-                let number = self.number(notation, cell, cells, file)?;
-                cells.ignored += usize::from(number.is_none());
-                cells.numbers.push(number.unwrap_or(f64::NAN));
+    pub fn push(
+        &self,
+        cell: &str,
+        buffer: &mut ColumnBuffer,
+        conventions: &Conventions,
+    ) -> Result<()> {
+        match &self.format {
+            None => buffer.text.push(Some(cell)),
+            Some(format) => {
+                let number = self.parse_cell(format, cell, buffer, conventions)?;
+                buffer.numbers.push(number);
             }
         }
         Ok(())
     }
 
-    /// A cell's number, which is NaN if it is missing, and `None` if it is text to be ignored.
-    fn number(
+    /// A cell's number, which is NaN if it is missing. What else there is to know goes to `buffer`.
+    fn parse_cell(
         &self,
-        notation: &Notation,
+        format: &CellFormat,
         cell: &str,
-        cells: &mut Cells,
-        file: &Conventions,
-    ) -> Result<Option<f64>> {
-        if file.missing.among_numbers(cell) {
-            return Ok(Some(f64::NAN));
+        buffer: &mut ColumnBuffer,
+        conventions: &Conventions,
+    ) -> Result<f64> {
+        if conventions.missing.is_missing_number(cell) {
+            return Ok(f64::NAN);
         }
-        match notation.parse(cell) {
-            Some(value) if file.missing.numbers.contains(&value.number) => Ok(Some(f64::NAN)),
+        match format.parse(cell) {
+            Some(value) if conventions.missing.numbers.contains(&value.number) => Ok(f64::NAN),
             Some(value) => {
-                cells.exact.extend(value.exact);
-                Ok(Some(value.number))
+                buffer.exact.extend(value.exact);
+                Ok(value.number)
             }
-            None if self.request.want == Want::NumberOrMissing => Ok(None),
-            None => Err(Error::new(self.misfit(notation, cell)).in_column(&self.name)),
+            None if self.read_as == ReadAs::NumberOrMissing => {
+                buffer.has_ignored_text = true;
+                Ok(f64::NAN)
+            }
+            None => Err(Error::new(self.misfit_message(format, cell)).in_column(&self.name)),
         }
     }
 
-    fn misfit(&self, notation: &Notation, cell: &str) -> String {
-        let reads_with = |mark| Notation::Number(Some(mark)).parse(cell).is_some();
-        let (expected, flag) = match notation {
-            Notation::Number(None) if reads_with(Decimal::Point) => return unclear_mark(cell),
-            Notation::Number(_) if reads_with(Decimal::Point) || reads_with(Decimal::Comma) => {
+    /// Says why a cell does not fit its column, and which flags would help.
+    fn misfit_message(&self, format: &CellFormat, cell: &str) -> String {
+        let parses_with = |mark| CellFormat::Number(Some(mark)).parse(cell).is_some();
+        let (expected, flag) = match format {
+            CellFormat::Number(None) if parses_with(DecimalMark::Point) => {
+                return ambiguous_decimal_mark(cell);
+            }
+            CellFormat::Number(_)
+                if parses_with(DecimalMark::Point) || parses_with(DecimalMark::Comma) =>
+            {
                 ("a number with the column's decimal mark".into(), ", or give --decimal")
             }
-            Notation::Number(_) => ("a number".into(), ""),
-            Notation::Date(format) => (format!("a date like {format}"), ", or give --date-format"),
-            Notation::Duration => ("a duration like 13:05:00".into(), ""),
+            CellFormat::Number(_) => ("a number".into(), ""),
+            CellFormat::Date(format) => {
+                (format!("a date like {format}"), ", or give --date-format")
+            }
+            CellFormat::Duration => ("a duration like 13:05:00".into(), ""),
         };
-        let otherwise = match self.request.want {
-            Want::Any => "; if the column is text, name it in --categorical-features",
-            Want::Label => "; if the target is text, give --task classification",
+        let otherwise = match self.read_as {
+            ReadAs::Inferred => "; if the column is text, name it in --categorical-features",
+            ReadAs::Target => "; if the target is text, give --task classification",
             _ => "",
         };
         let cell = quoted(cell);
         format!("{cell} is not {expected}: correct it, or name it with --missing{flag}{otherwise}")
     }
 
-    /// The finished column, and what the user should hear about it.
+    /// Makes the column from all the cells of a chunk.
     pub fn finish(
         &self,
-        mut cells: Cells,
-        file: &Conventions,
-        places: &Places,
-    ) -> Result<(Column<'static>, Option<String>)> {
-        if let Some(notation) = &self.notation {
-            return self.numbers(notation, cells);
+        buffer: ColumnBuffer,
+        conventions: &Conventions,
+        places: &RowPlaces,
+    ) -> Result<ParsedColumn> {
+        match &self.format {
+            Some(format) => self.finish_numbers(format, buffer),
+            None => self.finish_text(&buffer.text, conventions, places),
         }
-        let text = std::mem::take(&mut cells.text);
-        let mut counted: Vec<Counted> = text.names().into_iter().map(|name| (name, 0)).collect();
-        text.codes.iter().for_each(|&code| counted[code as usize].1 += 1);
-        let place = |cell: &str| {
-            let row = text.codes.iter().position(|&code| counted[code as usize].0 == cell);
-            places.of(row.unwrap_or(0))
-        };
-        let want = self.request.want;
-        let categories = || {
-            let is_value = |name: &&str| {
-                matches!(want, Want::Known | Want::Id) || !file.missing.among_text(name)
-            };
-            let names = counted.iter().map(|cell| Some(cell.0).filter(is_value));
-            Categories::from_coded(&text.codes, names).into_column()
-        };
-        let notation = match file.judge(&counted, want) {
-            Verdict::Text => return Ok((categories(), None)),
-            Verdict::Mixed(word) => {
-                let (name, place, word) = (quoted(&self.name), place(word), quoted(word));
-                let warning = format!(
-                    "column {name} is read as categories, because of text such as {word} on \
-                     {place}; --numeric-features or --missing would keep it as numbers"
-                );
-                return Ok((categories(), Some(warning)));
-            }
-            Verdict::Ambiguous(cell, problem) => {
-                return Err(Error::new(problem).at(place(cell)).in_column(&self.name));
-            }
-            Verdict::Empty => file.usual(want),
-            Verdict::Clear(notation) | Verdict::Flawed(notation) => notation,
-        };
-        let mut numbers = Vec::new();
-        for &(cell, count) in &counted {
-            let number = self.number(&notation, cell, &mut cells, file);
-            let number = number.map_err(|error| error.at(place(cell)))?;
-            cells.ignored += if number.is_none() { count } else { 0 };
-            numbers.push(number.unwrap_or(f64::NAN));
-        }
-        cells.numbers = text.codes.iter().map(|&code| numbers[code as usize]).collect();
-        self.numbers(&notation, cells)
     }
 
-    fn numbers(
+    /// Infers the type of cells that were kept as text, and parses each distinct one once.
+    fn finish_text(
         &self,
-        notation: &Notation,
-        cells: Cells,
-    ) -> Result<(Column<'static>, Option<String>)> {
-        let warning = (cells.ignored > 0)
+        text: &CategoryBuilder,
+        conventions: &Conventions,
+        places: &RowPlaces,
+    ) -> Result<ParsedColumn> {
+        let uncounted = |text| ValueCount { text, count: 0 };
+        let mut distinct: Vec<ValueCount> = text.names().into_iter().map(uncounted).collect();
+        text.codes.iter().for_each(|&code| distinct[code as usize].count += 1);
+        let first_place = |cell: &str| {
+            let row = text.codes.iter().position(|&code| distinct[code as usize].text == cell);
+            places.of(row.unwrap_or(0))
+        };
+        let categories = |warning| {
+            let keeps_markers = matches!(self.read_as, ReadAs::ModelCategories | ReadAs::Id);
+            let is_kept = |name: &&str| keeps_markers || !conventions.missing.is_missing_text(name);
+            let names = distinct.iter().map(|cell| Some(cell.text).filter(is_kept));
+            let column = CategoryBuilder::from_codes(&text.codes, names).into_column();
+            ParsedColumn { column, warning }
+        };
+        let format = match conventions.infer_type(&distinct, self.read_as) {
+            InferredType::Text => return Ok(categories(None)),
+            InferredType::MostlyValues { misfit } => {
+                let (name, place, word) = (quoted(&self.name), first_place(misfit), quoted(misfit));
+                return Ok(categories(Some(format!(
+                    "column {name} is read as categories, because of text such as {word} on \
+                     {place}; --numeric-features or --missing would keep it as numbers"
+                ))));
+            }
+            InferredType::Ambiguous(ambiguity) => {
+                let place = first_place(ambiguity.cell);
+                return Err(Error::new(ambiguity.problem).at(place).in_column(&self.name));
+            }
+            InferredType::Empty => conventions.default_format(self.read_as),
+            InferredType::Values(format) | InferredType::ValuesWithStrays(format) => format,
+        };
+        let mut buffer = ColumnBuffer::default();
+        let parse = |cell: &ValueCount| {
+            let number = self.parse_cell(&format, cell.text, &mut buffer, conventions);
+            number.map_err(|error| error.at(first_place(cell.text)))
+        };
+        let by_code: Vec<f64> = distinct.iter().map(parse).collect::<Result<_>>()?;
+        buffer.numbers = text.codes.iter().map(|&code| by_code[code as usize]).collect();
+        self.finish_numbers(&format, buffer)
+    }
+
+    fn finish_numbers(&self, format: &CellFormat, buffer: ColumnBuffer) -> Result<ParsedColumn> {
+        let warning = buffer
+            .has_ignored_text
             .then(|| format!("column {} has text that counts as missing", quoted(&self.name)));
-        // These two are called only for their refusal of values that merge.
-        let exact = cells.exact.iter();
-        let column = match notation.unit() {
+        // `from_integers` and `from_ticks` are called only because they refuse distinct values
+        // that would become the same float.
+        let exact = buffer.exact.iter();
+        let column = match format.unit() {
             None => {
                 Column::from_integers(&self.name, exact.copied().map(Some))?;
-                cells.numbers.into()
+                buffer.numbers.into()
             }
             Some(unit) => {
                 let ticks = exact.map(|&nanos| i64::try_from(nanos).ok());
                 Column::from_ticks(&self.name, unit, 1_000_000_000, ticks)?;
-                Column::Seconds(unit, Array1::from(cells.numbers).into())
+                Column::Seconds(unit, Array1::from(buffer.numbers).into())
             }
         };
-        Ok((column, warning))
+        Ok(ParsedColumn { column, warning })
     }
 }

@@ -1,62 +1,57 @@
-//! CSV and its kin, as people save them.
+//! Reads CSV and other delimited text, as people really save it.
 //!
-//! The first rows give the [layout](layout) and a [plan](column) for each column. The rest is
-//! then parsed in blocks, side by side.
+//! The first rows, the *sample*, give the file's [layout] and the [type](inference) of most
+//! columns. The text is then [parsed](parser) in blocks, in parallel, and the blocks' cells are
+//! joined into [columns](mod@column). A cell with two readings is refused, and never guessed at.
 
+mod cell_format;
 mod column;
-mod guess;
+mod inference;
 mod layout;
-mod notation;
-mod scan;
+mod parser;
+mod tokenizer;
 
 use encoding_rs::{Encoding, UTF_8};
-use stumpwise::text::counted;
 use stumpwise::{Column, Threads};
 
-use crate::blocks::{BLOCK_BYTES, Blocks, Parsed};
+use crate::blocks::BlockReader;
+use crate::detect::ReadContext;
 use crate::error::quoted;
 use crate::header::Header;
-use crate::source::{Amount, Request, Rows, Source, Want};
-use crate::{Decimal, Error, ReadOptions, Result};
-use column::{Cells, Plan};
-use guess::{Conventions, Counted};
+use crate::reader::{Chunk, ColumnReader, ColumnRequest, ReadAs, ReadMode};
+use crate::{DecimalMark, Error, ReadOptions, Result};
+use column::{ColumnBuffer, ColumnParser};
+use inference::{Conventions, ValueCount};
 use layout::Layout;
-use scan::Scanner;
-pub(crate) use scan::{Dialect, can_be_mark, count_lines, lines};
+use parser::BlockParser;
+pub(crate) use tokenizer::{Dialect, can_be_delimiter, count_lines, lines};
 
-pub(crate) struct Csv {
-    blocks: Blocks,
-    parser: Parser,
-    /// The first rows of data, until the plans are made.
+/// A block has at least this many bytes for each column. Every block makes a buffer for every
+/// column, which would cost more than parsing it if it had only a row or two.
+const BLOCK_BYTES_PER_COLUMN: usize = 64;
+
+/// The most that blocks grow for that reason, since many are in memory at once.
+const MAX_WIDE_BLOCK_BYTES: usize = 16 << 20;
+
+pub(crate) struct CsvReader {
+    blocks: BlockReader,
+    parser: BlockParser,
+    /// The first rows of data. They are kept until the columns are selected.
     sample: Vec<Vec<String>>,
-    remarks: Vec<String>,
-    amount: Amount,
+    /// The format's name, and what is unusual about this file.
+    description: Vec<String>,
+    mode: ReadMode,
     threads: Threads,
 }
 
-/// Everything that parsing a block needs.
-struct Parser {
-    dialect: Dialect,
-    header: Header,
-    conventions: Conventions,
-    /// In the order of the requests.
-    plans: Vec<Plan>,
-    /// For each column of the file, the plans that read it.
-    plans_at: Vec<Vec<usize>>,
-    /// Whether a row of empty cells is a row whose features are all missing, and not a gap.
-    keeps_bare_rows: bool,
-}
-
-impl Csv {
+impl CsvReader {
     pub fn open(
-        mut blocks: Blocks,
+        mut blocks: BlockReader,
         encoding: &'static Encoding,
-        options: &ReadOptions,
-        expected: &[&str],
-        amount: Amount,
-        threads: Threads,
+        context: ReadContext,
     ) -> Result<Self> {
-        if options.delimiter.iter().chain(&options.quote).any(|&mark| !can_be_mark(mark)) {
+        let ReadContext { options, purpose, threads, .. } = context;
+        if options.delimiter.iter().chain(&options.quote).any(|&byte| !can_be_delimiter(byte)) {
             return Err(Error::usage(
                 "a delimiter or quote must be ASCII, and no part of a number",
             ));
@@ -64,52 +59,52 @@ impl Csv {
         blocks.skip_lines(options.skip_rows.unwrap_or(0))?;
         let first_line = blocks.line();
         let text = blocks.sample()?;
-        if text.bytes().take(64).filter(|&byte| byte == 0).count() > 8 {
-            return Err(Error::new(
-                "this is not text, unless it needs --encoding utf-16le or utf-16be",
-            ));
-        }
-        let layout =
-            Layout::find(text, options, expected).map_err(|error| error.below(first_line))?;
-        let header_line = first_line + count_lines(&text.as_bytes()[..layout.table_start]);
+        check_is_text(text)?;
+        let layout = Layout::detect(text, options, &context.expected_names())
+            .map_err(|error| error.offset_line(first_line))?;
+        let header_line = first_line + count_lines(&text.as_bytes()[..layout.header_span.start]);
         let header = header_of(&layout, options).map_err(|error| error.on_line(header_line))?;
-        let Layout { dialect, width, data_start, rows, .. } = layout;
-        let even = rows.into_iter().filter(|row| row.cells.len() == width);
-        let sample = even.map(|row| row.cells.into_iter().map(String::from).collect()).collect();
-        blocks.skip(data_start);
-        // A block makes a vector for every column, which a few rows would not be worth.
-        (blocks.dialect, blocks.block_bytes) = (dialect, BLOCK_BYTES.max(width.min(1 << 18) * 64));
-        let remarks = [
+        let Layout { dialect, width, header_span, rows, .. } = layout;
+        let whole_rows = rows.into_iter().filter(|row| row.cells.len() == width);
+        let sample =
+            whole_rows.map(|row| row.cells.into_iter().map(String::from).collect()).collect();
+        blocks.skip_bytes(header_span.end);
+        blocks.dialect = dialect;
+        blocks.set_min_block_bytes(MAX_WIDE_BLOCK_BYTES.min(width * BLOCK_BYTES_PER_COLUMN));
+        let description = [
+            Some("CSV".into()),
             (dialect.delimiter != b',')
                 .then(|| format!("{:?} between cells", dialect.delimiter as char)),
             (encoding != UTF_8).then(|| encoding.name().into()),
-            (!header.is_given).then(|| "no header".into()),
+            (!header.has_names).then(|| "no header".into()),
             (header_line > first_line).then(|| format!("header on line {header_line}")),
         ];
-        let parser = Parser {
+        let parser = BlockParser {
             dialect,
             header,
             conventions: Conventions::new(options, dialect.delimiter),
-            plans: Vec::new(),
-            plans_at: vec![Vec::new(); width],
-            keeps_bare_rows: false,
+            columns: Vec::new(),
+            requests_by_position: vec![Vec::new(); width],
+            keeps_empty_rows: false,
         };
-        let remarks = remarks.into_iter().flatten().collect();
-        Ok(Self { blocks, parser, sample, remarks, amount, threads })
+        let description = description.into_iter().flatten().collect();
+        Ok(Self { blocks, parser, sample, description, mode: purpose.mode(), threads })
     }
 
-    /// A last line without a line end may be whole or cut short. Where it ends in a category
-    /// that no other row has, and that is the start of one that they do, it is cut short.
-    fn check_last_cell(&self, rows: &Rows) -> Result<()> {
-        let last = self.parser.plans_at.last().and_then(|plans| plans.first());
-        let Some(&plan) = last.filter(|_| self.blocks.ends_mid_line && self.amount == Amount::All)
-        else {
-            return Ok(());
-        };
-        if let Column::Categories { codes, names } = &rows.columns[plan]
+    /// Refuses a file that was cut off in its last cell, which would add a class or a category.
+    ///
+    /// A last line without a line end may be whole or cut off. It is taken as cut off if it ends in
+    /// text that no other row has, and that is the start of a category that other rows do have.
+    fn check_last_cell(&self, chunk: &Chunk) -> Result<()> {
+        if self.blocks.ends_mid_line
+            && self.mode == ReadMode::Whole
+            && let Some(requests) = self.parser.requests_by_position.last()
+            && let Some(&request) = requests.first()
+            && let Column::Categories { codes, names } = &chunk.columns[request]
             && let Some((code, earlier)) = codes.split_last()
             && let Some(cell) = names.get(*code as usize)
             && !earlier.contains(code)
+            // Where names seldom repeat, or are numbers, a new one is no surprise.
             && 2 * names.len() <= codes.len()
             && cell.parse::<f64>().is_err()
             && let Some(whole) = names.iter().find(|name| *name != cell && name.starts_with(cell))
@@ -119,16 +114,29 @@ impl Csv {
                 "the file seems cut off, as it ends in {cell} and not {whole}; \
                  if it is whole, end the line"
             );
-            let name = &self.parser.plans[plan].name;
-            return Err(Error::new(problem).at(rows.places.of(earlier.len())).in_column(name));
+            let name = &self.parser.columns[request].name;
+            return Err(Error::new(problem).at(chunk.places.of(earlier.len())).in_column(name));
         }
         Ok(())
     }
 }
 
+/// Refuses a text that starts with many NUL bytes. It is binary, or UTF-16 without a byte-order
+/// mark, in which every other byte of ASCII text is NUL.
+fn check_is_text(text: &str) -> Result<()> {
+    const CHECKED_BYTES: usize = 64;
+    let nul_bytes = text.bytes().take(CHECKED_BYTES).filter(|&byte| byte == 0).count();
+    if nul_bytes > CHECKED_BYTES / 8 {
+        return Err(Error::new(
+            "this is not text, unless it needs --encoding utf-16le or utf-16be",
+        ));
+    }
+    Ok(())
+}
+
 fn header_of(layout: &Layout, options: &ReadOptions) -> Result<Header> {
     match (&options.names[..], &layout.names) {
-        ([], None) => Header::by_position(layout.width),
+        ([], None) => Header::numbered(layout.width),
         ([], Some(names)) => Header::new(names.clone()),
         (given, _) if given.len() == layout.width => Header::new(given.to_vec()),
         (given, _) => Err(Error::new(format!(
@@ -139,128 +147,67 @@ fn header_of(layout: &Layout, options: &ReadOptions) -> Result<Header> {
     }
 }
 
-impl Source for Csv {
+impl ColumnReader for CsvReader {
     fn header(&self) -> &Header {
         &self.parser.header
     }
 
     fn description(&self) -> String {
-        let has_commas = self.parser.conventions.mark == Some(Decimal::Comma);
-        let remarks = self.remarks.iter().map(String::as_str);
-        let words =
-            ["CSV"].into_iter().chain(remarks).chain(has_commas.then_some("decimal commas"));
-        words.collect::<Vec<_>>().join(", ")
+        let mut parts = self.description.clone();
+        if self.parser.conventions.decimal_mark == Some(DecimalMark::Comma) {
+            parts.push("decimal commas".into());
+        }
+        parts.join(", ")
     }
 
-    fn select(&mut self, requests: &[Request]) -> Result<()> {
+    fn select(&mut self, requests: &[ColumnRequest]) -> Result<()> {
         let (sample, parser) = (std::mem::take(&mut self.sample), &mut self.parser);
-        let cells =
-            |at: usize| -> Vec<Counted> { sample.iter().map(|row| (&*row[at], 1)).collect() };
-        let others = requests.iter().filter(|request| !request.want.is_text());
-        parser.conventions.learn_mark(others.map(|request| cells(request.position)));
-        let plan = |&request: &Request| {
-            let (at, conventions) = (request.position, &parser.conventions);
-            Plan::new(request, &parser.header.names[at], &cells(at), conventions)
+        let sample_of = |request: &ColumnRequest| -> Vec<ValueCount> {
+            sample.iter().map(|row| ValueCount { text: &row[request.position], count: 1 }).collect()
         };
-        parser.plans = self.threads.for_work(sample.len() * requests.len()).map(requests, plan);
-        for (plan, request) in requests.iter().enumerate() {
-            parser.plans_at[request.position].push(plan);
+        let may_be_numbers = requests.iter().filter(|request| !request.read_as.is_text());
+        parser.conventions.infer_decimal_mark(may_be_numbers.map(sample_of));
+        let column_parser = |request: &ColumnRequest| {
+            let name = &parser.header.names[request.position];
+            ColumnParser::new(name, request.read_as, &sample_of(request), &parser.conventions)
+        };
+        let threads = self.threads.for_work(sample.len() * requests.len());
+        parser.columns = threads.map(requests, column_parser);
+        for (index, request) in requests.iter().enumerate() {
+            parser.requests_by_position[request.position].push(index);
         }
-        let is_feature = |&plan: &usize| requests[plan].want != Want::Id;
-        parser.keeps_bare_rows = self.amount == Amount::Batch
-            && parser.plans_at.iter().all(|plans| plans.iter().any(is_feature));
+        // If the file has only features, `,,` may be a row to predict, and dropping it would shift
+        // the later predictions. Any other column, such as an id, would have a value in a real row.
+        let is_feature = |&index: &usize| requests[index].read_as != ReadAs::Id;
+        let has_only_features =
+            parser.requests_by_position.iter().all(|indexes| indexes.iter().any(is_feature));
+        parser.keeps_empty_rows = self.mode == ReadMode::Streaming && has_only_features;
         Ok(())
     }
 
-    fn read(&mut self) -> Result<Rows> {
+    fn read(&mut self) -> Result<Chunk> {
         let (parser, threads) = (&self.parser, self.threads);
-        let mut columns: Vec<Cells> = parser.plans.iter().map(|_| Cells::default()).collect();
-        let keep = |wave: Vec<Vec<Cells>>| {
-            let append = |(at, column): (usize, &mut Cells)| {
-                wave.iter().for_each(|block| column.append(&block[at]));
+        let mut buffers: Vec<_> = parser.columns.iter().map(|_| ColumnBuffer::default()).collect();
+        let collect = |blocks: Vec<Vec<ColumnBuffer>>| {
+            let append = |(index, buffer): (usize, &mut ColumnBuffer)| {
+                blocks.iter().for_each(|block| buffer.append(&block[index]));
             };
-            let threads = if wave.len() > 1 { threads } else { Threads::ONE };
-            threads.map(columns.iter_mut().enumerate(), append);
+            let threads = if blocks.len() > 1 { threads } else { Threads::ONE };
+            threads.map(buffers.iter_mut().enumerate(), append);
         };
-        let tally = self.blocks.parse(self.amount, threads, |text| parser.parse(text), keep)?;
-        let (count, places) = (tally.rows, tally.into_places());
-        let finish =
-            |(plan, cells): (&Plan, Cells)| plan.finish(cells, &parser.conventions, &places);
-        let finished = threads.for_work(count).map(parser.plans.iter().zip(columns), finish);
-        let (columns, warnings): (Vec<_>, Vec<_>) = finished.into_iter().collect::<Result<_>>()?;
-        let rows =
-            Rows { count, columns, places, warnings: warnings.into_iter().flatten().collect() };
-        self.check_last_cell(&rows)?;
-        Ok(rows)
-    }
-}
-
-impl Parser {
-    fn parse(&self, text: &str) -> Result<Parsed<Vec<Cells>>> {
-        let mut parsed = Parsed::<Vec<Cells>>::default();
-        // The second bound keeps a block of blank lines from reserving much.
-        let most_rows =
-            (count_lines(text.as_bytes()) as usize).min(text.len() / self.plans_at.len()) + 1;
-        for plan in &self.plans {
-            let mut cells = Cells::default();
-            cells.numbers.reserve(if plan.plain_mark.is_some() { most_rows } else { 0 });
-            parsed.content.push(cells);
+        let counter = self.blocks.parse(self.mode, threads, |text| parser.parse(text), collect)?;
+        let (rows, places) = (counter.rows, counter.into_places());
+        let finish = |(column, buffer): (&ColumnParser, ColumnBuffer)| {
+            column.finish(buffer, &parser.conventions, &places)
+        };
+        let finished = threads.for_work(rows).map(parser.columns.iter().zip(buffers), finish);
+        let mut chunk = Chunk { rows, columns: Vec::new(), places, warnings: Vec::new() };
+        for parsed in finished {
+            let parsed = parsed?;
+            chunk.columns.push(parsed.column);
+            chunk.warnings.extend(parsed.warning);
         }
-        let mut scanner = Scanner::new(text, self.dialect);
-        // With one column, a blank line is how Polars writes a missing value.
-        let keeps_blank_lines = self.keeps_bare_rows && self.plans_at.len() == 1;
-        while !scanner.is_done() {
-            if keeps_blank_lines || !scanner.skip_empty_row(!self.keeps_bare_rows) {
-                let (start, line) = (scanner.at, scanner.line);
-                self.parse_row(&mut scanner, &mut parsed.content)
-                    .map_err(|error| self.explain(error, &text[start..]).on_line(line))?;
-                parsed.tally.add_row(line);
-            }
-        }
-        parsed.tally.lines = scanner.line;
-        Ok(parsed)
-    }
-
-    fn parse_row(&self, scanner: &mut Scanner, columns: &mut [Cells]) -> Result<()> {
-        for (at, plans) in self.plans_at.iter().enumerate() {
-            let is_read = match plans[..] {
-                [only] => self.plans[only].add_plain_number(scanner, &mut columns[only]),
-                _ => false,
-            };
-            if !is_read {
-                let cell = scanner.cell();
-                let cell =
-                    cell.map_err(|problem| Error::new(problem).in_column(&self.header.names[at]))?;
-                for &plan in plans {
-                    self.plans[plan].add(&cell, &mut columns[plan], &self.conventions)?;
-                }
-            }
-            if scanner.has_more_cells() != (at + 1 < self.plans_at.len()) {
-                return Err(Error::new("the row does not have a cell for each column"));
-            }
-        }
-        Ok(())
-    }
-
-    /// A row of the wrong length is the better explanation of any fault in its cells.
-    fn explain(&self, error: Error, text: &str) -> Error {
-        let names = &self.header.names;
-        let found = Scanner::new(text, self.dialect).row().map_or(names.len(), |row| row.len());
-        let counts = format!(
-            "the row has {}, but the table has {}",
-            counted(found, "cell", "cells"),
-            counted(names.len(), "column", "columns")
-        );
-        match names.get(found) {
-            _ if found == names.len() => error,
-            Some(name) => Error::new(format!("{counts}: it is cut off or ragged before this one"))
-                .in_column(name),
-            None => Error::new(format!(
-                "{counts}: it goes on past this last one. A cell that holds {:?} needs quotes; \
-                 --delimiter and --skip-rows say how the table is laid out",
-                self.dialect.delimiter as char
-            ))
-            .in_column(&names[names.len() - 1]),
-        }
+        self.check_last_cell(&chunk)?;
+        Ok(chunk)
     }
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use stumpwise::{Task, limits};
-use stumpwise_io::LINE_BYTES;
+use stumpwise_io::MAX_LINE_BYTES;
 
 use crate::*;
 
@@ -102,7 +102,7 @@ fn limits_are_named() {
         read_training(Input::from_reader("data", endless), &options, &roles, &training, threads);
     assert_mentions(
         &error.unwrap_err().to_string(),
-        &["line 3", &format!("limit of {LINE_BYTES}")],
+        &["line 3", &format!("limit of {MAX_LINE_BYTES}")],
     );
 }
 

@@ -1,7 +1,7 @@
 //! What cells are taken to mean.
 
 use stumpwise::{CategoricalFeatures, ColumnRef, Task};
-use stumpwise_io::Decimal;
+use stumpwise_io::DecimalMark;
 
 use crate::*;
 
@@ -51,7 +51,7 @@ fn an_unclear_decimal_mark_is_settled_by_the_file_or_the_flag() {
         let parts = ["line 3", "column \"x\"", cell, "--decimal"];
         assert_mentions(&refusal(table_of(&["7", cell])), &parts);
     }
-    let comma = Setup::with(|setup| setup.options.decimal = Some(Decimal::Comma));
+    let comma = Setup::with(|setup| setup.options.decimal = Some(DecimalMark::Comma));
     assert_eq!(column_with(&comma, &["1,234", "1.234"]), "1.234 1234");
     assert_eq!(columns(read("x;y;label\n1.234;0,5;a\n").data.table()), ["1234", "0.5"]);
     assert_eq!(columns(read("x;y;label\n1.234;0.5;a\n").data.table()), ["1.234", "0.5"]);

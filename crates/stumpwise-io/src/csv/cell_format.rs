@@ -1,4 +1,7 @@
-//! The ways that numbers, dates and durations are written.
+//! Parses one cell as a number, a date or a duration, and recognises missing values.
+//!
+//! A [`CellFormat`] is one way of writing values, which holds for a whole column. Parsing gives the
+//! float nearest to what is written, so every format gives the same float for the same value.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -7,9 +10,9 @@ use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, Datelike, FixedOffset, NaiveTime, TimeDelta};
 use stumpwise::{Column, Unit};
 
-use crate::{Decimal, ReadOptions};
+use crate::{DecimalMark, ReadOptions};
 
-/// The dates that are recognised unasked.
+/// The date formats that are tried without `--date-format`. The first is ISO 8601.
 pub(super) const DATE_FORMATS: [&str; 14] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -26,50 +29,61 @@ pub(super) const DATE_FORMATS: [&str; 14] = [
     "%B %d, %Y",
     "%B %d %Y",
 ];
-/// Two on a clock of 12 hours, and two of 24.
+
+/// The formats of a time of day: two for the 12-hour clock, and then two for the 24-hour clock.
 static TIME_FORMATS: LazyLock<[TimeFormat; 4]> =
     LazyLock::new(|| ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"].map(TimeFormat::from));
-const MISSING: [&str; 12] =
+
+/// The usual ways of writing a missing value, in R, pandas, Excel, SQL and the UCI repository.
+const DEFAULT_MARKERS: [&str; 12] =
     ["NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>", "NaT", "\\N"];
-/// Among numbers and dates, these mean a missing value too, in any letter case.
-const MISSING_AMONG_NUMBERS: [&str; 5] = ["na", "n/a", "nan", "null", "none"];
+
+/// Among numbers and dates, these are missing values too, in any letter case. Among text, `None`
+/// and `Na` may be categories.
+const DEFAULT_MARKERS_AMONG_NUMBERS: [&str; 5] = ["na", "n/a", "nan", "null", "none"];
+
 const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
-const NANOS: i128 = 1_000_000_000;
+const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
-/// From here on, a float does not hold every whole number.
-pub(super) const INEXACT: f64 = (1u64 << 53) as f64;
+/// Below this, a float holds every whole number exactly.
+pub(super) const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
-/// The words for a missing value.
+/// The texts that stand for a missing value, which pandas calls `na_values`.
 #[derive(Clone)]
-pub(super) struct MissingWords {
+pub(super) struct MissingMarkers {
+    /// Those that the user named.
     given: Vec<String>,
+    /// The given markers that are numbers, which match in any spelling.
     pub numbers: Vec<f64>,
-    usual_too: bool,
+    uses_defaults: bool,
 }
 
-impl MissingWords {
+impl MissingMarkers {
     pub fn new(options: &ReadOptions) -> Self {
         let (given, numbers) = (options.missing.clone(), options.missing_numbers());
-        Self { given, numbers, usual_too: !options.no_default_missing }
+        Self { given, numbers, uses_defaults: !options.no_default_missing }
     }
 
-    pub fn among_text(&self, cell: &str) -> bool {
+    /// Whether a cell is missing in a column of text.
+    pub fn is_missing_text(&self, cell: &str) -> bool {
         cell.is_empty()
-            || self.usual_too && MISSING.contains(&cell)
-            || self.given.iter().any(|word| word == cell)
+            || self.uses_defaults && DEFAULT_MARKERS.contains(&cell)
+            || self.given.iter().any(|marker| marker == cell)
     }
 
-    pub fn among_numbers(&self, cell: &str) -> bool {
-        let is_cell = |word: &&str| cell.eq_ignore_ascii_case(word);
-        self.among_text(cell) || self.usual_too && MISSING_AMONG_NUMBERS.iter().any(is_cell)
+    /// Whether a cell is missing in a column of numbers or times.
+    pub fn is_missing_number(&self, cell: &str) -> bool {
+        let is_cell = |marker: &&str| cell.eq_ignore_ascii_case(marker);
+        self.is_missing_text(cell)
+            || self.uses_defaults && DEFAULT_MARKERS_AMONG_NUMBERS.iter().any(is_cell)
     }
 }
 
-/// What a cell says.
+/// A parsed cell.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Value {
+pub(super) struct CellValue {
     pub number: f64,
-    /// The whole number, or the nanoseconds, where `number` may have lost digits of it.
+    /// The integer, or the time in nanoseconds, if `number` may have lost digits of it.
     pub exact: Option<i128>,
 }
 
@@ -111,34 +125,40 @@ impl fmt::Display for TimeFormat {
 
 /// How the cells of a column are written.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Notation {
-    /// `None` while nothing has shown the decimal mark. Each cell must then be clear on its own.
-    Number(Option<Decimal>),
+pub(super) enum CellFormat {
+    /// A number with this decimal mark. `None` means that nothing in the file shows the mark, and
+    /// then a cell such as `1,234`, which has two readings, does not parse.
+    Number(Option<DecimalMark>),
     /// A date in this format, and perhaps a time and a zone. Without a zone it is UTC.
     Date(TimeFormat),
     /// A time of day or a duration as pandas writes it: `13:05`, `-1 days +23:59:59.5`.
     Duration,
 }
 
-impl Notation {
-    pub fn parse(&self, cell: &str) -> Option<Value> {
-        let time = |nanos: i128| Value {
-            number: Column::seconds(nanos, NANOS as u32),
+impl CellFormat {
+    /// The cell's value, or `None` if it does not have this format.
+    pub fn parse(&self, cell: &str) -> Option<CellValue> {
+        let time = |nanos: i128| CellValue {
+            number: Column::seconds(nanos, NANOS_PER_SECOND as u32),
             exact: Some(nanos),
         };
         match self {
-            Self::Number(Some(mark)) => number(cell, *mark),
+            Self::Number(Some(mark)) => parse_number(cell, *mark),
             Self::Number(None) => {
-                match (number(cell, Decimal::Point), number(cell, Decimal::Comma)) {
+                match (
+                    parse_number(cell, DecimalMark::Point),
+                    parse_number(cell, DecimalMark::Comma),
+                ) {
                     (Some(point), Some(comma)) if point != comma && cell.contains(',') => None,
                     (point, comma) => point.or(comma),
                 }
             }
-            Self::Date(format) => date(cell, format).map(time),
-            Self::Duration => duration(cell).map(time),
+            Self::Date(format) => parse_date(cell, format).map(time),
+            Self::Duration => parse_duration(cell).map(time),
         }
     }
 
+    /// What the values measure, or `None` for plain numbers.
     pub fn unit(&self) -> Option<Unit> {
         match self {
             Self::Number(_) => None,
@@ -148,10 +168,11 @@ impl Notation {
     }
 }
 
-/// A number as programs write it, or with thousands, a currency, a percent sign or brackets.
-fn number(cell: &str, mark: Decimal) -> Option<Value> {
-    if (mark == Decimal::Point || !cell.contains('.'))
-        && let Some(value) = plain(cell.as_bytes())
+/// A number as programs write it, or as a spreadsheet shows it: with thousands separators, a
+/// currency, a percent sign, or brackets for a negative amount. It is rewritten in the first form.
+fn parse_number(cell: &str, mark: DecimalMark) -> Option<CellValue> {
+    if (mark == DecimalMark::Point || !cell.contains('.'))
+        && let Some(value) = parse_plain_number(cell.as_bytes())
     {
         return Some(value);
     }
@@ -162,9 +183,9 @@ fn number(cell: &str, mark: Decimal) -> Option<Value> {
     let unsigned = cell.strip_prefix(['-', '−', '+']);
     let is_negative = bracketed.is_some() || cell.starts_with(['-', '−']);
     let digits = without_currency(unsigned.unwrap_or(cell));
-    let (point, group) = if mark == Decimal::Point { ('.', ',') } else { (',', '.') };
+    let (point, separator) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
     let (whole, fraction) = digits.split_once(point).map_or((digits, None), |(a, b)| (a, Some(b)));
-    let groups = whole.split([group, ' ', '\u{a0}', '\u{202f}', '\'', '’']);
+    let groups = whole.split([separator, ' ', '\u{a0}', '\u{202f}', '\'', '’']);
     let starts_well = digits.starts_with(|c: char| c.is_ascii_digit() || c == point);
     if !starts_well || !are_thousands(groups.clone()) {
         return None;
@@ -176,9 +197,9 @@ fn number(cell: &str, mark: Decimal) -> Option<Value> {
         text.push(b'.');
         text.extend(fraction.bytes());
     }
-    // An exponent, where a division would round twice: 12.3% is exactly what 0.123 is.
+    // Dividing by 100 would round a second time. With an exponent, 12.3% is exactly 0.123.
     text.extend(percent.map_or(&b""[..], |_| b"e-2"));
-    plain(&text)
+    parse_plain_number(&text)
 }
 
 fn without_currency(text: &str) -> &str {
@@ -189,21 +210,24 @@ fn without_currency(text: &str) -> &str {
 fn are_thousands<'a>(mut groups: impl DoubleEndedIterator<Item = &'a str>) -> bool {
     let (Some(first), Some(last)) = (groups.next(), groups.next_back()) else { return true };
     let middle: Vec<usize> = groups.map(str::len).collect();
-    (1..=3).contains(&first.len())
-        && !first.starts_with('0')
-        && last.len() == 3
-        && (middle.iter().all(|&length| length == 3)
-            || first.len() < 3 && middle.iter().all(|&length| length == 2))
+    let starts_well = (1..=3).contains(&first.len()) && !first.starts_with('0');
+    let in_thousands = middle.iter().all(|&length| length == 3);
+    let in_lakhs = first.len() < 3 && middle.iter().all(|&length| length == 2);
+    starts_well && last.len() == 3 && (in_thousands || in_lakhs)
 }
 
-fn plain(text: &[u8]) -> Option<Value> {
+/// A number as programs write it.
+fn parse_plain_number(text: &[u8]) -> Option<CellValue> {
     let number: f64 = fast_float2::parse(text).ok()?;
     let exact = || str::from_utf8(text).ok()?.parse().ok();
-    Some(Value { number, exact: if number.abs() >= INEXACT { exact() } else { None } })
+    Some(CellValue {
+        number,
+        exact: if number.abs() >= MAX_EXACT_INTEGER { exact() } else { None },
+    })
 }
 
-/// Nanoseconds since 1970 in UTC.
-fn date(cell: &str, format: &TimeFormat) -> Option<i128> {
+/// A date as nanoseconds since 1970 in UTC. If `format` has no time, one may follow in the cell.
+fn parse_date(cell: &str, format: &TimeFormat) -> Option<i128> {
     let (fields, rest) = format.read(cell)?;
     let moment = if format.has_zone {
         fields.to_datetime().ok().filter(|_| rest.is_empty())?.naive_utc()
@@ -213,28 +237,30 @@ fn date(cell: &str, format: &TimeFormat) -> Option<i128> {
         let day = fields.to_naive_date().ok()?;
         // `%Y` would also take the 3 of the version 1.2.3.
         let day = Some(day).filter(|day| day.year() >= 1000 || cell.starts_with("000"))?;
-        let (time, zone) = time_of_day(rest)?;
+        let (time, zone) = parse_time_and_zone(rest)?;
         day.and_time(time).checked_sub_offset(zone)?
     };
     Some(nanos(moment - DateTime::UNIX_EPOCH.naive_utc()))
 }
 
 /// The time at the start of `text`, and the rest of it.
-fn clock_time(text: &str) -> Option<(NaiveTime, &str)> {
-    let formats = &TIME_FORMATS[if text.contains(['m', 'M']) { 0 } else { 2 }..];
+fn parse_clock_time(text: &str) -> Option<(NaiveTime, &str)> {
+    // Without the M of AM or PM, the formats of the 12-hour clock need not be tried.
+    let formats = if text.contains(['m', 'M']) { &TIME_FORMATS[..] } else { &TIME_FORMATS[2..] };
     formats.iter().find_map(|format| {
         let (fields, rest) = format.read(text)?;
         Some((fields.to_naive_time().ok()?, rest))
     })
 }
 
-fn time_of_day(text: &str) -> Option<(NaiveTime, FixedOffset)> {
+/// What follows the day in a date: nothing, or a time and perhaps an offset from UTC.
+fn parse_time_and_zone(text: &str) -> Option<(NaiveTime, FixedOffset)> {
     let utc = FixedOffset::east_opt(0)?;
     if text.is_empty() {
         return Some((NaiveTime::MIN, utc));
     }
     let text = text.strip_prefix(['T', ' '])?;
-    let (time, zone) = clock_time(text)?;
+    let (time, zone) = parse_clock_time(text)?;
     let zone = match zone.trim() {
         "" | "Z" | "UTC" | "GMT" => utc,
         hours if hours.len() == 3 => format!("{hours}:00").parse().ok()?,
@@ -243,7 +269,8 @@ fn time_of_day(text: &str) -> Option<(NaiveTime, FixedOffset)> {
     Some((time, zone))
 }
 
-fn duration(cell: &str) -> Option<i128> {
+/// A duration in nanoseconds.
+fn parse_duration(cell: &str) -> Option<i128> {
     let (days, clock) = match cell.split_once(" day") {
         Some((days, rest)) => {
             (days.parse::<i32>().ok()?, rest.trim_start_matches(['s', ',', ' ', '+']))
@@ -254,11 +281,11 @@ fn duration(cell: &str) -> Option<i128> {
         "" if !cell.is_empty() => NaiveTime::MIN,
         // The parser would also take the score 2:1.
         _ if clock.len() < 4 => return None,
-        _ => clock_time(clock).filter(|(_, rest)| rest.is_empty())?.0,
+        _ => parse_clock_time(clock).filter(|(_, rest)| rest.is_empty())?.0,
     };
-    Some(i128::from(days) * 86_400 * NANOS + nanos(time - NaiveTime::MIN))
+    Some(i128::from(days) * 86_400 * NANOS_PER_SECOND + nanos(time - NaiveTime::MIN))
 }
 
 fn nanos(span: TimeDelta) -> i128 {
-    i128::from(span.num_seconds()) * NANOS + i128::from(span.subsec_nanos())
+    i128::from(span.num_seconds()) * NANOS_PER_SECOND + i128::from(span.subsec_nanos())
 }

@@ -1,14 +1,20 @@
 //! Splits text into cells.
 //!
-//! The rules are RFC 4180's, with any line end and with spaces allowed around quotes. The scanner
+//! The rules are RFC 4180's, with any line end and with spaces allowed around quotes. The tokenizer
 //! is our own so that a number can be parsed in the same pass that finds its end, and so that a
 //! quote which is never closed is an error, not one long cell.
+//!
+//! *Padding* is spaces and tabs around a cell that are not the delimiter. A quote opens a quoted
+//! cell only at the start of a cell, after any padding. Anywhere else it is text.
 
 use std::borrow::Cow;
 
-use crate::Decimal;
+use crate::DecimalMark;
 
-/// How cells are set apart.
+/// The longest number with a decimal comma that the fast path reads. A float needs 24 bytes.
+const MAX_PLAIN_NUMBER_BYTES: usize = 32;
+
+/// The characters that separate and quote cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dialect {
     pub delimiter: u8,
@@ -16,7 +22,7 @@ pub(crate) struct Dialect {
 }
 
 /// Whether a character can be a delimiter or a quote.
-pub(crate) fn can_be_mark(byte: u8) -> bool {
+pub(crate) fn can_be_delimiter(byte: u8) -> bool {
     byte.is_ascii() && !byte.is_ascii_alphanumeric() && !b"\r\n.+-".contains(&byte)
 }
 
@@ -62,91 +68,109 @@ impl Dialect {
         byte != self.delimiter && (byte == b' ' || byte == b'\t')
     }
 
-    /// The length of the rows that are sure to be whole, in text that starts with a row.
-    pub fn cut(self, bytes: &[u8]) -> Option<usize> {
+    /// The position after the last line end that is outside quotes, in text that starts with a
+    /// row. It jumps from quote to quote, which is far faster than splitting the cells.
+    pub fn end_of_whole_rows(self, bytes: &[u8]) -> Option<usize> {
         // A CR at the very end may be half of a line end.
         let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
-        let (mut from, mut cut) = (0, None);
+        let mut from = 0;
+        let mut end = None;
         loop {
-            let quote = self.quote.and_then(|quote| memchr::memchr(quote, &bytes[from..]));
-            let plain = &bytes[from..quote.map_or(bytes.len(), |at| from + at)];
-            cut = plain.iter().rposition(|&byte| is_line_end(byte)).map(|at| from + at + 1).or(cut);
-            let Some(open) = quote.map(|at| from + at) else { return cut };
-            let before = bytes[..open].iter().rfind(|&&byte| !self.is_padding(byte));
-            let opens = before.is_none_or(|&byte| self.ends_cell(byte));
-            let Some(close) = (if opens { closing_quote(bytes, open) } else { Some(open) }) else {
-                return cut;
-            };
+            let next_quote = self.quote.and_then(|quote| memchr::memchr(quote, &bytes[from..]));
+            let next_quote = next_quote.map(|distance| from + distance);
+            let unquoted = &bytes[from..next_quote.unwrap_or(bytes.len())];
+            if let Some(last_line_end) = unquoted.iter().rposition(|&byte| is_line_end(byte)) {
+                end = Some(from + last_line_end + 1);
+            }
+            let Some(quote) = next_quote else { return end };
+            let before = bytes[..quote].iter().rfind(|&&byte| !self.is_padding(byte));
+            let opens_cell = before.is_none_or(|&byte| self.ends_cell(byte));
+            let close = if opens_cell { closing_quote(bytes, quote) } else { Some(quote) };
+            let Some(close) = close else { return end };
             from = close + 1;
         }
     }
 }
 
-/// A position in a text of whole rows.
-pub(crate) struct Scanner<'a> {
+/// Reads cells one after another from a text of whole rows.
+pub(crate) struct Tokenizer<'a> {
     text: &'a str,
     dialect: Dialect,
-    /// The bytes passed.
-    pub at: usize,
-    /// The line ends passed.
+    /// How many bytes have been read.
+    pub offset: usize,
+    /// How many line ends have been read.
     pub line: u64,
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> Tokenizer<'a> {
     pub fn new(text: &'a str, dialect: Dialect) -> Self {
-        Self { text, dialect, at: 0, line: 0 }
+        Self { text, dialect, offset: 0, line: 0 }
     }
 
     #[inline]
     fn rest(&self) -> &'a [u8] {
-        &self.text.as_bytes()[self.at..]
+        &self.text.as_bytes()[self.offset..]
     }
 
     pub fn is_done(&self) -> bool {
-        self.at == self.text.len()
+        self.offset == self.text.len()
     }
 
-    /// Moves past the next line if it is blank, or if `bare_too` and it has only empty cells.
+    /// Moves past the next line if it is blank, and returns whether it was. With
+    /// `also_empty_cells`, a line such as `,,""` counts as blank too.
     #[inline]
-    pub fn skip_empty_row(&mut self, bare_too: bool) -> bool {
+    pub fn skip_empty_row(&mut self, also_empty_cells: bool) -> bool {
         let (rest, Dialect { delimiter, quote }) = (self.rest(), self.dialect);
         let mut length = 0;
         loop {
             length += match rest[length..] {
                 [] | [b'\r' | b'\n', ..] => break,
-                [byte, ..] if self.dialect.is_padding(byte) || bare_too && byte == delimiter => 1,
-                [open, close, ..] if bare_too && Some(open) == quote && close == open => 2,
+                [byte, ..]
+                    if self.dialect.is_padding(byte) || also_empty_cells && byte == delimiter =>
+                {
+                    1
+                }
+                [open, close, ..] if also_empty_cells && Some(open) == quote && close == open => 2,
                 _ => return false,
             };
         }
-        self.at += length;
-        self.has_more_cells();
+        self.offset += length;
+        self.finish_cell();
         true
     }
 
-    /// Moves past the next cell if it is only a number, below `limit` in size, and its quotes.
+    /// The fast path: moves past the next cell if it holds only a number, perhaps in quotes, whose
+    /// magnitude is below `limit`. Otherwise it stays where it is.
     #[inline]
-    pub fn plain_number(&mut self, mark: Decimal, limit: f64) -> Option<f64> {
+    pub fn plain_number(&mut self, mark: DecimalMark, limit: f64) -> Option<f64> {
         let rest = self.rest();
-        let quotes =
+        let quote_bytes =
             usize::from(rest.first().is_some_and(|&byte| Some(byte) == self.dialect.quote));
         let (value, length): (f64, _) = match mark {
-            Decimal::Point => fast_float2::parse_partial(&rest[quotes..]).ok()?,
-            Decimal::Comma if self.dialect.delimiter == b',' && quotes == 0 => return None,
-            Decimal::Comma => {
-                let swapped = rest[quotes..].first_chunk::<32>()?.map(|byte| match byte {
-                    b',' => b'.',
-                    b'.' => b',',
-                    other => other,
-                });
+            DecimalMark::Point => fast_float2::parse_partial(&rest[quote_bytes..]).ok()?,
+            DecimalMark::Comma if self.dialect.delimiter == b',' && quote_bytes == 0 => {
+                return None;
+            }
+            DecimalMark::Comma => {
+                // The float parser knows only points. Swapping the marks also makes it stop at a
+                // point, which groups thousands here and so needs the slow path.
+                let swapped =
+                    rest[quote_bytes..].first_chunk::<MAX_PLAIN_NUMBER_BYTES>()?.map(|byte| {
+                        match byte {
+                            b',' => b'.',
+                            b'.' => b',',
+                            other => other,
+                        }
+                    });
                 fast_float2::parse_partial(swapped).ok()?
             }
         };
-        let end = length + 2 * quotes;
-        let is_closed = quotes == 0 || rest.get(end - 1) == rest.first();
-        let is_all = is_closed && rest.get(end).is_none_or(|&byte| self.dialect.ends_cell(byte));
-        (is_all && value.abs() < limit).then(|| {
-            self.at += end;
+        let end = length + 2 * quote_bytes;
+        let is_closed = quote_bytes == 0 || rest.get(end - 1) == rest.first();
+        let fills_cell =
+            is_closed && rest.get(end).is_none_or(|&byte| self.dialect.ends_cell(byte));
+        (fills_cell && value.abs() < limit).then(|| {
+            self.offset += end;
             value
         })
     }
@@ -154,13 +178,13 @@ impl<'a> Scanner<'a> {
     /// Moves past the next cell, and gives its text without quotes and outer spaces.
     #[inline]
     pub fn cell(&mut self) -> Result<Cow<'a, str>, &'static str> {
-        let (start, rest) = (self.at, self.rest());
+        let (start, rest) = (self.offset, self.rest());
         let padding = rest.iter().take_while(|&&byte| self.dialect.is_padding(byte)).count();
         if self.dialect.quote.is_some() && rest.get(padding).copied() == self.dialect.quote {
             return self.quoted_cell(start + padding);
         }
         self.move_to_cell_end();
-        Ok(trimmed(&self.text[start..self.at]).into())
+        Ok(trimmed(&self.text[start..self.offset]).into())
     }
 
     fn quoted_cell(&mut self, open: usize) -> Result<Cow<'a, str>, &'static str> {
@@ -170,12 +194,12 @@ impl<'a> Scanner<'a> {
         )?;
         let (quote, inner) = (&self.text[open..=open], &self.text[open + 1..close]);
         let line_ends = count_lines(inner.as_bytes());
-        self.at = close + 1;
+        self.offset = close + 1;
         self.move_to_cell_end();
-        if !trimmed(&self.text[close + 1..self.at]).is_empty() {
+        if !trimmed(&self.text[close + 1..self.offset]).is_empty() {
             // A cell such as `"Big" Joe` is text. Across lines, it would swallow rows.
             return match line_ends {
-                0 => Ok(trimmed(&self.text[open..self.at]).into()),
+                0 => Ok(trimmed(&self.text[open..self.offset]).into()),
                 _ => Err("a quote is not closed where its cell ends; \
                      if quotes are only text, give --no-quote"),
             };
@@ -191,19 +215,20 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn move_to_cell_end(&mut self) {
-        self.at += self.rest().iter().take_while(|&&byte| !self.dialect.ends_cell(byte)).count();
+        self.offset +=
+            self.rest().iter().take_while(|&&byte| !self.dialect.ends_cell(byte)).count();
     }
 
-    /// After a cell, moves past its delimiter or the end of its row, and tells which it was.
+    /// After a cell, moves past its delimiter or its line end. Returns whether the row has more cells.
     #[inline]
-    pub fn has_more_cells(&mut self) -> bool {
+    pub fn finish_cell(&mut self) -> bool {
         let (length, more) = match *self.rest() {
             [byte, ..] if byte == self.dialect.delimiter => (1, true),
             [] => return false,
             [b'\r', b'\n', ..] => (2, false),
             _ => (1, false),
         };
-        self.at += length;
+        self.offset += length;
         self.line += u64::from(!more);
         more
     }
@@ -211,7 +236,7 @@ impl<'a> Scanner<'a> {
     /// Moves past the rest of the row, and gives its cells.
     pub fn row(&mut self) -> Result<Vec<Cow<'a, str>>, &'static str> {
         let mut cells = vec![self.cell()?];
-        while self.has_more_cells() {
+        while self.finish_cell() {
             // The limit is reported by whoever counts the cells; this only bounds the memory.
             let cell = self.cell()?;
             if cells.len() <= stumpwise::limits::COLUMNS {
@@ -222,6 +247,7 @@ impl<'a> Scanner<'a> {
     }
 }
 
+/// A cell without its outer whitespace, or the NUL bytes that some programs pad with.
 #[inline]
 fn trimmed(cell: &str) -> &str {
     cell.trim_matches(|c: char| c.is_whitespace() || c == '\0')
