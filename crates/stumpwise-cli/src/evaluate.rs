@@ -1,4 +1,4 @@
-//! `stumpwise evaluate`.
+//! `stumpwise evaluate`: compares a model's predictions with the true target, and prints metrics.
 
 use std::iter;
 
@@ -8,10 +8,10 @@ use stumpwise::ndarray::{Array2, s};
 use stumpwise::{ClassMetrics, Dataset, Label, Metrics, Model, Target, Threads};
 
 use crate::input::ModelAndTable;
-use crate::output::{self, aligned, figure, some_of};
+use crate::output::{self, format_number, format_table, some_of};
 
 /// The confusion matrix of more classes than this would not fit on a screen.
-const MOST_SHOWN: usize = 12;
+const MAX_CONFUSION_CLASSES: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Evaluate {
@@ -25,8 +25,8 @@ pub struct Evaluate {
 impl Evaluate {
     pub fn run(self) -> Result<()> {
         let (model, threads) = (self.files.load_model()?, self.files.threads());
-        let data = self.files.table.labelled(&self.files.data, model.schema(), threads)?.data;
-        let (metrics, labels) = measure(&model, &data, threads)?;
+        let data = self.files.table.read_labelled(&self.files.data, model.schema(), threads)?.data;
+        let (metrics, labels) = compute_metrics(&model, &data, threads)?;
         let rows = data.table().rows();
         if self.json {
             let mut result = serde_json::to_value(&metrics)?;
@@ -37,11 +37,12 @@ impl Evaluate {
             return output::print(result);
         }
         let count = vec!["rows".into(), rows.to_string()];
-        let lines: Vec<_> = iter::once(count).chain(figures(&metrics).map(Vec::from)).collect();
-        output::print(aligned(&lines))?;
+        let lines: Vec<_> =
+            iter::once(count).chain(named_metrics(&metrics).map(Vec::from)).collect();
+        output::print(format_table(&lines))?;
         match metrics {
-            Metrics::Classes(metrics) if labels.len() <= MOST_SHOWN => {
-                output::print(format_args!("\n{}", confusion(&metrics, &labels)))
+            Metrics::Classes(metrics) if labels.len() <= MAX_CONFUSION_CLASSES => {
+                output::print(format_args!("\n{}", format_confusion_matrix(&metrics, &labels)))
             }
             _ => Ok(()),
         }
@@ -50,7 +51,11 @@ impl Evaluate {
 
 /// The metrics, and the classes of their confusion matrix: the model's, then any that only the
 /// data has. Rows of those count as wrong.
-fn measure(model: &Model, data: &Dataset, threads: Threads) -> Result<(Metrics, Vec<Label>)> {
+fn compute_metrics(
+    model: &Model,
+    data: &Dataset,
+    threads: Threads,
+) -> Result<(Metrics, Vec<Label>)> {
     let known = model.schema().labels();
     let Target::Classes { codes, labels } = data.target() else {
         return Ok((model.evaluate(data, threads)?, Vec::new()));
@@ -84,7 +89,7 @@ fn measure(model: &Model, data: &Dataset, threads: Threads) -> Result<(Metrics, 
 }
 
 /// Each metric's name and value.
-pub fn figures(metrics: &Metrics) -> [[String; 2]; 3] {
+pub fn named_metrics(metrics: &Metrics) -> [[String; 2]; 3] {
     let named = match metrics {
         Metrics::Classes(of) => [
             ("accuracy", of.accuracy),
@@ -93,20 +98,23 @@ pub fn figures(metrics: &Metrics) -> [[String; 2]; 3] {
         ],
         Metrics::Values(of) => [("r2", of.r2), ("rmse", of.rmse), ("mae", of.mae)],
     };
-    named.map(|(name, value)| [name.into(), figure(value)])
+    named.map(|(name, value)| [name.into(), format_number(value)])
 }
 
-fn confusion(metrics: &ClassMetrics, labels: &[Label]) -> String {
+fn format_confusion_matrix(metrics: &ClassMetrics, labels: &[Label]) -> String {
     let names = || labels.iter().map(Label::to_string);
+    // With row weights a cell is a sum of weights, which is shown as a count only if it is one.
     let cell = |&weight: &f64| match weight.round() {
         whole if (weight - whole).abs() < 1e-6 && (whole > 0.0 || weight == 0.0) => {
             whole.to_string()
         }
-        _ => figure(weight),
+        _ => format_number(weight),
     };
     let header = iter::once("true \\ predicted".into()).chain(names()).collect();
     let row = |(name, cells): (String, &Vec<f64>)| {
         iter::once(name).chain(cells.iter().map(cell)).collect()
     };
-    aligned(&iter::once(header).chain(names().zip(&metrics.confusion).map(row)).collect::<Vec<_>>())
+    format_table(
+        &iter::once(header).chain(names().zip(&metrics.confusion).map(row)).collect::<Vec<_>>(),
+    )
 }

@@ -1,4 +1,4 @@
-//! `stumpwise export`.
+//! `stumpwise export`: writes a model in another program's format.
 
 use std::path::PathBuf;
 
@@ -37,7 +37,7 @@ enum Dtype {
 impl Export {
     pub fn run(self) -> Result<()> {
         let mut file = Output::create(&self.output, &[&self.model])?;
-        let model = input::model(&self.model)?;
+        let model = input::load_model(&self.model)?;
         let precision = match self.dtype {
             Dtype::Float32 => Precision::Single,
             Dtype::Float64 => Precision::Double,

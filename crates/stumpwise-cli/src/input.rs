@@ -1,4 +1,4 @@
-//! The flags and steps by which commands read models and tables.
+//! Reads the models and tables that commands take, and holds the flags that they share for it.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
@@ -8,12 +8,12 @@ use anyhow::{Result, anyhow, bail};
 use stumpwise::{Column, Error, Model, Params, Schema, Target, Task, Threads, Unit, limits};
 use stumpwise_io::{Input, Loaded, ReadOptions, Roles, Training, read_labelled, read_training};
 
-use crate::Usage;
+use crate::UsageError;
 use crate::output::{self, counted, some_of};
 
 /// Reads a model file, or standard input for `-`.
-pub fn model(path: &Path) -> Result<Model> {
-    let loaded = if output::is_standard(path) {
+pub fn load_model(path: &Path) -> Result<Model> {
+    let loaded = if output::is_stdio(path) {
         let mut bytes = Vec::new();
         io::stdin().take(limits::MODEL_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         Model::from_json(&bytes)
@@ -27,9 +27,9 @@ pub fn model(path: &Path) -> Result<Model> {
 }
 
 /// Refuses to take more than one file from standard input.
-pub fn check_one_standard(paths: &[&Path]) -> Result<()> {
-    if paths.iter().filter(|path| output::is_standard(path)).count() > 1 {
-        bail!(Usage("only one file can be read from standard input".into()));
+pub fn check_one_stdin(paths: &[&Path]) -> Result<()> {
+    if paths.iter().filter(|path| output::is_stdio(path)).count() > 1 {
+        bail!(UsageError("only one file can be read from standard input".into()));
     }
     Ok(())
 }
@@ -44,39 +44,40 @@ pub struct TableFlags {
 }
 
 impl TableFlags {
-    /// Reads a table to train on, says what it held, and brings `params` in line with its columns.
-    pub fn training(
+    /// Reads a table to train on, and prints what it held. The categorical features in `params`
+    /// are rewritten to refer to the table's columns, since the file may have had more.
+    pub fn read_training(
         &self,
         path: &Path,
         task: Option<Task>,
         params: &mut Params,
         threads: Threads,
     ) -> Result<Loaded> {
-        let task = possible_task(task, params)?;
+        let task = task_allowed_by(task, params)?;
         let training = Training { task, categorical: params.categorical_features.clone() };
         let loaded =
             read_training(Input::open(path)?, &self.read, &self.roles, &training, threads)?;
         params.categorical_features = loaded.categorical.clone();
-        describe(&loaded, task.is_none());
+        print_summary(&loaded, task.is_none());
         output::warn(&loaded.warnings);
         Ok(loaded)
     }
 
     /// Reads a table with a model's features and target. It may have labels that the model lacks.
-    pub fn labelled(&self, path: &Path, schema: &Schema, threads: Threads) -> Result<Loaded> {
+    pub fn read_labelled(&self, path: &Path, schema: &Schema, threads: Threads) -> Result<Loaded> {
         let loaded = read_labelled(Input::open(path)?, &self.read, &self.roles, schema, threads)?;
         output::warn(&loaded.warnings);
         Ok(loaded)
     }
 
-    /// [`TableFlags::labelled`], but a label that the model lacks is an error.
-    pub fn with_known_labels(
+    /// [`TableFlags::read_labelled`], but a label that the model lacks is an error.
+    pub fn read_with_known_labels(
         &self,
         path: &Path,
         schema: &Schema,
         threads: Threads,
     ) -> Result<Loaded> {
-        let loaded = self.labelled(path, schema, threads)?;
+        let loaded = self.read_labelled(path, schema, threads)?;
         schema.encode_target(loaded.data.target().clone()).map_err(|error| loaded.locate(error))?;
         Ok(loaded)
     }
@@ -106,14 +107,14 @@ impl ModelAndTable {
     }
 
     pub fn load_model(&self) -> Result<Model> {
-        check_one_standard(&self.paths())?;
-        model(&self.model)
+        check_one_stdin(&self.paths())?;
+        load_model(&self.model)
     }
 }
 
 /// The task that was asked for, or else the only one that the parameters allow, if any. This
 /// finds bad parameters before a large file is read.
-fn possible_task(asked: Option<Task>, params: &Params) -> Result<Option<Task>> {
+fn task_allowed_by(asked: Option<Task>, params: &Params) -> Result<Option<Task>> {
     if let Some(task) = asked {
         params.validate(task)?;
         return Ok(asked);
@@ -129,34 +130,42 @@ fn possible_task(asked: Option<Task>, params: &Params) -> Result<Option<Task>> {
     }
 }
 
-/// Says in two lines what was read.
-pub fn describe(loaded: &Loaded, task_is_guessed: bool) {
+/// Prints two lines on what was read: the features, and the task.
+pub fn print_summary(loaded: &Loaded, task_is_inferred: bool) {
+    output::print_message(describe_features(loaded));
+    output::print_message(describe_task(loaded, task_is_inferred));
+}
+
+fn describe_features(loaded: &Loaded) -> String {
     let table = loaded.data.table();
-    let kind = |column: &Column| match column {
+    let type_of = |column: &Column| match column {
         Column::F32(_) | Column::F64(_) => "numeric",
         Column::Sparse { .. } => "sparse",
         Column::Categories { .. } => "categorical",
         Column::Seconds(Unit::Date, _) => "date",
         Column::Seconds(Unit::Duration, _) => "duration",
     };
-    let kinds =
+    let counts_by_type =
         ["numeric", "sparse", "categorical", "date", "duration"].into_iter().filter_map(|name| {
-            let count = table.columns().iter().filter(|column| kind(column) == name).count();
+            let count = table.columns().iter().filter(|column| type_of(column) == name).count();
             (count > 0).then(|| counted(count, name, name))
         });
     let left_out = match &loaded.left_out[..] {
         [] => String::new(),
         names => format!("; left out {}", some_of(names.iter())),
     };
-    output::say(format_args!(
+    format!(
         "Read {} ({}) with {}: {}{left_out}.",
         counted(table.rows(), "row", "rows"),
         loaded.description,
         counted(table.columns().len(), "feature", "features"),
-        kinds.collect::<Vec<_>>().join(", "),
-    ));
+        counts_by_type.collect::<Vec<_>>().join(", "),
+    )
+}
+
+fn describe_task(loaded: &Loaded, task_is_inferred: bool) -> String {
     let name = loaded.target.as_ref().map_or("the label".into(), |name| format!("{name:?}"));
-    let (task, other) = match loaded.data.target() {
+    let (task, other_task) = match loaded.data.target() {
         Target::Values(_) => (format!("regression of {name}"), Some(Task::Classification)),
         Target::Classes { labels, .. } => {
             let classes = counted(labels.len(), "class", "classes");
@@ -169,7 +178,8 @@ pub fn describe(loaded: &Loaded, task_is_guessed: bool) {
             )
         }
     };
-    let hint =
-        other.filter(|_| task_is_guessed).map(|other| format!(" (--task {other} overrides)"));
-    output::say(format_args!("Task: {task}{}.", hint.unwrap_or_default()));
+    match other_task.filter(|_| task_is_inferred) {
+        Some(other_task) => format!("Task: {task} (--task {other_task} overrides)."),
+        None => format!("Task: {task}."),
+    }
 }

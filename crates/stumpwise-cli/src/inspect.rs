@@ -1,4 +1,4 @@
-//! `stumpwise inspect`.
+//! `stumpwise inspect`: shows a model's parameters, feature importances and first rules.
 
 use std::iter;
 use std::path::PathBuf;
@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use stumpwise::{Kind, Model, Tree, text};
 
 use crate::input;
-use crate::output::{self, aligned, counted, printable, some_of};
+use crate::output::{self, counted, format_table, printable, some_of};
 
 /// Without `--top`, the most features and rounds that are listed.
-const USUAL_TOP: usize = 10;
+const DEFAULT_TOP: usize = 10;
 /// Without `--top`, the most nodes whose rules are listed, so that the rest stays on the screen.
-const USUAL_NODES: usize = 40;
+const DEFAULT_MAX_NODES: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Inspect {
@@ -29,14 +29,14 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        let model = input::model(&self.model)?;
+        let model = input::load_model(&self.model)?;
         if self.json {
             return output::print(as_json(&model));
         }
         let sections = [
             overview(&model),
-            features(&model, self.top.unwrap_or(USUAL_TOP)),
-            rounds(&model, self.top.unwrap_or_else(|| usual_rounds(&model))),
+            features(&model, self.top.unwrap_or(DEFAULT_TOP)),
+            rounds(&model, self.top.unwrap_or_else(|| rounds_that_fit_a_screen(&model))),
         ];
         output::print(sections.join("\n\n"))
     }
@@ -73,16 +73,16 @@ fn features(model: &Model, top: usize) -> String {
     let header = ["feature", "holds", "importance", "splits"].map(String::from).to_vec();
     let rows: Vec<_> = iter::once(header).chain(used.iter().take(top).map(row)).collect();
     let all = counted(counts.len(), "feature", "features");
-    format!("{} of {all} used:\n{}", used.len(), aligned(&rows))
+    format!("{} of {all} used:\n{}", used.len(), format_table(&rows))
 }
 
-fn usual_rounds(model: &Model) -> usize {
+fn rounds_that_fit_a_screen(model: &Model) -> usize {
     let mut nodes = 0;
     let fits = |tree: &&Tree| {
         nodes += tree.nodes.len();
-        nodes <= USUAL_NODES
+        nodes <= DEFAULT_MAX_NODES
     };
-    model.trees().iter().take(USUAL_TOP).take_while(fits).count()
+    model.trees().iter().take(DEFAULT_TOP).take_while(fits).count()
 }
 
 fn rounds(model: &Model, top: usize) -> String {

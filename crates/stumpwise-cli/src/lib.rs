@@ -1,4 +1,8 @@
 //! The `stumpwise` command line, as a library so that the Python wheel can hold it too.
+//!
+//! Each subcommand is a module with a struct of its flags and a `run` method. They read through
+//! `input` and write through `output`, and leave all modelling to the `stumpwise` crate. The whole
+//! public interface is [`run`].
 
 mod evaluate;
 mod export;
@@ -45,10 +49,10 @@ enum Command {
     },
 }
 
-/// A fault in the command line that its parser cannot see.
+/// A mistake in the command line that clap cannot detect. Its exit status is 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Usage(String);
+struct UsageError(String);
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status:
 /// 0 for success, 1 for bad data and 2 for bad usage.
@@ -57,7 +61,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
         .try_get_matches_from(args)
         .and_then(|matches| Ok((Command::from_arg_matches(&matches)?, matches)));
     let status = match parsed {
-        Ok((command, matches)) => command.run(&matches).map_or_else(report, |()| 0),
+        Ok((command, matches)) => command.run(&matches).map_or_else(print_error, |()| 0),
         Err(usage) => {
             _ = usage.print();
             usage.exit_code() as u8
@@ -90,14 +94,14 @@ impl Command {
 }
 
 /// Prints an error, and gives its exit status.
-fn report(error: anyhow::Error) -> u8 {
+fn print_error(error: anyhow::Error) -> u8 {
     use stumpwise::Error::{Conflict, Parameter};
     // A reader such as `head` has had all that it wants.
-    if error.is::<output::ReaderLeft>() {
+    if error.is::<output::BrokenPipe>() {
         return 0;
     }
-    output::say(format_args!("error: {error}"));
-    let is_usage = error.is::<Usage>()
+    output::print_message(format_args!("error: {error}"));
+    let is_usage = error.is::<UsageError>()
         || matches!(error.downcast_ref(), Some(Parameter { .. } | Conflict { .. }))
         || matches!(error.downcast_ref(), Some(stumpwise_io::Error { is_usage: true, .. }));
     if is_usage { 2 } else { 1 }

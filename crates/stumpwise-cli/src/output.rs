@@ -1,4 +1,8 @@
-//! Where results and messages go. Nothing here panics on a closed pipe, as `println!` would.
+//! Writes everything that the command prints or saves.
+//!
+//! A *result* is what a script would capture, and goes to standard output or a file. A *message* is
+//! progress, a warning or an error, and goes to standard error. Nothing here panics on a closed
+//! pipe, as `println!` would.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -8,12 +12,12 @@ use anyhow::{Result, anyhow, bail};
 use stumpwise::OutputFile;
 pub use stumpwise::text::{counted, printable, some_of};
 
-use crate::Usage;
+use crate::UsageError;
 
 /// Whoever read the output has closed the pipe.
 #[derive(Debug, thiserror::Error)]
 #[error("the output was closed")]
-pub struct ReaderLeft;
+pub struct BrokenPipe;
 
 /// A file that is replaced only by [`Output::finish`], or standard output.
 pub struct Output {
@@ -21,7 +25,8 @@ pub struct Output {
     file: Option<OutputFile>,
 }
 
-pub fn is_standard(path: &Path) -> bool {
+/// Whether a path is `-`, which stands for standard input or output.
+pub fn is_stdio(path: &Path) -> bool {
     path == Path::new("-")
 }
 
@@ -31,9 +36,9 @@ impl Output {
     pub fn create(path: &Path, inputs: &[&Path]) -> Result<Self> {
         let same = |input: &&Path| same_file::is_same_file(input, path).unwrap_or(false);
         if path.is_file() && inputs.iter().filter(|input| input.is_file()).any(same) {
-            bail!(Usage(format!("{} is an input, and would be overwritten", path.display())));
+            bail!(UsageError(format!("{} is an input, and would be overwritten", path.display())));
         }
-        let file = (!is_standard(path)).then(|| OutputFile::create(path)).transpose()?;
+        let file = (!is_stdio(path)).then(|| OutputFile::create(path)).transpose()?;
         Ok(Self { path: path.into(), file })
     }
 
@@ -43,7 +48,7 @@ impl Output {
             None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
         };
         written.map_err(|error| match (error.kind(), &self.file) {
-            (io::ErrorKind::BrokenPipe, _) => ReaderLeft.into(),
+            (io::ErrorKind::BrokenPipe, _) => BrokenPipe.into(),
             (_, None) => anyhow!("standard output: {error}"),
             (_, Some(_)) => anyhow!("{}: {error}", self.path.display()),
         })
@@ -59,25 +64,26 @@ pub fn print(result: impl Display) -> Result<()> {
     Output { path: "-".into(), file: None }.write(format!("{result}\n").as_bytes())
 }
 
-/// Where a command that saves a model tells how that went.
+/// Prints the results of a command that saves a model. They go to standard error if the model
+/// takes standard output.
 #[derive(Clone, Copy)]
-pub struct Results {
+pub struct ResultPrinter {
     model_is_piped: bool,
 }
 
-impl Results {
+impl ResultPrinter {
     /// Refuses `json` if the model takes standard output.
-    pub fn beside(model: Option<&Path>, json: bool) -> Result<Self> {
-        let model_is_piped = model.is_some_and(is_standard);
+    pub fn new(model: Option<&Path>, json: bool) -> Result<Self> {
+        let model_is_piped = model.is_some_and(is_stdio);
         if model_is_piped && json {
-            bail!(Usage("--json and --output - both need standard output".into()));
+            bail!(UsageError("--json and --output - both need standard output".into()));
         }
         Ok(Self { model_is_piped })
     }
 
     pub fn print(self, results: impl Display) -> Result<()> {
         if self.model_is_piped {
-            say(results);
+            print_message(results);
             return Ok(());
         }
         print(results)
@@ -85,16 +91,17 @@ impl Results {
 }
 
 /// Writes a line to standard error.
-pub fn say(message: impl Display) {
+pub fn print_message(message: impl Display) {
     _ = writeln!(io::stderr(), "{message}");
 }
 
+/// Writes each warning to standard error.
 pub fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    warnings.iter().for_each(|warning| print_message(format_args!("warning: {warning}")));
 }
 
-/// Rows of cells in columns, the first to the left and the others to the right.
-pub fn aligned(rows: &[Vec<String>]) -> String {
+/// Rows of cells as lines of text. The first column is aligned left, and the others right.
+pub fn format_table(rows: &[Vec<String>]) -> String {
     use console::{Alignment, measure_text_width, pad_str};
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let width = |at| {
@@ -112,8 +119,8 @@ pub fn aligned(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// A figure to four decimals, or in scientific notation where those would hide it.
-pub fn figure(value: f64) -> String {
+/// A number to four decimals, or in scientific notation where those would hide it.
+pub fn format_number(value: f64) -> String {
     if value == 0.0 || (1e-3..1e9).contains(&value.abs()) {
         format!("{value:.4}")
     } else {

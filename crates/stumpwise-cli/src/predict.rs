@@ -1,4 +1,7 @@
-//! `stumpwise predict`.
+//! `stumpwise predict`: writes a model's prediction for each row of a table, as CSV or JSON lines.
+//!
+//! Rows are read, predicted and written one batch at a time, in the order of the file, so memory
+//! does not grow with the file.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -11,12 +14,15 @@ use stumpwise::ndarray::Array2;
 use stumpwise::{Column, Label, Model, Table, Task, Threads};
 use stumpwise_io::{Batch, Batches, Input};
 
-use crate::Usage;
+use crate::UsageError;
 use crate::input::ModelAndTable;
 use crate::output::{self, Output};
 
-/// The most scores held at once, however many classes there are.
-const MOST_SCORES: usize = 1 << 20;
+/// The most scores held at once: 8 MiB. A batch is predicted in parts if it has many classes.
+const MAX_SCORES: usize = 1 << 20;
+
+/// About how long it takes to format one row, which decides whether threads are worth waking.
+const NANOSECONDS_PER_ROW: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Predict {
@@ -37,12 +43,12 @@ impl Predict {
     pub fn run(self) -> Result<()> {
         let (model, threads) = (self.files.load_model()?, self.files.threads());
         if self.proba && model.task() == Task::Regression {
-            bail!(Usage("--proba needs classes, but the model is for regression".into()));
+            bail!(UsageError("--proba needs classes, but the model is for regression".into()));
         }
         let mut out = Output::create(&self.output, &self.files.paths())?;
         let (input, flags) = (Input::open(&self.files.data)?, &self.files.table);
         let batches = Batches::open(input, &flags.read, &flags.roles, model.schema(), threads)?;
-        let writer = Writer::new(&model, &batches.id_names(), &self, threads)?;
+        let writer = PredictionWriter::new(&model, &batches.id_names(), &self, threads)?;
         // The header waits for the first rows, so that a file which is refused prints nothing.
         let mut header = if self.json { Vec::new() } else { writer.header()? };
         let mut warned = HashSet::new();
@@ -60,18 +66,18 @@ impl Predict {
     }
 }
 
-/// What the model says of some rows.
-struct Answers<'a> {
+/// The predictions for consecutive rows of a batch.
+struct Predictions<'a> {
     /// Empty for regression.
     classes: Vec<u32>,
     /// A regressor's predictions, the probabilities if they were asked for, or no columns.
     numbers: Array2<f64>,
     ids: &'a [Column<'static>],
-    /// The row of `ids` that the answers start at.
+    /// The row of `ids` that the predictions start at.
     first: usize,
 }
 
-impl Answers<'_> {
+impl Predictions<'_> {
     fn ids_of(&self, row: usize) -> impl Iterator<Item = Option<&str>> {
         self.ids.iter().map(move |id| {
             let Column::Categories { codes, names } = id else { return None };
@@ -81,7 +87,7 @@ impl Answers<'_> {
 }
 
 /// Turns rows into lines of output.
-struct Writer<'a> {
+struct PredictionWriter<'a> {
     model: &'a Model,
     id_names: Vec<String>,
     /// The classes as CSV cells.
@@ -91,14 +97,16 @@ struct Writer<'a> {
     threads: Threads,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> PredictionWriter<'a> {
     fn new(model: &'a Model, id_names: &[&str], flags: &Predict, threads: Threads) -> Result<Self> {
         if id_names.contains(&"prediction") {
-            bail!(Usage("an --id column cannot be called \"prediction\", as the output is".into()));
+            bail!(UsageError(
+                "an --id column cannot be called \"prediction\", as the output is".into()
+            ));
         }
         let cell = |label: &Label| match label {
             Label::Float(value) => ryu::Buffer::new().format(*value).into(),
-            other => as_text(&other.to_string()).into_owned(),
+            other => escape_formula(&other.to_string()).into_owned(),
         };
         let labels = model.schema().labels().iter().map(cell).collect();
         let id_names = id_names.iter().map(|&name| name.into()).collect();
@@ -106,7 +114,7 @@ impl<'a> Writer<'a> {
     }
 
     fn header(&self) -> Result<Vec<u8>> {
-        let ids = self.id_names.iter().map(|name| as_text(name));
+        let ids = self.id_names.iter().map(|name| escape_formula(name));
         let classes = self.labels.iter().filter(|_| self.proba).map(Cow::from);
         let mut csv = csv::Writer::from_writer(Vec::new());
         csv.write_record(ids.chain(["prediction".into()]).chain(classes).map(Cow::into_owned))?;
@@ -114,7 +122,7 @@ impl<'a> Writer<'a> {
     }
 
     fn write(&self, batch: &Batch, mut emit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let (rows, step) = (batch.table.rows(), MOST_SCORES / self.labels.len().max(1));
+        let (rows, step) = (batch.table.rows(), MAX_SCORES / self.labels.len().max(1));
         for first in (0..rows).step_by(step) {
             let count = step.min(rows - first);
             let (classes, numbers) = if count == rows {
@@ -123,20 +131,22 @@ impl<'a> Writer<'a> {
                 let taken: Vec<u32> = (first..first + count).map(|row| row as u32).collect();
                 self.predict(&batch.table.take(&taken))?
             };
-            let answers = Answers { classes, numbers, ids: &batch.ids, first };
-            let share = count.div_ceil(self.threads.count());
-            let shares = (0..count).step_by(share).map(|start| start..count.min(start + share));
+            let predictions = Predictions { classes, numbers, ids: &batch.ids, first };
+            let rows_per_thread = count.div_ceil(self.threads.count());
+            let ranges = (0..count)
+                .step_by(rows_per_thread)
+                .map(|start| start..count.min(start + rows_per_thread));
             let lines = |rows: Range<usize>| match self.json {
-                true => self.json_lines(&answers, rows),
-                false => self.csv_lines(&answers, rows),
+                true => self.json_lines(&predictions, rows),
+                false => self.csv_lines(&predictions, rows),
             };
-            let texts = self.threads.for_work(count * 20).map(shares, lines);
+            let texts = self.threads.for_work(count * NANOSECONDS_PER_ROW).map(ranges, lines);
             texts.into_iter().try_for_each(|text| emit(&text?))?;
         }
         Ok(())
     }
 
-    /// Gives [`Answers::classes`] and [`Answers::numbers`].
+    /// Gives [`Predictions::classes`] and [`Predictions::numbers`].
     fn predict(&self, table: &Table) -> Result<(Vec<u32>, Array2<f64>)> {
         let model = self.model;
         Ok(if model.task() == Task::Regression {
@@ -149,16 +159,16 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn csv_lines(&self, answers: &Answers, rows: Range<usize>) -> Result<Vec<u8>> {
+    fn csv_lines(&self, predictions: &Predictions, rows: Range<usize>) -> Result<Vec<u8>> {
         let (mut csv, mut digits) = (csv::Writer::from_writer(Vec::new()), ryu::Buffer::new());
         for row in rows {
-            for id in answers.ids_of(row) {
-                csv.write_field(&*as_text(id.unwrap_or_default()))?;
+            for id in predictions.ids_of(row) {
+                csv.write_field(&*escape_formula(id.unwrap_or_default()))?;
             }
-            if let Some(&class) = answers.classes.get(row) {
+            if let Some(&class) = predictions.classes.get(row) {
                 csv.write_field(&self.labels[class as usize])?;
             }
-            for &number in answers.numbers.row(row) {
+            for &number in predictions.numbers.row(row) {
                 csv.write_field(digits.format(number))?;
             }
             csv.write_record(None::<&str>)?;
@@ -166,13 +176,13 @@ impl<'a> Writer<'a> {
         Ok(csv.into_inner()?)
     }
 
-    fn json_lines(&self, answers: &Answers, rows: Range<usize>) -> Result<Vec<u8>> {
+    fn json_lines(&self, predictions: &Predictions, rows: Range<usize>) -> Result<Vec<u8>> {
         let (labels, mut text) = (self.model.schema().labels(), Vec::new());
         for row in rows {
-            let values = answers.ids_of(row).map(Value::from);
+            let values = predictions.ids_of(row).map(Value::from);
             let mut line: Map<String, Value> = self.id_names.iter().cloned().zip(values).collect();
-            let numbers = answers.numbers.row(row);
-            let class = answers.classes.get(row).map(|&class| json!(labels[class as usize]));
+            let numbers = predictions.numbers.row(row);
+            let class = predictions.classes.get(row).map(|&class| json!(labels[class as usize]));
             line.insert("prediction".into(), class.unwrap_or_else(|| json!(numbers[0])));
             if self.proba {
                 let by_class = labels.iter().map(Label::to_string).zip(numbers.iter().copied());
@@ -185,8 +195,9 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// A cell that a spreadsheet will not run as a formula. Numbers and bare signs are none.
-fn as_text(cell: &str) -> Cow<'_, str> {
+/// Puts an apostrophe before a cell that a spreadsheet would run as a formula. Numbers such as `-1`
+/// and bare signs are harmless, and stay as they are.
+fn escape_formula(cell: &str) -> Cow<'_, str> {
     let is_number = || cell.trim_end_matches('%').parse().is_ok_and(f64::is_finite);
     let is_harmless = || is_number() || cell.bytes().all(|byte| b"+-".contains(&byte));
     let starts_formula =

@@ -1,4 +1,4 @@
-//! Shows how far a fit has come.
+//! Shows the progress of a fit on standard error.
 
 use std::ops::ControlFlow;
 
@@ -7,13 +7,13 @@ use stumpwise::{Observer, Progress};
 
 use crate::output;
 
-/// A bar on standard error, if that is a terminal. It is cleared when dropped.
-pub struct Bar {
+/// A progress bar, which is drawn only on a terminal and is cleared when dropped.
+pub struct RoundProgress {
     bar: ProgressBar,
     verbose: bool,
 }
 
-impl Bar {
+impl RoundProgress {
     /// If `verbose`, each round also gets a line, on a terminal or not.
     pub fn new(verbose: bool) -> Self {
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} rounds, {eta} left")
@@ -23,14 +23,16 @@ impl Bar {
     }
 }
 
-impl Observer for Bar {
+impl Observer for RoundProgress {
     fn observe(&mut self, progress: Progress) -> stumpwise::Result<ControlFlow<()>> {
         if self.verbose {
             let first = progress.done.saturating_sub(progress.new_rounds.len()) + 1;
             self.bar.suspend(|| {
                 for (round, tree) in (first..).zip(progress.new_rounds) {
                     let (error, vote) = (tree.error, tree.vote);
-                    output::say(format_args!("round {round}: error {error:.6}, vote {vote:.6}"));
+                    output::print_message(format_args!(
+                        "round {round}: error {error:.6}, vote {vote:.6}"
+                    ));
                 }
             });
         }

@@ -1,4 +1,4 @@
-//! `stumpwise report`.
+//! `stumpwise report`: writes the HTML page of diagnostics. `train` and `tune` use it for `--report`.
 
 use std::path::{Path, PathBuf, absolute};
 
@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use stumpwise::{Dataset, Finding, Model, Threads};
 use stumpwise_io::Loaded;
 
-use crate::Usage;
+use crate::UsageError;
 use crate::input::{self, ModelAndTable};
 use crate::output::{self, Output};
 
@@ -25,10 +25,10 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<()> {
         let inputs = [&self.files.paths(), self.validation.as_deref().as_slice()].concat();
-        input::check_one_standard(&inputs)?;
+        input::check_one_stdin(&inputs)?;
         let file = Output::create(&self.output, &inputs)?;
         let (model, threads) = (self.files.load_model()?, self.files.threads());
-        let read = |path| self.files.table.with_known_labels(path, model.schema(), threads);
+        let read = |path| self.files.table.read_with_known_labels(path, model.schema(), threads);
         let data = read(&self.files.data)?;
         let validation = self.validation.as_deref().map(read).transpose()?;
         write(file, &model, &data, validation.as_ref().map(|loaded| &loaded.data), threads)
@@ -36,19 +36,19 @@ impl Report {
 }
 
 /// Opens the file of a `--report` flag, which is neither the new `model` nor one of the `inputs`.
-pub fn open_beside(
+pub fn create_report_file(
     path: Option<&Path>,
     model: Option<&Path>,
     inputs: &[&Path],
 ) -> Result<Option<Output>> {
     let Some(path) = path else { return Ok(None) };
-    if output::is_standard(path) || model.map(absolute).transpose()? == Some(absolute(path)?) {
-        bail!(Usage("--report needs a file of its own".into()));
+    if output::is_stdio(path) || model.map(absolute).transpose()? == Some(absolute(path)?) {
+        bail!(UsageError("--report needs a file of its own".into()));
     }
     Output::create(path, &[model.as_slice(), inputs].concat()).map(Some)
 }
 
-/// Writes the report, and says its findings.
+/// Writes the report, and prints its findings.
 pub fn write(
     mut file: Output,
     model: &Model,
@@ -62,7 +62,7 @@ pub fn write(
     }
     file.write(stumpwise_report::report(model, &diagnosis, 1)?.as_bytes())?;
     for Finding { title, message, advice, .. } in &diagnosis.findings {
-        output::say(format_args!("Finding: {title}. {message} {advice}"));
+        output::print_message(format_args!("Finding: {title}. {message} {advice}"));
     }
     file.finish()
 }

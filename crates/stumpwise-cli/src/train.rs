@@ -1,4 +1,7 @@
-//! `stumpwise train`.
+//! `stumpwise train`: fits a model to a table, and saves it.
+//!
+//! The output files are created before the table is read, so that a bad path fails at once. They
+//! replace older files only when they are complete.
 
 use std::path::{Path, PathBuf};
 
@@ -11,9 +14,9 @@ use stumpwise::{Fit, FitOptions, Metrics, Model, Params, RunOptions, Task, Threa
 use stumpwise_io::Loaded;
 
 use crate::input::{self, TableFlags};
-use crate::output::{self, Output, Results, counted};
-use crate::progress::Bar;
-use crate::{Usage, evaluate, report};
+use crate::output::{self, Output, ResultPrinter, counted};
+use crate::progress::RoundProgress;
+use crate::{UsageError, evaluate, report};
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -47,23 +50,24 @@ pub struct Train {
 
 impl Train {
     pub fn run(mut self, flags: &ArgMatches) -> Result<()> {
-        let results = Results::beside(Some(&self.output), self.json)?;
+        let results = ResultPrinter::new(Some(&self.output), self.json)?;
         let tables: Vec<&Path> =
             self.validation.as_deref().into_iter().chain([&*self.data]).collect();
         let inputs = [&tables, self.warm_start.as_deref().as_slice()].concat();
-        input::check_one_standard(&inputs)?;
+        input::check_one_stdin(&inputs)?;
         let mut file = Output::create(&self.output, &tables)?;
-        let page = report::open_beside(self.report.as_deref(), Some(&self.output), &inputs)?;
-        let earlier = self.warm_start.as_deref().map(input::model).transpose()?;
-        let loaded = self.read(earlier.as_ref(), flags)?;
-        let (Fit { model, warnings }, validation) = self.fit(&loaded, earlier.as_ref())?;
+        let report_file =
+            report::create_report_file(self.report.as_deref(), Some(&self.output), &inputs)?;
+        let warm_start = self.warm_start.as_deref().map(input::load_model).transpose()?;
+        let loaded = self.read(warm_start.as_ref(), flags)?;
+        let (Fit { model, warnings }, validation) = self.fit(&loaded, warm_start.as_ref())?;
         output::warn(&warnings);
         file.write(&model.to_json()?)?;
         file.finish()?;
         let threads = Threads::new(self.run.n_jobs);
         let validation = validation.map(|loaded| loaded.data);
-        if let Some(page) = page {
-            report::write(page, &model, &loaded, validation.as_ref(), threads)?;
+        if let Some(report_file) = report_file {
+            report::write(report_file, &model, &loaded, validation.as_ref(), threads)?;
         }
         let validation = validation.map(|data| model.evaluate(&data, threads)).transpose()?;
         if self.json {
@@ -73,43 +77,46 @@ impl Train {
         results.print(self.summary(&model, validation))
     }
 
-    fn read(&mut self, earlier: Option<&Model>, flags: &ArgMatches) -> Result<Loaded> {
+    fn read(&mut self, warm_start: Option<&Model>, flags: &ArgMatches) -> Result<Loaded> {
         let threads = Threads::new(self.run.n_jobs);
-        let Some(earlier) = earlier else {
-            return self.table.training(&self.data, self.task, &mut self.params, threads);
+        let Some(warm_start) = warm_start else {
+            return self.table.read_training(&self.data, self.task, &mut self.params, threads);
         };
-        if let Some(task) = self.task.filter(|&task| task != earlier.task()) {
-            bail!(Usage(format!("--task is {task}, but --warm-start is for {}", earlier.task())));
+        if let Some(task) = self.task.filter(|&task| task != warm_start.task()) {
+            bail!(UsageError(format!(
+                "--task is {task}, but --warm-start is for {}",
+                warm_start.task()
+            )));
         }
-        self.params = inherited(earlier.params(), &self.params, flags)?;
-        self.params.validate(earlier.task())?;
-        let loaded = self.table.with_known_labels(&self.data, earlier.schema(), threads)?;
-        input::describe(&loaded, false);
+        self.params = warm_start_params(warm_start.params(), &self.params, flags)?;
+        self.params.validate(warm_start.task())?;
+        let loaded = self.table.read_with_known_labels(&self.data, warm_start.schema(), threads)?;
+        input::print_summary(&loaded, false);
         Ok(loaded)
     }
 
     /// The fit, and the validation file if there is one.
-    fn fit(&self, loaded: &Loaded, earlier: Option<&Model>) -> Result<(Fit, Option<Loaded>)> {
+    fn fit(&self, loaded: &Loaded, warm_start: Option<&Model>) -> Result<(Fit, Option<Loaded>)> {
         let threads = Threads::new(self.run.n_jobs);
         let mut trainer = stumpwise_gpu::trainer(loaded.data.view(), &self.params, &self.run)?;
         let mut schema = trainer.schema().clone();
         (schema.target, schema.reading) = (loaded.target.clone(), loaded.reading.clone());
         let validation = self.validation.as_deref();
         let validation =
-            validation.map(|path| self.table.with_known_labels(path, &schema, threads));
+            validation.map(|path| self.table.read_with_known_labels(path, &schema, threads));
         let validation = validation.transpose()?;
-        let mut bar = Bar::new(self.run.verbose > 0);
+        let mut bar = RoundProgress::new(self.run.verbose > 0);
         let mut fit = {
             let validation = validation.as_ref().map(|loaded| loaded.data.view());
             let options = FitOptions {
                 validation: validation.as_ref(),
-                warm_start: earlier,
+                warm_start: warm_start,
                 observer: Some(&mut bar),
                 ..FitOptions::default()
             };
             trainer.fit(&self.params, options)?
         };
-        let label_type = earlier.and_then(|model| model.schema().label_type.clone());
+        let label_type = warm_start.and_then(|model| model.schema().label_type.clone());
         fit.model.describe_target(schema.target, label_type);
         fit.model.describe_reading(schema.reading);
         Ok((fit, validation))
@@ -124,28 +131,28 @@ impl Train {
             model.stop_reason()
         )];
         lines.extend(validation.map(|metrics| {
-            let figures = evaluate::figures(&metrics).map(|pair| pair.join(" "));
-            format!("Validation: {}.", figures.join(", "))
+            let values = evaluate::named_metrics(&metrics).map(|pair| pair.join(" "));
+            format!("Validation: {}.", values.join(", "))
         }));
         lines.join("\n")
     }
 }
 
 /// The parameters that the command line names.
-pub fn given_as_flags(params: &Params, flags: &ArgMatches) -> Result<Settings> {
+pub fn params_given_as_flags(params: &Params, flags: &ArgMatches) -> Result<Settings> {
     let mut given: Settings = serde_json::from_value(serde_json::to_value(params)?)?;
     given.retain(|name, _| flags.value_source(name) == Some(ValueSource::CommandLine));
     Ok(given)
 }
 
-/// An earlier model's parameters, but for those given as flags.
-fn inherited(earlier: &Params, given: &Params, flags: &ArgMatches) -> Result<Params> {
-    let mut merged = serde_json::to_value(earlier)?;
-    for (name, value) in given_as_flags(given, flags)? {
+/// The parameters of the `--warm-start` model, overridden by those given as flags.
+fn warm_start_params(warm_start: &Params, given: &Params, flags: &ArgMatches) -> Result<Params> {
+    let mut merged = serde_json::to_value(warm_start)?;
+    for (name, value) in params_given_as_flags(given, flags)? {
         merged[name] = value;
     }
     serde_json::from_value(merged)
-        .map_err(|error| Usage(format!("a parameter is not finite: {error}")).into())
+        .map_err(|error| UsageError(format!("a parameter is not finite: {error}")).into())
 }
 
 fn as_json(

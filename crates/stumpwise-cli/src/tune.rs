@@ -1,4 +1,7 @@
-//! `stumpwise tune`.
+//! `stumpwise tune`: searches for parameters by cross-validation, and saves the best model.
+//!
+//! A *candidate* is one setting of the parameters. It has an *outcome* for each number of rounds at
+//! which it was scored, and its outcomes are next to one another in the search's results.
 
 use std::path::PathBuf;
 
@@ -10,11 +13,11 @@ use stumpwise::tune::{self, Folds, Outcome, Progress, Scoring, Search, Settings,
 use stumpwise::{Params, RunOptions, Task, Threads};
 
 use crate::input::TableFlags;
-use crate::output::{self, Output, Results, counted, printable};
+use crate::output::{self, Output, ResultPrinter, counted, printable};
 use crate::{report, train};
 
-/// The summary lists no more candidates than this.
-const MOST_SHOWN: usize = 20;
+/// The summary lists no more candidates than this, so that it fits a screen.
+const MAX_LISTED_CANDIDATES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Tune {
@@ -28,7 +31,7 @@ pub struct Tune {
     task: Option<Task>,
     /// Values to try for a parameter, in place of the default search. Give it once for each
     /// parameter. Unless n_estimators is given, the search finds the rounds.
-    #[arg(long, value_name = "NAME=VALUE,...", value_parser = choices)]
+    #[arg(long, value_name = "NAME=VALUE,...", value_parser = parse_grid_entry)]
     grid: Vec<(String, Vec<Value>)>,
     /// The number of folds. The default is 5, of which large tables use only the first few.
     #[arg(long, value_name = "FOLDS")]
@@ -50,8 +53,8 @@ pub struct Tune {
     table: TableFlags,
 }
 
-/// A name, and values that are each JSON or else a word.
-fn choices(text: &str) -> Result<(String, Vec<Value>), String> {
+/// Parses `--grid NAME=VALUE,...`. Each value is JSON, or else a bare word.
+fn parse_grid_entry(text: &str) -> Result<(String, Vec<Value>), String> {
     let (name, values) = text.split_once('=').ok_or("expected NAME=VALUE,...")?;
     let value = |text: &str| text.parse().unwrap_or_else(|_| text.trim().into());
     // A value such as [0.1,10] has commas of its own.
@@ -62,22 +65,26 @@ fn choices(text: &str) -> Result<(String, Vec<Value>), String> {
 
 impl Tune {
     pub fn run(mut self, flags: &ArgMatches) -> Result<()> {
-        let results = Results::beside(self.output.as_deref(), self.json)?;
+        let results = ResultPrinter::new(self.output.as_deref(), self.json)?;
         let create = |path| Output::create(path, &[&self.data]);
         let file = self.output.as_deref().map(create).transpose()?;
-        let page =
-            report::open_beside(self.report.as_deref(), self.output.as_deref(), &[&self.data])?;
+        let report_file = report::create_report_file(
+            self.report.as_deref(),
+            self.output.as_deref(),
+            &[&self.data],
+        )?;
         let grid = if self.grid.is_empty() { Vec::new() } else { tune::grid(self.grid.clone())? };
         let (threads, task) = (Threads::new(self.run.n_jobs), self.scoring.map(Scoring::task));
         // Only the candidates' parameters are complete, and the search checks those.
         let categorical_features = self.params.categorical_features.clone();
         let mut shared = Params { categorical_features, ..Params::default() };
-        let loaded = self.table.training(&self.data, self.task.or(task), &mut shared, threads)?;
+        let loaded =
+            self.table.read_training(&self.data, self.task.or(task), &mut shared, threads)?;
         self.params.categorical_features = shared.categorical_features.clone();
         let mut tuned = {
             let mut observer = observer(self.run.verbose > 0);
             let search = Search {
-                fixed: train::given_as_flags(&self.params, flags)?,
+                fixed: train::params_given_as_flags(&self.params, flags)?,
                 grid,
                 folds: self.cv.map_or(Folds::Auto, Folds::Count),
                 scoring: self.scoring,
@@ -93,8 +100,8 @@ impl Tune {
             file.write(&tuned.fit.model.to_json()?)?;
             file.finish()?;
         }
-        if let Some(page) = page {
-            report::write(page, &tuned.fit.model, &loaded, None, threads)?;
+        if let Some(report_file) = report_file {
+            report::write(report_file, &tuned.fit.model, &loaded, None, threads)?;
         }
         if self.json {
             return results.print(as_json(&tuned, loaded.warnings));
@@ -104,15 +111,16 @@ impl Tune {
 
     /// Each candidate at its best rounds, the best first.
     fn summary(&self, Tuned { outcomes, best, scoring, .. }: &Tuned) -> String {
-        let lower = |a: &&Outcome, b: &&Outcome| b.mean_score.total_cmp(&a.mean_score);
+        let best_first = |a: &&Outcome, b: &&Outcome| b.mean_score.total_cmp(&a.mean_score);
         let candidates = outcomes.chunk_by(|a, b| a.candidate == b.candidate);
-        let mut ranked: Vec<_> = candidates.filter_map(|own| own.iter().min_by(lower)).collect();
-        ranked.sort_by(lower);
+        let mut ranked: Vec<_> =
+            candidates.filter_map(|own| own.iter().min_by(best_first)).collect();
+        ranked.sort_by(best_first);
         let score = scoring.map_or("score".into(), |scoring| scoring.to_string());
         // The flags come last, since they are often wider than a terminal.
         let (mut scores, mut flags) = (vec![vec![score, "std".into()]], vec!["candidate".into()]);
-        for outcome in ranked.iter().take(MOST_SHOWN) {
-            scores.push([outcome.mean_score, outcome.std_score].map(output::figure).into());
+        for outcome in ranked.iter().take(MAX_LISTED_CANDIDATES) {
+            scores.push([outcome.mean_score, outcome.std_score].map(output::format_number).into());
             flags.push(as_flags(&outcome.params));
         }
         let line = |(scores, flags): (&str, String)| format!("{scores}  {}\n", printable(&flags));
@@ -122,7 +130,7 @@ impl Tune {
         };
         format!(
             "{}\nThe first is the best of {} on {}. {ending}",
-            output::aligned(&scores).lines().zip(flags).map(line).collect::<String>(),
+            output::format_table(&scores).lines().zip(flags).map(line).collect::<String>(),
             counted(ranked.len(), "candidate", "candidates"),
             counted(outcomes[*best].fold_scores.len(), "fold", "folds"),
         )
@@ -134,8 +142,9 @@ fn observer(verbose: bool) -> impl FnMut(Progress) -> stumpwise::Result<()> {
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     move |progress| {
         for outcome in progress.new_outcomes.iter().filter(|_| verbose) {
-            let (flags, score) = (as_flags(&outcome.params), output::figure(outcome.mean_score));
-            spinner.suspend(|| output::say(format_args!("{flags}: {score}")));
+            let (flags, score) =
+                (as_flags(&outcome.params), output::format_number(outcome.mean_score));
+            spinner.suspend(|| output::print_message(format_args!("{flags}: {score}")));
         }
         let work = if progress.is_refitting { "fitting the best" } else { "searching" };
         spinner.set_message(format!("{work}: {}", counted(progress.rounds, "round", "rounds")));
@@ -146,10 +155,10 @@ fn observer(verbose: bool) -> impl FnMut(Progress) -> stumpwise::Result<()> {
 
 /// The flags that give these parameters to `stumpwise train`.
 fn as_flags(params: &Settings) -> String {
-    fn spelled(value: &Value) -> String {
+    fn flag_value(value: &Value) -> String {
         let parts: Vec<String> = match value {
             Value::String(word) => vec![word.clone()],
-            Value::Array(items) => items.iter().map(spelled).collect(),
+            Value::Array(items) => items.iter().map(flag_value).collect(),
             Value::Object(pairs) => pairs.iter().map(|(key, to)| format!("{key}={to}")).collect(),
             other => vec![other.to_string()],
         };
@@ -160,7 +169,7 @@ fn as_flags(params: &Settings) -> String {
         match value {
             Value::Null | Value::Bool(false) => None,
             Value::Bool(true) => Some(flag),
-            value => Some(format!("{flag} {}", spelled(value))),
+            value => Some(format!("{flag} {}", flag_value(value))),
         }
     });
     flags.collect::<Vec<_>>().join(" ")
