@@ -17,9 +17,9 @@ pub fn seeded_cases(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
-pub struct Sampler(TestRng);
+pub struct ModelGenerator(TestRng);
 
-impl Sampler {
+impl ModelGenerator {
     pub fn new(seed: u64) -> Self {
         Self(TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)))
     }

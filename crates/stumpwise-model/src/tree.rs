@@ -1,8 +1,14 @@
 //! A fitted tree.
+//!
+//! A tree is a list of nodes, depth first and left first. So a split's left child is the next node,
+//! and only its right child's position is stored. Statistics are kept for leaves alone, since those
+//! of an inner node are the sums of its leaves'.
+//!
+//! Under serde these types have the names that format 1 of the model file gave them.
 
 use serde::{Deserialize, Serialize};
 
-/// One round of a model: its tree, and the figures of the fit.
+/// One round of a model: its tree, and the statistics of fitting it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tree {
@@ -42,12 +48,12 @@ pub struct Split {
     pub right: u32,
     /// The fall in weighted impurity, for weights that sum to 1.
     pub gain: f64,
-    /// Whether the threshold parts training values that float32 would not part.
+    /// Whether the threshold separates training values that are equal as float32.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_f64: bool,
 }
 
-/// The question that a split asks of a row.
+/// Decides which rows of a split go left.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SplitCondition {
@@ -64,10 +70,22 @@ pub struct SplitCondition {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SplitRule {
-    /// Numbers up to and including this one. Infinity parts present from missing.
+    /// Numbers up to and including this one. Infinity separates present values from missing ones.
     AtMost(#[serde(with = "threshold")] f64),
     /// The categories at these positions in the schema, ascending.
     OneOf(Vec<u32>),
+}
+
+impl Node {
+    /// The split, unless this is a leaf.
+    pub fn as_split(&self) -> Option<&Split> {
+        if let Self::Split(split) = self { Some(split) } else { None }
+    }
+
+    /// The leaf, unless this is a split.
+    pub fn as_leaf(&self) -> Option<&Leaf> {
+        if let Self::Leaf(leaf) = self { Some(leaf) } else { None }
+    }
 }
 
 impl SplitCondition {
@@ -82,11 +100,11 @@ impl SplitCondition {
     }
 }
 
-/// An end node. An inner node's figures are the sums of its leaves'.
+/// An end node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Leaf {
-    /// What the leaf says.
+    /// What it adds to the scores of its rows.
     #[serde(rename = "output")]
     pub value: LeafValue,
     /// The rows that the tree was fitted to here, with repeats for R2.
@@ -103,7 +121,7 @@ pub struct Leaf {
     pub squared_error: Option<f64>,
 }
 
-/// What a leaf says. Scores are on the scale of log odds for every classifier.
+/// What a leaf adds to a row's scores. Scores are on the scale of log odds for every classifier.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LeafValue {
@@ -121,7 +139,7 @@ impl LeafValue {
         score[0]
     }
 
-    /// Adds what a leaf of a tree with this `vote` says to one row's scores.
+    /// Adds the value of a leaf, in a tree with this `vote`, to one row's scores.
     #[inline]
     pub fn add_to(&self, vote: f64, scores: &mut [f64]) {
         match (self, scores) {
@@ -166,12 +184,10 @@ impl Tree {
 
     /// The inner nodes, in order.
     pub fn splits(&self) -> impl Iterator<Item = &Split> {
-        self.nodes
-            .iter()
-            .filter_map(|node| if let Node::Split(split) = node { Some(split) } else { None })
+        self.nodes.iter().filter_map(Node::as_split)
     }
 
-    /// The rows of all its leaves, or `u64::MAX` if that is too few.
+    /// The rows of all its leaves, up to `u64::MAX`.
     pub(crate) fn rows(&self) -> u64 {
         self.leaves().fold(0, |rows, leaf| rows.saturating_add(leaf.rows))
     }
@@ -184,9 +200,7 @@ impl Tree {
 
     /// The leaves, from left to right.
     pub fn leaves(&self) -> impl Iterator<Item = &Leaf> {
-        self.nodes
-            .iter()
-            .filter_map(|node| if let Node::Leaf(leaf) = node { Some(leaf) } else { None })
+        self.nodes.iter().filter_map(Node::as_leaf)
     }
 }
 

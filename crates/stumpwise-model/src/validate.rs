@@ -1,5 +1,12 @@
-//! Everything that the rest of the crate assumes of a model. Code that is given a [`Model`] may
-//! index, recurse and divide on the strength of these checks.
+//! Checks everything that the rest of the crate assumes of a model.
+//!
+//! Every model passes through here when it is saved or loaded. Other code may therefore index,
+//! recurse and divide without checks of its own:
+//!
+//! - The nodes of each tree form one whole tree of limited depth.
+//! - Every feature, category and class that a node names is in the schema.
+//! - The link, the combination and the leaves suit the task and each other.
+//! - No sum of scores or votes overflows, and no total that is divided by is zero.
 
 use std::collections::HashSet;
 
@@ -10,7 +17,9 @@ use crate::{
 /// A share of a total, with room for rounding.
 const SHARE: std::ops::RangeInclusive<f64> = 0.0..=1.001;
 /// The largest sum of votes, and of a classifier's scores, so that products of them are finite.
-const LARGEST: f64 = 1e100;
+const LARGEST_SUM: f64 = 1e100;
+/// The least weight of the first round, so that dividing by it gives a finite number.
+const LEAST_FIRST_WEIGHT: f64 = 1e-300;
 /// Counts of rows stay exact as floats.
 const MOST_ROWS: u64 = 1 << 53;
 
@@ -83,27 +92,34 @@ impl Model {
         let is_mean = matches!(self.combination, WeightedVote | MeanLogProbability);
         require(is_mean || self.link != Link::ScikitLearn, "its link is not for its combination")?;
         let factor = self.inverse_temperature();
-        require(factor > 0.0 && factor <= LARGEST, "inverse_temperature must be above 0 and finite")
+        require(
+            factor > 0.0 && factor <= LARGEST_SUM,
+            "inverse_temperature must be above 0 and finite",
+        )
     }
 
     fn check_rounds(&self) -> Checked {
         within("rounds", self.trees.len(), limits::ROUNDS)?;
         let first = self.trees.first().ok_or("it has no trees")?;
         // Every prefix of the rounds is divided by its total weight.
-        require(self.round_weight(first) >= 1e-300, "the first tree has no vote")?;
+        require(self.round_weight(first) >= LEAST_FIRST_WEIGHT, "the first tree has no vote")?;
         let losses_are_finite = self.validation_loss().iter().all(|loss| loss.is_finite());
         require(losses_are_finite, "validation_loss must be finite")?;
-        let mut farthest: f64 = self.base_scores.iter().map(|score| score.abs()).sum();
+        let mut largest_score: f64 = self.base_scores.iter().map(|score| score.abs()).sum();
         let mut votes = 0.0;
         for (round, tree) in self.trees.iter().enumerate() {
             let step =
                 self.check_tree(tree).map_err(|problem| format!("tree {round}: {problem}"))?;
-            // R2 picks one tree's prediction, where the others add them all.
-            farthest += if self.combination == Combination::WeightedMedian { 0.0 } else { step };
+            // A median picks one tree's value, where the other combinations add them all.
+            largest_score +=
+                if self.combination == Combination::WeightedMedian { 0.0 } else { step };
             votes += tree.vote + tree.rate;
         }
-        let bound = if self.task() == Task::Regression { f64::MAX } else { LARGEST };
-        require(farthest <= bound && votes <= LARGEST, "its scores or votes are too large to add")
+        let bound = if self.task() == Task::Regression { f64::MAX } else { LARGEST_SUM };
+        require(
+            largest_score <= bound && votes <= LARGEST_SUM,
+            "its scores or votes are too large to add",
+        )
     }
 
     /// Gives the most that the tree can add to a score.
@@ -182,14 +198,14 @@ impl Model {
 /// Checks that the nodes are one whole tree, depth first, within the limit on depth.
 pub(crate) fn check_shape(nodes: &[Node]) -> Checked {
     // The position and depth of each node that is still to come, with the nearest last.
-    let mut awaited = vec![(0, 0)];
+    let mut expected = vec![(0, 0)];
     for (at, node) in nodes.iter().enumerate() {
-        let next = awaited.pop().filter(|&(position, _)| position == at);
+        let next = expected.pop().filter(|&(position, _)| position == at);
         let (_, depth) = next.ok_or_else(|| format!("node {at} is out of place"))?;
         if let Node::Split(split) = node {
             within("levels", depth + 1, limits::DEPTH)?;
-            awaited.extend([(split.right as usize, depth + 1), (at + 1, depth + 1)]);
+            expected.extend([(split.right as usize, depth + 1), (at + 1, depth + 1)]);
         }
     }
-    require(awaited.is_empty(), "a split lacks a child")
+    require(expected.is_empty(), "a split lacks a child")
 }

@@ -1,13 +1,22 @@
 //! Long calls on a fitted model, which the caller can interrupt.
+//!
+//! The caller's check, such as Python's for Ctrl-C, must run on the caller's thread. So the work
+//! is handed to the pool in batches, whose size adapts until each takes about [`BATCH_TIME`].
 
 use std::time::{Duration, Instant};
 
 use crate::{Result, Threads};
 
-/// How long threads go on before the caller is asked again.
-const WAVE: Duration = Duration::from_millis(100);
-/// Unlike the steps of a fit, these calls find the other threads asleep.
-const WORTH_WAKING: usize = 100_000;
+/// How long threads go on before the caller is asked again: too short for a person to notice.
+const BATCH_TIME: Duration = Duration::from_millis(100);
+/// The items for each thread in the first batch, before anything is known of their cost.
+const FIRST_ITEMS_PER_THREAD: usize = 2;
+/// The most by which a batch may outgrow the last, whose time may have been too short to measure.
+const LARGEST_GROWTH: f64 = 1e3;
+const MOST_ITEMS_PER_THREAD: usize = 1 << 20;
+/// Shorter work stays on one thread, since these calls find the others asleep.
+/// `benchmarks/calls.py predict` times calls on both sides of it.
+const LEAST_NANOSECONDS_TO_SHARE: usize = 100_000;
 
 /// The threads of a call, and a way to stop it. Methods that take it also take plain [`Threads`].
 #[derive(Clone, Copy)]
@@ -42,12 +51,16 @@ impl<'a> Work<'a> {
     /// The same, but on one thread if work of about `nanoseconds` is not worth waking others for.
     pub fn for_work(self, nanoseconds: usize) -> Self {
         Self {
-            threads: if nanoseconds < WORTH_WAKING { Threads::ONE } else { self.threads },
+            threads: if nanoseconds < LEAST_NANOSECONDS_TO_SHARE {
+                Threads::ONE
+            } else {
+                self.threads
+            },
             ..self
         }
     }
 
-    /// As [`Threads::map`], in waves with a check before each.
+    /// As [`Threads::map`], in batches with a check before each.
     pub fn map<T: Send, R: Send>(
         self,
         items: impl IntoIterator<Item = T>,
@@ -56,13 +69,15 @@ impl<'a> Work<'a> {
         if self.check.is_none() {
             return Ok(self.threads.map(items, work));
         }
-        let (mut items, mut results, mut each) = (items.into_iter().peekable(), Vec::new(), 2);
+        let (mut items, mut results) = (items.into_iter().peekable(), Vec::new());
+        let mut per_thread = FIRST_ITEMS_PER_THREAD;
         while items.peek().is_some() {
             self.check()?;
-            let (wave, start) = (items.by_ref().take(each * self.threads.count()), Instant::now());
-            results.extend(self.threads.map(wave, &work));
-            let growth = WAVE.div_duration_f64(start.elapsed()).min(1e3);
-            each = ((each as f64 * growth) as usize).clamp(1, 1 << 20);
+            let start = Instant::now();
+            let batch = items.by_ref().take(per_thread * self.threads.count());
+            results.extend(self.threads.map(batch, &work));
+            let growth = BATCH_TIME.div_duration_f64(start.elapsed()).min(LARGEST_GROWTH);
+            per_thread = ((per_thread as f64 * growth) as usize).clamp(1, MOST_ITEMS_PER_THREAD);
         }
         Ok(results)
     }

@@ -7,7 +7,7 @@ use ndarray::{Array1, ArrayBase, CowRepr, Ix1, s};
 use serde::{Deserialize, Serialize};
 
 /// An `ndarray::CowArray`, spelled out so that its lifetime can shrink.
-type Numbers<'a, T> = ArrayBase<CowRepr<'a, T>, Ix1, T>;
+type NumberArray<'a, T> = ArrayBase<CowRepr<'a, T>, Ix1, T>;
 
 /// What the seconds in a [`Column::Seconds`] measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,11 +22,11 @@ pub enum Unit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Column<'a> {
     /// Numbers with any stride.
-    F32(Numbers<'a, f32>),
+    F32(NumberArray<'a, f32>),
     /// Numbers with any stride.
-    F64(Numbers<'a, f64>),
+    F64(NumberArray<'a, f64>),
     /// Dates or durations.
-    Seconds(Unit, Numbers<'a, f64>),
+    Seconds(Unit, NumberArray<'a, f64>),
     /// Categories. Booleans are named `false` and `true`.
     Categories {
         /// Each row's position in `names`. Any code past its end is a missing value.
@@ -171,6 +171,7 @@ impl Column<'_> {
             Self::Seconds(unit, values) => {
                 Column::Seconds(*unit, at().map(|row| values[row]).collect())
             }
+            // A column of identifiers may have far more names than the rows taken could use.
             Self::Categories { codes, names } if names.len() > taken.len() => {
                 Column::from_names(at().map(|row| names.get(codes[row] as usize)))
             }
@@ -184,10 +185,13 @@ impl Column<'_> {
                     .zip(values.iter())
                     .filter_map(|(&row, &value)| Some((position_of(row)?, value)))
                     .peekable();
+                // Most columns of a wide table keep nothing, and then allocate nothing.
                 let room = if kept.peek().is_some() { rows.len().min(taken.len()) } else { 0 };
-                let mut both = (Vec::with_capacity(room), Vec::with_capacity(room));
-                both.extend(kept);
-                let (rows, values) = both;
+                let (mut rows, mut values) = (Vec::with_capacity(room), Vec::with_capacity(room));
+                for (row, value) in kept {
+                    rows.push(row);
+                    values.push(value);
+                }
                 Column::Sparse { rows: rows.into(), values: values.into() }
             }
         }
@@ -200,6 +204,7 @@ impl Column<'_> {
         }
         let mut names = Vec::new();
         let mut known = HashMap::new();
+        // Adding 0.0 turns -0.0 into 0.0, so that both are one category.
         let code_of = |row| match self.get(row) + 0.0 {
             value if value.is_nan() => Self::MISSING,
             value => *known.entry(value.to_bits()).or_insert_with(|| {

@@ -6,7 +6,7 @@ impl Dataset<'_> {
     /// The rows of all pieces, in order. Each must be [encoded](Dataset::encoded) by one schema.
     ///
     /// # Panics
-    /// If there is no piece, or the pieces differ in their task or their number of columns.
+    /// If there is no piece, or the pieces do not suit each other, or together are past a limit.
     pub fn concatenate(pieces: &[Dataset]) -> Dataset<'static> {
         let mut target = pieces[0].target.clone();
         for piece in &pieces[1..] {
@@ -23,7 +23,8 @@ impl Dataset<'_> {
         let features = 0..pieces[0].table.columns.len();
         let columns = features.map(|feature| join_column(pieces, feature)).collect();
         let rows = pieces.iter().map(|piece| piece.table.rows).sum();
-        Dataset { table: Table { rows, columns, names: None }, target, weights }
+        let joined = Table::new(rows, columns).and_then(|table| Dataset::new(table, target));
+        Dataset { weights, ..joined.expect("the pieces are encoded by one schema") }
     }
 }
 

@@ -39,26 +39,49 @@ pub enum Label {
     Text(String),
 }
 
+/// A number in a form that compares exactly, whether it was a float or a 64-bit integer.
+struct ExactNumber {
+    nearest_float: f64,
+    /// What an integer beyond 2^53 has more than that float.
+    remainder: i128,
+}
+
 impl Label {
-    /// A number's nearest float, then what that float leaves over.
-    fn magnitude(&self) -> Option<(f64, i128)> {
-        let whole = |value: i128| (value as f64, value - value as f64 as i128);
-        match *self {
-            Self::Bool(value) => Some(whole(value.into())),
-            Self::Int(value) => Some(whole(value.into())),
-            Self::Unsigned(value) => Some(whole(value.into())),
-            Self::Float(value) => Some((value + 0.0, 0)),
-            Self::Text(_) => None,
-        }
+    /// `None` for text.
+    fn as_number(&self) -> Option<ExactNumber> {
+        let integer = match *self {
+            Self::Bool(value) => i128::from(value),
+            Self::Int(value) => value.into(),
+            Self::Unsigned(value) => value.into(),
+            // Adding 0.0 turns -0.0 into 0.0.
+            Self::Float(value) => {
+                return Some(ExactNumber { nearest_float: value + 0.0, remainder: 0 });
+            }
+            Self::Text(_) => return None,
+        };
+        let nearest_float = integer as f64;
+        Some(ExactNumber { nearest_float, remainder: integer - nearest_float as i128 })
+    }
+
+    /// Whether it is not NaN or infinite.
+    fn is_usable(&self) -> bool {
+        !matches!(self, Self::Float(value) if !value.is_finite())
     }
 }
 
 impl Ord for Label {
     fn cmp(&self, other: &Self) -> Ordering {
-        match (self, other, self.magnitude(), other.magnitude()) {
-            (Self::Text(a), Self::Text(b), ..) => a.cmp(b),
-            (.., Some(a), Some(b)) => a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)),
-            (.., a, b) => a.is_none().cmp(&b.is_none()),
+        if let (Self::Text(left), Self::Text(right)) = (self, other) {
+            return left.cmp(right);
+        }
+        match (self.as_number(), other.as_number()) {
+            (Some(left), Some(right)) => {
+                let by_float = left.nearest_float.total_cmp(&right.nearest_float);
+                by_float.then(left.remainder.cmp(&right.remainder))
+            }
+            // Numbers come before text.
+            (Some(_), None) => Ordering::Less,
+            (None, _) => Ordering::Greater,
         }
     }
 }
@@ -159,13 +182,12 @@ impl Target {
         let (found, bad_row) = match self {
             Self::Classes { codes, labels } => {
                 limits::check("classes", labels.len(), limits::CLASSES)?;
-                let is_usable =
-                    |label: &Label| label.magnitude().is_none_or(|number| number.0.is_finite());
-                let usable: Vec<bool> = labels.iter().map(is_usable).collect();
-                let all_are = !usable.contains(&false)
-                    && codes.iter().fold(0, |a, &b| a.max(b)) < labels.len() as u32;
+                let usable: Vec<bool> = labels.iter().map(Label::is_usable).collect();
+                // The largest code is found with vector instructions, so the usual case is quick.
+                let largest_code = codes.iter().fold(0, |largest, &code| largest.max(code));
+                let all_are_good = !usable.contains(&false) && largest_code < labels.len() as u32;
                 let is_bad = |&code: &u32| usable.get(code as usize) != Some(&true);
-                (codes.len(), if all_are { None } else { codes.iter().position(is_bad) })
+                (codes.len(), if all_are_good { None } else { codes.iter().position(is_bad) })
             }
             Self::Values(values) => {
                 (values.len(), values.iter().position(|value| !value.is_finite()))
@@ -183,10 +205,30 @@ impl Target {
 
 /// Rows to train on or to evaluate with: a table, a target and, optionally, weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "UncheckedDataset")]
 pub struct Dataset<'a> {
     pub(crate) table: Table<'a>,
     pub(crate) target: Target,
     pub(crate) weights: Option<Vec<f64>>,
+}
+
+#[derive(Deserialize)]
+struct UncheckedDataset {
+    table: Table<'static>,
+    target: Target,
+    weights: Option<Vec<f64>>,
+}
+
+impl TryFrom<UncheckedDataset> for Dataset<'_> {
+    type Error = Error;
+
+    fn try_from(UncheckedDataset { table, target, weights }: UncheckedDataset) -> Result<Self> {
+        let data = Self::new(table, target)?;
+        match weights {
+            Some(weights) => data.with_weights(weights),
+            None => Ok(data),
+        }
+    }
 }
 
 impl<'a> Dataset<'a> {
@@ -305,5 +347,34 @@ impl<'a> Dataset<'a> {
         };
         let weights = self.weights.as_ref().map(|weights| pick(weights, rows));
         Dataset { table, target, weights }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Column;
+
+    #[test]
+    fn deserializing_checks_what_the_constructors_check() {
+        let column = Column::Sparse { rows: vec![1].into(), values: vec![2.0].into() };
+        let table = Table::new(2, vec![column]).unwrap().with_names(vec!["a".into()]).unwrap();
+        let data = Dataset::new(table, Target::from_labels([5, 6])).unwrap();
+        let data = data.with_weights(vec![1.0, 2.0]).unwrap();
+        let written = serde_json::to_value(&data).unwrap();
+        assert_eq!(serde_json::from_value::<Dataset>(written.clone()).unwrap(), data);
+        for (pointer, value, cause) in [
+            ("/table/columns/0/Sparse/rows/0", json!(2), "below 2"),
+            ("/table/names", json!([]), "0 names"),
+            ("/target/Classes/codes/1", json!(2), "row 1"),
+            ("/weights", json!([1.0]), "sample_weight has 1"),
+        ] {
+            let mut damaged = written.clone();
+            *damaged.pointer_mut(pointer).unwrap() = value;
+            let message = serde_json::from_value::<Dataset>(damaged).unwrap_err().to_string();
+            assert!(message.contains(cause), "{pointer}: {message}");
+        }
     }
 }

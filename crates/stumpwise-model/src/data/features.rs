@@ -12,11 +12,11 @@ pub struct SparseRows<'a> {
     columns: usize,
     starts: &'a [usize],
     features: &'a [u32],
-    values: Floats<'a>,
+    values: SparseValues<'a>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Floats<'a> {
+enum SparseValues<'a> {
     Single(&'a [f32]),
     Double(&'a [f64]),
 }
@@ -29,7 +29,8 @@ impl<'a> SparseRows<'a> {
         features: &'a [u32],
         values: &'a [f64],
     ) -> Result<Self> {
-        Self { columns, starts, features, values: Floats::Double(values) }.checked(values.len())
+        Self { columns, starts, features, values: SparseValues::Double(values) }
+            .checked(values.len())
     }
 
     /// As [`SparseRows::from_f64`].
@@ -39,7 +40,8 @@ impl<'a> SparseRows<'a> {
         features: &'a [u32],
         values: &'a [f32],
     ) -> Result<Self> {
-        Self { columns, starts, features, values: Floats::Single(values) }.checked(values.len())
+        Self { columns, starts, features, values: SparseValues::Single(values) }
+            .checked(values.len())
     }
 
     fn checked(self, values: usize) -> Result<Self> {
@@ -69,8 +71,8 @@ impl<'a> SparseRows<'a> {
 
     pub(crate) fn value(&self, entry: usize) -> f64 {
         match self.values {
-            Floats::Single(values) => values[entry].into(),
-            Floats::Double(values) => values[entry],
+            SparseValues::Single(values) => values[entry].into(),
+            SparseValues::Double(values) => values[entry],
         }
     }
 }

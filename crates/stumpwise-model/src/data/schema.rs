@@ -63,7 +63,8 @@ pub struct Schema {
     pub reading: Reading,
 }
 
-/// What a later file could not show by itself, and would be silently misread without.
+/// The options with which the training file was read. A later file does not show them by itself,
+/// and would be misread without them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reading {
@@ -71,6 +72,12 @@ pub struct Reading {
     pub first_index: Option<u32>,
     /// The ways of writing a missing value that the user named, such as `-999`.
     pub missing: Vec<String>,
+    /// The WHATWG name of the text's encoding, if the user named one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    /// The earliest year that a year of two digits may stand for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earliest_year: Option<i32>,
 }
 
 impl Reading {
@@ -141,6 +148,7 @@ impl Schema {
         }
     }
 
+    /// The columns that are the model's features, in the model's order.
     fn select<'a>(&self, table: Table<'a>) -> Result<Vec<Column<'a>>> {
         match (self.names.as_deref(), table.names.as_deref()) {
             (Some(wanted), Some(given)) if wanted != given => {
@@ -187,7 +195,7 @@ impl Schema {
         {
             let find = |name: &str| known.binary_search_by(|known| known.as_str().cmp(name)).ok();
             let position = |name: &String| {
-                let found = find(name).or_else(|| find(boolean_twin(name)?));
+                let found = find(name).or_else(|| find(boolean_alias(name)?));
                 found.map_or(f32::NAN, |at| at as f32)
             };
             let positions: Vec<f32> = names.iter().map(position).collect();
@@ -221,9 +229,14 @@ fn are_booleans(names: &[String]) -> bool {
 }
 
 /// A boolean's other name: a matrix of numbers has 0 and 1 where a frame has booleans.
-fn boolean_twin(name: &str) -> Option<&'static str> {
-    let twins = [("0", "false"), ("1", "true"), ("false", "0"), ("true", "1")];
-    twins.iter().find(|twins| twins.0 == name).map(|twins| twins.1)
+fn boolean_alias(name: &str) -> Option<&'static str> {
+    match name {
+        "0" => Some("false"),
+        "1" => Some("true"),
+        "false" => Some("0"),
+        "true" => Some("1"),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

@@ -11,10 +11,30 @@ use crate::{Error, Result, limits};
 
 /// The features of some rows. It borrows what it can, so making one copies no values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "UncheckedTable")]
 pub struct Table<'a> {
     pub(crate) rows: usize,
     pub(crate) columns: Vec<Column<'a>>,
     pub(crate) names: Option<Arc<[String]>>,
+}
+
+#[derive(Deserialize)]
+struct UncheckedTable {
+    rows: usize,
+    columns: Vec<Column<'static>>,
+    names: Option<Vec<String>>,
+}
+
+impl TryFrom<UncheckedTable> for Table<'_> {
+    type Error = Error;
+
+    fn try_from(UncheckedTable { rows, columns, names }: UncheckedTable) -> Result<Self> {
+        let table = Self::new(rows, columns)?;
+        match names {
+            Some(names) => table.with_names(names),
+            None => Ok(table),
+        }
+    }
 }
 
 /// How messages refer to a column: by its quoted name, or else by its position.
@@ -135,6 +155,11 @@ impl<'a> Table<'a> {
     /// If the rows do not strictly ascend, or one is past the end.
     pub fn take<'b>(&self, rows: &[u32]) -> Table<'b> {
         assert!(rows.is_sorted_by(|a, b| a < b), "rows must strictly ascend");
+        assert!(
+            rows.last().is_none_or(|&last| (last as usize) < self.rows),
+            "a row is past the end"
+        );
+        // For sparse columns: each row's position among those taken plus 1, or 0 if it is not taken.
         let mut positions = Vec::new();
         if self.columns.iter().any(|column| matches!(column, Column::Sparse { .. })) {
             positions.resize(self.rows, 0);

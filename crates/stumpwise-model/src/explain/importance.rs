@@ -3,16 +3,15 @@
 use crate::{ImportanceRule, Model, Tree};
 
 impl Model {
-    /// Each feature's share of the fall in impurity, as scikit-learn defines it: for AdaBoost,
-    /// the vote-weighted mean of its share in each tree; for gradient boosting, whose later
-    /// trees have ever less to explain, its share of the fall in all trees together.
+    /// Each feature's share of the fall in impurity, as scikit-learn defines it. The model's
+    /// [`ImportanceRule`] says how the trees are weighed.
     pub fn feature_importances(&self) -> Vec<f64> {
-        let pooled = self.importance_rule == ImportanceRule::TotalGain;
+        let by_total_gain = self.importance_rule == ImportanceRule::TotalGain;
         let mut importances = vec![0.0; self.schema.kinds.len()];
         let mut total = 0.0;
         for tree in &self.trees {
             let gain = total_gain(tree);
-            let weight = if pooled { gain } else { tree.vote };
+            let weight = if by_total_gain { gain } else { tree.vote };
             total += weight;
             for split in tree.splits().filter(|split| split.gain > 0.0) {
                 importances[split.condition.feature as usize] += weight * (split.gain / gain);

@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
-use crate::support::text::{self, number, percent, printable};
+use crate::text::{self, number, percent, printable};
 use crate::{Combination, Kind, Leaf, LeafValue, Model, Node, SplitCondition, SplitRule, Tree};
 
 impl Model {
-    /// The first `rounds` rounds, each as a heading and its [rules](Model::tree_rules).
+    /// The first `rounds` rounds, each as a heading and its [rules](Model::tree_rules), and then
+    /// a legend that says how to read the leaves.
     pub fn rules(&self, rounds: usize) -> String {
         let mut rules = String::new();
         for (round, tree) in (1..=rounds).zip(&self.trees) {
@@ -22,7 +23,29 @@ impl Model {
             };
             self.tree_rules(tree).lines().for_each(|line| _ = writeln!(rules, "  {line}"));
         }
+        if !rules.is_empty() {
+            _ = writeln!(rules, "{}", self.legend());
+        }
         rules
+    }
+
+    fn legend(&self) -> &'static str {
+        match (self.combination, self.schema.labels().len()) {
+            (Combination::WeightedVote, _) => {
+                "Each leaf names the class that gets its round's vote."
+            }
+            (Combination::WeightedMedian, _) => {
+                "Each leaf is its round's prediction. The model takes their median, weighted by vote."
+            }
+            (_, 0) => "Each leaf is what its round adds to the prediction.",
+            (_, 1 | 2) => {
+                "Each leaf names the class that it favours, then what it adds to that class's \
+                 log odds before calibration."
+            }
+            _ => {
+                "Each leaf lists classes, each with what it adds to that class's score, largest first."
+            }
+        }
     }
 
     /// One of the model's trees, as nested lines of `if` and `else`.
@@ -36,14 +59,14 @@ impl Model {
             match node {
                 Node::Split(split) => {
                     let (indent, condition) =
-                        ("  ".repeat(depth), self.condition(&split.condition));
+                        ("  ".repeat(depth), self.condition_text(&split.condition));
                     _ = write!(rules, "{on_own_line}{indent}if {condition}:");
                     open.push(depth);
                     depth += 1;
                 }
                 Node::Leaf(leaf) => {
                     let gap = if rules.is_empty() { "always: " } else { " " };
-                    _ = write!(rules, "{gap}{}", self.verdict(leaf));
+                    _ = write!(rules, "{gap}{}", self.leaf_text(leaf));
                     if let Some(parent) = open.pop() {
                         _ = write!(rules, "\n{}else:", "  ".repeat(parent));
                         depth = parent + 1;
@@ -54,7 +77,7 @@ impl Model {
         rules
     }
 
-    fn condition(&self, condition: &SplitCondition) -> String {
+    fn condition_text(&self, condition: &SplitCondition) -> String {
         let name = self.schema.feature_name(condition.feature as usize);
         let name = printable(&name);
         let or_missing = if condition.missing_left { " or missing" } else { "" };
@@ -78,7 +101,7 @@ impl Model {
         }
     }
 
-    fn verdict(&self, leaf: &Leaf) -> String {
+    fn leaf_text(&self, leaf: &Leaf) -> String {
         let label = |class: usize| printable(&self.schema.labels()[class].to_string()).into_owned();
         let signed =
             |value: f64| format!("{}{}", if value < 0.0 { "" } else { "+" }, number(value, 4));
@@ -95,9 +118,32 @@ impl Model {
             (LeafValue::Values(values), _) => {
                 let mut classes: Vec<usize> = (0..values.len()).collect();
                 classes.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
-                let vote = |&class: &usize| format!("{} {}", label(class), signed(values[class]));
-                text::some_of(classes.iter().map(vote))
+                let entry = |&class: &usize| format!("{} {}", label(class), signed(values[class]));
+                text::some_of(classes.iter().map(entry))
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::samples::ModelGenerator;
+    use crate::{Combination, LeafValue};
+
+    #[test]
+    fn the_legend_says_what_the_leaves_hold() {
+        for seed in 0..30 {
+            let model = ModelGenerator::new(seed).model(2, 3, 1);
+            let expected = match &model.trees[0].leaves().next().unwrap().value {
+                LeafValue::Class(_) => "gets its round's vote",
+                _ if model.combination == Combination::WeightedMedian => "median",
+                LeafValue::Values(values) if values.len() == 1 => "log odds",
+                LeafValue::Values(_) => "largest first",
+            };
+            let rules = model.rules(2);
+            assert!(rules.starts_with("Round 1") && !rules.contains("Round 3"));
+            assert!(rules.lines().last().unwrap().contains(expected), "{rules}");
+            assert_eq!(model.rules(0), "");
         }
     }
 }

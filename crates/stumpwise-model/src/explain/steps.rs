@@ -1,4 +1,7 @@
 //! A model of stumps, as one step function for each feature.
+//!
+//! Each stump depends on one feature, so the stumps of a feature add up to a function of it alone.
+//! This is the model as a generalized additive model, and it is exact.
 
 use std::collections::BTreeMap;
 
@@ -43,6 +46,7 @@ impl Stump<'_> {
     }
 }
 
+/// Adds `factor` times the values to the sums.
 fn add(sums: &mut [f64], values: &[f64], factor: f64) {
     sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
 }
@@ -77,7 +81,7 @@ impl Model {
                 Kind::Categories(names) => {
                     (Vec::new(), (0..names.len()).map(|code| at(code as f64)).collect())
                 }
-                _ => climb(&stumps, at(f64::NEG_INFINITY)),
+                _ => cumulative_steps(&stumps, at(f64::NEG_INFINITY)),
             };
             StepFunction { feature, thresholds, steps, missing: at(f64::NAN) }
         };
@@ -85,14 +89,15 @@ impl Model {
     }
 }
 
+/// `None` for a tree that is one leaf. `mean` is the tree's mean value for each score.
 fn stump_of<'a>(tree: &'a Tree, mean: &[f64], factor: f64) -> Result<Option<Stump<'a>>> {
     match &tree.nodes[..] {
         [Node::Leaf(_)] => Ok(None),
         [Node::Split(split), Node::Leaf(left), Node::Leaf(right)] => {
             let [left, right] = [left, right].map(|leaf| {
-                let mut votes: Vec<f64> = mean.iter().map(|mean| -mean).collect();
-                leaf.value.add_to(tree.vote, &mut votes);
-                votes.iter().map(|vote| vote * factor).collect()
+                let mut values: Vec<f64> = mean.iter().map(|mean| -mean).collect();
+                leaf.value.add_to(tree.vote, &mut values);
+                values.iter().map(|value| value * factor).collect()
             });
             Ok(Some(Stump { condition: &split.condition, left, right }))
         }
@@ -105,21 +110,22 @@ fn stump_of<'a>(tree: &'a Tree, mean: &[f64], factor: f64) -> Result<Option<Stum
 }
 
 /// The distinct thresholds of stumps on a number, and the sums between them from `lowest` on.
-fn climb(stumps: &[Stump], lowest: Vec<f64>) -> (Vec<f64>, Vec<Vec<f64>>) {
-    let cut = |stump: &Stump| match stump.condition.rule {
+fn cumulative_steps(stumps: &[Stump], lowest: Vec<f64>) -> (Vec<f64>, Vec<Vec<f64>>) {
+    let threshold_of = |stump: &Stump| match stump.condition.rule {
         SplitRule::AtMost(threshold) => threshold,
         SplitRule::OneOf(_) => f64::INFINITY,
     };
-    let mut stumps: Vec<_> = stumps.iter().filter(|stump| cut(stump) < f64::INFINITY).collect();
-    stumps.sort_by(|a, b| cut(a).total_cmp(&cut(b)));
+    let mut stumps: Vec<_> =
+        stumps.iter().filter(|stump| threshold_of(stump) < f64::INFINITY).collect();
+    stumps.sort_by(|a, b| threshold_of(a).total_cmp(&threshold_of(b)));
     let (mut thresholds, mut steps) = (Vec::new(), vec![lowest.clone()]);
     let mut sums = lowest;
-    for equal in stumps.chunk_by(|a, b| cut(a) == cut(b)) {
+    for equal in stumps.chunk_by(|a, b| threshold_of(a) == threshold_of(b)) {
         for stump in equal {
             add(&mut sums, &stump.right, 1.0);
             add(&mut sums, &stump.left, -1.0);
         }
-        thresholds.push(cut(equal[0]));
+        thresholds.push(threshold_of(equal[0]));
         steps.push(sums.clone());
     }
     (thresholds, steps)
@@ -127,19 +133,19 @@ fn climb(stumps: &[Stump], lowest: Vec<f64>) -> (Vec<f64>, Vec<Vec<f64>>) {
 
 #[cfg(test)]
 mod tests {
-    use crate::samples::Sampler;
+    use crate::samples::ModelGenerator;
     use crate::{Combination, Kind, Threads};
 
     #[test]
     fn the_steps_add_up_to_the_calibrated_scores() {
         for seed in 0..60 {
-            let mut sampler = Sampler::new(seed);
-            let model = sampler.model(4, 40, 1);
+            let mut generator = ModelGenerator::new(seed);
+            let model = generator.model(4, 40, 1);
             if model.combination == Combination::WeightedMedian {
                 assert!(model.step_functions().is_err());
                 continue;
             }
-            let encoded = model.encode(sampler.table(&model, 50)).unwrap();
+            let encoded = model.encode(generator.table(&model, 50)).unwrap();
             let functions = model.step_functions().unwrap();
             let scores = model.scores_of_encoded(&encoded, Threads::ONE).values;
             for ((row, score), expected) in scores.indexed_iter() {
@@ -148,7 +154,7 @@ mod tests {
                     let level = match model.schema.kinds[function.feature] {
                         _ if value.is_nan() => return function.missing[score],
                         Kind::Categories(_) => value as usize,
-                        _ => function.thresholds.partition_point(|&cut| cut < value),
+                        _ => function.thresholds.partition_point(|&threshold| threshold < value),
                     };
                     function.steps[level][score]
                 };

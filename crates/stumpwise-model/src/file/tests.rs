@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use crate::samples::Sampler;
+use crate::samples::ModelGenerator;
 use crate::*;
 
 const ENCODINGS: [ModelEncoding; 2] = [ModelEncoding::Json, ModelEncoding::Binary];
@@ -259,9 +259,9 @@ fn a_binary_file_of_the_wrong_length_is_refused() {
 
 #[test]
 fn repeated_and_estimated_values_are_compressed_exactly() {
-    let mut sampler = Sampler::new(1);
-    let mut model = sampler.model(1_000, 60, 5);
-    sampler.fill_in_statistics(&mut model);
+    let mut generator = ModelGenerator::new(1);
+    let mut model = generator.model(1_000, 60, 5);
+    generator.fill_in_statistics(&mut model);
     let file = serde_json::to_value(&model).unwrap();
     assert!(file["splits"]["threshold"]["dictionary"].is_array());
     assert!(file["splits"]["gain"].is_array());
@@ -313,12 +313,12 @@ fn pointers(value: &Value, here: String, all: &mut Vec<String>) {
     all.push(here);
 }
 
-fn assert_refused_or_predicts(bytes: &[u8], sampler: &mut Sampler) {
+fn assert_refused_or_predicts(bytes: &[u8], generator: &mut ModelGenerator) {
     let Some(model) = Model::from_bytes(bytes).ok().filter(|model| !model.has_custom_learner())
     else {
         return;
     };
-    let scores = model.scores(&sampler.table(&model, 20), Threads::ONE).unwrap();
+    let scores = model.scores(&generator.table(&model, 20), Threads::ONE).unwrap();
     assert!(scores.values.iter().all(|score| score.is_finite()));
     if model.task() == Task::Classification {
         assert!(model.probabilities(&scores).iter().all(|share| share.is_finite()));
@@ -330,10 +330,10 @@ proptest! {
 
     #[test]
     fn models_round_trip_exactly(seed: u64, has_statistics: bool) {
-        let mut sampler = Sampler::new(seed);
-        let mut model = sampler.model(3, 3, 3);
+        let mut generator = ModelGenerator::new(seed);
+        let mut model = generator.model(3, 3, 3);
         if has_statistics {
-            sampler.fill_in_statistics(&mut model);
+            generator.fill_in_statistics(&mut model);
         }
         for encoding in ENCODINGS {
             assert_same_bits(&Model::from_bytes(&model.to_bytes(encoding).unwrap()).unwrap(), &model);
@@ -344,25 +344,25 @@ proptest! {
 
     #[test]
     fn a_damaged_value_is_refused_or_predicts(seed: u64, place: Index, donor: Index) {
-        let mut sampler = Sampler::new(seed);
-        let mut model = sampler.model(2, 2, 2);
-        sampler.fill_in_statistics(&mut model);
+        let mut generator = ModelGenerator::new(seed);
+        let mut model = generator.model(2, 2, 2);
+        generator.fill_in_statistics(&mut model);
         let mut file = serde_json::to_value(model).unwrap();
         let mut all = Vec::new();
         pointers(&file, String::new(), &mut all);
         let transplant = file.pointer(&all[donor.index(all.len())]).unwrap().clone();
         let values = [json!(0), json!(1), json!(-1), json!(1e308), json!(u64::MAX), json!([]), json!(null), transplant];
-        *file.pointer_mut(&all[place.index(all.len())]).unwrap() = sampler.pick(&values);
-        assert_refused_or_predicts(file.to_string().as_bytes(), &mut sampler);
+        *file.pointer_mut(&all[place.index(all.len())]).unwrap() = generator.pick(&values);
+        assert_refused_or_predicts(file.to_string().as_bytes(), &mut generator);
     }
 
     #[test]
     fn a_damaged_byte_is_refused_or_predicts(seed: u64, place: Index, byte: u8) {
-        let mut sampler = Sampler::new(seed);
-        let mut model = sampler.model(2, 4, 3);
-        sampler.fill_in_statistics(&mut model);
+        let mut generator = ModelGenerator::new(seed);
+        let mut model = generator.model(2, 4, 3);
+        generator.fill_in_statistics(&mut model);
         let mut bytes = model.to_bytes(ModelEncoding::Binary).unwrap();
         *place.get_mut(&mut bytes) = byte;
-        assert_refused_or_predicts(&bytes, &mut sampler);
+        assert_refused_or_predicts(&bytes, &mut generator);
     }
 }

@@ -1,4 +1,7 @@
-//! From summed votes to labels, decision values and probabilities.
+//! From scores to classes, decision values and probabilities.
+//!
+//! With two classes a row has one score: the second class's lead over the first. A class that had no
+//! weight in training is *absent*: it has probability 0 and is never predicted.
 
 use std::borrow::Cow;
 
@@ -8,7 +11,7 @@ use super::blocks::BLOCK;
 use crate::support::{ask_for_huge_pages, math};
 use crate::{Combination, Link, Model, Tree, vectorized};
 
-/// What some rounds of a model say about some rows.
+/// The scores of some rows after some rounds of a model.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scores {
     /// A row for each row and a column for each of [`Model::base_scores`]: log odds before
@@ -18,8 +21,9 @@ pub struct Scores {
     pub total_weight: f64,
 }
 
-/// Zeros to write results into. Faulting in small pages would take longer than the writing.
-pub(crate) fn blank<T: Clone + Default, D: Dimension>(
+/// Zeros to write results into, on huge pages: faulting in small ones would take longer than the
+/// writing.
+pub(crate) fn large_zeros<T: Clone + Default, D: Dimension>(
     shape: impl ShapeBuilder<Dim = D>,
 ) -> Array<T, D> {
     let array = Array::from_elem(shape, T::default());
@@ -47,11 +51,13 @@ impl Model {
 
     /// The scale and offset that turn scores into scikit-learn's `decision_function`.
     pub fn decision_map(&self, total_weight: f64) -> (f64, f64) {
-        let rivals = self.present_classes().max(2) as f64 - 1.0;
+        let other_classes = self.present_classes().max(2) as f64 - 1.0;
         match self.combination {
             Combination::WeightedVote if self.base_scores.len() == 1 => (2.0 / total_weight, 0.0),
-            Combination::WeightedVote => ((rivals + 1.0) / rivals / total_weight, -1.0 / rivals),
-            Combination::MeanLogProbability => (rivals / total_weight, 0.0),
+            Combination::WeightedVote => {
+                ((other_classes + 1.0) / other_classes / total_weight, -1.0 / other_classes)
+            }
+            Combination::MeanLogProbability => (other_classes / total_weight, 0.0),
             Combination::Sum | Combination::WeightedMedian => (1.0, 0.0),
         }
     }
@@ -87,18 +93,18 @@ impl Model {
     /// Each row's probability of each class.
     pub fn probabilities(&self, scores: &Scores) -> Array2<f64> {
         let factor = self.softmax_factor(scores.total_weight);
-        let mut out = blank((scores.values.nrows(), self.class_shares.len()));
+        let mut out = large_zeros((scores.values.nrows(), self.class_shares.len()));
         self.write_softmax(&scores.flat(), factor, out.as_slice_mut().unwrap_or_default());
         out
     }
 
-    /// The scores of the classes that can be predicted. A lone score is class 1's lead.
+    /// Each present class, with its score in one row of scores.
     #[inline]
     pub fn class_scores(&self, row: ArrayView1<f64>) -> impl Iterator<Item = (usize, f64)> {
         let present = (0..self.class_shares.len()).filter(|&class| self.class_shares[class] > 0.0);
-        present.map(move |class| {
-            (class, if row.len() == 1 { row[0] * class as f64 } else { row[class] })
-        })
+        // A lone score gives class 0 a score of zero, and class 1 the score itself.
+        let score_of = move |class| if row.len() == 1 { row[0] * class as f64 } else { row[class] };
+        present.map(move |class| (class, score_of(class)))
     }
 
     /// Writes the class of each row of scores.
@@ -107,6 +113,7 @@ impl Model {
             [first, second] if first > 0.0 && second > 0.0 => {
                 out.iter_mut().zip(scores).for_each(|(out, &lead)| *out = u32::from(lead > 0.0))
             }
+            // Only one class is present: the second, if the first is absent.
             [] | [_] | [_, _] => out.fill(u32::from(self.class_shares.first() == Some(&0.0))),
             _ => {
                 let class_masks = self.class_masks();
@@ -121,6 +128,7 @@ impl Model {
     pub fn write_softmax(&self, scores: &[f64], factor: f64, out: &mut [f64]) {
         match self.class_shares[..] {
             [first, second] if first > 0.0 && second > 0.0 => sigmoids(scores, factor, out),
+            // Only one class is present, and it is certain.
             [] | [_] | [_, _] => {
                 let certain = self.class_shares.iter().cycle().map(|&share| f64::from(share > 0.0));
                 out.iter_mut().zip(certain).for_each(|(out, certain)| *out = certain);
@@ -129,7 +137,8 @@ impl Model {
         }
     }
 
-    /// For each class, 0 if it can be predicted and otherwise minus infinity.
+    /// For each class, 0 if it is present and otherwise minus infinity. Adding that to its score
+    /// rules an absent class out without a branch.
     pub fn class_masks(&self) -> Vec<f64> {
         let mask = |&share: &f64| if share > 0.0 { 0.0 } else { f64::NEG_INFINITY };
         self.class_shares.iter().map(mask).collect()

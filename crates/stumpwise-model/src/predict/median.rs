@@ -1,4 +1,7 @@
-//! R2's prediction: the least of the trees' values at which their votes reach half the total.
+//! The weighted median of [`Combination::WeightedMedian`](crate::Combination), one round at a time.
+//!
+//! It is the least of the trees' values at which their weights reach half of the total, as in
+//! scikit-learn's `AdaBoostRegressor`.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
@@ -8,45 +11,45 @@ use crate::Model;
 /// Just under a half, so that an exact tie reaches it whatever the order of the sum.
 const HALF: f64 = 0.5 - 1e-13;
 
-/// A lone tree has a say even if its vote is 0.
-fn say(vote: f64) -> f64 {
+/// A tree's weight is its vote, but above 0, so that a lone tree with no vote is still the median.
+fn weight_of(vote: f64) -> f64 {
     vote.max(1e-300)
 }
 
 impl Model {
-    /// The trees' weights in R2's median, and the running sum of them that marks it.
+    /// The trees' weights in the median, and the running sum of them at which it lies.
     pub fn median_votes(&self) -> (Vec<f64>, f64) {
-        let says: Vec<f64> = self.trees.iter().map(|tree| say(tree.vote)).collect();
-        let half = HALF * says.iter().sum::<f64>();
-        (says, half)
+        let weights: Vec<f64> = self.trees.iter().map(|tree| weight_of(tree.vote)).collect();
+        let half = HALF * weights.iter().sum::<f64>();
+        (weights, half)
     }
 }
 
-/// One row's median, as the trees' values arrive.
+/// One row's median, as the trees' values arrive. The two heaps meet at it.
 #[derive(Clone, Debug, Default)]
-pub struct RunningMedian {
+pub(crate) struct RunningMedian {
     /// The values up to and including the median.
-    lower: BinaryHeap<Ballot>,
-    upper: BinaryHeap<Reverse<Ballot>>,
-    lower_say: f64,
-    total_say: f64,
+    lower: BinaryHeap<WeightedValue>,
+    upper: BinaryHeap<Reverse<WeightedValue>>,
+    lower_weight: f64,
+    total_weight: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Ballot {
+struct WeightedValue {
     value: f64,
-    say: f64,
+    weight: f64,
 }
 
-impl Eq for Ballot {}
+impl Eq for WeightedValue {}
 
-impl Ord for Ballot {
+impl Ord for WeightedValue {
     fn cmp(&self, other: &Self) -> Ordering {
         self.value.total_cmp(&other.value)
     }
 }
 
-impl PartialOrd for Ballot {
+impl PartialOrd for WeightedValue {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
@@ -54,7 +57,8 @@ impl PartialOrd for Ballot {
 
 impl RunningMedian {
     /// Brings a round into the scores, given `add`, which adds its tree's values to a slice.
-    /// With R2 each row has one of `medians`; other algorithms have none, and just sum.
+    /// If the model takes a median, each row has one of `medians`. Otherwise there are none, and
+    /// the values are just added.
     pub fn add_round(
         medians: &mut [Self],
         vote: f64,
@@ -71,24 +75,24 @@ impl RunningMedian {
 
     /// Adds a tree's value, and gives the new median.
     pub fn add(&mut self, value: f64, vote: f64) -> f64 {
-        let ballot = Ballot { value, say: say(vote) };
-        self.total_say += ballot.say;
-        let half = HALF * self.total_say;
+        let added = WeightedValue { value, weight: weight_of(vote) };
+        self.total_weight += added.weight;
+        let half = HALF * self.total_weight;
         if self.lower.peek().is_some_and(|median| value > median.value) {
-            self.upper.push(Reverse(ballot));
-            while self.lower_say < half
+            self.upper.push(Reverse(added));
+            while self.lower_weight < half
                 && let Some(Reverse(next)) = self.upper.pop()
             {
-                self.lower_say += next.say;
+                self.lower_weight += next.weight;
                 self.lower.push(next);
             }
         } else {
-            self.lower_say += ballot.say;
-            self.lower.push(ballot);
+            self.lower_weight += added.weight;
+            self.lower.push(added);
             while let Some(&top) = self.lower.peek()
-                && self.lower_say - top.say >= half
+                && self.lower_weight - top.weight >= half
             {
-                self.lower_say -= top.say;
+                self.lower_weight -= top.weight;
                 self.upper.extend(self.lower.pop().map(Reverse));
             }
         }

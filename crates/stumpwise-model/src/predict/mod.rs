@@ -1,25 +1,36 @@
 //! A model's predictions.
+//!
+//! A table is first [encoded](crate::Schema::encode). The [`scorer`] then shares its rows among the
+//! threads, [`blocks`] finds each row's leaves and adds their values, and [`link`] turns the scores
+//! into classes or probabilities while they are still in the cache.
+//!
+//! [`staged`], [`running_scores`] and [`rounds`] give the scores after every round.
+//!
+//! # Invariant
+//!
+//! Every way of predicting gives the same bits as walking each tree with [`Tree::leaf`](crate::Tree)
+//! and adding the values in the order of the rounds, on any processor and any number of threads.
 
 pub(crate) mod blocks;
 mod link;
 pub(crate) mod median;
 pub(crate) mod pack;
 pub(crate) mod rounds;
-mod running;
+mod running_scores;
 pub(crate) mod scorer;
 mod staged;
 
 use ndarray::Array2;
 
 use crate::{Error, Features, Label, Model, Result, Table, Task, Threads, Work};
-use blocks::Precision;
+use blocks::KeyWidth;
 pub use link::Scores;
-pub(crate) use link::blank;
-pub use running::{Predictions, RunningScores};
-use scorer::{Finish, TreeScorer};
+pub(crate) use link::large_zeros;
+pub use running_scores::{Predictions, RunningScores};
+use scorer::{FinishScores, TreeScorer};
 pub use staged::Staged;
 
-fn keep(scores: &[f64], out: &mut [f64]) {
+fn copy_scores(scores: &[f64], out: &mut [f64]) {
     out.copy_from_slice(scores);
 }
 
@@ -41,7 +52,7 @@ impl Model {
         Ok(self.scores(rows, Threads::default())?.values.into_raw_vec_and_offset().0)
     }
 
-    /// [`Model::classes`] of the [`Model::scores`], in one pass and with no room for the scores.
+    /// [`Model::classes`] of the [`Model::scores`], in one pass that never stores all scores.
     pub fn predict_classes<'a>(
         &self,
         rows: impl Into<Features<'a>>,
@@ -59,41 +70,43 @@ impl Model {
         work: impl Into<Work<'a>>,
     ) -> Result<Array2<f64>> {
         self.require(Task::Classification)?;
-        let factor = self.softmax_factor(self.facts().total_weight);
+        let factor = self.softmax_factor(self.properties().total_weight);
         let finish = |scores: &[f64], out: &mut [f64]| self.write_softmax(scores, factor, out);
         self.map_scores(rows.into(), work.into(), self.class_shares.len(), &finish)
     }
 
-    /// The vote of all rounds on each row.
+    /// Each row's scores after all rounds.
     pub fn scores<'a>(
         &self,
         rows: impl Into<Features<'a>>,
         work: impl Into<Work<'a>>,
     ) -> Result<Scores> {
-        let values = self.map_scores(rows.into(), work.into(), self.base_scores.len(), &keep)?;
-        Ok(Scores { values, total_weight: self.facts().total_weight })
+        let values =
+            self.map_scores(rows.into(), work.into(), self.base_scores.len(), &copy_scores)?;
+        Ok(Scores { values, total_weight: self.properties().total_weight })
     }
 
     /// Whether all its features are numbers, so that it takes [`SparseRows`](crate::SparseRows).
     pub fn has_only_numbers(&self) -> bool {
-        self.facts().has_only_numbers
+        self.properties().has_only_numbers
     }
 
     /// [`Model::scores`] of an [encoded](crate::Schema::encode) table, for a model that may still
-    /// change.
+    /// change. The flattened trees are not kept for the next call.
     pub fn scores_of_encoded(&self, encoded: &Table, threads: Threads) -> Scores {
-        let scorer = TreeScorer::of_model(self, Precision::of(encoded.into()));
+        let scorer = TreeScorer::of_model(self, KeyWidth::of(encoded.into()));
         let values =
-            scorer.map_scores(encoded.into(), threads.into(), self.base_scores.len(), &keep);
+            scorer.map_scores(encoded.into(), threads.into(), self.base_scores.len(), &copy_scores);
         let values = values.unwrap_or_else(|_| unreachable!("nothing interrupts plain threads"));
         Scores { values, total_weight: self.total_weight() }
     }
 
-    /// As [`Model::scores_of_encoded`], for a finished model.
+    /// As [`Model::scores_of_encoded`], for a finished model, which keeps them.
     pub fn final_scores(&self, encoded: &Table, work: Work) -> Result<Scores> {
-        let scorer = self.scorer(Precision::of(encoded.into()));
-        let values = scorer.map_scores(encoded.into(), work, self.base_scores.len(), &keep)?;
-        Ok(Scores { values, total_weight: self.facts().total_weight })
+        let scorer = self.scorer(KeyWidth::of(encoded.into()));
+        let values =
+            scorer.map_scores(encoded.into(), work, self.base_scores.len(), &copy_scores)?;
+        Ok(Scores { values, total_weight: self.properties().total_weight })
     }
 
     fn map_scores<T: Copy + Default + Send>(
@@ -101,9 +114,9 @@ impl Model {
         rows: Features,
         work: Work,
         columns: usize,
-        finish: &Finish<T>,
+        finish: &FinishScores<T>,
     ) -> Result<Array2<T>> {
-        if !self.facts().has_trees {
+        if !self.properties().has_trees {
             self.require_trees()?;
         }
         let table;
@@ -122,7 +135,7 @@ impl Model {
                 return Err(Error::Unsupported(reason.into()));
             }
         };
-        self.scorer(Precision::of(encoded)).map_scores(encoded, work, columns, finish)
+        self.scorer(KeyWidth::of(encoded)).map_scores(encoded, work, columns, finish)
     }
 
     /// The sum of [`Model::round_weight`] over all rounds.

@@ -6,6 +6,10 @@ use super::blocks::BLOCK;
 use crate::support::large_vec;
 use crate::{Column, Table, Threads, Tree};
 
+/// The most columns that a thread copies side by side, since each is a stream of writes for the
+/// cache to follow. `benchmarks/calls.py staged` times it.
+const MOST_COLUMNS_AT_ONCE: usize = 32;
+
 /// Copies the strided columns that some trees read. Otherwise each round would draw all of a
 /// row-major table through the cache.
 pub fn pack_columns(trees: &[Tree], encoded: &mut Table, threads: Threads) {
@@ -46,6 +50,7 @@ where
         }
         group.iter().zip(copies).map(|((feature, _), copy)| (*feature, copy.into())).collect()
     };
-    let groups = columns.chunks(columns.len().div_ceil(threads.count()).clamp(1, 32));
+    let groups =
+        columns.chunks(columns.len().div_ceil(threads.count()).clamp(1, MOST_COLUMNS_AT_ONCE));
     threads.map(groups, copy).into_iter().flatten().collect()
 }

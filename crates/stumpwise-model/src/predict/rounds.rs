@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::blocks::{BLOCK, LeafFinder, LeafTable, Precision, leaves_by_number};
+use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable, leaves_by_number};
 use super::median::RunningMedian;
 use crate::{Combination, Leaf, Model, Table, Tree};
 
@@ -20,7 +20,7 @@ impl<'a> RoundScorer<'a> {
         let score_count = model.base_scores.len();
         Self {
             model,
-            finder: LeafFinder::new(&model.schema, &model.trees, Precision::of(encoded.into())),
+            finder: LeafFinder::new(&model.schema, &model.trees, KeyWidth::of(encoded.into())),
             leaf_tables: model.trees.iter().map(|tree| LeafTable::new(tree, score_count)).collect(),
         }
     }
@@ -72,7 +72,7 @@ pub fn leaf_totals<'a>(
     let numbered: Vec<_> = trees.iter().map(leaves_by_number).collect();
     let mut totals: Vec<_> =
         numbered.iter().map(|leaves| vec![LeafTotal::default(); leaves.len()]).collect();
-    let finder = LeafFinder::new(&model.schema, trees, Precision::of(encoded.into()));
+    let finder = LeafFinder::new(&model.schema, trees, KeyWidth::of(encoded.into()));
     finder.for_each_tree(encoded.into(), 0..weights.len(), |block, round, leaves| {
         for (&leaf, &weight) in leaves.iter().zip(&weights[block]) {
             let total = &mut totals[round][leaf as usize];

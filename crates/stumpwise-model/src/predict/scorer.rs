@@ -1,4 +1,6 @@
-//! Trees that are ready to score many rows.
+//! Flattened trees that score many rows, and the cache in which a model keeps them.
+//!
+//! Rows are scored in *tasks* of whole blocks, which the threads take from a queue.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,73 +8,78 @@ use std::sync::OnceLock;
 
 use ndarray::Array2;
 
-use super::blank;
-use super::blocks::{BLOCK, LeafFinder, LeafTable, Medians, Precision};
+use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable, RankedMedians};
+use super::large_zeros;
 use crate::{Combination, Features, Model, Result, Table, Tree, Work};
 
-/// The most rows that a thread takes at a time.
-const ROWS_IN_TASK: usize = 32 * BLOCK;
-/// A large model gets fewer, so that it can be interrupted soon.
-const NANOSECONDS_IN_TASK: usize = 50_000_000;
+/// The most rows in a task, and the scores of a row up to which that holds. Together they keep a
+/// task's scores within a megabyte of cache. `benchmarks/calls.py predict` times the values here.
+const MOST_ROWS_IN_TASK: usize = 32 * BLOCK;
+const SCORES_IN_FULL_TASK: usize = 16;
+/// A large model gets fewer rows, so that it can be interrupted soon.
+const MOST_NANOSECONDS_IN_TASK: usize = 50_000_000;
+/// More tasks than threads let a thread that started late take fewer.
+const LEAST_TASKS_PER_THREAD: usize = 2;
 
 /// Turns the scores of some rows into their results.
-pub(super) type Finish<'a, T> = dyn Fn(&[f64], &mut [T]) + Sync + 'a;
+pub(super) type FinishScores<'a, T> = dyn Fn(&[f64], &mut [T]) + Sync + 'a;
 
 /// Some trees, flattened to score many rows.
 pub struct TreeScorer {
     finder: LeafFinder,
-    tally: Tally,
+    combiner: Combiner,
     base_scores: Vec<f64>,
     /// Roughly what a row takes.
     row_nanoseconds: usize,
 }
 
-enum Tally {
+enum Combiner {
     Sum(Vec<LeafTable>),
-    Median(Medians),
+    Median(RankedMedians),
 }
 
 impl TreeScorer {
     /// One that adds the values of the trees' leaves, whatever the model's combination. It can
     /// only score tables whose columns have the types of `encoded`'s.
     pub fn new(model: &Model, trees: &[Tree], encoded: &Table) -> Self {
-        Self::summing(model, trees, Precision::of(encoded.into()))
+        Self::summing(model, trees, KeyWidth::of(encoded.into()))
     }
 
     /// Adds to the scores of `rows`, which lie in `scores` one row after another.
     pub fn add_to(&self, encoded: &Table, rows: Range<usize>, scores: &mut [f64]) {
-        self.vote(encoded.into(), rows, scores);
+        self.write_scores(encoded.into(), rows, scores);
     }
 
-    fn summing(model: &Model, trees: &[Tree], width: Precision) -> Self {
+    fn summing(model: &Model, trees: &[Tree], key_width: KeyWidth) -> Self {
         let leaf_tables = trees.iter().map(|tree| LeafTable::new(tree, model.base_scores.len()));
-        Self::with(model, trees, width, Tally::Sum(leaf_tables.collect()))
+        Self::with(model, trees, key_width, Combiner::Sum(leaf_tables.collect()))
     }
 
     /// One for the whole model.
-    pub(super) fn of_model(model: &Model, width: Precision) -> Self {
+    pub(super) fn of_model(model: &Model, key_width: KeyWidth) -> Self {
         if model.combination != Combination::WeightedMedian || model.trees.is_empty() {
-            return Self::summing(model, &model.trees, width);
+            return Self::summing(model, &model.trees, key_width);
         }
-        Self::with(model, &model.trees, width, Tally::Median(Medians::new(model)))
+        Self::with(model, &model.trees, key_width, Combiner::Median(RankedMedians::new(model)))
     }
 
-    fn with(model: &Model, trees: &[Tree], width: Precision, tally: Tally) -> Self {
-        let finder = LeafFinder::new(&model.schema, trees, width);
-        let hundredths = trees.iter().map(|tree| 6 + tree.nodes.len().min(400)).sum::<usize>();
-        let row_nanoseconds = 4 + 4 * model.base_scores.len() + hundredths / 100;
-        Self { finder, tally, base_scores: model.base_scores.clone(), row_nanoseconds }
+    fn with(model: &Model, trees: &[Tree], key_width: KeyWidth, combiner: Combiner) -> Self {
+        let finder = LeafFinder::new(&model.schema, trees, key_width);
+        let row_nanoseconds = estimate_row_nanoseconds(trees, model.base_scores.len());
+        Self { finder, combiner, base_scores: model.base_scores.clone(), row_nanoseconds }
     }
 
-    /// Brings the trees' votes into the scores of `rows`.
-    fn vote(&self, encoded: Features, rows: Range<usize>, scores: &mut [f64]) {
-        let width = self.base_scores.len();
-        match &self.tally {
-            Tally::Median(medians) => medians.fill(&self.finder, encoded, rows, scores),
-            Tally::Sum(leaf_tables) => {
+    /// Adds the trees' values to the scores of `rows`, or replaces those by the medians.
+    fn write_scores(&self, encoded: Features, rows: Range<usize>, scores: &mut [f64]) {
+        let score_count = self.base_scores.len();
+        match &self.combiner {
+            Combiner::Median(medians) => medians.fill(&self.finder, encoded, rows, scores),
+            Combiner::Sum(leaf_tables) => {
                 self.finder.for_each_tree(encoded, rows, |block, round, leaves| {
-                    leaf_tables[round]
-                        .add(leaves, &mut scores[block.start * width..block.end * width]);
+                    leaf_tables[round].add(
+                        leaves,
+                        &mut scores[block.start * score_count..block.end * score_count],
+                    );
                 })
             }
         }
@@ -84,57 +91,75 @@ impl TreeScorer {
         encoded: Features,
         work: Work,
         columns: usize,
-        finish: &Finish<T>,
+        finish: &FinishScores<T>,
     ) -> Result<Array2<T>> {
         let rows = encoded.rows();
-        let mut results = blank((rows, columns));
+        let mut results = large_zeros((rows, columns));
         let out = results.as_slice_mut().unwrap_or_default();
         let work = work.for_work(rows * self.row_nanoseconds);
-        let most = (ROWS_IN_TASK / self.base_scores.len().div_ceil(16))
-            .min(NANOSECONDS_IN_TASK / self.row_nanoseconds);
-        let task_rows =
-            (rows / work.threads.count() / 2).clamp(1, most.max(1)).next_multiple_of(BLOCK);
+        let task_rows = self.rows_in_task(rows, work.threads.count());
         work.map(out.chunks_mut(task_rows * columns).enumerate(), |(task, out)| {
             let (first, rows) = (task * task_rows, out.len() / columns);
             let mut scores = self.base_scores.repeat(rows);
-            self.vote(encoded, first..first + rows, &mut scores);
+            self.write_scores(encoded, first..first + rows, &mut scores);
             finish(&scores, out);
         })?;
         Ok(results)
     }
+
+    fn rows_in_task(&self, rows: usize, threads: usize) -> usize {
+        let within_cache = MOST_ROWS_IN_TASK / self.base_scores.len().div_ceil(SCORES_IN_FULL_TASK);
+        let within_time = MOST_NANOSECONDS_IN_TASK / self.row_nanoseconds;
+        let evenly = rows / threads / LEAST_TASKS_PER_THREAD;
+        evenly.min(within_cache).min(within_time).max(1).next_multiple_of(BLOCK)
+    }
+}
+
+/// Roughly what scoring a row takes. It only decides how the rows are shared out.
+fn estimate_row_nanoseconds(trees: &[Tree], score_count: usize) -> usize {
+    const NANOSECONDS_PER_ROW_OR_SCORE: usize = 4;
+    const NODES_PER_NANOSECOND: usize = 100;
+    /// Starting on a tree costs as much as this many nodes.
+    const NODES_TO_START_TREE: usize = 6;
+    /// In a larger tree, the time grows with the depth and no longer with the nodes.
+    const MOST_NODES_COUNTED: usize = 400;
+    let counted = |tree: &Tree| NODES_TO_START_TREE + tree.nodes.len().min(MOST_NODES_COUNTED);
+    let nodes: usize = trees.iter().map(counted).sum();
+    NANOSECONDS_PER_ROW_OR_SCORE * (1 + score_count) + nodes / NODES_PER_NANOSECOND
 }
 
 /// What a model works out on its first prediction, and keeps for the next.
 ///
-/// Only the public methods fill it, and they are only given finished models. Code that changes a
-/// finished model works on a clone, which starts empty.
+/// Every method that changes the trees or the base scores empties it, and a clone starts empty.
+/// It takes no part in comparing models.
 #[derive(Default)]
 pub(crate) struct PredictorCache {
-    facts: OnceLock<Facts>,
+    properties: OnceLock<ModelProperties>,
+    /// By [`KeyWidth`].
     scorers: [OnceLock<TreeScorer>; 2],
 }
 
 /// What would take a pass over all trees or all features.
-pub(super) struct Facts {
+pub(super) struct ModelProperties {
     pub has_trees: bool,
     pub has_only_numbers: bool,
     pub total_weight: f64,
 }
 
 impl Model {
-    pub(super) fn facts(&self) -> &Facts {
-        self.cache.facts.get_or_init(|| Facts {
+    pub(super) fn properties(&self) -> &ModelProperties {
+        self.cache.properties.get_or_init(|| ModelProperties {
             has_trees: !self.has_custom_learner(),
             has_only_numbers: self.schema.kinds.iter().all(|kind| *kind == crate::Kind::Number),
             total_weight: self.total_weight(),
         })
     }
 
-    pub(super) fn scorer(&self, width: Precision) -> &TreeScorer {
-        let kept = &self.cache.scorers[width as usize];
+    pub(super) fn scorer(&self, key_width: KeyWidth) -> &TreeScorer {
+        let kept = &self.cache.scorers[key_width as usize];
         // Built outside the lock, which a fork could otherwise leave held for good.
         kept.get().unwrap_or_else(|| {
-            let scorer = TreeScorer::of_model(self, width);
+            let scorer = TreeScorer::of_model(self, key_width);
             kept.get_or_init(|| scorer)
         })
     }

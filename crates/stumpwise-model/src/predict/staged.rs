@@ -1,18 +1,21 @@
-//! A model's scores on one table, round after round.
+//! A finished model's scores on one table after each round, for scikit-learn's `staged_predict`.
 
 use ndarray::Array2;
 
-use super::blank;
-use super::blocks::{BLOCK, LeafFinder, LeafTable, Precision};
+use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable};
+use super::large_zeros;
 use super::median::RunningMedian;
 use super::pack::pack_columns;
 use super::scorer::TreeScorer;
 use crate::{Combination, Model, Result, Scores, Table, Threads, Tree, Work};
 
-/// The rows that a thread takes at a time.
+/// The rows that a thread takes at a time: enough to outweigh the cost of handing them over.
+/// `benchmarks/calls.py staged` times this and the two below.
 const ROWS_IN_TASK: usize = 8 * BLOCK;
-/// R2's medians are found for this many rounds at once, while a row's ballots are in the cache.
+/// Medians are found for this many rounds at once, while a row's heaps are in the cache.
 const ROUNDS_AHEAD: usize = 32;
+/// About what one row's median takes for those rounds. A row's sum takes about one nanosecond.
+const NANOSECONDS_PER_MEDIAN: usize = 1_000;
 
 /// A model's scores on one table, round after round.
 #[derive(Clone, Debug)]
@@ -21,19 +24,20 @@ pub struct Staged<'a> {
     threads: Threads,
     scores: Scores,
     rounds: usize,
-    /// One for each row with R2, and otherwise none.
+    /// One for each row if the model takes a median, and otherwise none.
     medians: Vec<RunningMedian>,
     /// For each task, then each of the rounds ahead, the medians of its rows.
     ahead: Vec<Vec<f64>>,
 }
 
 impl Model {
-    /// Starts a round-by-round vote on a table. Its last scores are exactly [`Model::scores`].
+    /// Starts scoring a table round by round. Its last scores are exactly [`Model::scores`].
     pub fn staged<'a>(&self, table: Table<'a>, threads: Threads) -> Result<Staged<'a>> {
         let mut encoded = self.encode(table)?;
         let medians =
             if self.combination == Combination::WeightedMedian { encoded.rows } else { 0 };
-        let threads = Work::from(threads).for_work(encoded.rows + 1_000 * medians).threads;
+        let threads =
+            Work::from(threads).for_work(encoded.rows + NANOSECONDS_PER_MEDIAN * medians).threads;
         if medians == 0 {
             pack_columns(&self.trees, &mut encoded, threads);
         }
@@ -73,7 +77,7 @@ impl Staged<'_> {
     pub fn probabilities(&self, model: &Model) -> Array2<f64> {
         let (scores, classes) = (self.scores.flat(), model.class_shares.len());
         let factor = model.softmax_factor(self.scores.total_weight);
-        let mut out = blank((self.encoded.rows, classes));
+        let mut out = large_zeros((self.encoded.rows, classes));
         let tasks =
             out.as_slice_mut().unwrap_or_default().chunks_mut(ROWS_IN_TASK * classes.max(1));
         let tasks = tasks.zip(scores.chunks(ROWS_IN_TASK * model.base_scores.len()));
@@ -91,9 +95,10 @@ impl Staged<'_> {
         });
     }
 
+    /// Fills `ahead` with the medians after each of these trees.
     fn look_ahead(&mut self, model: &Model, trees: &[Tree]) {
         let encoded = (&self.encoded).into();
-        let finder = LeafFinder::new(&model.schema, trees, Precision::of(encoded));
+        let finder = LeafFinder::new(&model.schema, trees, KeyWidth::of(encoded));
         let leaf_tables: Vec<_> = trees.iter().map(|tree| LeafTable::new(tree, 1)).collect();
         let tasks = self.medians.chunks_mut(ROWS_IN_TASK).zip(&mut self.ahead).enumerate();
         self.threads.map(tasks, |(task, (medians, ahead))| {

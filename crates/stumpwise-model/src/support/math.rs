@@ -1,9 +1,10 @@
 //! `exp` and `ln` that give the same bits on every machine.
 //!
 //! They use only IEEE additions, multiplications and divisions, never fused, and have no
-//! branches, so loops over them vectorise and a GPU can repeat them exactly. Their ranges are
-//! half open, since the compiler does not unroll a reversed `..=`.
+//! branches, so loops over them vectorise and a GPU can repeat them exactly. Their own loops run
+//! over half-open ranges, since the compiler does not unroll a reversed `..=`.
 
+/// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding 1.5 * 2^52 rounds to a whole number, and leaves that number in the low bits.
@@ -13,6 +14,7 @@ const ROUNDER: f64 = 6_755_399_441_055_744.0;
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
     let x = x.clamp(-700.0, 700.0);
+    // e^x = 2^twos * e^rest, with `twos` the whole number nearest to x / ln 2.
     let shifted = x * std::f64::consts::LOG2_E + ROUNDER;
     let twos = shifted - ROUNDER;
     let rest = (x - twos * LN_2_HIGH) - twos * LN_2_LOW;
@@ -23,6 +25,7 @@ pub fn exp(x: f64) -> f64 {
         factor *= f64::from(power);
         series = series * rest + if power <= 2 { 1.0 } else { factor };
     }
+    // The low bits of `shifted` hold `twos`. Biased and moved to the exponent, they give 2^twos.
     series * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
 }
 
@@ -47,6 +50,7 @@ pub fn ln(x: f64) -> f64 {
 #[inline]
 pub fn ordered(value: f64) -> u64 {
     let bits = (value + 0.0).to_bits();
+    // Flips the sign bit of a positive number, and every bit of a negative one.
     bits ^ (((bits as i64 >> 63) as u64) | 1 << 63)
 }
 

@@ -5,7 +5,6 @@ pub mod math;
 #[cfg(feature = "files")]
 mod output;
 mod pages;
-pub mod text;
 mod vectorized;
 
 #[cfg(feature = "files")]
@@ -14,8 +13,7 @@ pub use pages::{ask_for_huge_pages, large_copy, large_vec};
 
 pub use crate::data::column_title;
 pub use crate::metrics::{row_log_loss, unit_of};
-pub use crate::predict::blocks::{BLOCK, LeafFinder, LeafTable, Precision, leaves_by_number};
-pub use crate::predict::median::RunningMedian;
+pub use crate::predict::blocks::BLOCK;
 pub use crate::predict::pack::pack_columns;
 pub use crate::predict::rounds::{LeafTotal, RoundScorer, leaf_totals};
 pub use crate::predict::scorer::TreeScorer;

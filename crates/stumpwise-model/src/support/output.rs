@@ -25,11 +25,11 @@ pub fn write_file(path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
 #[derive(Debug)]
 pub struct OutputFile {
     path: PathBuf,
-    sink: Sink,
+    destination: Destination,
 }
 
 #[derive(Debug)]
-enum Sink {
+enum Destination {
     Replacement(AtomicWriteFile),
     Direct(File),
 }
@@ -38,25 +38,25 @@ impl OutputFile {
     /// Starts the file, or fails if `path` cannot be written.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref().to_owned();
-        match Sink::open(&path) {
-            Ok(sink) => Ok(Self { path, sink }),
+        match Destination::open(&path) {
+            Ok(destination) => Ok(Self { path, destination }),
             Err(source) => Err(Error::Io { path, source }),
         }
     }
 
     /// Puts the file in place.
     pub fn commit(self) -> Result<()> {
-        match self.sink {
-            Sink::Replacement(file) => file.commit(),
-            Sink::Direct(mut file) => file.flush(),
+        match self.destination {
+            Destination::Replacement(file) => file.commit(),
+            Destination::Direct(mut file) => file.flush(),
         }
         .map_err(|source| Error::Io { path: self.path, source })
     }
 
     fn file(&mut self) -> &mut File {
-        match &mut self.sink {
-            Sink::Replacement(file) => file,
-            Sink::Direct(file) => file,
+        match &mut self.destination {
+            Destination::Replacement(file) => file,
+            Destination::Direct(file) => file,
         }
     }
 }
@@ -71,7 +71,7 @@ impl Write for OutputFile {
     }
 }
 
-impl Sink {
+impl Destination {
     fn open(path: &Path) -> io::Result<Self> {
         // Opening an existing file also refuses folders, and files that are write-protected.
         let existing = match File::options().append(true).open(path) {

@@ -1,11 +1,15 @@
 //! Huge pages for large arrays, where small ones cost both faults and address translation.
 
-/// Advises the system of memory that is not yet written.
+/// Asks Linux to back this memory with huge pages, which works best before it is first written.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub fn ask_for_huge_pages<T>(memory: &[T]) {
     #[cfg(target_os = "linux")]
-    if size_of_val(memory) >= 2 << 20 {
-        let skip = memory.as_ptr().cast::<u8>().align_offset(4096);
+    const PAGE: usize = 4096;
+    #[cfg(target_os = "linux")]
+    const HUGE_PAGE: usize = 2 << 20;
+    #[cfg(target_os = "linux")]
+    if size_of_val(memory) >= HUGE_PAGE {
+        let skip = memory.as_ptr().cast::<u8>().align_offset(PAGE);
         let start = memory.as_ptr().cast::<u8>().wrapping_add(skip).cast_mut();
         // SAFETY: the range lies inside `memory`, and this advice changes no contents.
         unsafe { libc::madvise(start.cast(), size_of_val(memory) - skip, libc::MADV_HUGEPAGE) };

@@ -1,13 +1,17 @@
-//! Exact TreeSHAP (Lundberg and others, 2020).
+//! Exact SHAP values of a sum of trees (TreeSHAP: Lundberg and others, 2020).
+//!
+//! A feature that is left out of a coalition is averaged over both sides of its splits, by their
+//! *cover*: their share of the training rows' starting weight. [`explainer`] has the algorithm.
 
 mod explainer;
 
 use ndarray::{Array2, Array3};
 
 use crate::{Combination, Error, LeafValue, Model, Node, Result, Scores, Table, Tree, Work};
-use explainer::Explainer;
+use explainer::TreeExplainer;
 
-/// Trees are taken about this many nodes at a time, so that a block of rows is soon done.
+/// Trees are taken about this many nodes at a time, so that a block of rows is soon done and the
+/// call can be interrupted. `benchmarks/calls.py shap` times the tuning values of this module.
 const NODES_AT_ONCE: usize = 1 << 16;
 
 /// What each feature adds to a model's output on each row.
@@ -30,13 +34,9 @@ impl Model {
         let (work, mut values) = (work.into(), zeros(shape)?);
         let nodes = self.trees.iter().map(|tree| tree.nodes.len()).max().unwrap_or(1);
         let out = values.as_slice_mut().unwrap_or_default();
-        // A fresh page that is read before it is written has to be faulted in twice.
-        let touch = |page: &mut [f64]| {
-            page.iter_mut().step_by(512).for_each(|value| *value = std::hint::black_box(0.0))
-        };
-        work.for_work(out.len()).map(out.chunks_mut(1 << 18), touch)?;
+        touch_pages(out, work)?;
         for trees in self.trees.chunks(NODES_AT_ONCE.div_ceil(nodes)) {
-            Explainer::new(self, trees).explain_all(&encoded, work, out)?;
+            TreeExplainer::new(self, trees).explain_all(&encoded, work, out)?;
         }
         let mut mean = self.base_scores.clone();
         self.trees.iter().for_each(|tree| tree.add_mean(&mut mean));
@@ -57,6 +57,19 @@ impl Model {
     }
 }
 
+/// Writes to every page of fresh zeros. A page that is read first, as adding to it does, has to be
+/// faulted in twice.
+fn touch_pages(zeros: &mut [f64], work: Work) -> Result<()> {
+    const VALUES_IN_PAGE: usize = 4096 / size_of::<f64>();
+    const VALUES_IN_HUGE_PAGE: usize = 512 * VALUES_IN_PAGE;
+    let touch = |pages: &mut [f64]| {
+        for value in pages.iter_mut().step_by(VALUES_IN_PAGE) {
+            *value = std::hint::black_box(0.0);
+        }
+    };
+    work.for_work(zeros.len()).map(zeros.chunks_mut(VALUES_IN_HUGE_PAGE), touch).map(drop)
+}
+
 /// A wide, sparse table can ask for more values than there is memory.
 fn zeros((rows, features, scores): (usize, usize, usize)) -> Result<Array3<f64>> {
     let count = rows.saturating_mul(features).saturating_mul(scores);
@@ -66,7 +79,7 @@ fn zeros((rows, features, scores): (usize, usize, usize)) -> Result<Array3<f64>>
              explain fewer rows at a time"
         )));
     }
-    Ok(crate::predict::blank((rows, features, scores)))
+    Ok(crate::predict::large_zeros((rows, features, scores)))
 }
 
 impl Tree {
@@ -85,8 +98,9 @@ impl Tree {
         shares
     }
 
-    /// Adds the tree's mean vote under the starting weights.
+    /// Adds the tree's mean value under the starting weights.
     pub(super) fn add_mean(&self, scores: &mut [f64]) {
+        // The share of the starting weight that reaches each node.
         let mut reach = vec![1.0; self.nodes.len()];
         for (at, (node, left)) in self.nodes.iter().zip(self.left_shares()).enumerate() {
             match node {
@@ -95,8 +109,8 @@ impl Tree {
                     reach[split.right as usize] = reach[at] * (1.0 - left);
                 }
                 Node::Leaf(leaf) => {
-                    for_each_vote(&leaf.value, self.vote, scores.len(), |to, vote| {
-                        scores[to] += reach[at] * vote
+                    for_each_score(&leaf.value, self.vote, scores.len(), |score, value| {
+                        scores[score] += reach[at] * value
                     })
                 }
             }
@@ -104,11 +118,16 @@ impl Tree {
     }
 }
 
-/// Gives `visit` each of `width` scores that a leaf adds to, and what it adds.
+/// Gives `visit` each score that a leaf adds to, and what it adds.
 #[inline(always)]
-fn for_each_vote(output: &LeafValue, vote: f64, width: usize, mut visit: impl FnMut(usize, f64)) {
-    match output {
-        LeafValue::Class(class) if width > 1 => visit(*class as usize, vote),
+fn for_each_score(
+    value: &LeafValue,
+    vote: f64,
+    score_count: usize,
+    mut visit: impl FnMut(usize, f64),
+) {
+    match value {
+        LeafValue::Class(class) if score_count > 1 => visit(*class as usize, vote),
         LeafValue::Class(class) => visit(0, if *class == 0 { -vote } else { vote }),
         LeafValue::Values(values) => {
             for (score, &value) in values.iter().enumerate() {
@@ -122,7 +141,7 @@ fn for_each_vote(output: &LeafValue, vote: f64, width: usize, mut visit: impl Fn
 mod tests {
     use super::*;
     use crate::Threads;
-    use crate::samples::Sampler;
+    use crate::samples::ModelGenerator;
 
     /// Adds the mean output below a node, when only the features in the bits of `known` are.
     fn expect(tree: &Tree, at: usize, reach: f64, known: usize, row: &[f64], sums: &mut [f64]) {
@@ -153,15 +172,15 @@ mod tests {
 
     /// Shapley's formula over every subset of the features.
     fn brute_force(model: &Model, row: &[f64]) -> Array2<f64> {
-        let (features, width) = (row.len(), model.base_scores.len());
+        let (features, score_count) = (row.len(), model.base_scores.len());
         let worth = |known| {
-            let mut sums = vec![0.0; width];
+            let mut sums = vec![0.0; score_count];
             model.trees.iter().for_each(|tree| expect(tree, 0, 1.0, known, row, &mut sums));
             sums
         };
         let worths: Vec<_> = (0..1 << features).map(worth).collect();
         let factorial = |n: usize| (1..=n).product::<usize>() as f64;
-        Array2::from_shape_fn((features, width), |(feature, score)| {
+        Array2::from_shape_fn((features, score_count), |(feature, score)| {
             let term = |known: usize| {
                 let size = known.count_ones() as usize;
                 let weight = factorial(size) * factorial(features - size - 1) / factorial(features);
@@ -175,12 +194,12 @@ mod tests {
     #[test]
     fn values_are_shapleys_and_add_up_to_the_decisions() {
         for seed in 0..120 {
-            let mut sampler = Sampler::new(seed);
-            let (features, depth) = sampler.pick(&[(1, 3), (3, 1), (4, 3), (6, 7), (60, 12)]);
-            let model = sampler.model(features, 3, depth);
-            let rows = sampler.pick(&[0, 1, 7, 150]);
-            let table = sampler.table(&model, rows);
-            let shap = model.shap_values(&table, Threads::new(Some(2)));
+            let mut generator = ModelGenerator::new(seed);
+            let (features, depth) = generator.pick(&[(1, 3), (3, 1), (4, 3), (6, 7), (60, 12)]);
+            let model = generator.model(features, 3, depth);
+            let rows = generator.pick(&[0, 1, 7, 150]);
+            let table = generator.table(&model, rows);
+            let shap = model.shap_values(&table, Threads::exactly(3));
             if model.combination == Combination::WeightedMedian {
                 assert!(shap.unwrap_err().to_string().contains("algorithm=\"gradient\""));
                 continue;

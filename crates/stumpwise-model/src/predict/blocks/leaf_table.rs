@@ -1,4 +1,4 @@
-//! Adds the votes of a tree's leaves to the scores of a block.
+//! Adds the values of a tree's leaves to the scores of a block.
 
 use std::hint::select_unpredictable;
 
@@ -6,8 +6,9 @@ use super::leaves_by_number;
 use crate::{Leaf, LeafValue, Tree, vectorized};
 
 /// What each leaf of a tree adds to a row's scores, by the leaves' numbers.
-pub enum LeafTable {
-    /// To the only score. There are two values or a multiple of eight.
+pub(crate) enum LeafTable {
+    /// To the only score. The values are padded to two or to a multiple of eight, which are the
+    /// sizes that the vector code chooses among.
     Single(Vec<f64>),
     /// This vote, to one class of several.
     Class(f64, Vec<u32>),
@@ -16,24 +17,24 @@ pub enum LeafTable {
 }
 
 impl LeafTable {
-    /// For rows of `width` scores.
-    pub fn new(tree: &Tree, width: usize) -> Self {
+    /// For rows of `score_count` scores.
+    pub fn new(tree: &Tree, score_count: usize) -> Self {
         let leaves = leaves_by_number(tree);
         let class = |leaf: &Option<&Leaf>| match leaf.map(|leaf| &leaf.value) {
             Some(LeafValue::Class(class)) => Some(*class),
             Some(LeafValue::Values(_)) => None,
             None => Some(0),
         };
-        if width > 1
+        if score_count > 1
             && let Some(classes) = leaves.iter().map(class).collect()
         {
             return Self::Class(tree.vote, classes);
         }
-        let mut values = vec![0.0; leaves.len() * width];
-        for (leaf, values) in leaves.iter().zip(values.chunks_exact_mut(width)) {
+        let mut values = vec![0.0; leaves.len() * score_count];
+        for (leaf, values) in leaves.iter().zip(values.chunks_exact_mut(score_count)) {
             leaf.inspect(|leaf| leaf.value.add_to(tree.vote, values));
         }
-        if width > 1 {
+        if score_count > 1 {
             return Self::All(values);
         }
         let padded = if values.len() <= 2 { 2 } else { values.len().next_multiple_of(8) };
@@ -44,16 +45,16 @@ impl LeafTable {
     /// Adds to the scores, row after row, of the rows that are in these leaves.
     #[inline]
     pub fn add(&self, leaves: &[u32], scores: &mut [f64]) {
-        let width = || scores.len() / leaves.len();
+        let score_count = || scores.len() / leaves.len();
         match self {
             Self::Single(values) if leaves.len() == 1 => scores[0] += values[leaves[0] as usize],
             Self::Single(values) => add_single(values, leaves, scores),
             Self::Class(vote, classes) => {
-                for (row, &leaf) in scores.chunks_exact_mut(width()).zip(leaves) {
+                for (row, &leaf) in scores.chunks_exact_mut(score_count()).zip(leaves) {
                     row[classes[leaf as usize] as usize] += vote;
                 }
             }
-            Self::All(values) => add_all(values, width(), leaves, scores),
+            Self::All(values) => add_all(values, score_count(), leaves, scores),
         }
     }
 }
@@ -122,17 +123,17 @@ pub(super) fn look_up<T: Copy>(
 }
 
 vectorized! {
-    /// Chooses among a few values by the bits of the leaf, which is quicker than looking it up.
+    /// Chooses among two or eight values by the bits of the leaf's number, which is quicker than looking it up.
     fn add_few(values: &[f64], leaves: &[u32], scores: &mut [f64]) {
         let rows = scores.iter_mut().zip(leaves);
-        let by = |bit: u32, clear: f64, set: f64| select_unpredictable(bit == 0, clear, set);
+        let choose = |bit: u32, clear: f64, set: f64| select_unpredictable(bit == 0, clear, set);
         match *values {
-            [a, b] => rows.for_each(|(score, &leaf)| *score += by(leaf, a, b)),
+            [a, b] => rows.for_each(|(score, &leaf)| *score += choose(leaf, a, b)),
             [a, b, c, d, e, f, g, h] => {
                 for (score, leaf) in rows {
-                    let low = by(leaf & 2, by(leaf & 1, a, b), by(leaf & 1, c, d));
-                    let high = by(leaf & 2, by(leaf & 1, e, f), by(leaf & 1, g, h));
-                    *score += by(leaf & 4, low, high);
+                    let low = choose(leaf & 2, choose(leaf & 1, a, b), choose(leaf & 1, c, d));
+                    let high = choose(leaf & 2, choose(leaf & 1, e, f), choose(leaf & 1, g, h));
+                    *score += choose(leaf & 4, low, high);
                 }
             }
             _ => unreachable!("there are 2 or 8 values"),
@@ -141,28 +142,34 @@ vectorized! {
 }
 
 vectorized! {
-    fn add_all(values: &[f64], width: usize, leaves: &[u32], scores: &mut [f64]) {
-        match width {
-            3 => add_rows::<3>(values, width, leaves, scores),
-            4 => add_rows::<4>(values, width, leaves, scores),
-            5 => add_rows::<5>(values, width, leaves, scores),
-            6 => add_rows::<6>(values, width, leaves, scores),
-            7 => add_rows::<7>(values, width, leaves, scores),
-            _ => add_rows::<8>(values, width, leaves, scores),
+    fn add_all(values: &[f64], score_count: usize, leaves: &[u32], scores: &mut [f64]) {
+        match score_count {
+            3 => add_rows::<3>(values, score_count, leaves, scores),
+            4 => add_rows::<4>(values, score_count, leaves, scores),
+            5 => add_rows::<5>(values, score_count, leaves, scores),
+            6 => add_rows::<6>(values, score_count, leaves, scores),
+            7 => add_rows::<7>(values, score_count, leaves, scores),
+            _ => add_rows::<8>(values, score_count, leaves, scores),
         }
     }
 }
 
-/// Adds `STRIP` scores at a time: a loop of unknown length costs more than a short row's sums.
+/// Adds `CHUNK` scores at a time: a loop of unknown length costs more than a short row's sums.
 #[inline(always)]
-fn add_rows<const STRIP: usize>(values: &[f64], width: usize, leaves: &[u32], scores: &mut [f64]) {
-    let width = if STRIP < 8 { STRIP } else { width };
-    for (row, &leaf) in scores.chunks_exact_mut(width).zip(leaves) {
-        let (strips, rest) = row.as_chunks_mut::<STRIP>();
-        let (added, rest_added) = values[leaf as usize * width..][..width].as_chunks::<STRIP>();
-        for (strip, added) in strips.iter_mut().zip(added) {
-            *strip = std::array::from_fn(|at| strip[at] + added[at]);
-            // Stops the compiler from vectorising across strips, with gathers.
+fn add_rows<const CHUNK: usize>(
+    values: &[f64],
+    score_count: usize,
+    leaves: &[u32],
+    scores: &mut [f64],
+) {
+    let score_count = if CHUNK < 8 { CHUNK } else { score_count };
+    for (row, &leaf) in scores.chunks_exact_mut(score_count).zip(leaves) {
+        let (chunks, rest) = row.as_chunks_mut::<CHUNK>();
+        let (added, rest_added) =
+            values[leaf as usize * score_count..][..score_count].as_chunks::<CHUNK>();
+        for (chunk, added) in chunks.iter_mut().zip(added) {
+            *chunk = std::array::from_fn(|at| chunk[at] + added[at]);
+            // Stops the compiler from vectorising across chunks, with gathers.
             std::hint::black_box(());
         }
         rest.iter_mut().zip(rest_added).for_each(|(score, value)| *score += value);

@@ -1,5 +1,8 @@
-//! R2's medians with no sort for each row: the leaves of all trees are ranked once, and the
-//! rows bisect the ranks side by side.
+//! Weighted medians with no sort for each row.
+//!
+//! The leaves of all trees are sorted by value once, which gives each a *rank*. For a block of rows,
+//! the rank of the leaf that each row reaches in each tree is noted. Then all rows search the ranks
+//! side by side, one bit at a time, for the one at which the trees' weights reach half their total.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -8,39 +11,50 @@ use super::leaf_table::look_up;
 use super::{FEW_ROWS, LANES, LeafFinder, leaves_by_number};
 use crate::{Features, Leaf, Model, vectorized};
 
-/// The total of the votes as whole numbers, which add to the same sum in any order.
-const ALL_SAY: f64 = (1u64 << 62) as f64;
+/// The trees' weights are scaled to this total and made integers, which add up exactly.
+const TOTAL_WEIGHT: f64 = (1u64 << 62) as f64;
 
-pub(crate) struct Medians {
+pub(crate) struct RankedMedians {
     /// The values of all leaves, ascending.
     values: Vec<f64>,
     /// For each tree, each numbered leaf's position in `values`.
     ranks: Vec<Vec<i32>>,
-    says: Vec<i64>,
+    weights: Vec<i64>,
     half: i64,
 }
 
-impl Medians {
+struct LeafToRank {
+    value: f64,
+    round: u32,
+    number: u32,
+}
+
+impl RankedMedians {
     pub fn new(model: &Model) -> Self {
         let mut leaves = Vec::new();
         let mut ranks = Vec::new();
         for (round, tree) in (0u32..).zip(model.trees()) {
             let numbered = leaves_by_number(tree);
             let entry = |(number, leaf): (u32, &Option<&Leaf>)| {
-                Some((leaf.as_ref()?.value.only_score(0.0), round, number))
+                Some(LeafToRank { value: leaf.as_ref()?.value.only_score(0.0), round, number })
             };
             leaves.extend((0..).zip(&numbered).filter_map(entry));
             ranks.push(vec![0; numbered.len()]);
         }
-        leaves.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        for (rank, &(_, round, leaf)) in (0..).zip(&leaves) {
-            ranks[round as usize][leaf as usize] = rank;
+        leaves.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
+        for (rank, leaf) in (0..).zip(&leaves) {
+            ranks[leaf.round as usize][leaf.number as usize] = rank;
         }
-        let (says, half) = model.median_votes();
-        let total: f64 = says.iter().sum();
-        let whole = |say: f64| (say / total * ALL_SAY) as i64;
-        let values = leaves.iter().map(|leaf| leaf.0).collect();
-        Self { values, ranks, says: says.into_iter().map(whole).collect(), half: whole(half) }
+        let (weights, half) = model.median_votes();
+        let total: f64 = weights.iter().sum();
+        let to_integer = |weight: f64| (weight / total * TOTAL_WEIGHT) as i64;
+        let values = leaves.iter().map(|leaf| leaf.value).collect();
+        Self {
+            values,
+            ranks,
+            weights: weights.into_iter().map(to_integer).collect(),
+            half: to_integer(half),
+        }
     }
 
     /// Writes the median of each of `rows`.
@@ -66,8 +80,8 @@ impl Medians {
         out: &mut [f64],
     ) {
         let trees = self.ranks.len();
-        // For each group of `N` rows, and then each tree.
         let groups = rows.len().min(finder.block_rows()).div_ceil(N);
+        // The ranks reached, for each group of `N` rows and then each tree.
         let mut reached = vec![[0; N]; groups * trees];
         finder.for_each_tree(features, rows, |block, round, leaves| {
             let ranks = &self.ranks[round][..];
@@ -85,16 +99,16 @@ impl Medians {
 }
 
 vectorized! {
-    /// For each row, the highest rank that has less than half of the votes below it.
-    fn bisect<const N: usize>(ranked: &Medians, reached: &[[i32; N]]) -> [i32; N] {
-        let Medians { values, says, half, .. } = ranked;
+    /// For each row, the highest rank that has less than half of the weight below it.
+    fn bisect<const N: usize>(ranked: &RankedMedians, reached: &[[i32; N]]) -> [i32; N] {
+        let RankedMedians { values, weights, half, .. } = ranked;
         let mut medians = [0; N];
         for bit in (0..=values.len().ilog2()).rev() {
             let tried = medians.map(|median| median | 1 << bit);
             let mut below = [0; N];
-            for (reached, &say) in reached.iter().zip(says) {
+            for (reached, &weight) in reached.iter().zip(weights) {
                 for row in 0..N {
-                    below[row] += select_unpredictable(reached[row] < tried[row], say, 0);
+                    below[row] += select_unpredictable(reached[row] < tried[row], weight, 0);
                 }
             }
             for row in 0..N {

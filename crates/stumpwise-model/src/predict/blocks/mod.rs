@@ -1,47 +1,56 @@
 //! Sends blocks of rows through trees, with vector instructions and few branches.
 //!
-//! Every row still gets its votes one tree after another, so the scores have the same bits as
-//! those from [`Tree::leaf`](crate::Tree::leaf), on any processor and any number of threads.
+//! For each *block* of a few hundred rows:
+//!
+//! 1. [`keys`] turns the values of the features in use into integers that compare as they do.
+//! 2. For each tree, [`flat_tree`] finds the [number](layout) of each row's leaf.
+//! 3. [`leaf_table`] adds those leaves' values to the scores, or [`median`] notes their ranks.
+//!
+//! Every row still gets its values one tree after another, so the scores have the same bits as
+//! those from [`Tree::leaf`], on any processor and any number of threads.
+//!
+//! `benchmarks/calls.py predict` times the tuning values of this module and those below it.
 
-mod cells;
+mod flat_tree;
+mod keys;
+mod layout;
 mod leaf_table;
 mod median;
-mod plan;
-mod route;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
 use crate::{Column, Features, Kind, Schema, Tree};
-use cells::{Cells, Inputs, Key};
-pub use leaf_table::LeafTable;
-pub(crate) use median::Medians;
-pub use plan::leaves_by_number;
-use route::Route;
+use flat_tree::FlatTree;
+use keys::{Key, KeyBlock, UsedFeatures};
+pub(crate) use layout::leaves_by_number;
+pub(crate) use leaf_table::LeafTable;
+pub(crate) use median::RankedMedians;
 
-/// The usual rows in a block. Its cells for a few dozen features fit the first-level cache.
+/// The usual rows in a block. Its keys for a few dozen features fit the first-level cache.
 pub const BLOCK: usize = 256;
-/// Large trees get longer blocks, since fetching such a tree costs more than fetching the cells.
+/// Large trees get longer blocks, since fetching such a tree costs more than fetching the keys.
 const LONG_BLOCK: usize = 8 * BLOCK;
+/// The mean number of nodes above which trees count as large.
 const NODES_IN_LARGE_TREE: usize = 256;
 /// The rows whose state a kernel keeps in registers.
 const LANES: usize = 128;
 /// Fewer rows than this go through a tree one by one.
 const FEW_ROWS: usize = 4;
-/// Blocks of a wide table are shorter, so that their cells fit the second-level cache.
+/// Blocks of a wide table are shorter, so that their keys fit the second-level cache.
 const BYTES_IN_BLOCK: usize = 1 << 19;
 
-/// The floats that hold all of some features exactly.
+/// The size of a key, which is that of the narrowest float that holds all features exactly.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Precision {
-    /// Twice as many rows fit a vector.
+pub(crate) enum KeyWidth {
+    /// `f32`, of which twice as many fit a vector.
     Single,
     /// `f64`.
     Double,
 }
 
-impl Precision {
+impl KeyWidth {
     /// The narrowest that holds these features.
     pub fn of(features: Features) -> Self {
         let is_single = |column: &Column| matches!(column, Column::F32(_));
@@ -52,42 +61,44 @@ impl Precision {
     }
 }
 
-/// Trees, flattened for [encoded](Schema::encode) features of one [`Precision`].
-pub struct LeafFinder {
-    inputs: Inputs,
-    routes: Routes,
+/// Trees, flattened for [encoded](Schema::encode) features of one [`KeyWidth`].
+pub(crate) struct LeafFinder {
+    used: UsedFeatures,
+    flat_trees: FlatTrees,
     block_rows: usize,
 }
 
-enum Routes {
-    Single(Vec<Route<u32>>),
-    Double(Vec<Route<u64>>),
+enum FlatTrees {
+    Single(Vec<FlatTree<u32>>),
+    Double(Vec<FlatTree<u64>>),
 }
 
+/// The leaf numbers of a block, in groups of [`LANES`] rows.
 #[repr(align(64))]
-struct Leaves([[u32; LANES]; LONG_BLOCK / LANES]);
+struct LeafNumbers([[u32; LANES]; LONG_BLOCK / LANES]);
 
 impl LeafFinder {
     /// Flattens the trees.
-    pub fn new(schema: &Schema, trees: &[Tree], width: Precision) -> Self {
+    pub fn new(schema: &Schema, trees: &[Tree], key_width: KeyWidth) -> Self {
         let features = Tree::features_of(trees);
-        let key_bytes = if width == Precision::Single { 4 } else { 8 };
-        let fitting = BYTES_IN_BLOCK / (key_bytes * features.len()).max(1);
+        let key_bytes = if key_width == KeyWidth::Single { 4 } else { 8 };
+        let rows_within_cache = BYTES_IN_BLOCK / (key_bytes * features.len()).max(1);
         let nodes: usize = trees.iter().map(|tree| tree.nodes.len()).sum();
         let most = if nodes > NODES_IN_LARGE_TREE * trees.len() { LONG_BLOCK } else { BLOCK };
-        let block_rows = 1 << fitting.clamp(LANES, most).ilog2();
+        let block_rows = 1 << rows_within_cache.clamp(LANES, most).ilog2();
+        // Where the keys of a feature begin in a block.
         let offset_of = |feature| {
-            (features.partition_point(|&other| other < feature) * cells::stride(block_rows)) as u32
+            (features.partition_point(|&other| other < feature) * keys::stride(block_rows)) as u32
         };
-        let routes = match width {
-            Precision::Single => Routes::Single(flatten(schema, trees, offset_of)),
-            Precision::Double => Routes::Double(flatten(schema, trees, offset_of)),
+        let flat_trees = match key_width {
+            KeyWidth::Single => FlatTrees::Single(flatten(schema, trees, offset_of)),
+            KeyWidth::Double => FlatTrees::Double(flatten(schema, trees, offset_of)),
         };
         let is_categories = |&at: &u32| matches!(schema.kinds[at as usize], Kind::Categories(_));
         let are_categories = features.iter().map(is_categories).collect();
         Self {
-            inputs: Inputs { features, are_categories, slots: Default::default() },
-            routes,
+            used: UsedFeatures { features, are_categories, slots: Default::default() },
+            flat_trees,
             block_rows,
         }
     }
@@ -105,8 +116,8 @@ impl LeafFinder {
         rows: Range<usize>,
         visit: impl FnMut(Range<usize>, usize, &[u32]),
     ) {
-        let size = if rows.len() < FEW_ROWS { 1 } else { self.block_rows };
-        self.route(features, rows, size, visit);
+        let rows_at_once = if rows.len() < FEW_ROWS { 1 } else { self.block_rows };
+        self.visit_blocks(features, rows, rows_at_once, visit);
     }
 
     /// As [`LeafFinder::for_each_tree`], but even a few rows are visited as one block.
@@ -116,41 +127,45 @@ impl LeafFinder {
         rows: Range<usize>,
         visit: impl FnMut(Range<usize>, usize, &[u32]),
     ) {
-        self.route(features, rows, self.block_rows, visit);
+        self.visit_blocks(features, rows, self.block_rows, visit);
     }
 
-    fn route(
+    fn visit_blocks(
         &self,
         features: Features,
         rows: Range<usize>,
-        size: usize,
+        rows_at_once: usize,
         visit: impl FnMut(Range<usize>, usize, &[u32]),
     ) {
-        match &self.routes {
-            Routes::Single(routes) => self.route_blocks(routes, features, rows, size, visit),
-            Routes::Double(routes) => self.route_blocks(routes, features, rows, size, visit),
+        match &self.flat_trees {
+            FlatTrees::Single(flat_trees) => {
+                self.visit_blocks_with(flat_trees, features, rows, rows_at_once, visit)
+            }
+            FlatTrees::Double(flat_trees) => {
+                self.visit_blocks_with(flat_trees, features, rows, rows_at_once, visit)
+            }
         }
     }
 
-    fn route_blocks<K: Key>(
+    fn visit_blocks_with<K: Key>(
         &self,
-        routes: &[Route<K>],
+        flat_trees: &[FlatTree<K>],
         features: Features,
         rows: Range<usize>,
-        size: usize,
+        rows_at_once: usize,
         mut visit: impl FnMut(Range<usize>, usize, &[u32]),
     ) {
-        let mut cells = Cells::new(&self.inputs, self.block_rows, size == 1);
-        let mut leaves = Leaves([[0; LANES]; LONG_BLOCK / LANES]);
-        for first in rows.clone().step_by(size) {
-            let block = first..rows.end.min(first + size);
+        let mut keys = KeyBlock::new(&self.used, self.block_rows, rows_at_once == 1);
+        let mut leaves = LeafNumbers([[0; LANES]; LONG_BLOCK / LANES]);
+        for first in rows.clone().step_by(rows_at_once) {
+            let block = first..rows.end.min(first + rows_at_once);
             let place = block.start - rows.start..block.end - rows.start;
-            cells.read(features, &self.inputs, block.clone());
-            for (round, route) in routes.iter().enumerate() {
-                if size == 1 {
-                    leaves.0[0][0] = route.find_leaf(&cells);
+            keys.read(features, &self.used, block.clone());
+            for (round, tree) in flat_trees.iter().enumerate() {
+                if rows_at_once == 1 {
+                    leaves.0[0][0] = tree.find_leaf(&keys);
                 } else {
-                    route.find_leaves(&cells, &mut leaves.0[..block.len().div_ceil(LANES)]);
+                    tree.find_leaves(&keys, &mut leaves.0[..block.len().div_ceil(LANES)]);
                 }
                 visit(place.clone(), round, &leaves.0.as_flattened()[..block.len()]);
             }
@@ -162,6 +177,6 @@ fn flatten<K: Key>(
     schema: &Schema,
     trees: &[Tree],
     offset_of: impl Fn(u32) -> u32,
-) -> Vec<Route<K>> {
-    trees.iter().map(|tree| Route::new(tree, schema, &offset_of)).collect()
+) -> Vec<FlatTree<K>> {
+    trees.iter().map(|tree| FlatTree::new(tree, schema, &offset_of)).collect()
 }

@@ -1,4 +1,7 @@
-//! The running vote on a set of rows, one round at a time.
+//! The scores of a fixed set of rows, brought up to date one round at a time.
+//!
+//! Training follows its validation rows this way, while the model still grows. It is also how a
+//! model with a custom learner predicts, since only the caller can run that learner.
 
 use ndarray::Array2;
 
@@ -7,22 +10,28 @@ use super::scorer::TreeScorer;
 use crate::support::math;
 use crate::{Combination, Error, LeafValue, Model, Result, Scores, Table, Tree};
 
+/// Fewer rows are quicker to walk through a tree than any tree is to flatten.
+const LEAST_ROWS_TO_FLATTEN: usize = 48;
+/// Flattening a node takes about as long as this many steps of a row down a tree.
+const STEPS_TO_FLATTEN_NODE: usize = 2;
+
 /// What a custom learner predicts for some rows.
 #[derive(Clone, Debug)]
 pub enum Predictions {
-    /// For SAMME: each row's position in [`Schema::labels`](crate::Schema::labels).
+    /// For [`Combination::WeightedVote`]: each row's position in [`Schema::labels`](crate::Schema::labels).
     Classes(Vec<u32>),
-    /// For SAMME.R: each row's probability of every class in the schema.
+    /// For [`Combination::MeanLogProbability`]: each row's probability of every class in the schema.
     Probabilities(Array2<f64>),
-    /// For R2.
+    /// For [`Combination::WeightedMedian`].
     Values(Vec<f64>),
 }
 
 impl Predictions {
-    /// What each of `rows` rows gets from these predictions in a round with this learning rate.
+    /// The leaf value that these predictions stand for in each of `rows` rows, in a round with this
+    /// learning rate.
     pub fn leaf_values(&self, model: &Model, rate: f64, rows: usize) -> Result<Vec<LeafValue>> {
         let classes = model.class_shares.len();
-        let outputs: Vec<_> = match (self, model.combination) {
+        let leaf_values: Vec<_> = match (self, model.combination) {
             (Self::Classes(codes), Combination::WeightedVote)
                 if codes.iter().all(|&code| (code as usize) < classes) =>
             {
@@ -53,13 +62,13 @@ impl Predictions {
                 )));
             }
         };
-        if outputs.len() != rows {
+        if leaf_values.len() != rows {
             return Err(Error::Data(format!(
                 "the estimator made {} predictions for {rows} rows",
-                outputs.len()
+                leaf_values.len()
             )));
         }
-        Ok(outputs)
+        Ok(leaf_values)
     }
 }
 
@@ -67,11 +76,12 @@ impl Model {
     /// The scores of `rows` rows before the first round.
     pub(super) fn scores_at_start(&self, rows: usize) -> Scores {
         let base = &self.base_scores;
-        let values = Array2::from_shape_fn((rows, base.len()), |(_, output)| base[output]);
+        let values = Array2::from_shape_fn((rows, base.len()), |(_, score)| base[score]);
         Scores { values, total_weight: 0.0 }
     }
 
-    /// SAMME.R's vote for these class shares: their logarithms, centred.
+    /// The value of a leaf with these class shares under [`Combination::MeanLogProbability`]: their
+    /// logarithms, centred and times the learning rate.
     pub fn log_share_value(&self, shares: &[f64], rate: f64) -> LeafValue {
         let present = |class: &usize| self.class_shares[*class] > 0.0;
         let log = |class: usize| math::ln(shares[class].max(f64::EPSILON));
@@ -80,7 +90,7 @@ impl Model {
         self.leaf_value_of(logs.iter().map(|log| rate * (log - mean)))
     }
 
-    /// The output that gives each present class, in order, its score.
+    /// The leaf value that gives each present class, in order, its score.
     pub fn leaf_value_of(&self, mut scores: impl Iterator<Item = f64>) -> LeafValue {
         let score = |share: &f64| if *share > 0.0 { scores.next().unwrap_or(0.0) } else { 0.0 };
         let by_class: Vec<f64> = self.class_shares.iter().map(score).collect();
@@ -92,16 +102,16 @@ impl Model {
     }
 }
 
-/// The vote of the rounds so far on a fixed set of rows.
+/// The scores of the rounds so far on a fixed set of rows.
 #[derive(Clone, Debug)]
 pub struct RunningScores {
     scores: Scores,
-    /// One for each row with R2, and otherwise none.
+    /// One for each row if the model takes a median, and otherwise none.
     medians: Vec<RunningMedian>,
 }
 
 impl RunningScores {
-    /// The vote on `rows` rows before the first round.
+    /// The scores of `rows` rows before the first round.
     pub fn new(model: &Model, rows: usize) -> Self {
         let medians = if model.combination == Combination::WeightedMedian { rows } else { 0 };
         let medians = vec![RunningMedian::default(); medians];
@@ -120,16 +130,16 @@ impl RunningScores {
         tree: &Tree,
         predictions: &Predictions,
     ) -> Result<()> {
-        let outputs = predictions.leaf_values(model, tree.rate, self.scores.values.nrows())?;
-        self.add_leaf_values(model, tree, outputs.iter());
+        let leaf_values = predictions.leaf_values(model, tree.rate, self.scores.values.nrows())?;
+        self.add_leaf_values(model, tree, leaf_values.iter());
         Ok(())
     }
 
-    /// Adds a tree's vote on an [encoded](crate::Schema::encode) table.
+    /// Adds a tree's values on an [encoded](crate::Schema::encode) table.
     pub fn add_tree(&mut self, model: &Model, tree: &Tree, encoded: &Table) {
-        // So few rows are quicker to walk through the tree than the tree is to flatten.
         let (rows, nodes) = (encoded.rows, tree.nodes.len());
-        if rows < 48 || rows * (nodes.max(1).ilog2() as usize) < 2 * nodes {
+        let steps_of_walking = rows * nodes.max(1).ilog2() as usize;
+        if rows < LEAST_ROWS_TO_FLATTEN || steps_of_walking < STEPS_TO_FLATTEN_NODE * nodes {
             return self.walk_tree(model, tree, encoded);
         }
         self.scores.total_weight += model.round_weight(tree);
@@ -139,10 +149,10 @@ impl RunningScores {
         RunningMedian::add_round(&mut self.medians, tree.vote, scores, add);
     }
 
-    /// The plain twin of [`RunningScores::add_tree`].
+    /// The reference implementation of [`RunningScores::add_tree`].
     pub(super) fn walk_tree(&mut self, model: &Model, tree: &Tree, encoded: &Table) {
-        let output = |row| &tree.leaf(|feature| encoded.columns[feature].get(row)).value;
-        self.add_leaf_values(model, tree, (0..encoded.rows).map(output));
+        let leaf_value = |row| &tree.leaf(|feature| encoded.columns[feature].get(row)).value;
+        self.add_leaf_values(model, tree, (0..encoded.rows).map(leaf_value));
     }
 
     /// Adds a round, given the value of each row's leaf.
@@ -150,17 +160,17 @@ impl RunningScores {
         &mut self,
         model: &Model,
         tree: &Tree,
-        outputs: impl Iterator<Item = &'a LeafValue>,
+        leaf_values: impl Iterator<Item = &'a LeafValue>,
     ) {
         self.scores.total_weight += model.round_weight(tree);
         let width = self.scores.values.ncols();
         let rows = self.scores.values.as_slice_mut().unwrap_or_default().chunks_exact_mut(width);
-        for (row, (scores, output)) in rows.zip(outputs).enumerate() {
-            match (self.medians.get_mut(row), output) {
+        for (row, (scores, leaf_value)) in rows.zip(leaf_values).enumerate() {
+            match (self.medians.get_mut(row), leaf_value) {
                 (Some(median), LeafValue::Values(value)) => {
                     scores[0] = median.add(value[0], tree.vote)
                 }
-                _ => output.add_to(tree.vote, scores),
+                _ => leaf_value.add_to(tree.vote, scores),
             }
         }
     }

@@ -6,7 +6,7 @@ use super::{Column, Unit};
 use crate::{Error, Result};
 
 /// Counts up to this size stay apart as floats, whatever unit they are divided by.
-const ALWAYS_APART: u128 = 1 << 51;
+const LARGEST_ALWAYS_DISTINCT: u128 = 1 << 51;
 
 impl Column<'_> {
     /// A column of numbers from integers of any width, where `None` is a missing value.
@@ -25,7 +25,7 @@ impl Column<'_> {
                  drop it, make it text, or subtract a constant"
             ),
         };
-        Ok(Self::F64(floats_kept_apart(cells, to_float).map_err(refuse)?.into()))
+        Ok(Self::F64(to_distinct_floats(cells, to_float).map_err(refuse)?.into()))
     }
 
     /// A column of dates or durations from counts of ticks, where `None` is a missing value.
@@ -47,7 +47,7 @@ impl Column<'_> {
                 (b - a) as f64 / f64::from(ticks_per_second)
             ),
         };
-        Ok(Self::Seconds(unit, floats_kept_apart(cells, seconds).map_err(refuse)?.into()))
+        Ok(Self::Seconds(unit, to_distinct_floats(cells, seconds).map_err(refuse)?.into()))
     }
 
     /// The number that [`Column::from_ticks`] gives one time.
@@ -59,8 +59,9 @@ impl Column<'_> {
     }
 }
 
-/// Each cell under `to_float`, which never decreases, or else two values that it merges.
-fn floats_kept_apart<T: Into<i128>>(
+/// Converts each cell with `to_float`, which must never decrease. Fails with two different values
+/// that became the same float, if there are any.
+fn to_distinct_floats<T: Into<i128>>(
     cells: impl Iterator<Item = Option<T>> + Clone,
     to_float: impl Fn(i128) -> f64,
 ) -> std::result::Result<Array1<f64>, (i128, i128)> {
@@ -68,7 +69,7 @@ fn floats_kept_apart<T: Into<i128>>(
     let mut floats = Vec::with_capacity(cells.size_hint().0);
     let mut any_large = false;
     cells.clone().for_each(|cell| {
-        any_large |= cell.is_some_and(|value| value.unsigned_abs() > ALWAYS_APART);
+        any_large |= cell.is_some_and(|value| value.unsigned_abs() > LARGEST_ALWAYS_DISTINCT);
         floats.push(cell.map_or(f64::NAN, &to_float));
     });
     if any_large {

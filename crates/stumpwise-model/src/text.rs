@@ -1,4 +1,5 @@
-//! Figures and names, written for people.
+//! Numbers, dates and names, written for people. Rules, findings, reports and the command all use
+//! these, so that a figure reads the same everywhere.
 
 use std::borrow::Cow;
 use std::fmt::Display;

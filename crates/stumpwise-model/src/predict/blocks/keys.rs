@@ -1,8 +1,12 @@
 //! A block's values as integer keys, one feature after another.
 //!
-//! A number's key orders as the number does, and a missing one has the largest key. Adding 1 with
-//! wrapping makes that the smallest, so one comparison serves both directions of missing values.
-//! A category's key is its position plus 1, and a missing one has the key 0.
+//! A number's *key* orders as the number does, and a missing one has the largest key, so it goes
+//! right. For a split that sends missing values left, 1 is added to both sides of the comparison
+//! with wrapping, which makes that key the smallest. One comparison thus serves both directions.
+//!
+//! A category's key is its position in the schema plus 1, and a missing one has the key 0.
+//!
+//! A feature's *slot* is its position among the features that the trees use.
 
 use std::ops::Range;
 
@@ -11,18 +15,24 @@ use ndarray::ArrayView1;
 use super::BLOCK;
 use crate::{Column, Features, SparseRows, vectorized};
 
+const CACHE_LINE: usize = 64;
+
 /// An integer as wide as the floats that it stands for.
 pub(super) trait Key: Copy + Ord + Default + Send + Sync + 'static {
     /// The key of a missing number.
     const MISSING: Self;
+    /// The key of the number 0. Other keys lie as far from it as their float's bits are large.
     const ZERO: Self;
     /// The key of a number that a float of this width holds exactly.
     fn of_number(value: f64) -> Self;
+    /// The inverse of [`Key::of_number`].
     fn number(self) -> f64;
     /// The key of the largest float of this width that is at most `threshold`.
     fn at_most(threshold: f64) -> Self;
+    /// A key that holds a plain integer, such as a category's.
     fn of_code(code: u32) -> Self;
     fn code(self) -> u32;
+    /// Adds with wrapping.
     fn plus(self, shift: u32) -> Self;
 }
 
@@ -70,8 +80,8 @@ macro_rules! key {
 key!(u32, f32);
 key!(u64, f64);
 
-/// The features that some trees read. A feature's *slot* is its position among them.
-pub(super) struct Inputs {
+/// The features that some trees read, by slot.
+pub(super) struct UsedFeatures {
     /// Ascending, since neighbouring features of a row-major table share cache lines.
     pub features: Vec<u32>,
     pub are_categories: Vec<bool>,
@@ -82,17 +92,19 @@ pub(super) struct Inputs {
 /// How far apart the slots are, for blocks of this many rows. The excess keeps a row's keys from
 /// all competing for the same few cache sets.
 pub(super) fn stride(block_rows: usize) -> usize {
-    block_rows + 16
+    const PADDING: usize = 16;
+    block_rows + PADDING
 }
 
 /// The keys of one block of rows at a time.
-pub(super) struct Cells<K> {
+pub(super) struct KeyBlock<K> {
     keys: Vec<K>,
     /// Where in `keys` the first slot begins, which is at the start of a cache line.
     start: usize,
     stride: usize,
-    /// For a single row, the low bits that are dropped from a slot's offset to close the gaps.
-    pub squeeze: u32,
+    /// A single row needs no block for each slot, so offsets are shifted right by this many bits
+    /// to pack its keys together. It is 0 for a real block.
+    pub offset_shift: u32,
     /// False only if the block has no missing number.
     pub has_missing: bool,
     /// The keys that sparse values were written to. The rest of a sparse slot stays zero.
@@ -101,15 +113,15 @@ pub(super) struct Cells<K> {
     next_rows: Vec<u32>,
 }
 
-impl<K: Key> Cells<K> {
+impl<K: Key> KeyBlock<K> {
     /// Room for blocks of `block_rows`, a power of two, or else for a single row.
-    pub fn new(inputs: &Inputs, block_rows: usize, is_single: bool) -> Self {
-        let (stride, line) = (stride(block_rows), 64 / size_of::<K>());
-        let squeeze = if is_single { block_rows.ilog2() } else { 0 };
-        let keys = vec![K::ZERO; ((inputs.features.len() * stride) >> squeeze) + line];
-        let start = keys.as_ptr().align_offset(64).min(line);
+    pub fn new(used: &UsedFeatures, block_rows: usize, is_one_row: bool) -> Self {
+        let (stride, line) = (stride(block_rows), CACHE_LINE / size_of::<K>());
+        let offset_shift = if is_one_row { block_rows.ilog2() } else { 0 };
+        let keys = vec![K::ZERO; ((used.features.len() * stride) >> offset_shift) + line];
+        let start = keys.as_ptr().align_offset(CACHE_LINE).min(line);
         let (stored, next_rows) = Default::default();
-        Self { keys, start, stride, squeeze, has_missing: false, stored, next_rows }
+        Self { keys, start, stride, offset_shift, has_missing: false, stored, next_rows }
     }
 
     /// Slot after slot. Keys past the block's last row mean nothing.
@@ -118,29 +130,29 @@ impl<K: Key> Cells<K> {
     }
 
     fn first_key(&self, slot: usize) -> usize {
-        self.start + ((slot * self.stride) >> self.squeeze)
+        self.start + ((slot * self.stride) >> self.offset_shift)
     }
 
     /// Reads a block, which must come after those read before.
-    pub fn read(&mut self, features: Features, inputs: &Inputs, rows: Range<usize>) {
+    pub fn read(&mut self, features: Features, used: &UsedFeatures, rows: Range<usize>) {
         self.stored.drain(..).for_each(|at| self.keys[at] = K::ZERO);
         self.has_missing = false;
         match features {
             Features::Table(table) => {
                 for first in rows.clone().step_by(BLOCK) {
                     let part = first..rows.end.min(first + BLOCK);
-                    read_columns(self, table.columns(), inputs, part, first - rows.start);
+                    read_columns(self, table.columns(), used, part, first - rows.start);
                 }
             }
-            Features::SparseRows(matrix) => self.read_sparse_rows(matrix, inputs, rows),
+            Features::SparseRows(matrix) => self.read_sparse_rows(matrix, used, rows),
         }
     }
 
-    fn read_sparse_rows(&mut self, matrix: &SparseRows, inputs: &Inputs, rows: Range<usize>) {
-        let unread = inputs.features.len() as u32;
-        let slots = inputs.slots.get_or_init(|| {
+    fn read_sparse_rows(&mut self, matrix: &SparseRows, used: &UsedFeatures, rows: Range<usize>) {
+        let unread = used.features.len() as u32;
+        let slots = used.slots.get_or_init(|| {
             let mut slots = vec![unread; matrix.columns()];
-            (0..).zip(&inputs.features).for_each(|(slot, &at)| slots[at as usize] = slot);
+            (0..).zip(&used.features).for_each(|(slot, &at)| slots[at as usize] = slot);
             slots
         });
         for (place, row) in rows.enumerate() {
@@ -152,9 +164,11 @@ impl<K: Key> Cells<K> {
         }
     }
 
+    /// Reads `rows` of a sparse column, to the keys of `slot` from `place` on.
     fn read_sparse(
         &mut self,
-        (slot, place): (usize, usize),
+        slot: usize,
+        place: usize,
         stored: &[u32],
         values: &[f64],
         rows: &Range<usize>,
@@ -181,28 +195,28 @@ impl<K: Key> Cells<K> {
 vectorized! {
     /// Reads up to [`BLOCK`] rows, to the keys from `place` on.
     fn read_columns<K: Key>(
-        cells: &mut Cells<K>,
+        block: &mut KeyBlock<K>,
         columns: &[Column],
-        inputs: &Inputs,
+        used: &UsedFeatures,
         rows: Range<usize>,
         place: usize,
     ) {
-        let (mut narrow, mut wide) = ([0.0; BLOCK], [0.0; BLOCK]);
-        for (slot, &feature) in inputs.features.iter().enumerate() {
-            if cells.next_rows.get(slot).is_some_and(|&next| next as usize >= rows.end) {
+        let (mut singles, mut doubles) = ([0.0; BLOCK], [0.0; BLOCK]);
+        for (slot, &feature) in used.features.iter().enumerate() {
+            if block.next_rows.get(slot).is_some_and(|&next| next as usize >= rows.end) {
                 continue;
             }
-            let (first, is_category) = (cells.first_key(slot), inputs.are_categories[slot]);
-            let keys = &mut cells.keys[first + place..][..rows.len()];
-            cells.has_missing |= match &columns[feature as usize] {
+            let (first, is_category) = (block.first_key(slot), used.are_categories[slot]);
+            let keys = &mut block.keys[first + place..][..rows.len()];
+            block.has_missing |= match &columns[feature as usize] {
                 Column::F32(values) => {
-                    convert(contiguous(values.view(), &rows, &mut narrow), is_category, keys)
+                    convert(contiguous(values.view(), &rows, &mut singles), is_category, keys)
                 }
                 Column::F64(values) | Column::Seconds(_, values) => {
-                    convert(contiguous(values.view(), &rows, &mut wide), is_category, keys)
+                    convert(contiguous(values.view(), &rows, &mut doubles), is_category, keys)
                 }
                 Column::Sparse { rows: stored, values } => {
-                    cells.read_sparse((slot, place), stored, values, &rows);
+                    block.read_sparse(slot, place, stored, values, &rows);
                     false
                 }
                 // Encoding leaves categories only where they stand for numbers, and have no values.
@@ -212,6 +226,7 @@ vectorized! {
     }
 }
 
+/// The values of `rows` as a slice, which is a copy in `spare` if they are strided.
 #[inline(always)]
 fn contiguous<'a, T: Copy>(
     values: ArrayView1<'a, T>,
@@ -230,10 +245,11 @@ fn contiguous<'a, T: Copy>(
     spare
 }
 
-/// Tells whether any number is missing.
+/// Writes the key of each value, and tells whether any number is missing.
 #[inline(always)]
 fn convert<K: Key>(values: &[impl Copy + Into<f64>], is_category: bool, keys: &mut [K]) -> bool {
-    /// Added to a small whole number, it leaves that number plus 1 in the low bits.
+    /// Added to a small whole number, it leaves that number plus 1 in the low bits. Unlike a cast,
+    /// that becomes one vector instruction.
     const TO_LOW_BITS: f64 = (1u64 << 52) as f64 + 1.0;
     let mut largest = K::default();
     if is_category {
