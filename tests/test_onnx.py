@@ -25,13 +25,18 @@ def with_gaps(X):
 def on_thresholds(model, X, tmp_path, dtype):
     """X, and rows made only of thresholds, their neighbours, infinities and missing values."""
     model.save(tmp_path / "model.json")
-    cuts = [[np.inf, -np.inf, np.nan] for _ in X.T]
-    for tree in json.loads((tmp_path / "model.json").read_text())["trees"]:
-        for test in (node["split"]["test"] for node in tree["nodes"] if "split" in node):
-            cut = dtype(test["left"]["at_most"])
-            cuts[test["feature"]] += [cut, cut, *np.nextafter(cut, [dtype("inf"), dtype("-inf")])]
+    by_feature = [[np.inf, -np.inf, np.nan] for _ in X.T]
+    splits = json.loads((tmp_path / "model.json").read_text())["splits"]
+    thresholds = splits["threshold"]
+    if isinstance(thresholds, dict):
+        thresholds = np.take(thresholds["dictionary"], thresholds["codes"])
+    for feature, threshold in zip(splits["feature"], thresholds, strict=True):
+        value = dtype(threshold)
+        by_feature[feature] += [value, value, *np.nextafter(value, [dtype("inf"), dtype("-inf")])]
     rng = np.random.default_rng(0)
-    return np.vstack([X, np.column_stack([rng.choice(cut, 2000) for cut in cuts])]).astype(dtype)
+    return np.vstack(
+        [X, np.column_stack([rng.choice(value, 2000) for value in by_feature])]
+    ).astype(dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

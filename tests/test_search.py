@@ -132,7 +132,7 @@ def test_the_factor_comes_from_the_out_of_fold_votes():
     for train, test in cv.split(X[:600]):
         totals.append(raw.fit(X[train], y[train]).estimator_weights_.sum())
         votes[test] = raw.decision_function(X[test]) * totals[-1] / 2
-    factor = json.loads(saved_bytes(search))["probability_factor"]
+    factor = json.loads(saved_bytes(search))["link"]["softmax"]["inverse_temperature"]
     factor *= search.estimator_weights_.sum() / np.mean(totals)
     losses = [log_loss(y[:600], 1 / (1 + np.exp(-factor * k * votes))) for k in (0.9, 1, 1.1)]
     assert np.argmin(losses) == 1 and losses[1] == pytest.approx(-search.best_score_)
@@ -207,7 +207,7 @@ def test_it_stands_in_for_its_best_estimator(tmp_path):
     for copy in (stumpwise.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(search))):
         assert_array_equal(copy.predict_proba(frame[frame.columns[::-1]]), expected)
     assert list(search.feature_names_in_) == list(frame) and "shap_values" in dir(search)
-    assert json.loads(saved_bytes(search))["params"]["max_depth"] == 2
+    assert json.loads(saved_bytes(search))["metadata"]["params"]["max_depth"] == 2
 
 
 def test_sparse_input_gives_the_dense_result():

@@ -1,10 +1,15 @@
-//! Any bytes, loaded as a model. What is accepted must round-trip, predict without a NaN,
-//! and be explained without a panic.
+//! Any bytes, loaded as a model in either encoding. What is accepted must round-trip through both,
+//! predict without a NaN, and be explained without a panic.
+//!
+//! The folders of `tests/saved_models` have starting files of every format and encoding.
 
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use stumpwise::{Column, Dataset, Kind, Model, Table, Target, Task, Threads, Unit, ndarray};
+use stumpwise::{
+    Column, Dataset, Kind, Model, ModelDiagnostics, ModelEncoding, Table, Target, Task, Threads,
+    Unit, ndarray,
+};
 
 const NUMBERS: [f64; 6] = [f64::NAN, f64::NEG_INFINITY, -1.0, 0.0, 2.5, 1e300];
 
@@ -19,9 +24,11 @@ fn column_of(kind: &Kind) -> Column<'static> {
 }
 
 fuzz_target!(|bytes: &[u8]| {
-    let Ok(model) = Model::from_json(bytes) else { return };
-    assert_eq!(Model::from_json(&model.to_json().unwrap()).unwrap(), model);
-    if model.has_outside_learner() {
+    let Ok(model) = Model::from_bytes(bytes) else { return };
+    for encoding in [ModelEncoding::Json, ModelEncoding::Binary] {
+        assert_eq!(Model::from_bytes(&model.to_bytes(encoding).unwrap()).unwrap(), model);
+    }
+    if model.has_custom_learner() {
         return;
     }
     let columns = model.schema().kinds.iter().map(column_of).collect();

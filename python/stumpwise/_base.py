@@ -101,7 +101,8 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         path : str or path-like
-            The file to write or replace.
+            The file to write or replace. A name that ends in `.bin` gets the binary encoding,
+            which is smaller and quicker. Any other gets JSON.
 
         Raises
         ------
@@ -126,7 +127,7 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         """The weak learners, one for each round."""
         from stumpwise._trees import build_trees
 
-        if self._model.has_outside_learner and self._learners is not None:
+        if self._model.has_custom_learner and self._learners is not None:
             return self._learners.fitted
         return build_trees(self._model, self.n_features_in_)
 
@@ -144,7 +145,7 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         model = self._model
         if self._learners is None:
             return model.feature_importances()
-        if not model.has_outside_learner:
+        if not model.has_custom_learner:
             # No round of the custom learner was kept, so the model is a constant.
             return np.zeros(self.n_features_in_)
         shares = [learner.feature_importances_ for learner in self._learners.fitted]
@@ -268,9 +269,8 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         self.n_estimators_ = model.n_rounds
         self.stop_reason_ = model.stop_reason
         # As in scikit-learn, both arrays have `n_estimators` entries even if the fit ended early.
-        unused_rounds = max(model.params["n_estimators"] - model.n_rounds, 0)
-        self.estimator_weights_ = np.append(model.votes, np.zeros(unused_rounds))
-        self.estimator_errors_ = np.append(model.errors, np.ones(unused_rounds))
+        self.estimator_weights_ = np.append(model.votes, np.zeros(model.n_unused_rounds))
+        self.estimator_errors_ = np.append(model.errors, np.ones(model.n_unused_rounds))
         for message in messages or ():
             warnings.warn(message, UserWarning, stacklevel=3)
 
@@ -288,19 +288,18 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
     def _output(self, X: Any, output: _engine.Output) -> np.ndarray:
         """One kind of prediction, for which every public method is a thin wrapper."""
         model, learners = self._model, self._learners
-        if learners is not None and model.has_outside_learner:
-            *_, votes = learners.votes(model, learners.prepare_features(X))
-            return votes.read(output)
+        if learners is not None and model.has_custom_learner:
+            *_, scores = learners.running_scores(model, learners.prepare_features(X))
+            return scores.read(output)
         if learners is None and can_predict_from_csr(X) and model.has_only_numbers:
             return _engine.predict_sparse_rows(model, csr_arrays(X), output, self._checked_n_jobs())
         return _engine.predict(model, self._table(X), output, self._checked_n_jobs())
 
     def _staged_output(self, X: Any, output: _engine.Output) -> Iterator[np.ndarray]:
         model, learners = self._model, self._learners
-        if learners is not None and model.has_outside_learner:
-            return (
-                votes.read(output) for votes in learners.votes(model, learners.prepare_features(X))
-            )
+        if learners is not None and model.has_custom_learner:
+            stages = learners.running_scores(model, learners.prepare_features(X))
+            return (scores.read(output) for scores in stages)
         return _engine.Staged(model, self._table(X), output, self._checked_n_jobs())
 
 

@@ -68,7 +68,7 @@ def reaches_magnitude(values: np.ndarray, size: int = _EXACT_IN_FLOAT64) -> bool
 def check_integers(name: str, values: np.ndarray) -> None:
     """Refuses a column in which two different integers would become the same float64."""
     if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and reaches_magnitude(values):
-        _engine.check_apart(name, values.tolist())
+        _engine.check_distinct_as_floats(name, values.tolist())
 
 
 def array_to_column(name: str, values: np.ndarray) -> Column:
@@ -150,7 +150,7 @@ def _objects_to_floats(name: str, cells: np.ndarray) -> np.ndarray:
         whole = [int(cell) for cell in large if isinstance(cell, Integral | Decimal)]
         if any(abs(cell) >= _INTEGER_LIMIT for cell in whole):
             raise ValueError(f'column "{name}" holds whole numbers of over 38 digits')
-        _engine.check_apart(name, whole)
+        _engine.check_distinct_as_floats(name, whole)
     return numbers
 
 

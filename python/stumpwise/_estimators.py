@@ -198,7 +198,7 @@ def load(path: str | PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor:
     Parameters
     ----------
     path : str or path-like
-        The model file.
+        The model file, as JSON or binary, from this release or an earlier one.
 
     Returns
     -------

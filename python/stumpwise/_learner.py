@@ -94,12 +94,12 @@ class Learners:
         )
         return probabilities
 
-    def votes(self, model: _engine.Model, X: Any) -> Iterator[_engine.Votes]:
+    def running_scores(self, model: _engine.Model, X: Any) -> Iterator[_engine.RunningScores]:
         """The ensemble's running scores after each round. One object is updated in place."""
-        votes = _engine.Votes(model, X.shape[0])
+        scores = _engine.RunningScores(model, X.shape[0])
         for round_index, learner in enumerate(self.fitted):
-            votes.add(round_index, self.predictions(learner, X))
-            yield votes
+            scores.add(round_index, self.predictions(learner, X))
+            yield scores
 
     @staticmethod
     def _class_positions(classes: np.ndarray, predicted: Any) -> np.ndarray:
@@ -114,7 +114,7 @@ class Learners:
 class LearnerFitter:
     """Fits a clone of a custom learner whenever the engine asks.
 
-    The engine looks up `takes_weights`, `teach` and `recall` by name.
+    The engine looks up `takes_weights`, `fit_round` and `predict_round` by name.
     """
 
     def __init__(self, estimator: Any, learners: Learners, X: Any, y: np.ndarray) -> None:
@@ -128,7 +128,7 @@ class LearnerFitter:
         self.tables = [X]
         self.takes_weights = has_fit_parameter(estimator, "sample_weight")
 
-    def teach(
+    def fit_round(
         self, rows: np.ndarray, weights: np.ndarray | None, seed: int, round_index: int | None
     ) -> np.ndarray:
         """Fits a clone to `rows`, and returns its predictions for all of `tables`.
@@ -149,7 +149,7 @@ class LearnerFitter:
             self.learners.fitted[round_index:] = [learner]
         return self._predictions(learner)
 
-    def recall(self, round_index: int) -> np.ndarray:
+    def predict_round(self, round_index: int) -> np.ndarray:
         """The predictions of an earlier round's learner, which a warm start replays."""
         return self._predictions(self.learners.fitted[round_index])
 

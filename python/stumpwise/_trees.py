@@ -77,7 +77,7 @@ def build_trees(model: _engine.Model, n_features: int) -> list[Any]:
     trees: list[Any] = []
     for number in range(model.n_rounds):
         arrays = _engine.tree_arrays(model, number)
-        fits_scikit_learn = arrays["plain"]
+        fits_scikit_learn = arrays["fits_scikit_learn"]
         if fits_scikit_learn:
             if empty is None:
                 empty = _empty_tree(tree_class, n_features, arrays["value"].shape[1]).set_params(
@@ -117,7 +117,7 @@ def _write_nodes(
     values = arrays["value"]
     if classes is None:
         weights = np.maximum(arrays["weighted_n_node_samples"], np.finfo(float).tiny)
-        impurity, values = arrays["spread"] / weights, values[:, :, np.newaxis]
+        impurity, values = arrays["squared_error"] / weights, values[:, :, np.newaxis]
     else:
         impurity, values = _impurity(values, criterion), values[:, np.newaxis, :]
         tree.classes_ = classes

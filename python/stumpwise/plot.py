@@ -47,12 +47,12 @@ def curves(
     """The ensemble's loss or error by round, on X and on `eval_set`, with the best round marked."""
     if metric not in ("loss", "error"):
         raise ValueError(f"metric must be 'loss' or 'error', but is {metric!r}")
-    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, eval_set).picture(metric), ax)
+    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, eval_set).chart(metric), ax)
 
 
 def rounds(model: Any, *, ax: Axes | None = None) -> Axes:
     """Each tree's error with the bound on the training error, and its vote on a second axis."""
-    errors, *votes = _engine.model_pictures(_fitted(model)._model, "rounds", 0)
+    errors, *votes = _engine.model_charts(_fitted(model)._model, "rounds", 0)
     if not votes:
         return draw(errors, ax)
     return draw({**errors, "title": "Error and vote by round"}, ax, right_axis=votes[0])
@@ -62,7 +62,7 @@ def margins(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
 ) -> Axes:
     """The distribution of the margins, or of a regressor's residuals, at several rounds."""
-    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, None).picture("margins"), ax)
+    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, None).chart("margins"), ax)
 
 
 def weights(
@@ -70,14 +70,14 @@ def weights(
 ) -> Axes:
     """How much of the boosted weight the heaviest rows hold."""
     diagnosis = run_diagnosis(_fitted(model), X, y, sample_weight, None)
-    return draw(diagnosis.picture("concentration"), ax)
+    return draw(diagnosis.chart("concentration"), ax)
 
 
 def reliability(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
 ) -> Axes:
     """The calibration curve, or a regressor's predictions against the targets."""
-    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, None).picture("reliability"), ax)
+    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, None).chart("reliability"), ax)
 
 
 def importances(
@@ -90,7 +90,7 @@ def importances(
     """The `top` features by their impurity-based importance, or by their number of splits."""
     if kind not in ("impurity", "count"):
         raise ValueError(f"kind must be 'impurity' or 'count', but is {kind!r}")
-    return draw(_engine.model_pictures(_fitted(model)._model, kind, top)[0], ax)
+    return draw(_engine.model_charts(_fitted(model)._model, kind, top)[0], ax)
 
 
 def step_functions(
@@ -104,10 +104,10 @@ def step_functions(
     fitted = _fitted(model)._model
     given = [] if ax is None else list(np.ravel(ax))
     if features is None:
-        pictures = _engine.model_pictures(fitted, "steps", len(given) or _DEFAULT_PANELS)
+        pictures = _engine.model_charts(fitted, "steps", len(given) or _DEFAULT_PANELS)
     else:
         chosen = [features] if isinstance(features, int | np.integer | str) else features
-        pictures = [_engine.step_picture(fitted, _position(fitted, name)) for name in chosen]
+        pictures = [_engine.step_chart(fitted, _position(fitted, name)) for name in chosen]
     if not pictures:
         raise ValueError("there is no feature to draw")
     if 0 < len(given) < len(pictures):
@@ -138,7 +138,7 @@ def decision_boundary(
     if len(features) != 2:
         raise ValueError(f"features must be a pair, but is {features!r}")
     pair = [_position(fitted, feature) for feature in features]
-    coordinates, grid, points, target = _engine.plane(
+    coordinates, grid, points, target = _engine.decision_surface(
         fitted, data, pair, estimator._checked_n_jobs()
     )
     row_weights = _engine.boosted_weights(fitted, data, estimator._checked_n_jobs())

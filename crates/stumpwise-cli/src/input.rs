@@ -16,7 +16,7 @@ pub fn load_model(path: &Path) -> Result<Model> {
     let loaded = if output::is_stdio(path) {
         let mut bytes = Vec::new();
         io::stdin().take(limits::MODEL_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        Model::from_json(&bytes)
+        Model::from_bytes(&bytes)
     } else {
         Model::load(path)
     };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use stumpwise::{Kind, Model, Tree, text};
+use stumpwise::{Kind, Model, ModelDiagnostics, Tree, describe_params};
 
 use crate::input;
 use crate::output::{self, counted, format_table, printable, some_of};
@@ -46,16 +46,28 @@ fn overview(model: &Model) -> String {
     let schema = model.schema();
     let target = schema.target.as_ref().map(|name| format!(" of {name:?}")).unwrap_or_default();
     let rounds = counted(model.trees().len(), "round", "rounds");
-    let settings = text::settings(model.params()).join(", ");
+    let params = match model.params() {
+        Ok(params) => format!("{}; the rest are defaults", describe_params(&params).join(", ")),
+        Err(_) => json!(model.training().params).to_string(),
+    };
+    let algorithm = algorithm_name(model).unwrap_or_else(|| "an unknown algorithm".into());
     let mut lines = vec![
         format!("Task:        {}{target}", model.task()),
-        format!("Model:       {rounds} of {}; {}", model.algorithm(), model.stop_reason()),
-        format!("Parameters:  {}; the rest are defaults", printable(&settings)),
+        format!("Model:       {rounds} of {}; {}", printable(&algorithm), model.stop_reason()),
+        format!("Parameters:  {}", printable(&params)),
     ];
     if let Some(labels) = &schema.classes {
         lines.insert(1, format!("Classes:     {}", some_of(labels.iter())));
     }
     lines.join("\n")
+}
+
+/// A later release may have written parameters that this one cannot read, but can still show.
+fn algorithm_name(model: &Model) -> Option<String> {
+    match model.algorithm() {
+        Ok(algorithm) => Some(algorithm.to_string()),
+        Err(_) => Some(model.training().params.get("algorithm")?.as_str()?.into()),
+    }
 }
 
 fn features(model: &Model, top: usize) -> String {
@@ -90,7 +102,11 @@ fn rounds(model: &Model, top: usize) -> String {
     match model.trees().len().saturating_sub(top) {
         0 => rules.trim_end().into(),
         _ if top == 0 => "--top 1 lists the rules of the first round.".into(),
-        more => format!("{rules}and {more} more (--top lists more)"),
+        more => {
+            // The last line is the legend, which stays last.
+            let (rounds, legend) = rules.trim_end().rsplit_once('\n').unwrap_or_default();
+            format!("{rounds}\nand {more} more (--top lists more)\n{legend}")
+        }
     }
 }
 
@@ -109,10 +125,10 @@ fn as_json(model: &Model) -> Value {
         "task": model.task(),
         "target": schema.target,
         "classes": schema.classes,
-        "algorithm": model.algorithm(),
+        "algorithm": algorithm_name(model),
         "rounds": model.trees().len(),
         "stop_reason": model.stop_reason(),
-        "params": model.params(),
+        "params": model.training().params,
         "features": features.collect::<Value>(),
         "history": model.trees().iter().map(round).collect::<Value>(),
         "validation_loss": model.validation_loss(),

@@ -9,8 +9,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
-use stumpwise::OutputFile;
 pub use stumpwise::text::{counted, printable, some_of};
+use stumpwise::{Model, ModelEncoding};
+use stumpwise_model::support::OutputFile;
 
 use crate::UsageError;
 
@@ -52,6 +53,12 @@ impl Output {
             (_, None) => anyhow!("standard output: {error}"),
             (_, Some(_)) => anyhow!("{}: {error}", self.path.display()),
         })
+    }
+
+    /// Writes a model in the encoding that the path asks for, and puts the file in place.
+    pub fn finish_with_model(mut self, model: &Model) -> Result<()> {
+        self.write(&model.to_bytes(ModelEncoding::for_path(&self.path))?)?;
+        self.finish()
     }
 
     pub fn finish(self) -> Result<()> {

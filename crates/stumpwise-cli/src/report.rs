@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Result, bail};
-use stumpwise::{Dataset, Finding, Model, Threads};
+use stumpwise::{Dataset, Finding, Model, ModelDiagnostics, Threads};
 use stumpwise_io::Loaded;
 
 use crate::UsageError;
@@ -57,7 +57,7 @@ pub fn write(
     threads: Threads,
 ) -> Result<()> {
     let mut diagnosis = model.diagnose(&loaded.data, validation, threads)?;
-    for heavy in &mut diagnosis.weighing.heaviest {
+    for heavy in &mut diagnosis.weights.heaviest {
         heavy.row = loaded.position_in_file(heavy.row);
     }
     file.write(stumpwise_report::report(model, &diagnosis, 1)?.as_bytes())?;

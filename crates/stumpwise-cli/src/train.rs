@@ -10,7 +10,10 @@ use clap::ArgMatches;
 use clap::parser::ValueSource;
 use serde_json::{Value, json};
 use stumpwise::tune::Settings;
-use stumpwise::{Fit, FitOptions, Metrics, Model, Params, RunOptions, Task, Threads};
+use stumpwise::{
+    Fit, FitOptions, Metrics, Model, ModelDiagnostics, Params, RunOptions, Task, Threads, Trainer,
+};
+use stumpwise_gpu::GpuBackend;
 use stumpwise_io::Loaded;
 
 use crate::input::{self, TableFlags};
@@ -22,7 +25,7 @@ use crate::{UsageError, evaluate, report};
 pub struct Train {
     /// The table: CSV, Parquet or LibSVM, plain or gzipped.
     data: PathBuf,
-    /// Where to save the model.
+    /// Where to save the model: in binary if the name ends in .bin, and otherwise as JSON.
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// The default goes by the target: text and a few whole numbers are classes.
@@ -55,15 +58,14 @@ impl Train {
             self.validation.as_deref().into_iter().chain([&*self.data]).collect();
         let inputs = [&tables, self.warm_start.as_deref().as_slice()].concat();
         input::check_one_stdin(&inputs)?;
-        let mut file = Output::create(&self.output, &tables)?;
+        let file = Output::create(&self.output, &tables)?;
         let report_file =
             report::create_report_file(self.report.as_deref(), Some(&self.output), &inputs)?;
         let warm_start = self.warm_start.as_deref().map(input::load_model).transpose()?;
         let loaded = self.read(warm_start.as_ref(), flags)?;
         let (Fit { model, warnings }, validation) = self.fit(&loaded, warm_start.as_ref())?;
         output::warn(&warnings);
-        file.write(&model.to_json()?)?;
-        file.finish()?;
+        file.finish_with_model(&model)?;
         let threads = Threads::new(self.run.n_jobs);
         let validation = validation.map(|loaded| loaded.data);
         if let Some(report_file) = report_file {
@@ -72,7 +74,7 @@ impl Train {
         let validation = validation.map(|data| model.evaluate(&data, threads)).transpose()?;
         if self.json {
             let warnings = [loaded.warnings.clone(), warnings].concat();
-            return results.print(as_json(&model, &loaded, validation, &warnings));
+            return results.print(as_json(&model, &loaded, validation, &warnings)?);
         }
         results.print(self.summary(&model, validation))
     }
@@ -88,7 +90,7 @@ impl Train {
                 warm_start.task()
             )));
         }
-        self.params = warm_start_params(warm_start.params(), &self.params, flags)?;
+        self.params = warm_start_params(&warm_start.params()?, &self.params, flags)?;
         self.params.validate(warm_start.task())?;
         let loaded = self.table.read_with_known_labels(&self.data, warm_start.schema(), threads)?;
         input::print_summary(&loaded, false);
@@ -98,7 +100,8 @@ impl Train {
     /// The fit, and the validation file if there is one.
     fn fit(&self, loaded: &Loaded, warm_start: Option<&Model>) -> Result<(Fit, Option<Loaded>)> {
         let threads = Threads::new(self.run.n_jobs);
-        let mut trainer = stumpwise_gpu::trainer(loaded.data.view(), &self.params, &self.run)?;
+        let mut trainer =
+            Trainer::on_device(loaded.data.view(), &self.params, &self.run, GpuBackend::new)?;
         let mut schema = trainer.schema().clone();
         (schema.target, schema.reading) = (loaded.target.clone(), loaded.reading.clone());
         let validation = self.validation.as_deref();
@@ -110,7 +113,7 @@ impl Train {
             let validation = validation.as_ref().map(|loaded| loaded.data.view());
             let options = FitOptions {
                 validation: validation.as_ref(),
-                warm_start: warm_start,
+                warm_start,
                 observer: Some(&mut bar),
                 ..FitOptions::default()
             };
@@ -126,7 +129,7 @@ impl Train {
         let mut lines = vec![format!(
             "Saved {} of {} to {}: {}.",
             counted(model.trees().len(), "round", "rounds"),
-            model.algorithm(),
+            self.params.algorithm_for(model.task()),
             self.output.display(),
             model.stop_reason()
         )];
@@ -160,18 +163,18 @@ fn as_json(
     loaded: &Loaded,
     validation: Option<Metrics>,
     warnings: &[String],
-) -> Value {
-    json!({
+) -> Result<Value> {
+    Ok(json!({
         "task": model.task(),
         "target": loaded.target,
         "rows": loaded.data.table().rows(),
         "features": model.schema().kinds.len(),
         "left_out": loaded.left_out,
         "classes": model.schema().classes,
-        "algorithm": model.algorithm(),
+        "algorithm": model.algorithm()?,
         "rounds": model.trees().len(),
         "stop_reason": model.stop_reason(),
         "validation": validation,
         "warnings": warnings,
-    })
+    }))
 }

@@ -9,8 +9,9 @@ use anyhow::Result;
 use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
-use stumpwise::tune::{self, Folds, Outcome, Progress, Scoring, Search, Settings, Tuned};
-use stumpwise::{Params, RunOptions, Task, Threads};
+use stumpwise::tune::{self, Folds, Outcome, Scoring, Search, SearchProgress, Settings, Tuned};
+use stumpwise::{Params, RunOptions, Task, Threads, Trainer};
+use stumpwise_gpu::GpuBackend;
 
 use crate::input::TableFlags;
 use crate::output::{self, Output, ResultPrinter, counted, printable};
@@ -23,7 +24,7 @@ const MAX_LISTED_CANDIDATES: usize = 20;
 pub struct Tune {
     /// The table: CSV, Parquet or LibSVM, plain or gzipped.
     data: PathBuf,
-    /// Where to save the best model, fitted to all rows.
+    /// Where to save the best model, fitted to all rows: in binary if the name ends in .bin.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The default goes by the target: text and a few whole numbers are classes.
@@ -91,14 +92,14 @@ impl Tune {
                 scorer: None,
                 observer: Some(&mut observer),
             };
-            stumpwise_gpu::trainer(loaded.data.view(), &shared, &self.run)?.tune(search)?
+            Trainer::on_device(loaded.data.view(), &shared, &self.run, GpuBackend::new)?
+                .tune(search)?
         };
         output::warn(&tuned.fit.warnings);
         tuned.fit.model.describe_target(loaded.target.clone(), None);
         tuned.fit.model.describe_reading(loaded.reading.clone());
-        if let Some(mut file) = file {
-            file.write(&tuned.fit.model.to_json()?)?;
-            file.finish()?;
+        if let Some(file) = file {
+            file.finish_with_model(&tuned.fit.model)?;
         }
         if let Some(report_file) = report_file {
             report::write(report_file, &tuned.fit.model, &loaded, None, threads)?;
@@ -138,7 +139,7 @@ impl Tune {
 }
 
 /// Shows a spinner if standard error is a terminal. If `verbose`, each outcome gets a line.
-fn observer(verbose: bool) -> impl FnMut(Progress) -> stumpwise::Result<()> {
+fn observer(verbose: bool) -> impl FnMut(SearchProgress) -> stumpwise::Result<()> {
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     move |progress| {
         for outcome in progress.new_outcomes.iter().filter(|_| verbose) {

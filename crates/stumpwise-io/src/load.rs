@@ -227,7 +227,11 @@ impl OpenFile {
             description,
             left_out,
             categorical,
-            reading: Reading { first_index, missing: self.options.missing.clone() },
+            reading: Reading {
+                first_index,
+                missing: self.options.missing.clone(),
+                ..Reading::default()
+            },
             warnings: chunk.warnings,
             file: self.name.clone(),
             places: chunk.places,

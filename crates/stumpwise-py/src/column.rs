@@ -82,7 +82,7 @@ impl PyColumn {
 
 /// Refuses a column in which two of these whole numbers would become the same float.
 #[pyfunction]
-pub fn check_apart(name: &str, integers: Vec<i128>) -> Result<()> {
+pub fn check_distinct_as_floats(name: &str, integers: Vec<i128>) -> Result<()> {
     Column::from_integers(name, integers.iter().copied().map(Some))?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Diagnostics, SHAP values, pictures, the report and ONNX.
+//! Diagnostics, SHAP values, charts, the report and ONNX.
 
 use std::path::PathBuf;
 
@@ -90,22 +90,23 @@ pub fn step_functions<'py>(
 
 /// A grid's two axes, the probabilities or predictions on it, and the rows' places and target.
 #[pyfunction]
-pub fn plane<'py>(
+pub fn decision_surface<'py>(
     py: Python<'py>,
     model: &PyModel,
     data: &PyDataset,
     features: [usize; 2],
     n_jobs: Option<i64>,
 ) -> Result<Bound<'py, PyTuple>> {
-    let plane = interruptibly(py, n_jobs, |work| model.0.decision_surface(data.dataset(), features, work))?;
-    let (grid, target) = match plane.target {
-        Target::Values(values) => (plane.scores.values, values),
+    let surface =
+        interruptibly(py, n_jobs, |work| model.0.decision_surface(data.dataset(), features, work))?;
+    let (grid, target) = match surface.target {
+        Target::Values(values) => (surface.scores.values, values),
         Target::Classes { codes, .. } => {
-            (model.0.probabilities(&plane.scores), codes.into_iter().map(f64::from).collect())
+            (model.0.probabilities(&surface.scores), codes.into_iter().map(f64::from).collect())
         }
     };
     let [axes, points] =
-        [plane.axes, plane.points].map(|pair| pair.map(|side| side.into_pyarray(py)));
+        [surface.axes, surface.points].map(|pair| pair.map(|side| side.into_pyarray(py)));
     Ok((axes, grid.into_pyarray(py), points, target.into_pyarray(py)).into_pyobject(py)?)
 }
 
@@ -134,16 +135,16 @@ pub fn write_onnx(py: Python, model: &PyModel, path: PathBuf, single: bool) -> R
     Ok(py.detach(|| write_file(&path, &stumpwise_onnx::export(&model.0, precision)?))?)
 }
 
-/// The pictures of this name that need no rows, with at most `most` features.
+/// The charts of this name that need no rows, with at most `most` features.
 #[pyfunction]
-pub fn model_pictures<'py>(
+pub fn model_charts<'py>(
     py: Python<'py>,
     model: &PyModel,
     name: &str,
     most: usize,
 ) -> Result<Object<'py>> {
     let model = &model.0;
-    let pictures = match name {
+    let described = match name {
         "impurity" => vec![Picture::Bars(charts::importances(model, most))],
         "count" => vec![Picture::Bars(charts::counts(model, most))],
         "steps" => charts::strongest_steps(model, &model.step_functions()?, most),
@@ -152,14 +153,14 @@ pub fn model_pictures<'py>(
             let errors = std::iter::once(charts::tree_errors(&history));
             errors.chain(charts::votes(model, &history)).map(Picture::Chart).collect()
         }
-        _ => return Err(value_error(format!("there is no picture {name:?}"))),
+        _ => return Err(value_error(format!("there is no chart {name:?}"))),
     };
-    to_python(py, &pictures)
+    to_python(py, &described)
 }
 
-/// The picture of one feature's step function.
+/// The chart of one feature's step function.
 #[pyfunction]
-pub fn step_picture<'py>(py: Python<'py>, model: &PyModel, feature: usize) -> Result<Object<'py>> {
+pub fn step_chart<'py>(py: Python<'py>, model: &PyModel, feature: usize) -> Result<Object<'py>> {
     let functions = model.0.step_functions()?.features;
     let function = functions.iter().find(|function| function.feature == feature);
     let untested =
@@ -195,8 +196,8 @@ impl PyDiagnosis {
         to_python(py, &(&self.diagnosis, self.diagnosis.headline()))
     }
 
-    /// The picture of this name.
-    fn picture<'py>(&self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
+    /// The chart of this name.
+    fn chart<'py>(&self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
         let (model, diagnosis) = (&self.model.get().0, &self.diagnosis);
         let chart = match name {
             "loss" => charts::loss(model, diagnosis),
@@ -204,7 +205,7 @@ impl PyDiagnosis {
             "margins" => charts::margins(model, diagnosis.headline()),
             "reliability" => charts::reliability(model, diagnosis.headline()),
             "concentration" => charts::concentration(diagnosis),
-            _ => return Err(value_error(format!("there is no picture {name:?}"))),
+            _ => return Err(value_error(format!("there is no chart {name:?}"))),
         };
         to_python(py, &chart)
     }

@@ -53,7 +53,8 @@ impl FitRequest<'_> {
 #[pyfunction]
 pub fn fit(data: &PyDataset, request: FitRequest) -> Result<(PyModel, Vec<String>)> {
     request.run(|params, run, options| {
-        Trainer::on_device(data.dataset().view(), params, run, GpuBackend::new)?.fit(params, options)
+        Trainer::on_device(data.dataset().view(), params, run, GpuBackend::new)?
+            .fit(params, options)
     })
 }
 
@@ -74,7 +75,8 @@ pub fn fit_device_array(
         let threads = Threads::new(run.n_jobs);
         let matrix = DeviceMatrix { address, shape, strides, is_double };
         // SAFETY: the caller holds the array that it describes until this returns.
-        let backend = unsafe { GpuBackend::on_device(matrix, data.dataset().view(), gpu, threads) }?;
+        let backend =
+            unsafe { GpuBackend::on_device(matrix, data.dataset().view(), gpu, threads) }?;
         Trainer::new(backend, params, threads)?.fit(params, options)
     })
 }

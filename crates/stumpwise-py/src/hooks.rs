@@ -6,7 +6,7 @@ use numpy::ndarray::{ArrayView2, ArrayViewMut2};
 use numpy::{PyReadonlyArray2, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stumpwise::{CustomLoss, Learner, TrainingSample, Observer, Predictions, Progress, Result};
+use stumpwise::{CustomLoss, Learner, Observer, Predictions, Progress, Result, TrainingSample};
 
 use crate::errors::call_python;
 use crate::predict::predictions_of;

@@ -30,17 +30,17 @@ mod _engine {
     #[pymodule_export]
     use crate::{
         cluster::{PyShard, fit_on_cluster},
-        column::{PyColumn, check_apart},
+        column::{PyColumn, check_distinct_as_floats},
         dataset::PyDataset,
         explain::{
-            PyDiagnosis, boosted_weights, history, margins, model_pictures, plane, rules,
-            shap_values, step_functions, step_picture, summary, tree_rules, truncated, write_onnx,
+            PyDiagnosis, boosted_weights, decision_surface, history, margins, model_charts, rules,
+            shap_values, step_chart, step_functions, summary, tree_rules, truncated, write_onnx,
         },
         fit::{fit, fit_device_array},
         labels::{factorize, label_name},
         model::PyModel,
         params::{check_params, parameter_schemas},
-        predict::{PyStaged, PyVotes, predict, predict_sparse_rows},
+        predict::{PyRunningScores, PyStaged, predict, predict_sparse_rows},
         table::PyTable,
         tree::{leaf_values, tree_arrays},
         tune::{is_built_in_scoring, tune},

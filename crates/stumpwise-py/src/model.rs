@@ -6,7 +6,7 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use pythonize::pythonize;
-use stumpwise::{Kind, Model, ModelDiagnostics, ModelEncoding, Tree};
+use stumpwise::{Kind, Model, ModelDiagnostics, ModelEncoding, Params, Tree, limits};
 
 use crate::errors::Result;
 
@@ -49,7 +49,7 @@ impl PyModel {
         Ok(Self(py.detach(|| Model::load(path))?))
     }
 
-    /// Writes the model file.
+    /// Writes the model file, in binary if the path ends in `.bin`.
     fn save(&self, py: Python, path: PathBuf) -> Result<()> {
         Ok(py.detach(|| self.0.save(path))?)
     }
@@ -63,9 +63,21 @@ impl PyModel {
     }
 
     /// The training parameters as the file has them, which may include those of a later release.
+    /// Any that the file lacks have their defaults.
     #[getter]
     fn params<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        Ok(pythonize(py, &self.0.training().params)?)
+        let params = pythonize(py, &Params::default())?;
+        params.call_method1("update", (pythonize(py, &self.0.training().params)?,))?;
+        Ok(params)
+    }
+
+    /// By how many rounds the fit fell short of `n_estimators`. Loading does not check the
+    /// parameters, so a value that no fit could have had counts as none.
+    #[getter]
+    fn n_unused_rounds(&self) -> usize {
+        let asked = self.0.training().params.get("n_estimators").and_then(|value| value.as_u64());
+        let asked = asked.filter(|&rounds| rounds <= limits::ROUNDS as u64).unwrap_or(0);
+        (asked as usize).saturating_sub(self.0.trees().len())
     }
 
     #[getter]
@@ -79,7 +91,7 @@ impl PyModel {
     }
 
     #[getter]
-    fn has_outside_learner(&self) -> bool {
+    fn has_custom_learner(&self) -> bool {
         self.0.has_custom_learner()
     }
 

@@ -3,7 +3,7 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stumpwise::{Features, Model, Predictions, Scores, SparseRows, Staged, Threads, RunningScores};
+use stumpwise::{Features, Model, Predictions, RunningScores, Scores, SparseRows, Staged, Threads};
 
 use crate::borrowed::{Borrowed, extend};
 use crate::dataset::copy_of;
@@ -127,7 +127,8 @@ impl PyStaged {
         let (model, output) = (&self.model.get().0, self.output.as_str());
         self.staged.with_mut(|staged| {
             if output == "probabilities" {
-                let advance = || staged.advance(model).is_some().then(|| staged.probabilities(model));
+                let advance =
+                    || staged.advance(model).is_some().then(|| staged.probabilities(model));
                 return Ok(py.detach(advance).map(|next| next.into_pyarray(py).into_any()));
             }
             let scores = py.detach(|| staged.advance(model));
@@ -137,14 +138,14 @@ impl PyStaged {
 }
 
 /// The scores so far of a model whose rounds are custom learners.
-#[pyclass(name = "Votes", module = "stumpwise._engine")]
-pub struct PyVotes {
+#[pyclass(name = "RunningScores", module = "stumpwise._engine")]
+pub struct PyRunningScores {
     model: Py<PyModel>,
     running: RunningScores,
 }
 
 #[pymethods]
-impl PyVotes {
+impl PyRunningScores {
     #[new]
     fn new(model: Py<PyModel>, rows: usize) -> Self {
         Self { running: RunningScores::new(&model.get().0, rows), model }

@@ -4,7 +4,7 @@ use numpy::ndarray::{Array2, ArrayViewMut1, aview1};
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stumpwise::{Combination, Kind, Leaf, Model, Node, LeafValue, SplitRule, Split};
+use stumpwise::{Combination, Kind, Leaf, LeafValue, Model, Node, Split, SplitRule};
 
 use crate::errors::Result;
 use crate::model::PyModel;
@@ -15,6 +15,7 @@ const NO_CHILD: isize = -1;
 /// Its mark in place of a leaf's feature and threshold.
 const NO_FEATURE: isize = -2;
 
+/// Whether scikit-learn would have fitted classification trees, whose leaves hold class shares.
 fn leaves_hold_classes(model: &Model) -> bool {
     matches!(model.combination(), Combination::WeightedVote | Combination::MeanLogProbability)
 }
@@ -23,7 +24,7 @@ fn value_count(model: &Model) -> usize {
     if leaves_hold_classes(model) { model.class_shares().len() } else { model.base_scores().len() }
 }
 
-/// A leaf's class shares for SAMME and SAMME.R, and otherwise its scores or its prediction.
+/// A leaf's class shares if the trees are classifiers, and otherwise its scores or its prediction.
 fn write_value(model: &Model, leaf: &Leaf, mut value: ArrayViewMut1<f64>) {
     match &leaf.value {
         LeafValue::Values(values) if !leaves_hold_classes(model) => value.assign(&aview1(values)),
@@ -35,12 +36,13 @@ fn write_value(model: &Model, leaf: &Leaf, mut value: ArrayViewMut1<f64>) {
             }
         }
     }
-    // The engine's sums are finer than floats, so its winner can look like a tie.
+    // The engine picks the class from integer sums, which can differ where their floats are equal.
+    // scikit-learn would take the first of such a tie, so the chosen class is nudged ahead.
     if let LeafValue::Class(class) = leaf.value
-        && let Some(rival) = value.iter().take(class as usize).copied().reduce(f64::max)
+        && let Some(best_earlier) = value.iter().take(class as usize).copied().reduce(f64::max)
         && let Some(winner) = value.get_mut(class as usize)
     {
-        *winner = winner.max(rival.next_up());
+        *winner = winner.max(best_earlier.next_up());
     }
 }
 
@@ -73,7 +75,7 @@ fn for_float32(threshold: f64) -> f64 {
 
 /// One entry of [`tree_arrays`].
 #[derive(Clone, Copy)]
-struct Entry {
+struct NodeEntry {
     children: [isize; 2],
     feature: isize,
     threshold: f64,
@@ -82,11 +84,11 @@ struct Entry {
     weight: f64,
     gain: f64,
     /// The weight times the squared error, as far as the model knows it.
-    spread: f64,
+    squared_error: f64,
     height: usize,
 }
 
-const EMPTY_LEAF: Entry = Entry {
+const EMPTY_LEAF: NodeEntry = NodeEntry {
     children: [NO_CHILD; 2],
     feature: NO_FEATURE,
     threshold: NO_FEATURE as f64,
@@ -94,23 +96,24 @@ const EMPTY_LEAF: Entry = Entry {
     rows: 0,
     weight: 0.0,
     gain: 0.0,
-    spread: 0.0,
+    squared_error: 0.0,
     height: 0,
 };
 
 /// Each node's entry and value. An inner node holds the sums of its leaves.
-fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<Entry>, Array2<f64>) {
+fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<NodeEntry>, Array2<f64>) {
     let mut entries = vec![EMPTY_LEAF; nodes.len()];
     let mut values = Array2::zeros((nodes.len(), value_count(model)));
     for (at, node) in nodes.iter().enumerate().rev() {
         entries[at] = match node {
             Node::Leaf(leaf) => {
                 write_value(model, leaf, values.row_mut(at));
-                let spread = leaf.weight * leaf.squared_error.unwrap_or(0.0);
-                Entry { rows: leaf.rows, weight: leaf.weight, spread, ..EMPTY_LEAF }
+                let squared_error = leaf.weight * leaf.squared_error.unwrap_or(0.0);
+                NodeEntry { rows: leaf.rows, weight: leaf.weight, squared_error, ..EMPTY_LEAF }
             }
             Node::Split(split) => {
-                let (threshold, swap) = float32_threshold(model, split).unwrap_or((f64::NAN, false));
+                let (threshold, swap) =
+                    float32_threshold(model, split).unwrap_or((f64::NAN, false));
                 let (first, second) = (at + 1, split.right as usize);
                 let children = if swap { [second, first] } else { [first, second] };
                 let [left, right] = children.map(|child| entries[child]);
@@ -119,7 +122,7 @@ fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<Entry>, Array2<f64>) {
                 let mean =
                     &values.row(children[0]) * share + &values.row(children[1]) * (1.0 - share);
                 values.row_mut(at).assign(&mean);
-                Entry {
+                NodeEntry {
                     children: children.map(usize::cast_signed),
                     feature: split.condition.feature as isize,
                     threshold,
@@ -127,7 +130,7 @@ fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<Entry>, Array2<f64>) {
                     rows: left.rows.saturating_add(right.rows),
                     weight,
                     gain: split.gain,
-                    spread: split.gain + left.spread + right.spread,
+                    squared_error: split.gain + left.squared_error + right.squared_error,
                     height: 1 + left.height.max(right.height),
                 }
             }
@@ -136,8 +139,9 @@ fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<Entry>, Array2<f64>) {
     (entries, values)
 }
 
-/// The fields of scikit-learn's node type, each node's `value`, `gain` and `spread`, the tree's `depth`, and
-/// whether it is `plain` enough for scikit-learn to predict with.
+/// The fields of scikit-learn's node type, and each node's `value`, `gain` and weighted
+/// `squared_error`. Also the tree's `depth`, and whether it `fits_scikit_learn`, which can then
+/// predict with it.
 #[pyfunction]
 pub fn tree_arrays<'py>(
     py: Python<'py>,
@@ -160,10 +164,10 @@ pub fn tree_arrays<'py>(
     add!("n_node_samples", rows);
     add!("weighted_n_node_samples", weight);
     add!("gain", gain);
-    add!("spread", spread);
+    add!("squared_error", squared_error);
     arrays.set_item("value", values.into_pyarray(py))?;
     arrays.set_item("depth", entries.first().map(|root| root.height))?;
-    arrays.set_item("plain", !entries.iter().any(|entry| entry.threshold.is_nan()))?;
+    arrays.set_item("fits_scikit_learn", !entries.iter().any(|entry| entry.threshold.is_nan()))?;
     Ok(arrays)
 }
 

@@ -4,9 +4,9 @@ use numpy::{PyReadonlyArray1, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pythonize::{depythonize, pythonize};
+use stumpwise::tune::{FoldRows, Folds, Scoring, Search, SearchProgress};
 use stumpwise::{Model, Trainer};
 use stumpwise_gpu::GpuBackend;
-use stumpwise::tune::{Folds, SearchProgress, Scoring, Search, FoldRows};
 
 use crate::dataset::PyDataset;
 use crate::errors::{Result, call_python};
