@@ -327,6 +327,7 @@ def test_rules_read_as_the_tree_decides():
         "    if age <= 15: no",
         "    else: yes",
         "  else: no",
+        "Each leaf names the class that gets its round's vote.",
     ]
 
 

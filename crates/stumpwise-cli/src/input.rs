@@ -123,7 +123,7 @@ fn task_allowed_by(asked: Option<Task>, params: &Params) -> Result<Option<Task>>
         [Ok(()), Ok(())] => Ok(None),
         [Ok(()), Err(_)] => Ok(Some(Task::Classification)),
         [Err(_), Ok(())] => Ok(Some(Task::Regression)),
-        [Err(_), Err(error)] if params.algorithm == Some(stumpwise::Algorithm::R2) => {
+        [Err(_), Err(error)] if params.only_task() == Some(Task::Regression) => {
             Err(error.into())
         }
         [Err(error), Err(_)] => Err(error.into()),

@@ -45,6 +45,17 @@ fn a_damaged_or_newer_model_is_refused() {
     let model = folder.read("model.json");
     folder.write("cut.json", &model[..model.len() / 2]);
     folder.fail("inspect cut.json", 1, &["cut.json: not a valid stumpwise model"]);
-    folder.write("new.json", &model.replace("\"format_version\":1", "\"format_version\":2"));
-    folder.fail("inspect new.json", 1, &["new.json", "format_version is 2"]);
+    folder.write("new.json", &model.replace("\"format_version\":2", "\"format_version\":3"));
+    folder.fail("inspect new.json", 1, &["new.json", "format_version is 3"]);
+}
+
+#[test]
+fn a_model_with_the_parameters_of_a_later_release_is_shown_and_predicts() {
+    let folder = Folder::with_model();
+    let later = r#""algorithm":"forest","leaf_shape":"round""#;
+    folder.write("later.json", &folder.read("model.json").replace(r#""algorithm":null"#, later));
+    assert_mentions(&folder.succeed("inspect later.json").out, &["of forest", "leaf_shape"]);
+    assert_eq!(folder.json("inspect later.json")["params"]["leaf_shape"], "round");
+    let predictions = |model| folder.succeed(&format!("predict {model} pets.csv")).out;
+    assert_eq!(predictions("later.json"), predictions("model.json"));
 }
