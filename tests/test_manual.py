@@ -13,7 +13,7 @@ import pytest
 import stumpwise
 
 ROOT = Path(__file__).parent.parent
-BLOCK = re.compile(r"^```(python|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(python|pycon|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # scripts/test-packages does the installing, and the benchmarks take hours.
 NOT_RUN = re.compile(
@@ -25,6 +25,13 @@ NOT_RUN = re.compile(
 
 def blocks_of(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+def assert_session_matches(text, names):
+    """Runs the lines after `>>>`, and compares what they print with the lines below them."""
+    session = doctest.DocTestParser().get_doctest(text, names, "session", None, 0)
+    outcome = doctest.DocTestRunner().run(session)
+    assert outcome.attempted > 0 and outcome.failed == 0
 
 
 def run_in_shell(script):
@@ -54,6 +61,8 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
         code = code.replace('device="cuda"', 'device="cpu"').replace("device cuda", "device cpu")
         if language == "python":
             exec(code, names)
+        elif language == "pycon":
+            assert_session_matches(code, names)
         elif language == "sh":
             run_in_shell(code)
         else:
@@ -63,6 +72,4 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
 
 @pytest.mark.parametrize("name", ["AdaBoostClassifier", "AdaBoostRegressor"])
 def test_the_example_in_a_docstring_runs(name):
-    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner()
-    outcome = runner.run(parser.get_doctest(getattr(stumpwise, name).__doc__, {}, name, None, 0))
-    assert outcome.attempted > 0 and outcome.failed == 0
+    assert_session_matches(getattr(stumpwise, name).__doc__, {})

@@ -106,7 +106,7 @@ class AdaBoostClassifier(ClassifierParams, HostScoreMixin, ClassifierMixin, Expl
 
         Returns
         -------
-        probabilities : ndarray of shape (n_samples, n_classes_)
+        probabilities : ndarray of shape (n_samples, n_classes)
             Columns are in the order of `classes_`.
         """
         return self._output(X, "probabilities")
@@ -121,7 +121,7 @@ class AdaBoostClassifier(ClassifierParams, HostScoreMixin, ClassifierMixin, Expl
 
         Returns
         -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes_)
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes there is one score, which is above 0 for `classes_[1]`. With more,
             the highest score gives the predicted class.
         """

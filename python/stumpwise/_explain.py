@@ -157,7 +157,7 @@ class ExplainMixin(BaseAdaBoost):
         -------
         values : ndarray of shape (n_samples, n_features)
             With more than two classes there is a third axis, for the class.
-        baseline : float, or ndarray of shape (n_classes_,)
+        baseline : float, or ndarray of shape (n_classes,)
             The mean output on the training rows.
         """
         values, baseline = _engine.shap_values(self._model, self._table(X), self._checked_n_jobs())
@@ -176,7 +176,7 @@ class ExplainMixin(BaseAdaBoost):
         functions : list of dict
             Each has `feature` (a position), `thresholds` or `categories`, `steps` (what each
             interval or category adds) and `missing` (what a missing value adds).
-        intercept : float, or ndarray of shape (n_classes_,)
+        intercept : float, or ndarray of shape (n_classes,)
             The constant term.
         """
         functions, intercept = _engine.step_functions(self._model)
