@@ -1,96 +1,127 @@
-//! Rows that are about to be added to cells.
+//! Rows that are about to be added to cells, with their contributions, and the loops that add up
+//! runs of rows or of cells.
+//!
+//! All sums wrap. So adding a negated contribution takes a row out of a cell again, and adding the
+//! difference of two contributions updates it.
 
-use crate::rows::Channels;
+use stumpwise_model::vectorized;
 
-/// Rows to add, with what each adds. Amounts wrap, so a difference can be added too.
+use crate::backend::Channels;
+
+/// Rows to add, with what each adds.
 #[derive(Default)]
-pub struct Batch {
+pub struct RowBatch {
     pub rows: Vec<u32>,
-    pub groups: Vec<u16>,
-    pub amounts: Vec<u64>,
-    /// What each adds to the count of [`Channels::Groups`]: 0 for rows that are counted already.
-    pub count: u64,
-    /// Space for new weights.
-    pub weights: Vec<f64>,
+    /// Each row's active class, for [`Channels::ClassWeights`].
+    pub classes: Vec<u16>,
+    /// Each row's [contributions](Channels::contributions_per_row).
+    pub contributions: Vec<u64>,
+    /// What each row adds to the count of [`Channels::ClassWeights`]: 1, or 0 if only its weight
+    /// changes, or -1 if it is taken out.
+    pub count_per_row: u64,
+    /// Scratch space for the rows' new weights.
+    pub new_weights: Vec<f64>,
 }
 
-impl Batch {
-    /// Empties it, for rows that each add this to the count.
-    pub fn reset(&mut self, count: u64) {
+/// Neighbouring rows of a batch that go to the same cell.
+#[derive(Clone, Copy)]
+pub struct RowRun {
+    /// Where it ends in the batch. It starts where the run before it ends.
+    pub end: usize,
+    pub cell: usize,
+}
+
+impl RowBatch {
+    /// Empties it, for rows that are not yet in the cells.
+    pub fn reset_for_rows(&mut self) {
         self.clear();
-        self.count = count;
+        self.count_per_row = 1;
     }
 
-    /// Makes adding the rows take them out.
-    pub fn negate(&mut self) {
-        self.amounts.iter_mut().for_each(|amount| *amount = amount.wrapping_neg());
-        self.count = self.count.wrapping_neg();
+    /// Empties it, for changes to the weights of rows that are in the cells already.
+    pub fn reset_for_changes(&mut self) {
+        self.clear();
+        self.count_per_row = 0;
     }
 
     pub fn clear(&mut self) {
         self.rows.clear();
-        self.groups.clear();
-        self.amounts.clear();
+        self.classes.clear();
+        self.contributions.clear();
     }
 
-    /// Keeps those of some weighted rows that pass.
+    /// Makes adding the rows take them out.
+    pub fn negate(&mut self) {
+        self.contributions.iter_mut().for_each(|sum| *sum = sum.wrapping_neg());
+        self.count_per_row = self.count_per_row.wrapping_neg();
+    }
+
+    /// Keeps the rows that pass, in a batch of class weights. It has no branch for each row.
     pub fn retain(&mut self, passes: impl Fn(u32) -> bool) {
         let mut kept = 0;
         for at in 0..self.rows.len() {
             let row = self.rows[at];
-            (self.rows[kept], self.groups[kept], self.amounts[kept]) =
-                (row, self.groups[at], self.amounts[at]);
+            self.rows[kept] = row;
+            self.classes[kept] = self.classes[at];
+            self.contributions[kept] = self.contributions[at];
             kept += usize::from(passes(row));
         }
         self.rows.truncate(kept);
-        self.groups.truncate(kept);
-        self.amounts.truncate(kept);
+        self.classes.truncate(kept);
+        self.contributions.truncate(kept);
     }
 
-    /// Adds the row at this position to one cell: the plain twin of the dense kernel.
+    /// Adds the row at this position to one cell.
     #[inline(always)]
-    pub fn add_to(&self, at: usize, channels: Channels, cell: &mut [u64]) {
-        if let Channels::Groups { groups, counted } = channels {
-            let sum = &mut cell[usize::from(self.groups[at])];
-            *sum = sum.wrapping_add(self.amounts[at]);
+    pub fn add_row_to(&self, at: usize, channels: Channels, cell: &mut [u64]) {
+        if let Channels::ClassWeights { classes, counted } = channels {
+            let sum = &mut cell[usize::from(self.classes[at])];
+            *sum = sum.wrapping_add(self.contributions[at]);
             if counted {
-                cell[groups] = cell[groups].wrapping_add(self.count);
+                cell[classes] = cell[classes].wrapping_add(self.count_per_row);
             }
         } else {
-            add_cell(cell, &self.amounts[at * cell.len()..]);
+            add_cell(cell, &self.contributions[at * cell.len()..]);
         }
     }
 
     /// Adds every row to one cell.
     pub fn add_all_to(&self, channels: Channels, cell: &mut [u64]) {
-        sum_runs(self, &[(self.rows.len(), 0)], channels, cell);
+        add_row_runs(self, &[RowRun { end: self.rows.len(), cell: 0 }], channels, cell);
     }
 }
 
 vectorized! {
-    /// Adds runs of rows to cells. Each is given by where it ends, and the number of its cell.
-    pub fn sum_runs(batch: &Batch, runs: &[(usize, usize)], channels: Channels, cells: &mut [u64]) {
+    /// Adds each run of rows to its cell.
+    pub fn add_row_runs(batch: &RowBatch, runs: &[RowRun], channels: Channels, cells: &mut [u64]) {
         let (width, mut start) = (channels.width(), 0);
-        for &(end, at) in runs {
-            let cell = &mut cells[at * width..][..width];
+        for &RowRun { end, cell } in runs {
+            let cell = &mut cells[cell * width..][..width];
             match channels {
-                Channels::Groups { groups: 2, .. } => {
-                    // In registers, since adding to the same memory again and again waits on itself.
-                    let (mut all, mut second) = (0u64, 0u64);
-                    for (&amount, &group) in batch.amounts[start..end].iter().zip(&batch.groups[start..end]) {
-                        all = all.wrapping_add(amount);
-                        second = second.wrapping_add(amount & u64::from(group).wrapping_neg());
+                Channels::ClassWeights { classes: 2, .. } => {
+                    // In registers, since each addition to the same memory waits for the last.
+                    let (mut both, mut second) = (0u64, 0u64);
+                    let weights = batch.contributions[start..end].iter();
+                    for (&weight, &class) in weights.zip(&batch.classes[start..end]) {
+                        // All ones for class 1, and 0 for class 0.
+                        let if_second = u64::from(class).wrapping_neg();
+                        both = both.wrapping_add(weight);
+                        second = second.wrapping_add(weight & if_second);
                     }
-                    add_cell(cell, &[all.wrapping_sub(second), second, batch.count.wrapping_mul((end - start) as u64)]);
+                    let count = batch.count_per_row.wrapping_mul((end - start) as u64);
+                    add_cell(cell, &[both.wrapping_sub(second), second, count]);
                 }
-                Channels::Groups { .. } => (start..end).for_each(|at| batch.add_to(at, channels, cell)),
-                _ => sum_run::<true>(&batch.amounts[start * width..end * width], cell),
+                Channels::ClassWeights { .. } => {
+                    (start..end).for_each(|at| batch.add_row_to(at, channels, cell));
+                }
+                _ => reduce_cells::<true>(&batch.contributions[start * width..end * width], cell),
             }
             start = end;
         }
     }
 }
 
+/// Adds one cell to another, in as many channels as both have.
 #[inline(always)]
 pub fn add_cell(cell: &mut [u64], more: &[u64]) {
     for (sum, more) in cell.iter_mut().zip(more) {
@@ -98,47 +129,55 @@ pub fn add_cell(cell: &mut [u64], more: &[u64]) {
     }
 }
 
-/// Sums the `LANES` channels that begin every `width` numbers.
+/// Overwrites `total` with the sum of some cells of its own width.
 #[inline(always)]
-pub fn sum_cells<const LANES: usize>(mut run: &[u64], width: usize) -> [u64; LANES] {
-    let mut sum = [0; LANES];
-    while let Some(lanes) = run.first_chunk::<LANES>() {
-        add_cell(&mut sum, lanes);
-        run = run.get(width..).unwrap_or_default();
-    }
-    sum
+pub fn write_total(cells: &[u64], total: &mut [u64]) {
+    reduce_cells::<false>(cells, total);
 }
 
-/// Sums a run of cells into one, or if `ADDS` adds them to it. Its channels go in blocks of
-/// fixed sizes, which stay in registers.
+/// The totals of the first `CHANNELS` channels of some cells of this width.
 #[inline(always)]
-pub fn sum_run<const ADDS: bool>(run: &[u64], cell: &mut [u64]) {
-    #[inline(always)]
-    fn block<const ADDS: bool, const LANES: usize>(
-        run: &[u64],
-        cell: &mut [u64],
-        first: &mut usize,
-    ) {
-        let width = cell.len();
-        while let Some(lanes) = cell[*first..].first_chunk_mut::<LANES>() {
-            let sum = sum_cells::<LANES>(run.get(*first..).unwrap_or_default(), width);
-            if ADDS {
-                add_cell(lanes, &sum)
-            } else {
-                *lanes = sum
-            }
-            *first += LANES;
+pub fn channel_totals<const CHANNELS: usize>(mut cells: &[u64], width: usize) -> [u64; CHANNELS] {
+    let mut totals = [0; CHANNELS];
+    while let Some(channels) = cells.first_chunk::<CHANNELS>() {
+        add_cell(&mut totals, channels);
+        cells = cells.get(width..).unwrap_or_default();
+    }
+    totals
+}
+
+/// Sums some cells, and adds that to `total` if `ADDS` or else overwrites it. The channels are
+/// taken 8, 4, 2 or 1 at a time, since totals of a fixed number of them stay in registers.
+#[inline(always)]
+fn reduce_cells<const ADDS: bool>(cells: &[u64], total: &mut [u64]) {
+    match total.len() {
+        2 => reduce_channels::<ADDS, 2>(cells, &mut total[..2], &mut 0),
+        4 => reduce_channels::<ADDS, 4>(cells, &mut total[..4], &mut 0),
+        _ => {
+            let next_channel = &mut 0;
+            reduce_channels::<ADDS, 8>(cells, total, next_channel);
+            reduce_channels::<ADDS, 4>(cells, total, next_channel);
+            reduce_channels::<ADDS, 2>(cells, total, next_channel);
+            reduce_channels::<ADDS, 1>(cells, total, next_channel);
         }
     }
-    match cell.len() {
-        2 => block::<ADDS, 2>(run, &mut cell[..2], &mut 0),
-        4 => block::<ADDS, 4>(run, &mut cell[..4], &mut 0),
-        _ => {
-            let first = &mut 0;
-            block::<ADDS, 8>(run, cell, first);
-            block::<ADDS, 4>(run, cell, first);
-            block::<ADDS, 2>(run, cell, first);
-            block::<ADDS, 1>(run, cell, first);
+}
+
+/// Does that for `CHANNELS` channels at a time, while so many are left from `next_channel` on.
+#[inline(always)]
+fn reduce_channels<const ADDS: bool, const CHANNELS: usize>(
+    cells: &[u64],
+    total: &mut [u64],
+    next_channel: &mut usize,
+) {
+    let width = total.len();
+    while let Some(own) = total[*next_channel..].first_chunk_mut::<CHANNELS>() {
+        let sums = channel_totals::<CHANNELS>(cells.get(*next_channel..).unwrap_or_default(), width);
+        if ADDS {
+            add_cell(own, &sums);
+        } else {
+            *own = sums;
         }
+        *next_channel += CHANNELS;
     }
 }

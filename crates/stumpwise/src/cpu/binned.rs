@@ -1,243 +1,339 @@
-//! A shard's codes, kept twice: row by row for summing, and code by code for finding rows.
+//! The bins of a shard's rows, kept twice: row by row for building histograms, and in the bin
+//! index for finding rows. That takes 6 bytes for a dense value, and 12 for a stored sparse one.
+//!
+//! Features are divided into *feature groups*. A dense group's bins for one row fill at most one
+//! cache line, so a row of a small node costs one cache miss for the whole group. A run of sparse
+//! features is one group, stored like a CSR matrix.
+//!
+//! `benchmarks.grid --groups Rows Columns` measures the values in this file.
 
 use std::ops::Range;
 
-use super::buffer::Buffer;
-use super::coder::Coder;
-use crate::rows::{Feature, Grid, Reply};
-use crate::{Column, Table, Threads};
+use stumpwise_model::{Column, Table, Threads};
 
-/// The most features in a dense slab: one cache line of codes for each row.
-pub const SLAB: usize = 32;
+use super::bin_mapper::BinMapper;
+use super::buffer::AlignedBuffer;
+use crate::backend::{BinOccupancy, Binning, FeatureBins};
 
-/// Rows are binned in blocks that stay in the cache while each feature is read from them.
-const BLOCK: usize = 2048;
+/// The most features in a dense group: their bins, of two bytes each, fill one cache line.
+pub const MAX_GROUP_FEATURES: usize = 32;
 
-/// A slab of more codes than this is read from main memory.
-const CACHED_CODES: usize = 1 << 22;
+/// Rows are binned this many at a time, so that they stay in the cache while each feature is read
+/// from them.
+const ROWS_BINNED_TOGETHER: usize = 2048;
 
-/// Neighbouring features whose codes are stored and summed together.
-pub struct Slab {
+/// A group of more values than this, 8 MiB of bins, is read from main memory.
+const MAX_CACHED_VALUES: usize = 1 << 22;
+
+/// The rough time to bin one value, by which [`Threads::for_work`] decides.
+const NANOSECONDS_PER_VALUE: usize = 5;
+
+/// The bins of all features, for one shard's rows.
+pub struct BinnedRows {
+    pub groups: Vec<FeatureGroup>,
+    /// Each feature's group.
+    pub group_of: Vec<u32>,
+}
+
+/// Neighbouring features whose bins are stored and summed together.
+pub struct FeatureGroup {
     pub features: Range<usize>,
-    pub codes: Codes,
-    /// For each feature in turn, its stored rows by ascending code.
-    order: Buffer<u32>,
-    /// For each feature and code in turn, where its rows end among the feature's.
-    ends: Vec<u32>,
-    /// Each feature's first entry in `ends`, and in `order`; then the end of both.
-    first_code: Vec<usize>,
-    first_stored: Vec<usize>,
-    /// For each feature and code in turn, whether a value differs from the bin's upper edge.
-    mixed: Vec<bool>,
+    pub by_row: BinsByRow,
+    index: BinIndex,
+    /// For each feature and bin in turn, whether a value differs from the bin's upper edge.
+    is_mixed: Vec<bool>,
 }
 
-pub enum Codes {
-    /// `stride` codes for each row, and then [`SLAB`] spare ones so that any row can be read whole.
-    Dense { codes: Buffer<u16>, stride: usize },
-    /// Each row's stored features, counted from the slab's first, with their codes.
-    Sparse { entries: Vec<(u32, u16)>, row_starts: Vec<usize> },
+/// The bins of a group, row by row.
+pub enum BinsByRow {
+    /// `stride` bins for each row. [`MAX_GROUP_FEATURES`] spare ones follow the last, so that
+    /// vector code can read past the end of any row.
+    Dense { bins: AlignedBuffer<u16>, stride: usize },
+    /// Row r has the entries from `row_starts[r]` up to `row_starts[r + 1]`.
+    Sparse { entries: Vec<SparseEntry>, row_starts: Vec<usize> },
 }
 
-pub struct Binned {
-    pub slabs: Vec<Slab>,
-    /// Each feature's slab.
-    pub slab_of: Vec<u32>,
+/// A value of a sparse feature that is not zero.
+#[derive(Clone, Copy, Default)]
+pub struct SparseEntry {
+    /// Counted from the group's first.
+    pub feature: u32,
+    pub bin: u16,
 }
 
-impl Binned {
-    /// Bins these rows of an encoded table.
+/// The bins of dense features, from one of them on.
+#[derive(Clone, Copy, Default)]
+pub struct DenseBins<'a> {
+    pub bins: &'a [u16],
+    /// The distance between the bins of two neighbouring rows.
+    pub stride: usize,
+}
+
+impl DenseBins<'_> {
+    /// A row's bin of the first feature.
+    #[inline(always)]
+    pub fn of_row(self, row: u32) -> u16 {
+        self.bins[row as usize * self.stride]
+    }
+
+    /// Writes those of some rows. With nothing else in the loop, many of its cache misses overlap.
+    pub fn read(self, rows: &[u32], out: &mut Vec<u16>) {
+        out.clear();
+        out.extend(rows.iter().map(|&row| self.of_row(row)));
+    }
+}
+
+impl BinnedRows {
+    /// Bins these rows of an encoded table. No group straddles two of the `blocks` of features.
     pub fn new(
         table: &Table,
         rows: Range<usize>,
-        (grid, bands): (&Grid, &[Range<usize>]),
+        binning: &Binning,
+        blocks: &[Range<usize>],
         threads: Threads,
     ) -> Self {
-        let runs: Vec<_> = bands.iter().flat_map(|band| slab_ranges(grid, band.clone())).collect();
-        let slab_of =
-            runs.iter().zip(0..).flat_map(|(run, slab)| run.clone().map(move |_| slab)).collect();
-        let slabs = threads.for_work(5 * rows.len() * grid.features.len()).map(runs, |run| {
-            let (features, columns) = (&grid.features[run.clone()], &table.columns[run.clone()]);
-            let mut slab = Slab::empty(run, features);
-            match features[0].sparse {
-                true => slab.bin_sparse(features, columns, rows.clone()),
-                false => slab.bin_dense(features, columns, rows.clone()),
-            }
-            slab
+        let ranges: Vec<_> =
+            blocks.iter().flat_map(|block| group_ranges(binning, block.clone())).collect();
+        let mut group_of = Vec::with_capacity(binning.features.len());
+        for (features, group) in ranges.iter().zip(0..) {
+            group_of.resize(features.end, group);
+        }
+        let work = NANOSECONDS_PER_VALUE * rows.len() * binning.features.len();
+        let groups = threads.for_work(work).map(ranges, |features| {
+            let input = GroupInput {
+                bins: &binning.features[features.clone()],
+                columns: &table.columns()[features.clone()],
+                rows: rows.clone(),
+            };
+            input.into_group(features)
         });
-        Self { slabs, slab_of }
+        Self { groups, group_of }
     }
 
-    /// The reply to [`Step::Bin`](crate::rows::Step::Bin).
-    pub fn occupancy(&self) -> Reply {
-        let features = self
-            .slabs
-            .iter()
-            .flat_map(|slab| slab.first_code.windows(2).map(|own| &slab.ends[own[0]..own[1]]));
-        let used = features.flat_map(|ends| {
-            ends.iter().scan(0, |start, &end| Some(u64::from(end - std::mem::replace(start, end))))
-        });
-        let mixed = self.slabs.iter().flat_map(|slab| &slab.mixed);
-        let codes = self.slabs.iter().map(|slab| slab.mixed.len()).sum();
-        let mut sums = vec![Vec::with_capacity(codes), Vec::with_capacity(codes)];
-        sums[0].extend(used);
-        sums[1].extend(mixed.map(|&mixed| u64::from(mixed)));
-        sums.into()
+    pub fn occupancy(&self) -> BinOccupancy {
+        let bins = self.groups.iter().map(|group| group.is_mixed.len()).sum();
+        let mut occupancy =
+            BinOccupancy { rows: Vec::with_capacity(bins), is_mixed: Vec::with_capacity(bins) };
+        for group in &self.groups {
+            group.index.append_row_counts(&mut occupancy.rows);
+            occupancy.is_mixed.extend_from_slice(&group.is_mixed);
+        }
+        occupancy
     }
 
-    /// The rows that are stored under these codes of a feature.
+    /// The rows that are stored in these bins of a feature, by ascending bin.
     #[inline(always)]
-    pub fn rows(&self, feature: usize, codes: Range<usize>) -> &[u32] {
-        let slab = &self.slabs[self.slab_of[feature] as usize];
-        let at = feature - slab.features.start;
-        let (ends, order) =
-            (&slab.ends[slab.first_code[at]..], &slab.order[slab.first_stored[at]..]);
-        let start = |code: usize| code.checked_sub(1).map_or(0, |before| ends[before] as usize);
-        &order[start(codes.start)..start(codes.end)]
+    pub fn rows_in(&self, feature: usize, bins: Range<usize>) -> &[u32] {
+        let group = &self.groups[self.group_of[feature] as usize];
+        group.index.rows_in(feature - group.features.start, bins)
     }
 
-    /// A dense feature's codes, and the distance between those of two rows.
+    /// A feature's bins, if it is dense.
     #[inline]
-    pub fn dense_codes(&self, feature: usize) -> Option<(&[u16], usize)> {
-        let slab = &self.slabs[self.slab_of[feature] as usize];
-        match &slab.codes {
-            Codes::Dense { codes, stride } => {
-                Some((&codes[feature - slab.features.start..], *stride))
+    pub fn dense_bins(&self, feature: usize) -> Option<DenseBins<'_>> {
+        let group = &self.groups[self.group_of[feature] as usize];
+        match &group.by_row {
+            BinsByRow::Dense { bins, stride } => {
+                Some(DenseBins { bins: &bins[feature - group.features.start..], stride: *stride })
             }
-            Codes::Sparse { .. } => None,
+            BinsByRow::Sparse { .. } => None,
         }
     }
 }
 
-/// Reads these rows' codes from [`Binned::dense_codes`]. With nothing else in the loop, many of
-/// its cache misses overlap.
-pub fn read_codes((codes, stride): (&[u16], usize), rows: &[u32], out: &mut Vec<u16>) {
-    out.clear();
-    out.extend(rows.iter().map(|&row| codes[row as usize * stride]));
-}
-
-/// Cuts a band into runs of sparse features, and even slabs of dense ones.
-fn slab_ranges(grid: &Grid, band: Range<usize>) -> Vec<Range<usize>> {
-    let mut slabs = Vec::new();
-    let mut first = band.start;
-    for run in grid.features[band].chunk_by(|a, b| a.sparse == b.sparse) {
-        let count = if run[0].sparse { 1 } else { run.len().div_ceil(SLAB) };
-        let start = |slab: usize| first + run.len() * slab / count;
-        slabs.extend((0..count).map(|slab| start(slab)..start(slab + 1)));
+/// Divides a block into runs of sparse features, and groups of dense ones of about equal size.
+fn group_ranges(binning: &Binning, block: Range<usize>) -> Vec<Range<usize>> {
+    let mut ranges = Vec::new();
+    let mut first = block.start;
+    for run in binning.features[block].chunk_by(|a, b| a.is_sparse == b.is_sparse) {
+        let groups = if run[0].is_sparse { 1 } else { run.len().div_ceil(MAX_GROUP_FEATURES) };
+        let start_of = |group: usize| first + run.len() * group / groups;
+        ranges.extend((0..groups).map(|group| start_of(group)..start_of(group + 1)));
         first += run.len();
     }
-    slabs
+    ranges
 }
 
-fn differs_from_edge(feature: &Feature, code: usize, value: f64) -> bool {
-    feature.edges.get(code.wrapping_sub(1)) != Some(&value)
+/// The stored rows of each feature of a group, sorted by bin. Features are counted from the
+/// group's first.
+struct BinIndex {
+    /// For each feature in turn, its rows by ascending bin, and within a bin ascending too.
+    rows: AlignedBuffer<u32>,
+    /// For each feature and bin in turn, where the bin's rows end among the feature's.
+    bin_ends: Vec<u32>,
+    /// Each feature's first entry in `bin_ends`, and then the number of all.
+    first_bin: Vec<usize>,
+    /// The same for `rows`.
+    first_row: Vec<usize>,
 }
 
-impl Slab {
-    fn empty(range: Range<usize>, features: &[Feature]) -> Self {
-        let mut codes = 0;
-        let mut first_code = vec![0];
-        first_code.extend(features.iter().map(|feature| (codes += feature.codes(), codes).1));
-        Self {
-            features: range,
-            codes: Codes::Sparse { entries: Vec::new(), row_starts: Vec::new() },
-            order: Buffer::default(),
-            ends: vec![0; codes],
-            first_code,
-            first_stored: vec![0],
-            mixed: vec![false; codes],
+/// A stored value of one feature.
+#[derive(Clone, Copy)]
+struct BinnedRow {
+    bin: u16,
+    row: u32,
+}
+
+impl BinIndex {
+    /// An index to which no feature is added yet, and which has no room for rows.
+    fn new(features: &[FeatureBins]) -> Self {
+        let mut first_bin = vec![0];
+        for (at, feature) in features.iter().enumerate() {
+            first_bin.push(first_bin[at] + feature.bin_count());
         }
+        let bin_ends = vec![0; first_bin[features.len()]];
+        Self { rows: AlignedBuffer::default(), bin_ends, first_bin, first_row: vec![0] }
     }
 
-    fn bin_dense(&mut self, features: &[Feature], columns: &[Column], rows: Range<usize>) {
-        let (count, width) = (rows.len(), features.len());
-        // A row that straddles two cache lines costs two misses, so some are padded.
-        let is_padded = 4 * width > 3 * width.next_power_of_two()
-            || (2 * width > SLAB && count * width > CACHED_CODES);
-        let stride = if is_padded { width.next_power_of_two() } else { width };
-        let mut codes = Buffer::zeroed(count * stride + SLAB);
-        // Until a feature's rows are sorted, its part of `order` holds its codes.
-        self.order = Buffer::zeroed(count * width);
-        let coders: Vec<_> = features.iter().map(Coder::new).collect();
-        let mut values = vec![0.0; BLOCK.min(count)];
-        for first in (0..count).step_by(BLOCK) {
-            let values = &mut values[..BLOCK.min(count - first)];
-            for (at, feature) in features.iter().enumerate() {
-                let found = &mut self.order[at * count + first..][..values.len()];
-                columns[at].read(rows.start + first, values);
-                coders[at].code(values, found);
-                let block = codes[first * stride + at..].chunks_mut(stride);
-                block.zip(&*found).for_each(|(row, &code)| row[0] = code as u16);
+    /// Adds the next feature, by a counting sort.
+    fn add_feature(&mut self, stored: impl Iterator<Item = BinnedRow> + Clone) {
+        let feature = self.first_row.len() - 1;
+        // Each bin's entry is first its count, then its start, and once its rows are placed its end.
+        let cursors = &mut self.bin_ends[self.first_bin[feature]..self.first_bin[feature + 1]];
+        stored.clone().for_each(|BinnedRow { bin, .. }| cursors[usize::from(bin)] += 1);
+        let mut total = 0;
+        for cursor in cursors.iter_mut() {
+            total += std::mem::replace(cursor, total);
+        }
+        let rows = &mut self.rows[self.first_row[feature]..];
+        for BinnedRow { bin, row } in stored {
+            let cursor = &mut cursors[usize::from(bin)];
+            rows[*cursor as usize] = row;
+            *cursor += 1;
+        }
+        self.first_row.push(self.first_row[feature] + total as usize);
+    }
+
+    #[inline(always)]
+    fn rows_in(&self, feature: usize, bins: Range<usize>) -> &[u32] {
+        let bin_ends = &self.bin_ends[self.first_bin[feature]..];
+        let start_of = |bin: usize| bin.checked_sub(1).map_or(0, |before| bin_ends[before] as usize);
+        &self.rows[self.first_row[feature]..][start_of(bins.start)..start_of(bins.end)]
+    }
+
+    /// Appends the number of rows in each bin of each feature.
+    fn append_row_counts(&self, counts: &mut Vec<u64>) {
+        for own in self.first_bin.windows(2) {
+            let mut start = 0;
+            counts.extend(self.bin_ends[own[0]..own[1]].iter().map(|&end| {
+                u64::from(end - std::mem::replace(&mut start, end))
+            }));
+        }
+    }
+}
+
+/// The values from which one feature group is made.
+struct GroupInput<'a> {
+    bins: &'a [FeatureBins],
+    columns: &'a [Column<'a>],
+    /// The shard's rows in those columns.
+    rows: Range<usize>,
+}
+
+impl GroupInput<'_> {
+    fn into_group(self, features: Range<usize>) -> FeatureGroup {
+        let mut index = BinIndex::new(self.bins);
+        let mut is_mixed = vec![false; index.bin_ends.len()];
+        let by_row = match self.bins[0].is_sparse {
+            true => self.bin_sparse(&mut index, &mut is_mixed),
+            false => self.bin_dense(&mut index, &mut is_mixed),
+        };
+        FeatureGroup { features, by_row, index, is_mixed }
+    }
+
+    /// The bins for each row. A row that straddles two cache lines costs two misses, so rows are
+    /// padded to a power of two if that adds under a third, or if most would straddle two lines
+    /// that are not in the cache.
+    fn dense_stride(&self) -> usize {
+        let (features, padded) = (self.bins.len(), self.bins.len().next_power_of_two());
+        let is_cheap = 4 * features > 3 * padded;
+        let saves_misses =
+            2 * features > MAX_GROUP_FEATURES && self.rows.len() * features > MAX_CACHED_VALUES;
+        if is_cheap || saves_misses { padded } else { features }
+    }
+
+    fn bin_dense(&self, index: &mut BinIndex, is_mixed: &mut [bool]) -> BinsByRow {
+        let (rows, stride) = (self.rows.len(), self.dense_stride());
+        let mut by_row = AlignedBuffer::zeroed(rows * stride + MAX_GROUP_FEATURES);
+        // Until a feature is added to the index, its part of the index holds its rows' bins.
+        index.rows = AlignedBuffer::zeroed(rows * self.bins.len());
+        let mappers: Vec<_> = self.bins.iter().map(BinMapper::new).collect();
+        let mut values = vec![0.0; ROWS_BINNED_TOGETHER.min(rows)];
+        for first in (0..rows).step_by(ROWS_BINNED_TOGETHER) {
+            let values = &mut values[..ROWS_BINNED_TOGETHER.min(rows - first)];
+            for (at, feature) in self.bins.iter().enumerate() {
+                let bins = &mut index.rows[at * rows + first..][..values.len()];
+                self.columns[at].read(self.rows.start + first, values);
+                mappers[at].find_bins(values, bins);
+                for (row, &bin) in by_row[first * stride + at..].chunks_mut(stride).zip(&*bins) {
+                    row[0] = bin as u16;
+                }
                 if feature.has_ties {
-                    let mixed = &mut self.mixed[self.first_code[at]..];
-                    for (&code, &value) in found.iter().zip(&*values) {
-                        if differs_from_edge(feature, code as usize, value) {
-                            mixed[code as usize] = true;
+                    let is_mixed = &mut is_mixed[index.first_bin[at]..];
+                    for (&bin, &value) in bins.iter().zip(&*values) {
+                        if differs_from_edge(feature, bin as usize, value) {
+                            is_mixed[bin as usize] = true;
                         }
                     }
                 }
             }
         }
-        self.codes = Codes::Dense { codes, stride };
-        let mut column_codes = Vec::with_capacity(count);
-        for (at, feature) in features.iter().enumerate() {
-            column_codes.clear();
-            column_codes.extend(self.order[at * count..][..count].iter().map(|&code| code as u16));
-            self.sort_rows(at, feature, column_codes.iter().copied().zip(0..));
+        let mut bins = Vec::with_capacity(rows);
+        for at in 0..self.bins.len() {
+            bins.clear();
+            bins.extend(index.rows[at * rows..][..rows].iter().map(|&bin| bin as u16));
+            index.add_feature(bins.iter().zip(0..).map(|(&bin, row)| BinnedRow { bin, row }));
         }
+        BinsByRow::Dense { bins: by_row, stride }
     }
 
-    fn bin_sparse(&mut self, features: &[Feature], columns: &[Column], rows: Range<usize>) {
-        let mut stored: Vec<(u16, u32)> = Vec::new();
-        let mut ends = vec![0];
-        for (at, (feature, column)) in features.iter().zip(columns).enumerate() {
-            if let Column::Sparse { rows: held, values } = column {
-                let from = held.partition_point(|&row| (row as usize) < rows.start);
-                let here = held[from..].iter().map(|&row| row as usize).zip(&values[from..]);
-                for (row, &value) in
-                    here.take_while(|(row, _)| rows.contains(row)).filter(|entry| *entry.1 != 0.0)
-                {
-                    let code = feature.code(value);
-                    self.mixed[self.first_code[at] + usize::from(code)] |=
-                        differs_from_edge(feature, code.into(), value);
-                    stored.push((code, (row - rows.start) as u32));
-                }
+    fn bin_sparse(&self, index: &mut BinIndex, is_mixed: &mut [bool]) -> BinsByRow {
+        let (mut stored, mut feature_starts) = (Vec::new(), vec![0]);
+        for (at, feature) in self.bins.iter().enumerate() {
+            for (row, value) in self.stored_values(at) {
+                let bin = feature.bin_of(value);
+                is_mixed[index.first_bin[at] + usize::from(bin)] |=
+                    differs_from_edge(feature, bin.into(), value);
+                stored.push(BinnedRow { bin, row });
             }
-            ends.push(stored.len());
+            feature_starts.push(stored.len());
         }
-        let mut row_starts = vec![0; rows.len() + 2];
-        stored.iter().for_each(|&(_, row)| row_starts[row as usize + 2] += 1);
-        (2..row_starts.len()).for_each(|row| row_starts[row] += row_starts[row - 1]);
-        let mut entries = vec![(0, 0); stored.len()];
-        self.order = Buffer::zeroed(stored.len());
-        for (at, feature) in features.iter().enumerate() {
-            let stored = &stored[ends[at]..ends[at + 1]];
-            self.sort_rows(at, feature, stored.iter().copied());
-            for &(code, row) in stored {
+        // A counting sort by row. Row r's count goes in at r + 2, so that the prefix sums put its
+        // start at r + 1. Placing its entries then advances that to the start of row r + 1.
+        let mut row_starts = vec![0; self.rows.len() + 2];
+        stored.iter().for_each(|entry| row_starts[entry.row as usize + 2] += 1);
+        for at in 2..row_starts.len() {
+            row_starts[at] += row_starts[at - 1];
+        }
+        let mut entries = vec![SparseEntry::default(); stored.len()];
+        index.rows = AlignedBuffer::zeroed(stored.len());
+        for (own, feature) in feature_starts.windows(2).zip(0..) {
+            let stored = &stored[own[0]..own[1]];
+            index.add_feature(stored.iter().copied());
+            for &BinnedRow { bin, row } in stored {
                 let next = &mut row_starts[row as usize + 1];
-                entries[*next] = (at as u32, code);
+                entries[*next] = SparseEntry { feature, bin };
                 *next += 1;
             }
         }
-        self.codes = Codes::Sparse { entries, row_starts };
+        BinsByRow::Sparse { entries, row_starts }
     }
 
-    /// Counting sort of a feature's `(code, row)` pairs. Features must come in order.
-    fn sort_rows(
-        &mut self,
-        at: usize,
-        feature: &Feature,
-        stored: impl Iterator<Item = (u16, u32)> + Clone,
-    ) {
-        let cursors = &mut self.ends[self.first_code[at]..][..feature.codes()];
-        stored.clone().for_each(|(code, _)| cursors[usize::from(code)] += 1);
-        let count =
-            cursors.iter_mut().fold(0, |next, cursor| next + std::mem::replace(cursor, next));
-        let order = &mut self.order[self.first_stored[at]..];
-        for (code, row) in stored {
-            let cursor = &mut cursors[usize::from(code)];
-            order[*cursor as usize] = row;
-            *cursor += 1;
-        }
-        self.first_stored.push(self.first_stored[at] + count as usize);
+    /// The shard's rows in which a sparse feature is not zero, each with its value.
+    fn stored_values(&self, feature: usize) -> impl Iterator<Item = (u32, f64)> {
+        let (rows, values): (&[u32], &[f64]) = match &self.columns[feature] {
+            Column::Sparse { rows, values } => (rows, values),
+            _ => (&[], &[]),
+        };
+        let position_of = |first: usize| rows.partition_point(|&row| (row as usize) < first);
+        let own = position_of(self.rows.start)..position_of(self.rows.end);
+        let rows = rows[own.clone()].iter().map(|row| row - self.rows.start as u32);
+        rows.zip(values[own].iter().copied()).filter(|&(_, value)| value != 0.0)
     }
+}
+
+/// Whether a value is not its bin's upper edge. The missing bin and the last bin have none.
+#[inline]
+fn differs_from_edge(feature: &FeatureBins, bin: usize, value: f64) -> bool {
+    feature.edges.get(bin.wrapping_sub(1)) != Some(&value)
 }

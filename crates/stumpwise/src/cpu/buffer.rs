@@ -1,75 +1,35 @@
-//! Zeroed memory that starts on a cache line.
+//! Memory for the hot loops: aligned to cache lines, reused from node to node, and prefetched.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, PoisonError};
 
-use crate::pages::ask_for_huge_pages;
+use stumpwise_model::support::ask_for_huge_pages;
 
-const LINE: usize = 64;
+const CACHE_LINE_BYTES: usize = 64;
 
 /// A slice that starts on a cache line and, if large, asks for huge pages.
-pub struct Buffer<T> {
+pub struct AlignedBuffer<T> {
     memory: Vec<T>,
     start: usize,
     len: usize,
 }
 
-impl<T: Copy + Default> Buffer<T> {
+impl<T: Copy + Default> AlignedBuffer<T> {
     pub fn zeroed(len: usize) -> Self {
-        let memory = vec![T::default(); len + LINE / size_of::<T>()];
+        let memory = vec![T::default(); len + CACHE_LINE_BYTES / size_of::<T>()];
         ask_for_huge_pages(&memory);
-        let start = memory.as_ptr().align_offset(LINE).min(memory.len() - len);
+        let start = memory.as_ptr().align_offset(CACHE_LINE_BYTES).min(memory.len() - len);
         Self { memory, start, len }
     }
 }
 
-impl<T: Copy + Default> Default for Buffer<T> {
+impl<T> Default for AlignedBuffer<T> {
     fn default() -> Self {
         Self { memory: Vec::new(), start: 0, len: 0 }
     }
 }
 
-/// Large buffers that are out of use. The allocator would give their pages back to the system,
-/// and fault them in again for the next node.
-#[derive(Default)]
-pub struct Spares(Mutex<Vec<Buffer<u64>>>);
-
-impl Spares {
-    const SMALLEST: usize = 1 << 12;
-    /// Once the spares hold this many words, the oldest go.
-    const MOST: usize = 1 << 18;
-
-    pub fn zeroed(&self, len: usize) -> Buffer<u64> {
-        let Some(mut spare) = self.take(len) else { return Buffer::zeroed(len) };
-        spare.fill(0);
-        spare
-    }
-
-    /// A buffer with any contents.
-    pub fn any(&self, len: usize) -> Buffer<u64> {
-        self.take(len).unwrap_or_else(|| Buffer::zeroed(len))
-    }
-
-    fn take(&self, len: usize) -> Option<Buffer<u64>> {
-        let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let at = spares.iter().rposition(|spare| spare.len == len)?;
-        Some(spares.remove(at))
-    }
-
-    pub fn keep(&self, buffer: Buffer<u64>) {
-        let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if buffer.len >= Self::SMALLEST {
-            while spares.len() > 2
-                && spares.iter().map(|spare| spare.len).sum::<usize>() > Self::MOST
-            {
-                spares.remove(0);
-            }
-            spares.push(buffer);
-        }
-    }
-}
-
-impl<T> Deref for Buffer<T> {
+impl<T> Deref for AlignedBuffer<T> {
     type Target = [T];
 
     #[inline(always)]
@@ -78,10 +38,56 @@ impl<T> Deref for Buffer<T> {
     }
 }
 
-impl<T> DerefMut for Buffer<T> {
+impl<T> DerefMut for AlignedBuffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
         &mut self.memory[self.start..self.start + self.len]
+    }
+}
+
+/// Large histogram buffers that are out of use. The allocator would give their pages back to the
+/// system, and fault them in again for the next node.
+///
+/// `benchmarks.grid --groups Columns "Depth and rounds"` measures its limits.
+#[derive(Default)]
+pub struct BufferPool(Mutex<Vec<AlignedBuffer<u64>>>);
+
+impl BufferPool {
+    /// The allocator itself reuses buffers of fewer sums than this, 32 KiB.
+    const MIN_SUMS: usize = 1 << 12;
+    /// Past this many sums in the pool, 2 MiB, the oldest buffers are freed.
+    const MAX_SUMS: usize = 1 << 18;
+    /// But this many stay whatever their size, which is enough for a pair of children.
+    const MIN_BUFFERS: usize = 2;
+
+    pub fn zeroed(&self, len: usize) -> AlignedBuffer<u64> {
+        let Some(mut buffer) = self.take(len) else { return AlignedBuffer::zeroed(len) };
+        buffer.fill(0);
+        buffer
+    }
+
+    /// A buffer with any contents, for a caller that overwrites all of it.
+    pub fn for_overwriting(&self, len: usize) -> AlignedBuffer<u64> {
+        self.take(len).unwrap_or_else(|| AlignedBuffer::zeroed(len))
+    }
+
+    fn take(&self, len: usize) -> Option<AlignedBuffer<u64>> {
+        let mut buffers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let at = buffers.iter().rposition(|buffer| buffer.len == len)?;
+        Some(buffers.remove(at))
+    }
+
+    pub fn give_back(&self, buffer: AlignedBuffer<u64>) {
+        if buffer.len < Self::MIN_SUMS {
+            return;
+        }
+        let mut buffers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        while buffers.len() > Self::MIN_BUFFERS
+            && buffers.iter().map(|buffer| buffer.len).sum::<usize>() > Self::MAX_SUMS
+        {
+            buffers.remove(0);
+        }
+        buffers.push(buffer);
     }
 }
 
@@ -94,4 +100,11 @@ pub fn prefetch<T>(address: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
+}
+
+/// Starts to load up to this many cache lines from the start of a slice.
+#[inline(always)]
+pub fn prefetch_lines<T>(items: &[T], lines: usize) {
+    let by_line = items.chunks(CACHE_LINE_BYTES / size_of::<T>());
+    by_line.take(lines).for_each(|line| prefetch(line.as_ptr()));
 }

@@ -1,166 +1,208 @@
-//! The hottest loop: adds rows to the cells of a dense slab.
+//! The hottest loop: adds a batch of rows to the cells of a dense feature group.
+//!
+//! It works on a few rows at a time, in two stages. Vector code first turns each row's bins into
+//! *offsets*: where in the histogram its cell of each feature begins. Scalar code then adds the
+//! row's contributions at those offsets. Offsets are clamped to the last cell, so that stage needs
+//! no bounds checks. `benchmarks.grid --groups Rows Algorithms` measures the values in this file.
 
-use super::batch::{Batch, add_cell};
-use super::binned::SLAB;
+use stumpwise_model::vectorized;
+
+use super::batch::{RowBatch, add_cell};
+use super::binned::{DenseBins, MAX_GROUP_FEATURES};
 use super::buffer::prefetch;
-use crate::rows::Channels;
+use crate::backend::Channels;
 
-/// How many rows have their cells found at once.
-const BLOCK: usize = 16;
+/// How many rows have their offsets found at once. Those then fill 2 KiB of the first-level cache.
+const ROWS_AT_ONCE: usize = 16;
 
-/// How many rows ahead their codes are fetched.
-const AHEAD: usize = 48;
+/// How many rows ahead their bins are prefetched, which covers the wait for main memory.
+const PREFETCH_ROWS: usize = 48;
 
-/// How each feature of a dense slab turns its code into a cell.
-pub struct Lanes {
-    pub shifts: [u32; SLAB],
-    pub origins: [u32; SLAB],
-    pub used: usize,
+/// A row's offset for each feature of a group.
+type RowOffsets = [u32; MAX_GROUP_FEATURES];
+
+/// How each feature of a dense group turns a bin into a cell: `cell_of(bin, shift) + origin`.
+pub struct CellMapping {
+    pub shifts: [u32; MAX_GROUP_FEATURES],
+    /// Where the feature's cell 0 would be. It may wrap below 0.
+    pub origins: [u32; MAX_GROUP_FEATURES],
+    /// How many features the group has.
+    pub features: usize,
+}
+
+/// The extent of a group's histogram.
+#[derive(Clone, Copy)]
+struct CellBounds {
+    last_cell: u32,
+    width: u32,
 }
 
 vectorized! {
-    pub fn add_dense(sums: &mut [u64], codes: (&[u16], usize), lanes: &Lanes, channels: Channels, batch: &Batch) {
+    pub fn add_dense(sums: &mut [u64], bins: DenseBins, mapping: &CellMapping, channels: Channels, batch: &RowBatch) {
         let width = channels.width();
         let Some(last_cell) = (sums.len() / width).checked_sub(1) else { return };
-        assert!(sums.len() <= u32::MAX as usize, "a slab's cells are bounded by the resolution");
-        let may_straddle = !codes.1.is_power_of_two();
-        let fetch = |row: &u32| {
-            let first = codes.0.as_ptr().wrapping_add(*row as usize * codes.1);
+        assert!(sums.len() <= u32::MAX as usize, "a group's cells are bounded by the resolution");
+        let bounds = CellBounds { last_cell: last_cell as u32, width: width as u32 };
+        let may_straddle_lines = !bins.stride.is_power_of_two();
+        let prefetch_row = |row: &u32| {
+            let first = bins.bins.as_ptr().wrapping_add(*row as usize * bins.stride);
             prefetch(first);
-            if may_straddle {
-                prefetch(first.wrapping_add(lanes.used - 1));
+            if may_straddle_lines {
+                prefetch(first.wrapping_add(mapping.features - 1));
             }
         };
-        batch.rows.iter().take(AHEAD).for_each(fetch);
-        let mut places = [[0u32; SLAB]; BLOCK];
-        for (block, rows) in batch.rows.chunks(BLOCK).enumerate() {
-            let first = block * BLOCK;
-            batch.rows.get(first + AHEAD..first + AHEAD + BLOCK).unwrap_or_default().iter().for_each(fetch);
-            match lanes.used {
-                0..=8 => lanes.find::<8>(codes, rows, (last_cell as u32, width as u32), &mut places),
-                9..=16 => lanes.find::<16>(codes, rows, (last_cell as u32, width as u32), &mut places),
-                17..=24 => lanes.find::<24>(codes, rows, (last_cell as u32, width as u32), &mut places),
-                _ => lanes.find::<SLAB>(codes, rows, (last_cell as u32, width as u32), &mut places),
+        batch.rows.iter().take(PREFETCH_ROWS).for_each(prefetch_row);
+        let mut offsets = [[0; MAX_GROUP_FEATURES]; ROWS_AT_ONCE];
+        for (chunk, rows) in batch.rows.chunks(ROWS_AT_ONCE).enumerate() {
+            let first = chunk * ROWS_AT_ONCE;
+            let ahead = first + PREFETCH_ROWS..first + PREFETCH_ROWS + ROWS_AT_ONCE;
+            batch.rows.get(ahead).unwrap_or_default().iter().for_each(prefetch_row);
+            match mapping.features {
+                0..=8 => mapping.find_offsets::<8>(bins, rows, bounds, &mut offsets),
+                9..=16 => mapping.find_offsets::<16>(bins, rows, bounds, &mut offsets),
+                17..=24 => mapping.find_offsets::<24>(bins, rows, bounds, &mut offsets),
+                _ => mapping.find_offsets::<MAX_GROUP_FEATURES>(bins, rows, bounds, &mut offsets),
             }
-            // SAFETY: each place is the start of a cell no later than the last.
-            unsafe { add_rows(sums, (&places[..rows.len()], lanes.used), channels, batch, first) };
+            let offsets = ChunkOffsets { by_row: &offsets[..rows.len()], features: mapping.features };
+            // SAFETY: each offset is the start of a cell no later than the last.
+            unsafe { add_rows(sums, offsets, channels, batch, first) };
         }
     }
 }
 
-impl Lanes {
-    /// Finds where the cells of each row begin, for the first `LANES` features.
+impl CellMapping {
+    /// Finds each row's offsets for the first `LANES` features, which is the group's number rounded
+    /// up to whole vectors.
     #[inline(always)]
-    fn find<const LANES: usize>(
+    fn find_offsets<const LANES: usize>(
         &self,
-        (codes, stride): (&[u16], usize),
+        bins: DenseBins,
         rows: &[u32],
-        (last_cell, width): (u32, u32),
-        places: &mut [[u32; SLAB]],
+        CellBounds { last_cell, width }: CellBounds,
+        offsets: &mut [RowOffsets],
     ) {
-        // Copies, so that the compiler knows that writing a place changes none of them.
+        // Copies, so that the compiler knows that writing an offset changes none of them.
         let (shifts, origins) = (self.shifts, self.origins);
-        for (&row, places) in rows.iter().zip(places) {
-            let Some(&row) = codes[row as usize * stride..].first_chunk::<LANES>() else {
+        for (&row, offsets) in rows.iter().zip(offsets) {
+            let Some(&row_bins) = bins.bins[row as usize * bins.stride..].first_chunk::<LANES>()
+            else {
                 continue;
             };
             let mut found = [0; LANES];
             for lane in 0..LANES {
+                // This is `cell_of` in 32 bits.
                 let shift = shifts[lane] & 31;
-                let cell = (u32::from(row[lane]) + ((1 << shift) - 1)) >> shift;
+                let cell = (u32::from(row_bins[lane]) + ((1 << shift) - 1)) >> shift;
                 found[lane] = cell.wrapping_add(origins[lane]).min(last_cell).wrapping_mul(width);
             }
-            places[..LANES].copy_from_slice(&found);
+            offsets[..LANES].copy_from_slice(&found);
         }
     }
 }
 
-/// Adds the batch's rows from `first` on, each to the cells that begin at its places.
+/// The offsets of a few rows.
+#[derive(Clone, Copy)]
+struct ChunkOffsets<'a> {
+    by_row: &'a [RowOffsets],
+    /// How many of each row's are in use.
+    features: usize,
+}
+
+/// Adds the batch's rows from `first` on, each to the cells that begin at its offsets.
 ///
 /// # Safety
-/// A whole cell must lie in `sums` from each place on.
+/// A whole cell must lie in `sums` from each offset on.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined here")]
 unsafe fn add_rows(
     sums: &mut [u64],
-    (places, used): (&[[u32; SLAB]], usize),
+    ChunkOffsets { by_row, features }: ChunkOffsets,
     channels: Channels,
-    batch: &Batch,
+    batch: &RowBatch,
     first: usize,
 ) {
-    let width = channels.width();
-    // SAFETY: each offset, with its amounts, ends within a cell.
+    let (width, rows) = (channels.width(), by_row.len());
+    // SAFETY: every run of channels that is added ends within a cell.
     unsafe {
         match channels {
-            Channels::Groups { groups, counted } => {
-                let (row_groups, amounts) = (
-                    &batch.groups[first..][..places.len()],
-                    &batch.amounts[first..][..places.len()],
-                );
-                for at in 0..places.len() {
-                    let (group, places) =
-                        (usize::from(row_groups[at]).min(width - 1), &places[at][..used]);
-                    add_at(sums, places, group, [amounts[at]]);
-                    if counted && batch.count != 0 {
-                        add_at(sums, places, groups, [batch.count]);
+            Channels::ClassWeights { classes, counted } => {
+                let row_classes = &batch.classes[first..][..rows];
+                let weights = &batch.contributions[first..][..rows];
+                for at in 0..rows {
+                    let offsets = &by_row[at][..features];
+                    let class = usize::from(row_classes[at]).min(width - 1);
+                    add_at_offsets(sums, offsets, class, [weights[at]]);
+                    if counted && batch.count_per_row != 0 {
+                        add_at_offsets(sums, offsets, classes, [batch.count_per_row]);
                     }
                 }
             }
-            Channels::Newton { outputs: 1 } => {
-                for at in 0..places.len() {
-                    add_at(
-                        sums,
-                        &places[at][..used],
-                        0,
-                        batch.amounts.as_chunks::<4>().0[first + at],
-                    );
+            Channels::Gradients { outputs: 1 } => {
+                for at in 0..rows {
+                    let contributions = batch.contributions.as_chunks::<4>().0[first + at];
+                    add_at_offsets(sums, &by_row[at][..features], 0, contributions);
                 }
             }
             _ => {
-                for at in 0..places.len() {
-                    let (eights, rest) =
-                        batch.amounts[(first + at) * width..][..width].as_chunks::<8>();
-                    let ((fours, rest), places) = (rest.as_chunks::<4>(), &places[at][..used]);
-                    let (pairs, last) = rest.as_chunks::<2>();
-                    for eight in 0..eights.len() {
-                        add_at(sums, places, 8 * eight, eights[eight]);
-                    }
-                    if let &[four] = fours {
-                        add_at(sums, places, 8 * eights.len(), four);
-                    }
-                    if let &[pair] = pairs {
-                        add_at(sums, places, width - rest.len(), pair);
-                    }
-                    if let &[amount] = last {
-                        add_at(sums, places, width - 1, [amount]);
-                    }
+                for at in 0..rows {
+                    let contributions = &batch.contributions[(first + at) * width..][..width];
+                    add_wide_row(sums, &by_row[at][..features], contributions);
                 }
             }
         }
     }
 }
 
-/// Adds the amounts to the sums that begin `offset` after each place.
+/// Adds a row of any width, as vectors of 8, 4, 2 and 1 channels.
+///
+/// # Safety
+/// As many sums as there are contributions must lie in `sums` from each offset on.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined here")]
+unsafe fn add_wide_row(sums: &mut [u64], offsets: &[u32], contributions: &[u64]) {
+    let width = contributions.len();
+    let (eights, rest) = contributions.as_chunks::<8>();
+    let (fours, rest) = rest.as_chunks::<4>();
+    let (pairs, last) = rest.as_chunks::<2>();
+    // SAFETY: each part is added at the channel that it has in `contributions`.
+    unsafe {
+        for eight in 0..eights.len() {
+            add_at_offsets(sums, offsets, 8 * eight, eights[eight]);
+        }
+        if let &[four] = fours {
+            add_at_offsets(sums, offsets, 8 * eights.len(), four);
+        }
+        if let &[pair] = pairs {
+            add_at_offsets(sums, offsets, width - rest.len(), pair);
+        }
+        if let &[one] = last {
+            add_at_offsets(sums, offsets, width - 1, [one]);
+        }
+    }
+}
+
+/// Adds the contributions to the `N` channels from `channel` on, in the cell at each offset.
 ///
 /// # Safety
 /// All those sums must lie in `sums`.
 #[inline(always)]
-unsafe fn add_at<const N: usize>(
+unsafe fn add_at_offsets<const N: usize>(
     sums: &mut [u64],
-    places: &[u32],
-    offset: usize,
-    amounts: [u64; N],
+    offsets: &[u32],
+    channel: usize,
+    contributions: [u64; N],
 ) {
-    let first = sums.as_mut_ptr().wrapping_add(offset);
-    let (fours, rest) = places.as_chunks::<4>();
+    let first = sums.as_mut_ptr().wrapping_add(channel);
+    // Four at a time, which unrolls the loop.
+    let (fours, rest) = offsets.as_chunks::<4>();
     for four in fours {
-        for &place in four {
-            // SAFETY: the caller vouches for every place.
-            add_cell(unsafe { &mut *first.add(place as usize).cast::<[u64; N]>() }, &amounts);
+        for &offset in four {
+            // SAFETY: the caller vouches for every offset.
+            add_cell(unsafe { &mut *first.add(offset as usize).cast::<[u64; N]>() }, &contributions);
         }
     }
-    for &place in rest {
+    for &offset in rest {
         // SAFETY: as above.
-        add_cell(unsafe { &mut *first.add(place as usize).cast::<[u64; N]>() }, &amounts);
+        add_cell(unsafe { &mut *first.add(offset as usize).cast::<[u64; N]>() }, &contributions);
     }
 }

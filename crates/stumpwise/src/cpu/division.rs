@@ -1,88 +1,140 @@
-//! How threads share a table, in two ways that both keep data from moving between their caches.
+//! How threads share a table. Both ways keep each thread's data in its own cache, since moving a
+//! histogram between cores costs more than building it.
 //!
-//! A tall table is cut into *shards* of rows, each with histograms of its own. Otherwise the
-//! features are cut into *bands*. Each band keeps its own copy of the rows' state, and the
-//! histograms of its features.
+//! - A *shard* is a run of rows with histograms of its own. Shards divide the work on rows, and
+//!   each repeats the work on cells. That suits a tall table.
+//! - A *feature block* is a run of features with its own copy of the rows' weights and nodes.
+//!   Blocks divide the work on cells, and each repeats the work on rows. That suits a wide table.
+//!
+//! As many shards are taken as pay, and the threads that are left go to blocks. No model depends
+//! on the division. `python -m benchmarks.scaling` measures two threads against one for the values
+//! of [`Thresholds::REWEIGHTING`]. The others name their group of `python -m benchmarks.grid`.
 
 use std::ops::Range;
 
-use crate::{Algorithm, Column, Dataset, Params, Table, Target, Threads};
+use stumpwise_model::{Column, Dataset, Table, Target, Threads};
 
-/// A shard repeats the work on every cell, which pays only with this many rows for each feature
-/// and for each leaf. Far fewer suffice where a round works on every row, as bands would repeat.
-const ROWS_FOR_A_FEATURE: f64 = 4_000.0;
-const BUSY_ROWS_FOR_A_FEATURE: f64 = 800.0;
-const ROWS_FOR_A_LEAF: f64 = 1_000.0;
+use crate::backend::Workload;
 
-/// No shard pays with fewer rows than this, even where features are too few for bands.
-const FEWEST_ROWS: f64 = 20_000.0;
-const BUSY_FEWEST_ROWS: f64 = 6_000.0;
+/// The sizes from which shards and blocks pay, for one kind of workload.
+struct Thresholds {
+    /// A shard's rows have to outweigh its cells, which takes this many for each numeric feature.
+    /// Categorical features have too few cells to count.
+    shard_rows_per_feature: f64,
+    /// No shard pays with fewer rows than this, even where the features are too few for blocks.
+    min_shard_rows: f64,
+    /// Up to this many rows, their weights and nodes are in the cache, and blocks repeat the work
+    /// on them cheaply enough to beat shards.
+    cached_rows: f64,
+    /// How much work a value of the table is, against that when only weights change.
+    work_per_value: usize,
+}
 
-/// Up to this many rows for each thread their state is in the cache, and bands repeat it cheaply.
-const CACHED_ROWS: f64 = 125_000.0;
+impl Thresholds {
+    /// For rounds that touch only the rows whose weight changes, as AdaBoost's do.
+    const REWEIGHTING: Self = Self {
+        shard_rows_per_feature: 4_000.0,
+        min_shard_rows: 20_000.0,
+        cached_rows: 125_000.0,
+        work_per_value: 1,
+    };
 
-/// A band repeats the work on every row, and has to be waited for, which pays only with this
-/// many features and values. Many classes, or work on every row, make each value count for more.
-const FEATURES_FOR_A_BAND: usize = 6;
-const VALUES_FOR_A_BAND: usize = 120_000;
+    /// For rounds that work on every row. Each block would repeat all that, so shards pay far
+    /// sooner. Groups `Algorithms`, `Regression` and `Controls`.
+    const EVERY_ROW: Self = Self {
+        shard_rows_per_feature: 800.0,
+        min_shard_rows: 6_000.0,
+        cached_rows: 0.0,
+        work_per_value: 4,
+    };
+}
 
-#[derive(Clone, Copy)]
+/// Each leaf has a histogram in every shard, which takes this many more rows to outweigh. Group
+/// `Depth and rounds`.
+const SHARD_ROWS_PER_LEAF: f64 = 1_000.0;
+
+/// With fewer features than this, a block's own work is less than the work on rows that it repeats.
+/// Group `Columns`.
+const MIN_BLOCK_FEATURES: usize = 6;
+
+/// With less work than this many values of two classes, a block saves less than it costs to wait
+/// for at every step. `benchmarks.scaling`, in its small tables.
+const MIN_BLOCK_VALUES: usize = 120_000;
+
+/// Screening a sparse feature's total costs as much as this many stored rows. Group `Columns`.
+const STORED_ROWS_PER_SPARSE_FEATURE: usize = 8;
+
+/// The numbers of shards and of feature blocks. Their product is the threads that are used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Division {
     pub shards: usize,
-    bands: usize,
+    pub feature_blocks: usize,
 }
 
 impl Division {
-    pub const WHOLE: Self = Self { shards: 1, bands: 1 };
+    /// The quickest for this workload.
+    pub fn new(data: &Dataset, workload: Workload, threads: Threads) -> Self {
+        let thresholds = match workload.touches_every_row {
+            true => Thresholds::EVERY_ROW,
+            false => Thresholds::REWEIGHTING,
+        };
+        let (rows, threads) = (data.table().rows() as f64, threads.count());
+        let useful_blocks = thresholds.useful_blocks(data);
+        let shards_that_pay = (rows / thresholds.rows_per_shard(data.table(), workload)) as usize;
+        // Threads that blocks cannot use go to smaller shards than would otherwise pay.
+        let shards_for_idle_threads =
+            (threads / useful_blocks).min((rows / thresholds.min_shard_rows) as usize);
+        let shards = shards_that_pay.max(shards_for_idle_threads).clamp(1, threads);
+        Self { shards, feature_blocks: (threads / shards).min(useful_blocks) }
+    }
 
-    /// The quickest for fits like this one.
-    pub fn new(data: &Dataset, params: &Params, threads: Threads) -> Self {
-        let Ok(params) = params.check(data.target().task()) else { return Self::WHOLE };
+    /// Each shard's rows.
+    pub fn row_ranges(self, table: &Table) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (rows, shards) = (table.rows(), self.shards);
+        (0..shards).map(move |shard| rows * shard / shards..rows * (shard + 1) / shards)
+    }
+
+    /// Each block's features, which are about equal work. Blocks that get none are left out, unless
+    /// there is only one.
+    pub fn feature_ranges(self, table: &Table) -> Vec<Range<usize>> {
+        let mut total_work = 0;
+        let mut work_before = Vec::with_capacity(table.columns().len());
+        for column in table.columns() {
+            work_before.push(total_work);
+            total_work += match column {
+                Column::Sparse { rows, .. } => rows.len() + STORED_ROWS_PER_SPARSE_FEATURE,
+                // The 1 keeps the features of a table without rows apart.
+                _ => table.rows() + 1,
+            };
+        }
+        let blocks = self.feature_blocks;
+        let start_of =
+            |block: usize| work_before.partition_point(|&work| work < total_work * block / blocks);
+        let ranges = (0..blocks).map(|block| start_of(block)..start_of(block + 1));
+        ranges.filter(|features| !features.is_empty() || blocks == 1).collect()
+    }
+}
+
+impl Thresholds {
+    /// The most feature blocks that each have enough work.
+    fn useful_blocks(&self, data: &Dataset) -> usize {
         let (rows, features) = (data.table().rows(), data.table().columns().len());
-        let is_busy =
-            !params.reweights() || params.algorithm == Algorithm::R2 || params.draws_rows();
-        let pairs = match data.target() {
+        let class_pairs = match data.target() {
             Target::Classes { labels, .. } => labels.len().div_ceil(2),
             Target::Values(_) => 1,
         };
-        let values = (rows * features).saturating_mul(pairs * if is_busy { 4 } else { 1 });
-        let most_bands = (features / FEATURES_FOR_A_BAND).min(values / VALUES_FOR_A_BAND).max(1);
-        let (for_a_feature, fewest) = if is_busy {
-            (BUSY_ROWS_FOR_A_FEATURE, BUSY_FEWEST_ROWS)
-        } else {
-            (ROWS_FOR_A_FEATURE, FEWEST_ROWS)
-        };
-        // Categories have few cells.
-        let ordered = data
-            .table()
-            .columns()
-            .iter()
-            .filter(|column| !matches!(column, Column::Categories { .. }));
-        let ordered = ordered.count() as f64;
-        let cached = if is_busy { 0.0 } else { CACHED_ROWS.min(FEWEST_ROWS * ordered) };
-        let for_cells = (for_a_feature * ordered).max(cached).max(fewest);
-        let for_a_shard = for_cells + ROWS_FOR_A_LEAF * params.most_leaves();
-        let for_lack_of_bands = (threads.count() / most_bands).min((rows as f64 / fewest) as usize);
-        let shards =
-            ((rows as f64 / for_a_shard) as usize).max(for_lack_of_bands).clamp(1, threads.count());
-        Self { shards, bands: (threads.count() / shards).min(most_bands) }
+        let values = (rows * features).saturating_mul(class_pairs * self.work_per_value);
+        (features / MIN_BLOCK_FEATURES).min(values / MIN_BLOCK_VALUES).max(1)
     }
 
-    /// Each band's features, which are about equal work.
-    pub fn bands(self, table: &Table) -> Vec<Range<usize>> {
-        let mut total = 0;
-        let work_before = |column: &Column| {
-            let work = match column {
-                // Looking at its total costs as much as a few stored rows.
-                Column::Sparse { rows, .. } => rows.len() + 8,
-                _ => table.rows() + 1,
-            };
-            total += work;
-            total - work
-        };
-        let before: Vec<usize> = table.columns().iter().map(work_before).collect();
-        let border = |band: usize| before.partition_point(|&work| work < total * band / self.bands);
-        let bands = (0..self.bands).map(|band| border(band)..border(band + 1));
-        bands.filter(|features| !features.is_empty() || self.bands == 1).collect()
+    /// The rows from which one more shard is quicker than one more block.
+    fn rows_per_shard(&self, table: &Table, workload: Workload) -> f64 {
+        let is_numeric = |column: &&Column| !matches!(column, Column::Categories { .. });
+        let numeric_features = table.columns().iter().filter(is_numeric).count() as f64;
+        // With few numeric features a shard has few cells, and wins even while rows are cached.
+        let while_cached = self.cached_rows.min(self.min_shard_rows * numeric_features);
+        let for_cells = self.shard_rows_per_feature * numeric_features;
+        for_cells.max(while_cached).max(self.min_shard_rows)
+            + SHARD_ROWS_PER_LEAF * workload.max_leaves
     }
 }

@@ -1,141 +1,173 @@
-//! Finds a node's drawn rows that have certain codes: in the index of all rows, or else by
-//! reading the codes of the node's own.
+//! Finds those of a node's sampled rows that lie in certain bins of a feature.
+//!
+//! There are two ways. The bin index gives all the shard's rows in those bins, and those of other
+//! nodes are dropped. Or the bin of each of the node's rows is read, which is quicker for a small
+//! node. Both leave out the feature's default bin. `benchmarks.grid --groups "Depth and rounds"`
+//! measures the values that choose between them.
 
 use std::ops::Range;
 
-use super::binned::read_codes;
-use super::buffer::prefetch;
-use super::row_set::{RowSet, extend_where, has_bit, set_bit};
-use super::shard::Source;
-use crate::marks::{Among, append_marked, mark_where};
-use crate::rows::Probe;
+use stumpwise_model::vectorized;
 
-/// Reading this many codes is quicker than finding out whether the index would be.
-const FEW_ROWS: usize = 256;
+use super::buffer::prefetch_lines;
+use super::row_set::{RowSet, extend_where};
+use super::shard::ShardData;
+use crate::backend::BinQuery;
+use crate::bitmask::{MaskedRows, append_selected, fill_mask, has_bit, set_bit};
 
-/// Space that is kept from node to node.
+/// Reading the bins of up to this many rows is quicker than finding out whether the index would
+/// be, unless they are over [`1 / SMALL_NODE_FRACTION`](SMALL_NODE_FRACTION) of the shard.
+const SMALL_NODE_ROWS: usize = 256;
+const SMALL_NODE_FRACTION: usize = 4;
+
+/// The relative times to test one row of the index, to read the bin of one row from a list, and to
+/// read it from a mask, which has to be listed first. Each query adds 1 to the last two.
+const TIME_PER_INDEXED_ROW: usize = 10;
+const TIME_PER_LISTED_ROW: usize = 7;
+const TIME_PER_MASKED_ROW: usize = 20;
+
+/// This many cache lines of each query's rows in the index are prefetched. The processor notices
+/// the rest by itself.
+const PREFETCH_INDEX_LINES: usize = 4;
+
+/// Memory that is reused from node to node.
 #[derive(Default)]
-pub struct Space {
-    /// The node's rows, if they are bits and had to be listed.
+pub struct FinderScratch {
+    /// The node's rows, if they are a mask and had to be listed.
     rows: Vec<u32>,
-    codes: Vec<u16>,
-    marks: Vec<u64>,
-    /// A bit for each row of a node that is a list, once it is needed. Otherwise all are clear.
-    members: Vec<u64>,
+    /// Their bins of the feature that was read last.
+    bins: Vec<u16>,
+    /// Which of them match a query.
+    matches: Vec<u64>,
+    /// The mask of a node that is a list, once it is needed. Between nodes all bits are clear.
+    node_mask: Vec<u64>,
 }
 
-pub struct Finder<'a> {
-    source: Source<'a>,
+/// Finds rows of one node.
+pub struct RowFinder<'a> {
+    data: ShardData<'a>,
     node: &'a RowSet,
-    space: &'a mut Space,
-    /// The feature whose codes were read last.
-    read: Option<u32>,
-    has_members: bool,
+    scratch: &'a mut FinderScratch,
+    /// The feature whose bins are in the scratch memory.
+    feature_read: Option<u32>,
+    has_node_mask: bool,
 }
 
-impl<'a> Finder<'a> {
-    pub fn new(source: Source<'a>, node: &'a RowSet, space: &'a mut Space) -> Self {
-        Self { source, node, space, read: None, has_members: false }
+impl<'a> RowFinder<'a> {
+    pub fn new(data: ShardData<'a>, node: &'a RowSet, scratch: &'a mut FinderScratch) -> Self {
+        Self { data, node, scratch, feature_read: None, has_node_mask: false }
     }
 
-    /// Whether the index is the quicker way for some probes of one feature. If so, their first
-    /// rows start to load, since each would otherwise be waited for alone.
-    pub fn prefers_index<'p>(
+    /// Whether the index is the quicker way for some queries on one feature. Their first rows
+    /// there start to load, since each would otherwise be waited for alone.
+    pub fn prefers_index<'q>(
         &self,
         feature: usize,
-        probes: impl Iterator<Item = &'p Probe>,
+        queries: impl Iterator<Item = &'q BinQuery>,
     ) -> bool {
-        let (source, own) = (self.source, self.node.len());
-        if source.binned.dense_codes(feature).is_none() {
+        let (data, node_rows) = (self.data, self.node.len());
+        if data.binned.dense_bins(feature).is_none() {
             return true;
-        } else if own <= FEW_ROWS && 4 * own < source.rows {
+        }
+        if node_rows <= SMALL_NODE_ROWS && SMALL_NODE_FRACTION * node_rows < data.rows {
             return false;
         }
-        let (mut indexed, mut count) = (0, 0);
-        for rows in
-            probes.inspect(|_| count += 1).flat_map(|probe| source.indexed(feature, probe.codes()))
-        {
-            rows.chunks(16).take(4).for_each(|line| prefetch(line.as_ptr()));
-            indexed += rows.len();
+        let mut time_per_row = match self.node {
+            RowSet::List(_) => TIME_PER_LISTED_ROW,
+            RowSet::Mask { .. } => TIME_PER_MASKED_ROW,
+        };
+        let mut indexed = 0;
+        for query in queries {
+            time_per_row += 1;
+            for rows in indexed_rows(data, feature, query.bins()) {
+                prefetch_lines(rows, PREFETCH_INDEX_LINES);
+                indexed += rows.len();
+            }
         }
-        // In tenths of the time that a row of the index takes. Bits have to be listed first.
-        let reading = if matches!(self.node, RowSet::List(_)) { 7 } else { 20 };
-        10 * indexed <= own * (reading + count)
+        TIME_PER_INDEXED_ROW * indexed <= time_per_row * node_rows
     }
 
-    /// Appends the rows that have these codes, by ascending code.
+    /// Appends the rows in these bins, by ascending bin.
     #[inline]
-    pub fn by_index(&mut self, feature: usize, codes: Range<usize>, found: &mut Vec<u32>) {
-        for rows in self.source.indexed(feature, codes).into_iter().filter(|rows| !rows.is_empty())
-        {
-            let words = match self.node {
-                all if all.len() == self.source.rows => {
-                    found.extend_from_slice(rows);
-                    continue;
-                }
-                RowSet::Bits { words, .. } => words,
-                RowSet::List(members) => {
-                    if !std::mem::replace(&mut self.has_members, true) {
-                        self.space.members.resize(self.source.rows.div_ceil(64), 0);
-                        members.iter().for_each(|&row| set_bit(&mut self.space.members, row));
-                    }
-                    &self.space.members
-                }
-            };
-            extend_where(found, rows, |row| has_bit(words, row));
+    pub fn find_by_index(&mut self, feature: usize, bins: Range<usize>, found: &mut Vec<u32>) {
+        for rows in indexed_rows(self.data, feature, bins) {
+            if rows.is_empty() {
+                continue;
+            }
+            if self.node.len() == self.data.rows {
+                found.extend_from_slice(rows);
+            } else {
+                let mask = self.node_mask();
+                extend_where(found, rows, |row| has_bit(mask, row));
+            }
         }
     }
 
-    /// Appends the rows that have the probe's codes, of a dense feature.
-    pub fn by_reading(&mut self, probe: &Probe, found: &mut Vec<u32>) {
-        let (feature, Space { rows, codes, marks, .. }) =
-            (probe.feature as usize, &mut *self.space);
+    #[inline]
+    fn node_mask(&mut self) -> &[u64] {
+        match self.node {
+            RowSet::Mask { words, .. } => words,
+            RowSet::List(rows) => {
+                let mask = &mut self.scratch.node_mask;
+                if !self.has_node_mask {
+                    self.has_node_mask = true;
+                    mask.resize(self.data.rows.div_ceil(64), 0);
+                    rows.iter().for_each(|&row| set_bit(mask, row));
+                }
+                mask
+            }
+        }
+    }
+
+    /// Appends the rows in a query's bins, which are of a dense feature.
+    pub fn find_by_reading(&mut self, query: &BinQuery, found: &mut Vec<u32>) {
+        let FinderScratch { rows, bins, matches, .. } = &mut *self.scratch;
         let rows = match self.node {
             RowSet::List(rows) => rows,
-            RowSet::Bits { words, .. } => {
-                if self.read.is_none() {
+            RowSet::Mask { words, .. } => {
+                if self.feature_read.is_none() {
                     rows.clear();
-                    append_marked(rows, Among::From(0), words);
+                    append_selected(rows, MaskedRows::StartingAt(0), words);
                 }
                 rows
             }
         };
-        if self.read.replace(probe.feature) != Some(probe.feature) {
-            read_codes(self.source.binned.dense_codes(feature).unwrap_or_default(), rows, codes);
-            marks.resize(rows.len().div_ceil(64), 0);
+        let feature = query.feature as usize;
+        if self.feature_read.replace(query.feature) != Some(query.feature) {
+            self.data.binned.dense_bins(feature).unwrap_or_default().read(rows, bins);
+            matches.resize(rows.len().div_ceil(64), 0);
         }
-        mark_codes(codes, probe, self.source.grid.features[feature].implicit, marks);
-        append_marked(found, Among::List(rows), marks);
+        mask_matching_bins(bins, query, self.data.binning.features[feature].default_bin, matches);
+        append_selected(found, MaskedRows::List(rows), matches);
     }
 }
 
-impl Drop for Finder<'_> {
+/// Clears only the words that were set, so that a small node costs no pass over the whole mask.
+impl Drop for RowFinder<'_> {
     fn drop(&mut self) {
-        if let (true, RowSet::List(members)) = (self.has_members, self.node) {
-            members.iter().for_each(|&row| self.space.members[row as usize / 64] = 0);
+        if let (true, RowSet::List(rows)) = (self.has_node_mask, self.node) {
+            rows.iter().for_each(|&row| self.scratch.node_mask[row as usize / 64] = 0);
         }
     }
 }
 
-impl<'s> Source<'s> {
-    /// The rows that have these codes, without those of the implicit one.
-    #[inline(always)]
-    fn indexed(&self, feature: usize, codes: Range<usize>) -> [&'s [u32]; 2] {
-        match self.grid.features[feature]
-            .implicit
-            .map(usize::from)
-            .filter(|code| codes.contains(code))
-        {
-            Some(code) => [codes.start..code, code + 1..codes.end]
-                .map(|codes| self.binned.rows(feature, codes)),
-            None => [self.binned.rows(feature, codes), &[]],
+/// All the shard's rows in these bins: those before the default bin, and those after it.
+#[inline(always)]
+fn indexed_rows<'s>(data: ShardData<'s>, feature: usize, bins: Range<usize>) -> [&'s [u32]; 2] {
+    let rows_in = |bins| data.binned.rows_in(feature, bins);
+    match data.binning.features[feature].default_bin.map(usize::from) {
+        Some(default) if bins.contains(&default) => {
+            [rows_in(bins.start..default), rows_in(default + 1..bins.end)]
         }
+        _ => [rows_in(bins), &[]],
     }
 }
 
 vectorized! {
-    fn mark_codes(codes: &[u16], probe: &Probe, implicit: Option<u16>, marks: &mut [u64]) {
-        let (first, spread, implicit) = (probe.first, probe.last - probe.first, implicit.unwrap_or(u16::MAX));
-        mark_where(codes, marks, |code| (code.wrapping_sub(first) <= spread) & (code != implicit));
+    fn mask_matching_bins(bins: &[u16], query: &BinQuery, default_bin: Option<u16>, mask: &mut [u64]) {
+        let (first, spread) = (query.first, query.last - query.first);
+        let default_bin = default_bin.unwrap_or(u16::MAX);
+        // A bin below the first wraps to a large number, so one comparison tests both ends.
+        fill_mask(bins, mask, |bin| (bin.wrapping_sub(first) <= spread) & (bin != default_bin));
     }
 }

@@ -1,109 +1,112 @@
-//! Collects what rows add to cells.
+//! Gathers the contributions of some rows into a batch.
+//!
+//! Reading a node's rows misses the cache, and adding them to cells does not. Keeping the two in
+//! separate loops lets the misses overlap, and all feature groups then share one gathering.
 
-use super::batch::Batch;
+use stumpwise_model::vectorized;
+
+use super::batch::RowBatch;
 use super::buffer::prefetch;
 use super::row_set::RowSet;
-use super::shard::{Source, State};
-use crate::rows::formula::image;
-use crate::rows::{Channels, NodeId};
+use super::shard::ShardData;
+use super::state::FitState;
+use crate::backend::quantize::quantize_weight;
 
-impl State {
-    /// Those of a node's rows that are drawn.
-    pub fn drawn_rows(&self, node: NodeId) -> &RowSet {
-        match self.nodes.get(node as usize).filter(|_| !self.drawn.is_empty()) {
-            Some(node) => node.drawn.get_or_init(|| node.rows.within(&self.drawn).compacted()),
-            None => Self::rows_of(&self.nodes, node),
-        }
-    }
-
-    /// Takes a new draw, of which none means all rows, and returns the last.
-    pub fn replace_draw(&mut self, drawn: Vec<u64>) -> Vec<u64> {
-        self.nodes.iter_mut().for_each(|node| drop(node.drawn.take()));
-        std::mem::replace(&mut self.drawn, drawn)
-    }
-
-    /// Visits the rows with their amounts, a batch at a time.
+impl FitState {
+    /// Visits the rows with their contributions, a batch at a time.
     pub fn for_each_batch(
         &self,
-        source: Source,
+        data: ShardData,
         rows: &RowSet,
-        batch: &mut Batch,
-        mut visit: impl FnMut(&mut Batch),
+        batch: &mut RowBatch,
+        mut visit: impl FnMut(&mut RowBatch),
     ) {
-        batch.reset(1);
-        rows.for_each_run(|rows| {
-            if batch.rows.len() >= source.batch_rows() {
+        batch.reset_for_rows();
+        rows.for_each_chunk(|rows| {
+            if batch.rows.len() >= data.batch_rows() {
                 visit(batch);
-                batch.reset(1);
+                batch.reset_for_rows();
             }
             self.gather(rows, batch);
         });
         visit(batch);
     }
 
-    /// Appends these rows, with their amounts for as many times as they were drawn.
-    pub fn gather(&self, rows: &[u32], batch: &mut Batch) {
-        self.gather_times(rows, &self.times, batch);
+    /// Appends these sampled rows, with their contributions for as many times as they count.
+    pub fn gather(&self, rows: &[u32], batch: &mut RowBatch) {
+        self.gather_with_counts(rows, &self.sample_counts, batch);
     }
 
-    /// The same, with each row once if `times` is empty.
-    pub fn gather_times(&self, rows: &[u32], times: &[u32], batch: &mut Batch) {
+    /// Appends these rows, each once whether it is sampled or not.
+    pub fn gather_once(&self, rows: &[u32], batch: &mut RowBatch) {
+        self.gather_with_counts(rows, &[], batch);
+    }
+
+    fn gather_with_counts(&self, rows: &[u32], counts: &[u32], batch: &mut RowBatch) {
         batch.rows.extend_from_slice(rows);
-        if let Channels::Groups { .. } = self.channels {
-            let (weights, first) = (&*self.weights, batch.amounts.len());
-            self.append_groups(rows, &mut batch.groups);
-            batch.amounts.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
-            into_images(&mut batch.amounts[first..]);
+        if self.sums_weights() {
+            // No row counts more than once under class weights.
+            let (weights, first) = (&*self.weights, batch.contributions.len());
+            self.append_classes(rows, &mut batch.classes);
+            batch.contributions.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
+            quantize_in_place(&mut batch.contributions[first..]);
+        } else if self.channels.width() == 4 {
+            append_single_output(self.contributions.as_chunks().0, rows, counts, &mut batch.contributions);
         } else {
-            copy_amounts(&self.amounts, self.channels.width(), rows, times, &mut batch.amounts);
+            let width = self.channels.width();
+            append_contributions(&self.contributions, width, rows, counts, &mut batch.contributions);
         }
     }
 
-    /// Their weights, which are mostly read next, start to load meanwhile.
+    /// Appends these rows' classes. Their weights, which are mostly read next, start to load.
     #[inline]
-    pub fn append_groups(&self, rows: &[u32], groups: &mut Vec<u16>) {
+    pub fn append_classes(&self, rows: &[u32], classes: &mut Vec<u16>) {
         let weights = self.weights.as_ptr();
-        groups.extend(rows.iter().map(|&row| {
+        classes.extend(rows.iter().map(|&row| {
             prefetch(weights.wrapping_add(row as usize));
-            self.groups[row as usize]
+            self.classes[row as usize]
         }));
     }
 }
 
 vectorized! {
-    /// Turns the bits of weights into their images.
-    fn into_images(amounts: &mut [u64]) {
-        for amount in amounts {
-            *amount = image(f64::from_bits(*amount));
+    /// Turns the bits of weights into the quantized weights.
+    fn quantize_in_place(weights: &mut [u64]) {
+        for weight in weights {
+            *weight = quantize_weight(f64::from_bits(*weight));
         }
     }
 }
 
 vectorized! {
-    fn copy_amounts(amounts: &[u64], width: usize, rows: &[u32], times: &[u32], out: &mut Vec<u64>) {
-        let first = out.len();
-        if width == 4 {
-            let amounts = amounts.as_chunks::<4>().0;
-            out.reserve(4 * rows.len());
-            let spare = &mut out.spare_capacity_mut().as_chunks_mut::<4>().0[..rows.len()];
-            for at in 0..rows.len() {
-                spare[at] = amounts[rows[at] as usize].map(std::mem::MaybeUninit::new);
+    /// Appends these rows' `width` contributions, times their counts if there are any.
+    fn append_contributions(all: &[u64], width: usize, rows: &[u32], counts: &[u32], out: &mut Vec<u64>) {
+        for &row in rows {
+            let start = out.len();
+            out.extend_from_slice(&all[row as usize * width..][..width]);
+            if let Some(&count @ 2..) = counts.get(row as usize) {
+                out[start..].iter_mut().for_each(|sum| *sum *= u64::from(count));
             }
-            // SAFETY: that many amounts were just written.
-            unsafe { out.set_len(first + 4 * rows.len()) };
-            let out = &mut out[first..].as_chunks_mut::<4>().0[..rows.len()];
-            for at in 0..if times.is_empty() { 0 } else { rows.len() } {
-                let times = u64::from(times[rows[at] as usize]);
-                out[at] = out[at].map(|amount| amount * times);
-            }
-            return;
         }
+    }
+}
+
+vectorized! {
+    /// [`append_contributions`] for the four channels of one output, which are copied as one vector.
+    fn append_single_output(all: &[[u64; 4]], rows: &[u32], counts: &[u32], out: &mut Vec<u64>) {
+        let first = out.len();
+        out.reserve(4 * rows.len());
+        let spare = &mut out.spare_capacity_mut().as_chunks_mut::<4>().0[..rows.len()];
         for at in 0..rows.len() {
-            let row = rows[at] as usize;
-            out.extend_from_slice(&amounts[row * width..][..width]);
-            let out = &mut out[first + at * width..];
-            if let Some(&times @ 2..) = times.get(row) {
-                out.iter_mut().for_each(|amount| *amount *= u64::from(times));
+            spare[at] = all[rows[at] as usize].map(std::mem::MaybeUninit::new);
+        }
+        // SAFETY: that many contributions were just written.
+        unsafe { out.set_len(first + 4 * rows.len()) };
+        if !counts.is_empty() {
+            let out = &mut out[first..].as_chunks_mut::<4>().0[..rows.len()];
+            for at in 0..rows.len() {
+                let count = u64::from(counts[rows[at] as usize]);
+                out[at] = out[at].map(|sum| sum * count);
             }
         }
     }

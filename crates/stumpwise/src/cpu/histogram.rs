@@ -1,236 +1,328 @@
-//! The cells of one slab for one node: adding rows to them, and merging them into coarser ones.
+//! A node's histogram in one shard: adding rows to it, subtracting, and merging its cells into
+//! coarser ones.
+//!
+//! Each feature group has a buffer of its own, in which the features' cells follow one another as
+//! in the [`HistogramLayout`] of the resolution. A sparse group's buffer begins with one more cell
+//! for each feature. For a rare feature, which has no other cells, that one holds its total.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::batch::{Batch, sum_cells, sum_run};
-use super::binned::{Codes, SLAB, Slab};
-use super::buffer::{Buffer, Spares, prefetch};
-use super::dense::{Lanes, add_dense};
-use crate::rows::{Channels, Grid, Layout, Probe, cell_of};
+use stumpwise_model::vectorized;
 
-/// What all cells of a slab have in common.
-#[derive(Clone, Copy)]
-pub struct Frame<'a> {
-    pub grid: &'a Grid,
-    pub slab: &'a Slab,
-    pub channels: Channels,
-    pub spares: &'a Spares,
+use super::batch::{RowBatch, channel_totals, write_total};
+use super::binned::{BinsByRow, DenseBins, FeatureGroup, MAX_GROUP_FEATURES, SparseEntry};
+use super::buffer::{AlignedBuffer, BufferPool, prefetch_lines};
+use super::dense::{CellMapping, add_dense};
+use super::shard::ShardData;
+use crate::backend::{BinQuery, Binning, Channels, HistogramLayout, cell_of};
+
+/// The entries of the sparse row this far ahead are prefetched, up to so many cache lines of them.
+/// The sparse table of `benchmarks.grid --groups Columns` measures both.
+const PREFETCH_SPARSE_ROWS: usize = 6;
+const PREFETCH_SPARSE_LINES: usize = 8;
+
+/// A node's cells, for each feature group of a shard. By default it is empty: the node has no
+/// histogram, and adding rows to it does nothing.
+#[derive(Default)]
+pub struct NodeHistogram {
+    groups: Vec<GroupCells>,
 }
 
-impl Frame<'_> {
-    /// A sparse slab begins with a cell for each feature, which holds all sums of a rare one.
-    fn totals(&self) -> usize {
-        if let Codes::Sparse { .. } = self.slab.codes { self.slab.features.len() } else { 0 }
+impl NodeHistogram {
+    pub fn zeroed(data: ShardData, channels: Channels, resolution: u8) -> Self {
+        let zeroed = |layout: GroupLayout| {
+            let len = layout.len(data.binning.layout(resolution));
+            GroupCells { sums: data.pool.zeroed(len), resolution }
+        };
+        Self { groups: GroupLayout::of_all(data, channels).map(zeroed).collect() }
     }
 
-    /// A feature's first cell among the slab's.
-    #[inline(always)]
-    fn start(&self, layout: &Layout, feature: usize) -> usize {
-        self.totals() + layout.starts[feature] - layout.starts[self.slab.features.start]
+    /// Its resolution, or `None` if it is empty.
+    pub fn resolution(&self) -> Option<u8> {
+        self.groups.first().map(|cells| cells.resolution)
     }
 
-    /// Where a feature's sums lie among the slab's.
-    #[inline(always)]
-    fn range(&self, layout: &Layout, feature: usize) -> Range<usize> {
-        self.start(layout, feature) * self.channels.width()
-            ..self.start(layout, feature + 1) * self.channels.width()
+    /// Empties it, and keeps its memory for other nodes.
+    pub fn release(&mut self, pool: &BufferPool) {
+        self.groups.drain(..).for_each(|cells| pool.give_back(cells.sums));
     }
 
-    fn len(&self, layout: &Layout) -> usize {
-        self.start(layout, self.slab.features.end) * self.channels.width()
-    }
-}
-
-/// A slab's part of a histogram.
-pub struct Cells {
-    sums: Buffer<u64>,
-    pub resolution: u8,
-}
-
-impl Cells {
-    pub fn zeroed(frame: Frame, resolution: u8) -> Self {
-        Self { sums: frame.spares.zeroed(frame.len(frame.grid.layout(resolution))), resolution }
-    }
-
-    pub fn add(&mut self, frame: Frame, batch: &Batch) {
-        let layout = frame.grid.layout(self.resolution);
-        let (first, width) = (frame.slab.features.start, frame.channels.width());
-        let to_slab = frame.totals().wrapping_sub(layout.starts[first]);
-        let origin = |feature: usize| layout.origins[feature].wrapping_add(to_slab);
-        match &frame.slab.codes {
-            Codes::Dense { codes, stride } => {
-                let mut lanes = Lanes {
-                    shifts: [0; SLAB],
-                    origins: [0; SLAB],
-                    used: frame.slab.features.len(),
-                };
-                for (lane, feature) in frame.slab.features.clone().enumerate() {
-                    (lanes.shifts[lane], lanes.origins[lane]) =
-                        (layout.shifts[feature].into(), origin(feature) as u32);
-                }
-                add_dense(&mut self.sums, (codes, *stride), &lanes, frame.channels, batch);
-            }
-            Codes::Sparse { entries, row_starts } => {
-                let own = frame.slab.features.clone();
-                let (origins, shifts) = (&layout.origins[own.clone()], &layout.shifts[own.clone()]);
-                let is_rare = &frame.grid.rare()[own];
-                let place = |&(feature, code): &(u32, u16)| {
-                    let feature = feature as usize;
-                    // A rare feature looks up the first one's cells, which are in the cache.
-                    let at = select_unpredictable(is_rare[feature], 0, feature);
-                    let binned =
-                        origins[at].wrapping_add(to_slab).wrapping_add(cell_of(code, shifts[at]));
-                    select_unpredictable(is_rare[feature], feature, binned) * width
-                };
-                let sums = &mut *self.sums;
-                for (at, &row) in batch.rows.iter().enumerate() {
-                    if let Some(&ahead) = batch.rows.get(at + 6) {
-                        let stored =
-                            &entries[row_starts[ahead as usize]..row_starts[ahead as usize + 1]];
-                        stored.chunks(8).take(8).for_each(|line| prefetch(line.as_ptr()));
-                    }
-                    let places = entries[row_starts[row as usize]..row_starts[row as usize + 1]]
-                        .iter()
-                        .map(place);
-                    if let Channels::Groups { counted: false, .. } = frame.channels {
-                        let (sums, amount) =
-                            (&mut sums[usize::from(batch.groups[at])..], batch.amounts[at]);
-                        places.for_each(|place| sums[place] = sums[place].wrapping_add(amount));
-                    } else {
-                        places.for_each(|place| {
-                            batch.add_to(at, frame.channels, &mut sums[place..][..width])
-                        });
-                    }
-                }
+    pub fn add(&mut self, data: ShardData, channels: Channels, batch: &RowBatch) {
+        if !batch.rows.is_empty() {
+            for (cells, layout) in self.groups.iter_mut().zip(GroupLayout::of_all(data, channels)) {
+                cells.add(layout, batch);
             }
         }
     }
 
-    /// Turns a child's cells into its sibling's, or a parent's into its other child's.
+    /// Takes out the histogram of some of its rows, which has the same resolution.
     pub fn subtract(&mut self, part: &Self) {
-        subtract(&mut self.sums, &part.sums);
-    }
-
-    /// The same sums at a resolution that is no finer.
-    pub fn coarsened(&self, frame: Frame, resolution: u8) -> Self {
-        let mut coarse =
-            Self { sums: frame.spares.any(frame.len(frame.grid.layout(resolution))), resolution };
-        self.merge_into(frame, frame.grid.layout(resolution), &mut coarse.sums);
-        coarse
-    }
-
-    /// [`Cells::coarsened`], without a copy where nothing changes.
-    pub fn into_coarsened(self, frame: Frame, resolution: u8) -> Self {
-        if resolution == self.resolution {
-            return self;
+        for (own, part) in self.groups.iter_mut().zip(&part.groups) {
+            subtract_sums(&mut own.sums, &part.sums);
         }
-        let coarse = self.coarsened(frame, resolution);
-        self.recycle(frame.spares);
-        coarse
     }
 
-    pub fn recycle(self, spares: &Spares) {
-        spares.keep(self.sums);
+    /// A copy at a resolution that is no finer.
+    pub fn coarsened(&self, data: ShardData, channels: Channels, resolution: u8) -> Self {
+        let groups = self.groups.iter().zip(GroupLayout::of_all(data, channels));
+        let coarsened = groups.map(|(cells, layout)| cells.coarsened(layout, resolution, data.pool));
+        Self { groups: coarsened.collect() }
     }
 
-    /// Appends the slab's part of an overview.
-    pub fn append_overview(&self, frame: Frame, resolution: u8, overview: &mut Vec<u64>) {
-        if frame.totals() > 0 {
-            let (own, width, start) =
-                (&frame.slab.features, frame.channels.width(), overview.len());
-            overview.extend_from_slice(&self.sums[..frame.totals() * width]);
-            for &feature in frame.grid.ordered(own.clone()) {
-                let cells = &self.sums[frame.range(frame.grid.layout(self.resolution), feature)];
-                sum_run::<false>(
-                    cells,
-                    &mut overview[start + (feature - own.start) * width..][..width],
-                );
+    /// [`NodeHistogram::coarsened`], without a copy if the resolution is its own.
+    pub fn into_coarsened(mut self, data: ShardData, channels: Channels, resolution: u8) -> Self {
+        for (cells, layout) in self.groups.iter_mut().zip(GroupLayout::of_all(data, channels)) {
+            if cells.resolution != resolution {
+                let coarse = cells.coarsened(layout, resolution, data.pool);
+                data.pool.give_back(std::mem::replace(cells, coarse).sums);
             }
-            return;
         }
-        let (layout, start) = (frame.grid.layout(resolution), overview.len());
-        overview.resize(start + frame.len(layout), 0);
-        self.merge_into(frame, layout, &mut overview[start..]);
+        self
     }
 
-    /// Adds up a probe's cells, unless it asks for finer ones than these.
-    pub fn answer(&self, frame: Frame, probe: &Probe, out: &mut [u64]) -> bool {
-        let (feature, layout) = (probe.feature as usize, frame.grid.layout(self.resolution));
-        let (held_shift, width) = (layout.shifts[feature], frame.channels.width());
-        let Some(shift) = probe.shift.filter(|&shift| shift >= held_shift) else { return false };
-        let held = frame.grid.features[feature].cells(held_shift);
-        let from = cell_of(probe.first, held_shift).max(held.start);
-        let to = (cell_of(probe.last, held_shift) + 1).min(held.end);
-        if from < to {
-            let sums = &self.sums[frame.range(layout, feature)];
-            let skipped = cell_of(from as u16, shift - held_shift) - cell_of(probe.first, shift);
-            let fine = &sums[(from - held.start) * width..(to - held.start) * width];
-            merge_runs(fine, from, shift - held_shift, width, &mut out[skipped * width..]);
+    /// The cells for the host, in the [coarse layout](Binning::coarse_layout) of this resolution.
+    pub fn coarse_cells(&self, data: ShardData, channels: Channels, resolution: u8) -> Vec<u64> {
+        let starts = &data.binning.coarse_layout(resolution).starts;
+        let cells_of = |group: &FeatureGroup| starts[group.features.end] - starts[group.features.start];
+        let cells: usize = data.groups.iter().map(cells_of).sum();
+        let mut coarse = Vec::with_capacity(cells * channels.width());
+        for (cells, layout) in self.groups.iter().zip(GroupLayout::of_all(data, channels)) {
+            match layout.group.by_row {
+                BinsByRow::Sparse { .. } => cells.append_totals(layout, &mut coarse),
+                BinsByRow::Dense { .. } => {
+                    let (start, cells_layout) = (coarse.len(), data.binning.layout(resolution));
+                    coarse.resize(start + layout.len(cells_layout), 0);
+                    cells.merge_into(layout, cells_layout, &mut coarse[start..]);
+                }
+            }
         }
-        !held.is_empty()
+        coarse
     }
 
-    fn merge_into(&self, frame: Frame, coarse: &Layout, out: &mut [u64]) {
-        let (fine, width) = (frame.grid.layout(self.resolution), frame.channels.width());
-        let (sums, totals, own) = (&*self.sums, frame.totals() * width, &frame.slab.features);
+    /// Writes a query's cells, and says whether it could. It cannot if the query asks for rows, for
+    /// finer cells than these, or about a rare feature.
+    #[inline]
+    pub fn try_answer(
+        &self,
+        data: ShardData,
+        channels: Channels,
+        query: &BinQuery,
+        out: &mut [u64],
+    ) -> bool {
+        let group = data.binned.group_of[query.feature as usize] as usize - data.first_group;
+        let layout = GroupLayout { binning: data.binning, group: &data.groups[group], channels };
+        self.groups[group].try_answer(layout, query, out)
+    }
+}
+
+/// Where the cells of one feature group lie in its buffer.
+#[derive(Clone, Copy)]
+struct GroupLayout<'a> {
+    binning: &'a Binning,
+    group: &'a FeatureGroup,
+    channels: Channels,
+}
+
+impl<'a> GroupLayout<'a> {
+    fn of_all(data: ShardData<'a>, channels: Channels) -> impl Iterator<Item = Self> {
+        data.groups.iter().map(move |group| Self { binning: data.binning, group, channels })
+    }
+
+    /// The number of cells for totals, with which the buffer begins.
+    fn total_cells(&self) -> usize {
+        if let BinsByRow::Sparse { .. } = self.group.by_row { self.group.features.len() } else { 0 }
+    }
+
+    /// What to add, wrapping, to a cell's position in the whole layout to get that in the buffer.
+    #[inline(always)]
+    fn cell_offset(&self, layout: &HistogramLayout) -> usize {
+        self.total_cells().wrapping_sub(layout.starts[self.group.features.start])
+    }
+
+    /// Where a feature's sums begin in the buffer.
+    #[inline(always)]
+    fn start(&self, layout: &HistogramLayout, feature: usize) -> usize {
+        layout.starts[feature].wrapping_add(self.cell_offset(layout)) * self.channels.width()
+    }
+
+    /// Where a feature's sums lie in the buffer.
+    #[inline(always)]
+    fn range(&self, layout: &HistogramLayout, feature: usize) -> Range<usize> {
+        self.start(layout, feature)..self.start(layout, feature + 1)
+    }
+
+    /// The number of sums in the buffer.
+    fn len(&self, layout: &HistogramLayout) -> usize {
+        self.start(layout, self.group.features.end)
+    }
+}
+
+/// One feature group's part of a histogram.
+struct GroupCells {
+    sums: AlignedBuffer<u64>,
+    resolution: u8,
+}
+
+impl GroupCells {
+    fn add(&mut self, layout: GroupLayout, batch: &RowBatch) {
+        match &layout.group.by_row {
+            BinsByRow::Dense { bins, stride } => {
+                let cells = layout.binning.layout(self.resolution);
+                let mut mapping = CellMapping {
+                    shifts: [0; MAX_GROUP_FEATURES],
+                    origins: [0; MAX_GROUP_FEATURES],
+                    features: layout.group.features.len(),
+                };
+                let cell_offset = layout.cell_offset(cells);
+                for (at, feature) in layout.group.features.clone().enumerate() {
+                    mapping.shifts[at] = cells.shifts[feature].into();
+                    mapping.origins[at] = cells.origins[feature].wrapping_add(cell_offset) as u32;
+                }
+                let bins = DenseBins { bins, stride: *stride };
+                add_dense(&mut self.sums, bins, &mapping, layout.channels, batch);
+            }
+            BinsByRow::Sparse { entries, row_starts } => {
+                self.add_sparse(layout, entries, row_starts, batch);
+            }
+        }
+    }
+
+    fn add_sparse(
+        &mut self,
+        layout: GroupLayout,
+        entries: &[SparseEntry],
+        row_starts: &[usize],
+        batch: &RowBatch,
+    ) {
+        let (cells, features) = (layout.binning.layout(self.resolution), &layout.group.features);
+        let (cell_offset, width) = (layout.cell_offset(cells), layout.channels.width());
+        let (origins, shifts) = (&cells.origins[features.clone()], &cells.shifts[features.clone()]);
+        let is_rare = &layout.binning.rare()[features.clone()];
+        let offset_of = |&SparseEntry { feature, bin }: &SparseEntry| {
+            let feature = feature as usize;
+            // Whether a feature is rare cannot be predicted, so both offsets are computed. For a
+            // rare one the needless lookups go to the first feature, whose entries are cached.
+            let at = select_unpredictable(is_rare[feature], 0, feature);
+            let cell = origins[at].wrapping_add(cell_offset).wrapping_add(cell_of(bin, shifts[at]));
+            select_unpredictable(is_rare[feature], feature, cell) * width
+        };
+        let entries_of = |row: u32| &entries[row_starts[row as usize]..row_starts[row as usize + 1]];
+        let sums = &mut *self.sums;
+        for (at, &row) in batch.rows.iter().enumerate() {
+            if let Some(&ahead) = batch.rows.get(at + PREFETCH_SPARSE_ROWS) {
+                prefetch_lines(entries_of(ahead), PREFETCH_SPARSE_LINES);
+            }
+            let offsets = entries_of(row).iter().map(offset_of);
+            if let Channels::ClassWeights { counted: false, .. } = layout.channels {
+                let of_class = &mut sums[usize::from(batch.classes[at])..];
+                let weight = batch.contributions[at];
+                offsets.for_each(|offset| of_class[offset] = of_class[offset].wrapping_add(weight));
+            } else {
+                offsets.for_each(|offset| {
+                    batch.add_row_to(at, layout.channels, &mut sums[offset..][..width]);
+                });
+            }
+        }
+    }
+
+    fn coarsened(&self, layout: GroupLayout, resolution: u8, pool: &BufferPool) -> Self {
+        let coarse = layout.binning.layout(resolution);
+        let mut sums = pool.for_overwriting(layout.len(coarse));
+        self.merge_into(layout, coarse, &mut sums);
+        Self { sums, resolution }
+    }
+
+    /// Appends the total of each feature of a sparse group.
+    fn append_totals(&self, layout: GroupLayout, out: &mut Vec<u64>) {
+        let (features, width, start) = (&layout.group.features, layout.channels.width(), out.len());
+        out.extend_from_slice(&self.sums[..layout.total_cells() * width]);
+        for &feature in layout.binning.ordered(features.clone()) {
+            let cells = &self.sums[layout.range(layout.binning.layout(self.resolution), feature)];
+            write_total(cells, &mut out[start + (feature - features.start) * width..][..width]);
+        }
+    }
+
+    fn try_answer(&self, layout: GroupLayout, query: &BinQuery, out: &mut [u64]) -> bool {
+        let (feature, cells) = (query.feature as usize, layout.binning.layout(self.resolution));
+        let (own_shift, width) = (cells.shifts[feature], layout.channels.width());
+        let Some(shift) = query.shift.filter(|&shift| shift >= own_shift) else { return false };
+        // A query on a sparse feature may reach past its occupied bins, to that of zero.
+        let kept = layout.binning.features[feature].cells(own_shift);
+        let first = cell_of(query.first, own_shift).max(kept.start);
+        let end = (cell_of(query.last, own_shift) + 1).min(kept.end);
+        if first < end {
+            let sums = &self.sums[layout.range(cells, feature)];
+            let fine = &sums[(first - kept.start) * width..(end - kept.start) * width];
+            let skipped = cell_of(first as u16, shift - own_shift) - cell_of(query.first, shift);
+            merge_cells(fine, first, shift - own_shift, width, &mut out[skipped * width..]);
+        }
+        !kept.is_empty()
+    }
+
+    /// Overwrites `out` with the same sums in a layout that is no finer.
+    fn merge_into(&self, layout: GroupLayout, coarse: &HistogramLayout, out: &mut [u64]) {
+        let (binning, sums) = (layout.binning, &*self.sums);
+        let (fine, width) = (binning.layout(self.resolution), layout.channels.width());
         if fine.cells() == coarse.cells() {
             return out.copy_from_slice(sums);
         }
-        out[..totals].copy_from_slice(&sums[..totals]);
-        let range = |layout, feature| frame.range(layout, feature);
-        for &feature in
-            frame.grid.ordered(own.clone()).iter().chain(frame.grid.categorical(own.clone()))
-        {
-            let first = fine.starts[feature].wrapping_sub(fine.origins[feature]);
-            let (sums, out) = (&sums[range(fine, feature)], &mut out[range(coarse, feature)]);
-            merge_runs(sums, first, coarse.shifts[feature] - fine.shifts[feature], width, out);
+        let totals = ..layout.total_cells() * width;
+        out[totals].copy_from_slice(&sums[totals]);
+        let features = &layout.group.features;
+        let ordered = binning.ordered(features.clone());
+        for &feature in ordered.iter().chain(binning.categorical(features.clone())) {
+            let first_cell = fine.starts[feature].wrapping_sub(fine.origins[feature]);
+            let shift = coarse.shifts[feature] - fine.shifts[feature];
+            let out = &mut out[layout.range(coarse, feature)];
+            merge_cells(&sums[layout.range(fine, feature)], first_cell, shift, width, out);
         }
     }
 }
 
 vectorized! {
-    fn subtract(whole: &mut [u64], part: &[u64]) {
+    fn subtract_sums(whole: &mut [u64], part: &[u64]) {
         whole.iter_mut().zip(part).for_each(|(sum, part)| *sum = sum.wrapping_sub(*part));
     }
 }
 
 vectorized! {
-    /// Sums cells, of which the first is number `first`, in the runs that `cell_of` gives them.
-    fn merge_runs(fine: &[u64], first: usize, shift: u8, width: usize, out: &mut [u64]) {
+    /// Merges runs of 2^`shift` cells, as [`cell_of`] merges bins. The first of the `fine` cells is
+    /// the feature's cell number `first`, so the first and last runs may be short.
+    fn merge_cells(fine: &[u64], first: usize, shift: u8, width: usize, out: &mut [u64]) {
         if shift == 0 {
             return out[..fine.len()].copy_from_slice(fine);
         }
-        let leading = (cell_of(first as u16, shift) << shift) + 1 - first;
-        let (head, rest) = fine.split_at(fine.len().min(leading * width));
+        let first_run_cells = (cell_of(first as u16, shift) << shift) + 1 - first;
+        let (first_run, rest) = fine.split_at(fine.len().min(first_run_cells * width));
         let (first_cell, out) = out.split_at_mut(width);
-        sum_run::<false>(head, first_cell);
-        // Short runs of narrow cells are the common case, and need their lengths known.
-        let done = match (width, shift) {
-            (2, 1) => sum_whole_runs::<2, 4>(rest, out),
-            (2, 2) => sum_whole_runs::<2, 8>(rest, out),
-            (2, 3) => sum_whole_runs::<2, 16>(rest, out),
-            (4, 1) => sum_whole_runs::<4, 8>(rest, out),
-            (4, 2) => sum_whole_runs::<4, 16>(rest, out),
+        write_total(first_run, first_cell);
+        // Short runs of narrow cells are the common case, and are quick only if their length is known.
+        let merged = match (width, shift) {
+            (2, 1) => merge_whole_runs::<2, 4>(rest, out),
+            (2, 2) => merge_whole_runs::<2, 8>(rest, out),
+            (2, 3) => merge_whole_runs::<2, 16>(rest, out),
+            (4, 1) => merge_whole_runs::<4, 8>(rest, out),
+            (4, 2) => merge_whole_runs::<4, 16>(rest, out),
             _ => 0,
         };
-        let (mut rest, mut out) = (&rest[(done * width) << shift..], &mut out[done * width..]);
+        let (mut rest, mut out) = (&rest[(merged * width) << shift..], &mut out[merged * width..]);
         while !rest.is_empty() {
             let (run, cell);
             (run, rest) = rest.split_at(rest.len().min(width << shift));
             (cell, out) = out.split_at_mut(width);
-            sum_run::<false>(run, cell);
+            write_total(run, cell);
         }
     }
 }
 
-/// Sums each whole run of `RUN` numbers into a cell, and returns how many there were.
+/// Merges each whole run of `RUN_SUMS` sums into one cell, and returns how many there were.
 /// It is kept out of line: with wider vectors the compiler turns it into slow gathers.
 #[inline(never)]
-fn sum_whole_runs<const WIDTH: usize, const RUN: usize>(fine: &[u64], out: &mut [u64]) -> usize {
-    let runs = fine.as_chunks::<RUN>().0;
+fn merge_whole_runs<const WIDTH: usize, const RUN_SUMS: usize>(fine: &[u64], out: &mut [u64]) -> usize {
+    let runs = fine.as_chunks::<RUN_SUMS>().0;
     for (run, cell) in runs.iter().zip(out.as_chunks_mut::<WIDTH>().0) {
-        *cell = sum_cells(run, WIDTH);
+        *cell = channel_totals(run, WIDTH);
     }
     runs.len()
 }

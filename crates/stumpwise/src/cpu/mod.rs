@@ -1,48 +1,84 @@
 //! The back end for rows in this process's memory.
+//!
+//! Threads share a table by rows, by features or both ([`division`]). So a [`CpuBackend`] is a list
+//! of feature blocks, each block is a list of shards, and each [`Shard`] carries out steps on one
+//! thread. The terms of [`backend`](crate::backend) apply, and these:
+//!
+//! - A *feature group* is up to 32 neighbouring dense features, or a run of sparse ones, whose bins
+//!   are stored row by row and summed together ([`binned`]).
+//! - The *bin index* lists a feature's rows by bin. It finds the few rows that a query or a split is
+//!   about, without a pass over the node.
+//! - A *batch* is some rows with their contributions, gathered so that each feature group can add
+//!   them in turn ([`batch`]).
+//! - Inside a shard, a *row* is counted from the shard's first.
+//!
+//! | Steps | Modules |
+//! |---|---|
+//! | Binning | [`binned`], [`bin_mapper`] |
+//! | Building histograms | [`build`], [`histogram`], [`dense`], [`gather`] |
+//! | Refining | [`refine`], [`find`] |
+//! | Partitioning | [`partition`], [`split_rows`], [`row_set`] |
+//! | Weights and samples | [`weights`], [`sample`] |
+//! | Scores | [`scores`], [`gradients`], [`r2`] |
+//!
+//! # Invariants
+//!
+//! - The table and its bins never change once they are made, and all blocks and forks share them.
+//! - Every feature block gets every step, so all have the same weights, scores and nodes.
 
-mod band;
 mod batch;
+mod bin_mapper;
 mod binned;
 mod buffer;
-mod coder;
+mod build;
 mod dense;
 mod division;
-mod draw;
+mod feature_block;
 mod find;
 mod gather;
+mod gradients;
 mod histogram;
-mod inspect;
-mod load;
-mod part;
-mod route;
+mod partition;
+mod r2;
+mod refine;
 mod row_set;
+mod sample;
 mod scores;
 mod shard;
-mod sum;
+mod split_rows;
+mod state;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use std::sync::Arc;
 
-use crate::rows::{Band, Entries, Inquiry, Reply, Rows, Step, Store};
-use crate::{Dataset, Params, Result, Threads};
-use band::CpuBand;
+use stumpwise_model::{Dataset, Result, Threads};
+
+use crate::backend::{
+    Backend, Binning, Done, FeatureBlock, ListedRows, Refine, RefineRequest, Reply, RowStore,
+    ShardCount, Step, Workload, out_of_order,
+};
 use division::Division;
+use feature_block::CpuFeatureBlock;
 use shard::Shard;
 
-/// Up to this many rows are routed in less time than it takes to hand a step to another core.
-const ROUTED_ALONE: usize = 16_000;
+/// Up to this many rows are partitioned in less time than it takes to hand a step to another core.
+/// `benchmarks.scaling` measures it, in the small tables of two threads against one.
+const MAX_ROWS_PARTITIONED_ALONE: usize = 16_000;
 
 /// Rows in this process's memory. A clone shares the table and its bins, and is ready for a fit
 /// of its own.
 #[derive(Clone)]
-pub struct CpuRows<'a> {
-    store: Arc<Store<'a>>,
-    bands: Vec<CpuBand<'a>>,
+pub struct CpuBackend<'a> {
+    store: Arc<RowStore<'a>>,
+    /// Empty until the rows are binned.
+    blocks: Vec<CpuFeatureBlock<'a>>,
     division: Division,
     threads: Threads,
 }
 
-impl<'a> CpuRows<'a> {
+impl<'a> CpuBackend<'a> {
     /// Holds a whole data set.
     pub fn new(data: Dataset<'a>, threads: Threads) -> Self {
         Self::part(data, 0, threads)
@@ -50,121 +86,115 @@ impl<'a> CpuRows<'a> {
 
     /// Holds one part of a data set, after parts with `first_row` rows of positive weight.
     pub fn part(data: Dataset<'a>, first_row: u64, threads: Threads) -> Self {
-        let store = Arc::new(Store::new(data, first_row));
-        let division = Division::new(store.data(), &Params::default(), threads);
-        Self { store, bands: Vec::new(), division, threads }
+        let workload = Workload::usual(data.target().task());
+        let store = Arc::new(RowStore::new(data, first_row));
+        let division = Division::new(store.data(), workload, threads);
+        Self { store, blocks: Vec::new(), division, threads }
     }
 
-    /// Bins every shard once, and gives each band a copy that shares those bins.
-    fn bin(&mut self, grid: &crate::rows::Grid) -> Result<Reply> {
+    /// Bins every shard once, and gives each feature block a copy of it that shares those bins.
+    fn bin(&mut self, binning: &Binning) -> Result<Reply> {
         let table = self.store.data().table();
-        let (rows, shards, bands) =
-            (table.rows(), self.division.shards, self.division.bands(table));
-        let bin = |at| {
-            Shard::new(
-                self.store.clone(),
-                rows * at / shards..rows * (at + 1) / shards,
-                grid,
-                &bands,
-                self.threads,
-            )
-        };
-        let shards = self.threads.map(0..shards, bin);
-        self.bands = bands
-            .into_iter()
-            .map(|features| CpuBand::new(features, &shards, self.threads))
-            .collect();
-        Reply::merge_all(shards.iter().map(|shard| Ok(shard.occupancy())))
+        let block_features = self.division.feature_ranges(table);
+        let shards = self.threads.map(self.division.row_ranges(table), |rows| {
+            Shard::new(self.store.clone(), rows, binning, &block_features, self.threads)
+        });
+        let block = |features| CpuFeatureBlock::new(features, &shards, self.threads);
+        self.blocks = block_features.into_iter().map(block).collect();
+        Reply::merge_all(shards.iter().map(|shard| Ok(shard.occupancy().into())))
     }
 
-    /// Whether the first band should route alone, and the others later.
-    fn can_postpone(&self) -> bool {
-        let is_due = |band: &CpuBand| band.postponed.is_some();
-        self.bands.len() > 1
-            && self.store.data().table().rows() <= ROUTED_ALONE
-            && !self.bands.iter().any(is_due)
+    /// Whether the first block should partition now, on this thread, and the others with their next
+    /// step. Each block can owe only one.
+    fn can_defer_partition(&self) -> bool {
+        self.blocks.len() > 1
+            && self.store.data().table().rows() <= MAX_ROWS_PARTITIONED_ALONE
+            && self.blocks.iter().all(|block| block.deferred.is_none())
     }
 
-    /// Asks each band about its own features, and joins the replies end to end.
-    fn ask_bands(&mut self, step: &Step) -> Result<Reply> {
-        let ask = |band: &mut CpuBand| match step {
-            Step::Inspect(inquiries) => {
-                let own = |inquiry: &Inquiry| {
-                    let probes = inquiry
-                        .probes
-                        .iter()
-                        .filter(|probe| band.features.contains(&(probe.feature as usize)));
-                    Inquiry { node: inquiry.node, probes: probes.copied().collect() }
-                };
-                let step = Step::Inspect(inquiries.iter().map(own).collect());
-                band.execute(&step)
-            }
-            _ => band.execute(step),
+    /// Sends a step to every feature block, and joins their replies.
+    fn execute_on_blocks(&mut self, step: &Step) -> Result<Reply> {
+        let execute = |block: &mut CpuFeatureBlock| match step {
+            Step::Refine(refine) => block.execute(&queries_of_block(refine, block).into()),
+            _ => block.execute(step),
         };
-        let mut replies = self.threads.map(&mut self.bands, ask).into_iter();
-        let mut all = replies.next().unwrap_or_else(|| Err(shard::out_of_order()))?;
-        for reply in replies {
-            let reply = reply?;
-            if let Step::Sum { .. } | Step::Inspect(_) = step {
-                all.sums.iter_mut().zip(reply.sums).for_each(|(sums, more)| sums.extend(more));
-                all.entries
-                    .iter_mut()
-                    .flatten()
-                    .zip(reply.entries.into_iter().flatten())
-                    .for_each(|(entries, more)| append(entries, more));
+        let replies = self.threads.map(&mut self.blocks, execute).into_iter();
+        let joined = replies.reduce(|all, next| Ok(join_replies(all?, next?)));
+        joined.unwrap_or_else(|| Err(out_of_order()))
+    }
+}
+
+/// The same requests, with only the queries on a block's features.
+fn queries_of_block(refine: &Refine, block: &CpuFeatureBlock) -> Refine {
+    let own_part = |request: &RefineRequest| {
+        let queries = request.queries.iter().copied();
+        let own = queries.filter(|query| block.features.contains(&(query.feature as usize)));
+        RefineRequest { node: request.node, queries: own.collect() }
+    };
+    Refine { requests: refine.requests.iter().map(own_part).collect() }
+}
+
+/// Appends the next feature block's cells and rows to those of the blocks before it. To every other
+/// step all blocks give the same reply.
+fn join_replies(mut all: Reply, next: Reply) -> Reply {
+    match (&mut all, next) {
+        (Reply::CoarseHistograms(all), Reply::CoarseHistograms(next)) => {
+            all.0.iter_mut().zip(next.0).for_each(|(cells, more)| cells.extend(more));
+        }
+        (Reply::Refinements(all), Reply::Refinements(next)) => {
+            for (answer, more) in all.0.iter_mut().zip(next.0) {
+                answer.cells.extend(more.cells);
+                answer.listed.iter_mut().zip(more.listed).for_each(|(own, more)| append(own, more));
             }
         }
-        Ok(all)
+        _ => {}
     }
+    all
 }
 
-fn append(entries: &mut Entries, more: Entries) {
-    entries.ends.extend(more.ends.iter().map(|end| end + entries.values.len()));
-    entries.values.extend(more.values);
-    entries.groups.extend(more.groups);
-    entries.amounts.extend(more.amounts);
+fn append(listed: &mut ListedRows, more: ListedRows) {
+    listed.ends.extend(more.ends.iter().map(|end| end + listed.values.len()));
+    listed.values.extend(more.values);
+    listed.classes.extend(more.classes);
+    listed.contributions.extend(more.contributions);
 }
 
-impl Rows for CpuRows<'_> {
+impl Backend for CpuBackend<'_> {
     fn execute(&mut self, step: &Step) -> Result<Reply> {
         match step {
-            Step::Describe { categorical, rows } => {
-                let mut summary = self.store.describe(categorical, rows.as_deref())?;
-                summary.parts = self.division.shards;
-                Ok(Reply { summary: Some(summary.into()), ..Reply::default() })
+            Step::DescribeTable(step) => Ok(self.store.describe(step)?.into()),
+            Step::CountShards(_) => Ok(ShardCount(self.division.shards).into()),
+            Step::EncodeTable(step) => {
+                Arc::make_mut(&mut self.store).encode(step)?;
+                Ok(Done.into())
             }
-            Step::Adopt { schema, heaviest } => {
-                Arc::make_mut(&mut self.store).adopt(schema, *heaviest).map(|()| Reply::default())
+            Step::FetchRows(step) => Ok(self.store.fetch(step).into()),
+            Step::BinFeatures(step) => self.bin(&step.binning),
+            Step::PartitionNodes(_) if self.can_defer_partition() => {
+                self.blocks[1..].iter_mut().for_each(|block| block.deferred = Some(step.clone()));
+                self.blocks[0].execute(step)
             }
-            Step::Fetch { rows, features } => Ok(self.store.fetch(rows, *features)),
-            Step::Bin(grid) => self.bin(grid),
-            Step::Route(_) if self.can_postpone() => {
-                self.bands[1..].iter_mut().for_each(|band| band.postponed = Some(step.clone()));
-                self.bands[0].execute(step)
-            }
-            _ => self.ask_bands(step),
+            _ => self.execute_on_blocks(step),
         }
     }
 
-    fn foresee(&mut self, params: &Params) {
-        self.division = Division::new(self.store.data(), params, self.threads);
+    fn expect_workload(&mut self, workload: Workload) {
+        self.division = Division::new(self.store.data(), workload, self.threads);
     }
 
-    fn bands(&mut self) -> Vec<Band<'_>> {
-        self.bands.iter_mut().map(|rows| Band { features: rows.features.clone(), rows }).collect()
+    fn feature_blocks(&mut self) -> Vec<FeatureBlock<'_>> {
+        let blocks = self.blocks.iter_mut();
+        blocks.map(|block| FeatureBlock { features: block.features.clone(), backend: block }).collect()
     }
 
-    fn fork(&self, threads: Threads) -> Option<Box<dyn Rows + '_>> {
+    fn fork(&self, threads: Threads) -> Option<Box<dyn Backend + '_>> {
         if threads.count() > 1 {
             return Some(Box::new(self.clone()));
         }
-        // On one thread, bands would only repeat each other's work on the rows.
-        let all = CpuBand::new(
-            0..self.bands.last()?.features.end,
-            self.bands[0].shards.shards(),
-            threads,
-        );
-        Some(Box::new(Self { store: self.store.clone(), bands: vec![all], threads, ..*self }))
+        // On one thread, several blocks would only repeat each other's work on the rows.
+        let all_features = 0..self.blocks.last()?.features.end;
+        let block = CpuFeatureBlock::new(all_features, self.blocks[0].shards.shards(), threads);
+        Some(Box::new(Self { store: self.store.clone(), blocks: vec![block], threads, ..*self }))
     }
 
     fn kept_rows(&self) -> Option<&[u32]> {

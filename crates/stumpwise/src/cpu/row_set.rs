@@ -1,14 +1,21 @@
-//! The rows of a node: a bit for every row while they are many, and a list once they are few.
+//! The rows of a node: a mask over the shard while they are many, and a list once they are few.
 
-use crate::marks::{Among, append_marked};
+use stumpwise_model::vectorized;
 
-/// Rows are handed to kernels in runs of at most this many.
-pub const RUN: usize = 1024;
+use crate::bitmask::{MaskedRows, append_selected, count_bits, has_bit};
+
+/// Rows are visited in chunks of at most this many, so that work on them fits arrays on the stack.
+pub const CHUNK_ROWS: usize = 1024;
+
+/// A mask with up to this many rows for each word becomes a list, which is then quicker to walk
+/// and at most twice as large. `benchmarks.grid --groups "Depth and rounds"` measures it.
+const MAX_LISTED_ROWS_PER_WORD: usize = 4;
 
 #[derive(Clone, Debug)]
 pub enum RowSet {
-    Bits {
+    Mask {
         words: Vec<u64>,
+        /// The number of bits that are set.
         count: usize,
     },
     /// Ascending.
@@ -21,27 +28,17 @@ impl Default for RowSet {
     }
 }
 
-#[inline(always)]
-pub fn has_bit(words: &[u64], row: u32) -> bool {
-    words[row as usize / 64] >> (row % 64) & 1 == 1
-}
-
-#[inline(always)]
-pub fn set_bit(words: &mut [u64], row: u32) {
-    words[row as usize / 64] |= 1 << (row % 64);
-}
-
 impl RowSet {
-    pub fn of_words(words: Vec<u64>) -> Self {
-        Self::Bits { count: count_bits(&words), words }
+    pub fn of_mask(words: Vec<u64>) -> Self {
+        Self::Mask { count: count_bits(&words), words }
     }
 
-    /// The same rows, as a list if there are few to a word.
+    /// The same rows, as a list if they are few.
     pub fn compacted(self) -> Self {
         match self {
-            Self::Bits { words, count } if count <= 4 * words.len() => {
+            Self::Mask { words, count } if count <= MAX_LISTED_ROWS_PER_WORD * words.len() => {
                 let mut list = Vec::new();
-                append_marked(&mut list, Among::From(0), &words);
+                append_selected(&mut list, MaskedRows::StartingAt(0), &words);
                 Self::List(list)
             }
             rows => rows,
@@ -50,53 +47,52 @@ impl RowSet {
 
     pub fn len(&self) -> usize {
         match self {
-            Self::Bits { count, .. } => *count,
+            Self::Mask { count, .. } => *count,
             Self::List(list) => list.len(),
         }
     }
 
-    /// Visits all rows, ascending, a run at a time.
-    pub fn for_each_run(&self, visit: impl FnMut(&[u32])) {
+    /// Visits all rows, ascending, a chunk at a time.
+    pub fn for_each_chunk(&self, visit: impl FnMut(&[u32])) {
         match self {
-            Self::List(list) => list.chunks(RUN).for_each(visit),
-            Self::Bits { words, .. } => for_each_run_of(words, visit),
+            Self::List(list) => list.chunks(CHUNK_ROWS).for_each(visit),
+            Self::Mask { words, .. } => for_each_chunk_of_mask(words, visit),
         }
     }
 
-    /// Those of the rows whose bit is set.
-    pub fn within(&self, marks: &[u64]) -> Self {
+    /// Those of the rows whose bit is set in `mask`.
+    pub fn within(&self, mask: &[u64]) -> Self {
         match self {
-            Self::Bits { words, .. } => {
-                Self::of_words(words.iter().zip(marks).map(|(own, mark)| own & mark).collect())
+            Self::Mask { words, .. } => {
+                Self::of_mask(words.iter().zip(mask).map(|(own, other)| own & other).collect())
             }
             Self::List(rows) => {
                 let mut kept = Vec::new();
-                extend_where(&mut kept, rows, |row| has_bit(marks, row));
+                extend_where(&mut kept, rows, |row| has_bit(mask, row));
                 Self::List(kept)
             }
         }
     }
 }
 
-/// Visits the rows whose bit is set, ascending, a run at a time.
-fn for_each_run_of(words: &[u64], mut visit: impl FnMut(&[u32])) {
+fn for_each_chunk_of_mask(words: &[u64], mut visit: impl FnMut(&[u32])) {
     let (mut rows, mut first) = (Vec::new(), 0);
     while first < words.len() {
-        let end = first + words_of_a_run(&words[first..]);
+        let end = first + words_in_chunk(&words[first..]);
         rows.clear();
-        append_marked(&mut rows, Among::From(64 * first as u32), &words[first..end]);
+        append_selected(&mut rows, MaskedRows::StartingAt(64 * first as u32), &words[first..end]);
         visit(&rows);
         first = end;
     }
 }
 
 vectorized! {
-    /// How many of the words have at most [`RUN`] bits set.
-    fn words_of_a_run(words: &[u64]) -> usize {
+    /// The most leading words that have at most [`CHUNK_ROWS`] bits set together.
+    fn words_in_chunk(words: &[u64]) -> usize {
         let mut count = 0;
         for (at, word) in words.iter().enumerate() {
             count += word.count_ones() as usize;
-            if count > RUN {
+            if count > CHUNK_ROWS {
                 return at;
             }
         }
@@ -104,13 +100,8 @@ vectorized! {
     }
 }
 
-vectorized! {
-    pub fn count_bits(words: &[u64]) -> usize {
-        words.iter().map(|word| word.count_ones() as usize).sum()
-    }
-}
-
-/// Keeps the rows that pass, in order, without a branch for each.
+/// Appends the rows that pass, in order. Every row is written, and the position advances only past
+/// those that pass, so there is no branch to mispredict.
 #[inline(always)]
 pub fn extend_where(kept: &mut Vec<u32>, rows: &[u32], mut passes: impl FnMut(u32) -> bool) {
     kept.reserve(rows.len());

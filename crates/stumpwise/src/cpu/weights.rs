@@ -1,164 +1,172 @@
-//! The steps on weights. A changed weight changes the root's histogram by the difference of its
-//! images, so that histogram is carried from round to round.
+//! The steps that sum, multiply and clip the rows' weights.
+//!
+//! A new weight changes the root's histogram by the difference of the two quantized weights, and
+//! integers add exactly. So that histogram is carried from round to round, and only the rows whose
+//! weight changes are visited. This is why AdaBoost's stumps cost so little.
 
-use super::batch::Batch;
-use super::row_set::{RowSet, extend_where, has_bit};
-use super::shard::{Source, State};
-use crate::rows::formula::{LIGHTEST, image};
-use crate::rows::{Channels, Figure, NodeId, ROOT, Reply, rows_within};
+use stumpwise_model::vectorized;
 
-impl State {
-    pub fn tally(&self, leaves: &[NodeId], batch: &mut Batch) -> Reply {
-        let mut all = Vec::with_capacity(leaves.len() * self.channels.uncounted());
+use super::batch::RowBatch;
+use super::row_set::{RowSet, extend_where};
+use super::shard::ShardData;
+use super::state::{FitState, rows_of};
+use crate::backend::quantize::{MIN_WEIGHT, quantize_weight};
+use crate::backend::{
+    Channels, ClipWeights, LeafSums, MultiplyWeights, NodeId, ROOT, SumLeaves, WeightTotals,
+};
+use crate::bitmask::has_bit;
+
+/// Changes are applied this many batches' worth at a time, since a class weight is the narrowest
+/// contribution. `benchmarks.grid --groups Rows Columns` measures it.
+const BATCHES_PER_UPDATE: usize = 2;
+
+/// A set that holds all rows of a leaf whose weight changes.
+struct ChangingRows {
+    rows: RowSet,
+    /// Whether it may hold other rows too.
+    needs_filter: bool,
+}
+
+impl FitState {
+    pub fn sum_leaves(&self, step: &SumLeaves, batch: &mut RowBatch) -> LeafSums {
+        let without_count = self.channels.width_without_count();
+        let mut all = Vec::with_capacity(step.leaves.len() * without_count);
         let mut sums = vec![0; self.channels.width()];
-        for &leaf in leaves {
+        for &leaf in &step.leaves {
             sums.fill(0);
-            Self::rows_of(&self.nodes, leaf).for_each_run(|rows| {
-                batch.reset(1);
-                self.gather_times(rows, &[], batch);
+            rows_of(&self.nodes, leaf).for_each_chunk(|rows| {
+                batch.reset_for_rows();
+                self.gather_once(rows, batch);
                 batch.add_all_to(self.channels, &mut sums);
             });
-            all.extend_from_slice(&sums[..self.channels.uncounted()]);
+            all.extend_from_slice(&sums[..without_count]);
         }
-        vec![all].into()
+        LeafSums(all)
     }
 
-    pub fn reweight(
+    pub fn multiply_weights(
         &mut self,
-        source: Source,
-        leaves: &[NodeId],
-        factors: &[f64],
-        changes: &mut Batch,
-    ) -> Reply {
-        changes.reset(0);
-        let mut touched = Vec::new();
-        for (&leaf, factors) in leaves.iter().zip(factors.chunks_exact(self.group_count)) {
+        data: ShardData,
+        step: &MultiplyWeights,
+        changes: &mut RowBatch,
+    ) -> WeightTotals {
+        changes.reset_for_changes();
+        let mut filtered = Vec::new();
+        for (&leaf, factors) in step.leaves.iter().zip(step.factors.chunks_exact(self.active_classes)) {
             if factors.iter().all(|&factor| factor == 1.0) {
                 continue;
             }
-            let (rows, is_exact) = self.touched_rows(leaf, factors);
-            rows.for_each_run(|rows| {
-                if !is_exact {
-                    touched.clear();
-                    extend_where(&mut touched, rows, |row| {
-                        factors[usize::from(self.groups[row as usize])] != 1.0
-                    });
+            let ChangingRows { rows, needs_filter } = self.changing_rows(leaf, factors);
+            rows.for_each_chunk(|chunk| {
+                if needs_filter {
+                    let class_of = |row: u32| usize::from(self.classes[row as usize]);
+                    filtered.clear();
+                    extend_where(&mut filtered, chunk, |row| factors[class_of(row)] != 1.0);
                 }
-                self.change(if is_exact { rows } else { &touched }, changes, |_, group, weight| {
-                    weight * factors[group]
-                });
-                if changes.rows.len() >= 2 * source.batch_rows() {
-                    self.apply(source, changes);
-                }
+                let rows = if needs_filter { &filtered } else { chunk };
+                self.set_weights(rows, changes, |_, class, weight| weight * factors[class]);
+                self.apply_changes_if_full(data, changes);
             });
         }
-        self.apply(source, changes);
-        vec![self.totals.clone()].into()
+        self.apply_changes(data, changes);
+        WeightTotals(self.weight_totals.clone())
     }
 
-    /// A set that holds all of a leaf's rows whose factor is not 1, and whether it holds no others.
-    fn touched_rows(&self, leaf: NodeId, factors: &[f64]) -> (RowSet, bool) {
-        let mut rows = Self::rows_of(&self.nodes, leaf).clone();
-        let RowSet::Bits { words, .. } = &mut rows else { return (rows, !factors.contains(&1.0)) };
-        for (mask, _) in self.group_masks.iter().zip(factors).filter(|(_, factor)| **factor == 1.0)
-        {
-            words.iter_mut().zip(mask).for_each(|(word, mask)| *word &= !mask);
-        }
-        (rows, !self.group_masks.is_empty())
-    }
-
-    pub fn clip(
-        &mut self,
-        source: Source,
-        low: &[f64],
-        high: &[f64],
-        changes: &mut Batch,
-    ) -> Reply {
-        changes.reset(0);
-        let clipped = |row: usize, group: usize, weight: f64| {
-            let original = source.original_weight(row);
-            weight.min(original * high[group]).max(original * low[group])
+    /// The rows of a leaf whose class's factor is not 1, as far as masks can tell.
+    fn changing_rows(&self, leaf: NodeId, factors: &[f64]) -> ChangingRows {
+        let mut rows = rows_of(&self.nodes, leaf).clone();
+        let RowSet::Mask { words, .. } = &mut rows else {
+            return ChangingRows { rows, needs_filter: factors.contains(&1.0) };
         };
-        let mut touched = Vec::new();
-        self.nodes[ROOT as usize].rows.clone().for_each_run(|rows| {
-            touched.clear();
-            extend_where(&mut touched, rows, |row| {
-                let weight = self.weights[row as usize];
-                clipped(row as usize, self.groups[row as usize].into(), weight) != weight
-            });
-            self.change(&touched, changes, clipped);
-            if changes.rows.len() >= 2 * source.batch_rows() {
-                self.apply(source, changes);
-            }
-        });
-        self.apply(source, changes);
-        vec![self.totals.clone()].into()
+        // The set's count goes stale here, which walking it does not mind.
+        for (mask, _) in self.class_masks.iter().zip(factors).filter(|(_, factor)| **factor == 1.0) {
+            words.iter_mut().zip(mask).for_each(|(word, of_class)| *word &= !of_class);
+        }
+        ChangingRows { rows, needs_filter: self.class_masks.is_empty() }
     }
 
-    /// Gives rows the weights that `new` finds from their row, group and weight.
+    pub fn clip_weights(
+        &mut self,
+        data: ShardData,
+        ClipWeights { low, high }: &ClipWeights,
+        changes: &mut RowBatch,
+    ) -> WeightTotals {
+        changes.reset_for_changes();
+        let sample_weights = data.sample_weights();
+        let clipped = |row: usize, class: usize, weight: f64| {
+            let sample_weight = sample_weights.map_or(1.0, |weights| weights[row]);
+            weight.min(sample_weight * high[class]).max(sample_weight * low[class])
+        };
+        let mut outside = Vec::new();
+        self.nodes[ROOT as usize].rows.clone().for_each_chunk(|rows| {
+            outside.clear();
+            extend_where(&mut outside, rows, |row| {
+                let weight = self.weights[row as usize];
+                clipped(row as usize, self.classes[row as usize].into(), weight) != weight
+            });
+            self.set_weights(&outside, changes, clipped);
+            self.apply_changes_if_full(data, changes);
+        });
+        self.apply_changes(data, changes);
+        WeightTotals(self.weight_totals.clone())
+    }
+
+    /// Gives rows the weights that `new_weight` finds from their row, class and weight, and appends
+    /// the changes in their quantized weights. Each stage is a loop of its own, so that the cache
+    /// misses overlap and the quantizing becomes vector code.
     #[inline(always)]
-    fn change(
+    fn set_weights(
         &mut self,
         rows: &[u32],
-        changes: &mut Batch,
-        new: impl Fn(usize, usize, f64) -> f64,
+        changes: &mut RowBatch,
+        new_weight: impl Fn(usize, usize, f64) -> f64,
     ) {
         let first = changes.rows.len();
         changes.rows.extend_from_slice(rows);
-        self.append_groups(rows, &mut changes.groups);
+        self.append_classes(rows, &mut changes.classes);
         let weights = &mut *self.weights;
-        changes.amounts.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
-        let (groups, amounts) =
-            (&changes.groups[first..][..rows.len()], &mut changes.amounts[first..][..rows.len()]);
-        changes.weights.clear();
-        changes.weights.extend(rows.iter().enumerate().map(|(at, &row)| {
-            let new = new(row as usize, groups[at].into(), f64::from_bits(amounts[at]));
-            weights[row as usize] = if new > LIGHTEST { new } else { LIGHTEST };
+        changes.contributions.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
+        let classes = &changes.classes[first..][..rows.len()];
+        let old_bits = &mut changes.contributions[first..][..rows.len()];
+        changes.new_weights.clear();
+        changes.new_weights.extend(rows.iter().enumerate().map(|(at, &row)| {
+            let new = new_weight(row as usize, classes[at].into(), f64::from_bits(old_bits[at]));
+            weights[row as usize] = if new > MIN_WEIGHT { new } else { MIN_WEIGHT };
             weights[row as usize]
         }));
-        into_differences(amounts, &changes.weights);
+        write_quantized_changes(old_bits, &changes.new_weights);
     }
 
-    /// Adds changes to the totals and, if it is made of these weights, to the root's histogram.
-    fn apply(&mut self, source: Source, changes: &mut Batch) {
-        changes.add_all_to(
-            Channels::Groups { groups: self.group_count, counted: false },
-            &mut self.totals,
-        );
-        if !matches!(self.channels, Channels::Groups { .. }) {
-            self.nodes[ROOT as usize].forget_histogram(source);
+    #[inline]
+    fn apply_changes_if_full(&mut self, data: ShardData, changes: &mut RowBatch) {
+        if changes.rows.len() >= BATCHES_PER_UPDATE * data.batch_rows() {
+            self.apply_changes(data, changes);
         }
-        let mut histogram = std::mem::take(&mut self.nodes[ROOT as usize].histogram);
-        if !histogram.is_empty() && !self.drawn.is_empty() {
-            changes.retain(|row| has_bit(&self.drawn, row));
+    }
+
+    /// Adds the changes to the totals and to the root's histogram, and empties the batch.
+    fn apply_changes(&mut self, data: ShardData, changes: &mut RowBatch) {
+        let by_class = Channels::ClassWeights { classes: self.active_classes, counted: false };
+        changes.add_all_to(by_class, &mut self.weight_totals);
+        let sums_weights = self.sums_weights();
+        let histogram = &mut self.nodes[ROOT as usize].histogram;
+        if !sums_weights {
+            histogram.release(data.pool);
         }
-        source.add(&mut histogram, self.channels, changes);
-        self.nodes[ROOT as usize].histogram = histogram;
+        if histogram.resolution().is_some() && !self.sample_mask.is_empty() {
+            changes.retain(|row| has_bit(&self.sample_mask, row));
+        }
+        histogram.add(data, self.channels, changes);
         changes.clear();
-    }
-
-    pub fn read(&self, source: Source, rows: &[u64], figure: Figure) -> Reply {
-        let rows = rows_within(rows, source.first_row..source.first_row + self.groups.len() as u64)
-            .map(|row| row as usize);
-        let outputs = self.scores.len() / self.groups.len().max(1);
-        let values = match figure {
-            Figure::Weight => rows.map(|row| self.weights[row]).collect(),
-            Figure::Times => {
-                rows.map(|row| self.times.get(row).map_or(1.0, |&times| times.into())).collect()
-            }
-            Figure::Scores => {
-                rows.flat_map(|row| &self.scores[row * outputs..][..outputs]).copied().collect()
-            }
-        };
-        Reply { values: vec![(source.first_row, values)], ..Reply::default() }
     }
 }
 
 vectorized! {
-    /// Turns the bits of old weights into the changes in their images.
-    fn into_differences(amounts: &mut [u64], new: &[f64]) {
-        for at in 0..amounts.len().min(new.len()) {
-            amounts[at] = image(new[at]).wrapping_sub(image(f64::from_bits(amounts[at])));
+    /// Replaces the bits of each old weight by the change in its quantized weight, which wraps.
+    fn write_quantized_changes(old_bits: &mut [u64], new_weights: &[f64]) {
+        for at in 0..old_bits.len().min(new_weights.len()) {
+            let old = quantize_weight(f64::from_bits(old_bits[at]));
+            old_bits[at] = quantize_weight(new_weights[at]).wrapping_sub(old);
         }
     }
 }

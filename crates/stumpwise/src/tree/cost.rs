@@ -1,199 +1,251 @@
-//! The cost of cuts, and a bound on the cost of any cut between two of them.
+//! The cost of candidate splits, and a lower bound on the cost of any split between two of them.
 //!
-//! A cut's cost is the weighted impurity of its two sides, and is a function of the integer sums
-//! on its left alone. Between two cuts those sums lie in a box, since no amount is negative.
-//! Every cost here is a sum of parts that are each concave in two numbers which the box
-//! confines to a rectangle. A concave function is least at a corner, so the sum of each part's
-//! least corner is a lower bound, and takes 4 evaluations for each class instead of 2^K.
+//! A split's *cost* is the weighted impurity of its two sides, as if the node weighed 1. It is a
+//! function of the split's integer left sums alone, so it is the same on every back end.
+//!
+//! No row's contribution is negative, so each left sum only grows as the threshold moves right.
+//! For any split between two candidates, each left sum therefore lies between its values at those
+//! two. Every cost here is a sum of *terms*, one for each class or output, and each term is a
+//! concave function of two sums: a class's weight and that of the rest, or a gradient and its
+//! Hessian. Those two sums lie in a rectangle, and a concave function on a rectangle is least at a
+//! corner. Adding up each term's least corner gives a lower bound, for four evaluations a term.
+
+use stumpwise_model::vectorized;
 
 use super::Objective;
 use super::impurity::{
-    Pair, TINY, entropy, entropy_of_both, gini, gini_of_both, max, min, minority, steps_cost,
+    ClassAndRest, GradientSums, TINY, binary_entropy, binary_error, binary_gini, entropy, gini,
+    max, min, newton_cost,
 };
-use crate::Criterion;
-use crate::rows::Channels;
+use crate::backend::Channels;
+use crate::params::Criterion;
 
-/// How far past the last cut the scorer reads.
-pub const SPARE_CUTS: usize = 16;
+/// Candidates are scored in chunks of these two lengths, since loops of a fixed length become
+/// vector code with no scalar remainder.
+const LONG_CHUNK: usize = 64;
+const SHORT_CHUNK: usize = 8;
 
-/// A bound is lowered by this share of the costs involved, which is far more than rounding.
-const ROUNDING: f64 = 4e-14;
+/// How many entries past the last candidate a chunk may read. They may hold any sums.
+pub const PADDING: usize = 16;
 
+/// A bound is lowered by this share of the costs involved, some 180 times the precision of a
+/// float, so that rounding cannot lift it above the computed cost of a split that it covers.
+const ROUNDING_MARGIN: f64 = 4e-14;
+
+/// How the columns of a node make up the terms of its cost.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Form {
-    /// Each pair of channels is a two-class problem.
-    Pairs(Criterion),
-    /// Each channel is a class, paired with the rest of them.
-    AgainstRest(Criterion),
-    /// Each channel is a class, and the two sides name different ones.
-    Misclassified,
-    /// Each three channels are a Newton step, of at most this size.
-    Steps(f64),
+enum CostFormula {
+    /// Each two columns are the class weights of a two-class problem.
+    Binary(Criterion),
+    /// Each column is a class, whose term sets it against all the others.
+    Multiclass(Criterion),
+    /// Each column is a class, and the cost is the weight that is misclassified when the two
+    /// sides predict different classes.
+    MulticlassError,
+    /// Each three columns are an output's Hessian, and the positive and the negative part of its
+    /// negative gradient.
+    Newton { max_step: f64 },
 }
 
-/// Scores the cuts of one node, as if its weight were 1.
+/// The cost of the splits of one node.
 #[derive(Clone, Debug)]
-pub struct Scorer {
-    /// The channels that matter in this node, which the columns of cuts follow.
+pub struct CostFunction {
+    /// The channel of each column. Classes that the node lacks have no column, which saves most of
+    /// the work in the deep nodes of a problem with many classes.
     pub channels: Vec<usize>,
-    /// Their sums over the node.
+    /// Each column's sum over the node.
     pub totals: Vec<u64>,
-    /// The share of the node's weight that one unit of each is. The count, if any, comes last and has no scale.
+    /// The share of the node's weight that one unit of each column is. The count of rows, if there
+    /// is one, is the last column and has no entry here.
     scales: Vec<f64>,
-    form: Form,
-    /// The cost of leaving the node whole.
-    pub uncut: f64,
-    /// How far rounding could move a cost, beside its share of that cost.
-    slack: f64,
+    formula: CostFormula,
+    /// The cost of not splitting the node.
+    pub unsplit_cost: f64,
+    /// How far rounding could move a cost, apart from the error in proportion to that cost.
+    absolute_margin: f64,
 }
 
-impl Scorer {
+impl CostFunction {
+    /// The cost function of a node with these sums in all channels.
     pub fn new(objective: &Objective, sums: &[u64]) -> Self {
-        let by_group = matches!(objective.channels, Channels::Groups { .. });
+        let by_class = matches!(objective.channels, Channels::ClassWeights { .. });
         let channels: Vec<usize> =
-            (0..sums.len()).filter(|&channel| !by_group || sums[channel] > 0).collect();
+            (0..sums.len()).filter(|&channel| !by_class || sums[channel] > 0).collect();
         let weight = objective.weight(sums);
         let scales: Vec<f64> = channels
             .iter()
             .filter_map(|&channel| Some(objective.scales.get(channel)? / weight))
             .collect();
-        let form = match (objective.channels, objective.criterion) {
-            (Channels::Newton { .. }, _) => Form::Steps(objective.largest_step),
-            (_, criterion) if !by_group || scales.len() <= 2 => Form::Pairs(criterion),
-            (_, Criterion::Error) => Form::Misclassified,
-            (_, criterion) => Form::AgainstRest(criterion),
+        let formula = match (objective.channels, objective.criterion) {
+            (Channels::Gradients { .. }, _) => CostFormula::Newton { max_step: objective.max_step },
+            (_, criterion) if !by_class || scales.len() <= 2 => CostFormula::Binary(criterion),
+            (_, Criterion::Error) => CostFormula::MulticlassError,
+            (_, criterion) => CostFormula::Multiclass(criterion),
         };
         let totals = channels.iter().map(|&channel| sums[channel]).collect();
-        let mut scorer = Self { channels, totals, scales, form, uncut: 0.0, slack: 0.0 };
-        scorer.uncut = Chunk::<1>::new(&scorer, &[], 0).costs[0];
-        // Only these two forms never subtract, and so stay accurate in a nearly pure node.
-        let never_subtracts = matches!(form, Form::Pairs(Criterion::Gini) | Form::Steps(_));
-        scorer.slack = ROUNDING * if never_subtracts { scorer.uncut.abs() } else { 1.0 };
-        scorer
+        let mut cost =
+            Self { channels, totals, scales, formula, unsplit_cost: 0.0, absolute_margin: 0.0 };
+        cost.unsplit_cost = CostChunk::<1>::new(&cost, &[], 0).costs[0];
+        // These two formulas never subtract nearly equal floats, so their error shrinks with the
+        // cost, even in a nearly pure node. The error of the others is a share of the node's weight.
+        let has_relative_error =
+            matches!(formula, CostFormula::Binary(Criterion::Gini) | CostFormula::Newton { .. });
+        let magnitude = if has_relative_error { cost.unsplit_cost.abs() } else { 1.0 };
+        cost.absolute_margin = ROUNDING_MARGIN * magnitude;
+        cost
     }
 
-    /// The highest cost at which a cut is made. A cut for no gain can open the way to later
-    /// ones, but is not made where the cost is flat: for errors, or in a node that may be pure.
-    pub fn highest_useful_cost(&self) -> f64 {
-        let pulls_both_ways = |part: &[u64; 3]| part[1] > 0 && part[2] > 0;
-        match self.form {
-            Form::Steps(_) if self.totals.as_chunks().0.iter().any(pulls_both_ways) => {
+    /// The highest cost at which a split is still made.
+    ///
+    /// As in scikit-learn, a split of no gain is allowed, since it can open the way to later ones
+    /// (think of XOR). A real gain is required only where nearly all splits tie at none: under the
+    /// error criterion, and where all gradients have one sign, so that the node may be pure.
+    pub fn max_useful_cost(&self) -> f64 {
+        let has_both_signs = |&[_, positive, negative]: &[u64; 3]| positive > 0 && negative > 0;
+        match self.formula {
+            CostFormula::Newton { .. } if self.totals.as_chunks().0.iter().any(has_both_signs) => {
                 f64::INFINITY
             }
-            Form::Pairs(Criterion::Error) | Form::Misclassified | Form::Steps(_) => {
-                self.uncut - 8.0 * self.slack - TINY
-            }
-            Form::Pairs(_) | Form::AgainstRest(_) => f64::INFINITY,
+            CostFormula::Binary(Criterion::Error)
+            | CostFormula::MulticlassError
+            // Eight margins below, so that bounds, which are lowered by less, prune those ties.
+            | CostFormula::Newton { .. } => self.unsplit_cost - 8.0 * self.absolute_margin - TINY,
+            CostFormula::Binary(_) | CostFormula::Multiclass(_) => f64::INFINITY,
         }
     }
 
-    /// Whether the node is too pure to be worth cutting.
+    /// Whether the node is too pure to be worth splitting.
     pub fn is_pure(&self) -> bool {
-        !matches!(self.form, Form::Steps(_)) && self.uncut <= f64::EPSILON
+        !matches!(self.formula, CostFormula::Newton { .. }) && self.unsplit_cost <= f64::EPSILON
     }
 
-    /// The sum in one of the channels that is this share of the node's weight, or all there is.
+    /// The sum in a column that makes this share of the node's weight, or the column's total if
+    /// that is less. For the count of rows it is the total.
     pub fn sum_of_share(&self, column: usize, share: f64) -> u64 {
-        self.scales
-            .get(column)
-            .map_or(u64::MAX, |scale| (share / scale) as u64)
-            .min(self.totals[column])
+        let sum = self.scales.get(column).map_or(u64::MAX, |scale| (share / scale) as u64);
+        sum.min(self.totals[column])
     }
 
-    /// The number of parts in the cost.
-    pub fn parts(&self) -> usize {
-        self.scales.len() / self.part_width()
+    /// The number of terms in the cost.
+    pub fn terms(&self) -> usize {
+        self.scales.len() / self.columns_per_term()
     }
 
-    fn part_width(&self) -> usize {
-        match self.form {
-            Form::Pairs(_) => 2,
-            Form::AgainstRest(_) | Form::Misclassified => 1,
-            Form::Steps(_) => 3,
+    fn columns_per_term(&self) -> usize {
+        match self.formula {
+            CostFormula::Binary(_) => 2,
+            CostFormula::Multiclass(_) | CostFormula::MulticlassError => 1,
+            CostFormula::Newton { .. } => 3,
         }
     }
 
-    /// Where a category with these sums stands when they are ordered for one part of the cost.
-    pub fn rank(&self, part: usize, cell: &[u64]) -> f64 {
+    /// What categories are sorted by for one term: the class's share of the category's weight, or
+    /// the category's Newton step. `cell` has the category's sums in all channels.
+    pub fn category_sort_key(&self, term: usize, cell: &[u64]) -> f64 {
         let weight = |column: usize| cell[self.channels[column]] as f64 * self.scales[column];
-        let first = part * self.part_width();
-        match self.form {
-            Form::Pairs(_) => weight(first + 1) / (weight(first) + weight(first + 1)),
-            Form::AgainstRest(_) | Form::Misclassified => {
+        let first = term * self.columns_per_term();
+        match self.formula {
+            CostFormula::Binary(_) => weight(first + 1) / (weight(first) + weight(first + 1)),
+            CostFormula::Multiclass(_) | CostFormula::MulticlassError => {
                 weight(first) / (0..self.scales.len()).map(weight).sum::<f64>()
             }
-            Form::Steps(_) => (weight(first + 1) - weight(first + 2)) / weight(first),
+            CostFormula::Newton { .. } => (weight(first + 1) - weight(first + 2)) / weight(first),
         }
     }
 
-    /// The cost of one cut, from its left sums.
+    /// The cost of one split, from its left sums in all channels.
     #[cfg(test)]
-    pub fn cost(&self, left: impl Iterator<Item = u64>) -> f64 {
-        let columns: Vec<_> =
-            left.take(self.channels.len()).map(|sum| vec![sum; 1 + SPARE_CUTS]).collect();
+    pub fn of_split(&self, left_sums: &[u64]) -> f64 {
+        let column = |&channel: &usize| vec![left_sums[channel]; 1 + PADDING];
+        let columns: Vec<_> = self.channels.iter().map(column).collect();
         let mut costs = Vec::new();
         self.score(&columns, &mut costs, &mut Vec::new());
         costs[0]
     }
 
-    /// Scores the cuts whose left sums `columns` hold, followed by [`SPARE_CUTS`] of any sums.
-    /// `bounds` gets a cost that no cut from each up to the next can undercut.
+    /// Scores the candidates whose left sums `columns` hold, followed by [`PADDING`]. `bounds`
+    /// gets, for each candidate, a lower bound on the cost of every split from it up to the next.
     pub fn score(&self, columns: &[Vec<u64>], costs: &mut Vec<f64>, bounds: &mut Vec<f64>) {
-        let len = columns[0].len() - SPARE_CUTS;
+        let len = columns[0].len() - PADDING;
         costs.clear();
         bounds.clear();
-        score(self, columns, len, costs, bounds);
+        score_chunks(self, columns, len, costs, bounds);
         costs.truncate(len);
         bounds.truncate(len);
     }
 }
 
 vectorized! {
-    fn score(scorer: &Scorer, columns: &[Vec<u64>], len: usize, costs: &mut Vec<f64>, bounds: &mut Vec<f64>) {
-        // Loops of a fixed length become vector code without a scalar remainder.
-        while costs.len() + 48 < len {
-            Chunk::<64>::score(scorer, columns, costs, bounds);
+    fn score_chunks(
+        cost: &CostFunction,
+        columns: &[Vec<u64>],
+        len: usize,
+        costs: &mut Vec<f64>,
+        bounds: &mut Vec<f64>,
+    ) {
+        while costs.len() + LONG_CHUNK < len + PADDING {
+            CostChunk::<LONG_CHUNK>::append_next(cost, columns, costs, bounds);
         }
         while costs.len() < len {
-            Chunk::<8>::score(scorer, columns, costs, bounds);
+            CostChunk::<SHORT_CHUNK>::append_next(cost, columns, costs, bounds);
         }
     }
 }
 
-/// One number for each side of each of `LEN` cuts.
-struct Sides<const LEN: usize> {
+/// A sum on the left and on the right of each of `LEN` splits, as a share of the node's weight.
+struct SideSums<const LEN: usize> {
     left: [f64; LEN],
     right: [f64; LEN],
 }
 
-impl<const LEN: usize> Sides<LEN> {
+impl<const LEN: usize> SideSums<LEN> {
     const ZERO: Self = Self { left: [0.0; LEN], right: [0.0; LEN] };
 
+    /// The right side has the rest of `total`. That is subtracted as an integer, which is exact.
     #[inline(always)]
-    fn at(&self, cut: usize) -> (f64, f64) {
-        (self.left[cut], self.right[cut])
+    fn new(left_sum: impl Fn(usize) -> u64, total: u64, scale: f64) -> Self {
+        let mut sums = Self::ZERO;
+        for at in 0..LEN {
+            sums.left[at] = left_sum(at) as i64 as f64 * scale;
+            sums.right[at] = total.wrapping_sub(left_sum(at)) as i64 as f64 * scale;
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn combine(&self, other: &Self, combine: impl Fn(f64, f64) -> f64) -> Self {
+        let mut sums = Self::ZERO;
+        for at in 0..LEN {
+            sums.left[at] = combine(self.left[at], other.left[at]);
+            sums.right[at] = combine(self.right[at], other.right[at]);
+        }
+        sums
     }
 }
 
-#[inline(always)]
-fn combine<const LEN: usize>(
-    a: &[Sides<LEN>; 2],
-    b: &[Sides<LEN>; 2],
-    combine: impl Fn(f64, f64) -> f64,
-) -> [Sides<LEN>; 2] {
-    let mut both = [Sides::ZERO; 2];
-    for (both, (a, b)) in both.iter_mut().zip(a.iter().zip(b)) {
-        for at in 0..LEN {
-            both.left[at] = combine(a.left[at], b.left[at]);
-            both.right[at] = combine(a.right[at], b.right[at]);
+/// A weight at both ends of `LEN` intervals: at each candidate, and at the one after it.
+struct IntervalEnds<const LEN: usize> {
+    start: SideSums<LEN>,
+    end: SideSums<LEN>,
+}
+
+impl<const LEN: usize> IntervalEnds<LEN> {
+    #[inline(always)]
+    fn combine(&self, other: &Self, combine: impl Fn(f64, f64) -> f64 + Copy) -> Self {
+        Self {
+            start: self.start.combine(&other.start, combine),
+            end: self.end.combine(&other.end, combine),
         }
     }
-    both
 }
 
-/// `LEN` cuts that are being scored.
-struct Chunk<'a, const LEN: usize> {
-    scorer: &'a Scorer,
+/// Which end of each interval a sum is read at, as an offset into its column.
+const AT_START: usize = 0;
+const AT_END: usize = 1;
+
+/// `LEN` neighbouring candidates that are being scored.
+struct CostChunk<'a, const LEN: usize> {
+    cost: &'a CostFunction,
     columns: &'a [Vec<u64>],
     first: usize,
     costs: [f64; LEN],
@@ -201,155 +253,187 @@ struct Chunk<'a, const LEN: usize> {
 }
 
 #[allow(clippy::needless_range_loop, reason = "these loops go through several arrays at once")]
-impl<'a, const LEN: usize> Chunk<'a, LEN> {
-    /// Appends the figures of the next cuts.
+impl<'a, const LEN: usize> CostChunk<'a, LEN> {
+    /// Appends the costs and bounds of the next `LEN` candidates.
     #[inline(always)]
-    fn score(
-        scorer: &'a Scorer,
+    fn append_next(
+        cost: &'a CostFunction,
         columns: &'a [Vec<u64>],
         costs: &mut Vec<f64>,
         bounds: &mut Vec<f64>,
     ) {
-        let chunk = Self::new(scorer, columns, costs.len());
+        let chunk = Self::new(cost, columns, costs.len());
         costs.extend_from_slice(&chunk.costs);
         bounds.extend_from_slice(&chunk.bounds);
     }
 
-    /// Scores the cuts from `first` on. Without columns, they have nothing on their left.
+    /// Scores the candidates from `first` on. With no columns and a length of 1, it scores the
+    /// split that has nothing on its left, which is the node unsplit.
     #[inline(always)]
-    fn new(scorer: &'a Scorer, columns: &'a [Vec<u64>], first: usize) -> Self {
-        let mut chunk = Self { scorer, columns, first, costs: [0.0; LEN], bounds: [0.0; LEN] };
-        match scorer.form {
-            Form::Pairs(Criterion::Entropy) => chunk.pairs(entropy_of_both),
-            Form::Pairs(Criterion::Error) => chunk.pairs(minority),
-            Form::Pairs(_) => chunk.pairs(gini_of_both),
-            Form::AgainstRest(Criterion::Entropy) => chunk.against_rest(entropy),
-            Form::AgainstRest(_) => chunk.against_rest(gini),
-            Form::Misclassified => chunk.misclassified(),
-            Form::Steps(largest) => chunk.steps(largest),
+    fn new(cost: &'a CostFunction, columns: &'a [Vec<u64>], first: usize) -> Self {
+        let mut chunk = Self { cost, columns, first, costs: [0.0; LEN], bounds: [0.0; LEN] };
+        match cost.formula {
+            CostFormula::Binary(Criterion::Entropy) => chunk.binary(binary_entropy),
+            CostFormula::Binary(Criterion::Error) => chunk.binary(binary_error),
+            CostFormula::Binary(_) => chunk.binary(binary_gini),
+            CostFormula::Multiclass(Criterion::Entropy) => chunk.multiclass(entropy),
+            CostFormula::Multiclass(_) => chunk.multiclass(gini),
+            CostFormula::MulticlassError => chunk.multiclass_error(),
+            CostFormula::Newton { max_step } => chunk.newton(max_step),
         }
-        let floor = if let Form::Steps(_) = scorer.form { f64::MIN } else { 0.0 };
+        // An impurity is never negative, but the change in a loss is.
+        let floor = if let CostFormula::Newton { .. } = cost.formula { f64::MIN } else { 0.0 };
         for bound in &mut chunk.bounds {
-            *bound = max(*bound - ROUNDING * bound.abs() - scorer.slack, floor);
+            *bound = max(*bound - ROUNDING_MARGIN * bound.abs() - cost.absolute_margin, floor);
         }
         chunk
     }
 
-    /// A column's sums, from `ahead` cuts further on.
+    /// A column's left sums, at [`AT_START`] or [`AT_END`] of each interval.
     #[inline(always)]
-    fn column(&self, column: usize, ahead: usize) -> &'a [u64] {
-        &self.columns.get(column).map_or(&[0; 2][..], |sums| sums)[self.first + ahead..][..LEN]
+    fn left_sums(&self, column: usize, offset: usize) -> &'a [u64] {
+        &self.columns.get(column).map_or(&[0; 2][..], |sums| sums)[self.first + offset..][..LEN]
     }
 
-    /// Some sums on the left of each cut, and the rest of `total` on its right, times `scale`.
+    /// The weights in a column.
     #[inline(always)]
-    fn sides(sum_at: impl Fn(usize) -> u64, total: u64, scale: f64) -> Sides<LEN> {
-        let mut sides = Sides::ZERO;
-        for at in 0..LEN {
-            sides.left[at] = sum_at(at) as i64 as f64 * scale;
-            sides.right[at] = total.wrapping_sub(sum_at(at)) as i64 as f64 * scale;
+    fn weights(&self, column: usize) -> IntervalEnds<LEN> {
+        let (total, scale) = (self.cost.totals[column], self.cost.scales[column]);
+        let (start, end) = (self.left_sums(column, AT_START), self.left_sums(column, AT_END));
+        IntervalEnds {
+            start: SideSums::new(|at| start[at], total, scale),
+            end: SideSums::new(|at| end[at], total, scale),
         }
-        sides
     }
 
-    /// A channel's weights at each cut, and at the cut after it.
+    /// An output's negative gradient: its positive part less its negative part, each read at the
+    /// given end of the interval. They are subtracted as integers, which is exact.
     #[inline(always)]
-    fn weights(&self, column: usize) -> [Sides<LEN>; 2] {
-        let (total, scale) = (self.scorer.totals[column], self.scorer.scales[column]);
-        let (here, next) = (self.column(column, 0), self.column(column, 1));
-        [Self::sides(|at| here[at], total, scale), Self::sides(|at| next[at], total, scale)]
-    }
-
-    /// The sum of the directions, taking the positive ones from `ahead.0` cuts further on and
-    /// the negative ones from `ahead.1`. They are subtracted as integers, exactly.
-    #[inline(always)]
-    fn directions(&self, part: usize, ahead: (usize, usize)) -> Sides<LEN> {
-        let (scorer, up, down) = (self.scorer, 3 * part + 1, 3 * part + 2);
-        let (ups, downs) = (self.column(up, ahead.0), self.column(down, ahead.1));
-        Self::sides(
-            |at| ups[at].wrapping_sub(downs[at]),
-            scorer.totals[up].wrapping_sub(scorer.totals[down]),
-            scorer.scales[up],
+    fn gradients(&self, output: usize, positive_at: usize, negative_at: usize) -> SideSums<LEN> {
+        let (positive, negative) = (3 * output + 1, 3 * output + 2);
+        let positive_sums = self.left_sums(positive, positive_at);
+        let negative_sums = self.left_sums(negative, negative_at);
+        SideSums::new(
+            |at| positive_sums[at].wrapping_sub(negative_sums[at]),
+            self.cost.totals[positive].wrapping_sub(self.cost.totals[negative]),
+            self.cost.scales[positive],
         )
     }
 
-    /// Adds a part whose cost is `term` of two growing sums.
+    /// Adds one class's term to the costs, and its least corner to the bounds.
     #[inline(always)]
-    fn add_part(
+    fn add_term(
         &mut self,
-        [a, next_a]: &[Sides<LEN>; 2],
-        [b, next_b]: &[Sides<LEN>; 2],
-        term: impl Fn(Pair, Pair) -> f64,
+        class: &IntervalEnds<LEN>,
+        rest: &IntervalEnds<LEN>,
+        term: impl Fn(ClassAndRest, ClassAndRest) -> f64 + Copy,
     ) {
         for at in 0..LEN {
-            let here = term((a.left[at], b.left[at]), (a.right[at], b.right[at]));
-            let a_first = term((next_a.left[at], b.left[at]), (next_a.right[at], b.right[at]));
-            let b_first = term((a.left[at], next_b.left[at]), (a.right[at], next_b.right[at]));
-            let next =
-                term((next_a.left[at], next_b.left[at]), (next_a.right[at], next_b.right[at]));
-            self.costs[at] += here;
-            self.bounds[at] += min(min(here, next), min(a_first, b_first));
+            let at_start = class_corner(&class.start, &rest.start, at, term);
+            let class_first = class_corner(&class.end, &rest.start, at, term);
+            let rest_first = class_corner(&class.start, &rest.end, at, term);
+            let at_end = class_corner(&class.end, &rest.end, at, term);
+            self.costs[at] += at_start;
+            self.bounds[at] += min(min(at_start, at_end), min(class_first, rest_first));
         }
     }
 
     #[inline(always)]
-    fn pairs(&mut self, term: impl Fn(Pair, Pair) -> f64 + Copy) {
-        for part in 0..self.scorer.parts() {
-            self.add_part(&self.weights(2 * part), &self.weights(2 * part + 1), term);
+    fn binary(&mut self, term: impl Fn(ClassAndRest, ClassAndRest) -> f64 + Copy) {
+        for problem in 0..self.cost.terms() {
+            self.add_term(&self.weights(2 * problem), &self.weights(2 * problem + 1), term);
         }
     }
 
     #[inline(always)]
-    fn against_rest(&mut self, term: impl Fn(Pair, Pair) -> f64 + Copy) {
+    fn multiclass(&mut self, term: impl Fn(ClassAndRest, ClassAndRest) -> f64 + Copy) {
         let mut all = self.weights(0);
-        for part in 1..self.scorer.parts() {
-            all = combine(&all, &self.weights(part), |all, class| all + class);
+        for column in 1..self.cost.terms() {
+            all = all.combine(&self.weights(column), |all, class| all + class);
         }
-        for part in 0..self.scorer.parts() {
-            let class = self.weights(part);
-            self.add_part(&class, &combine(&all, &class, |all, class| all - class), term);
+        for column in 0..self.cost.terms() {
+            let class = self.weights(column);
+            self.add_term(&class, &all.combine(&class, |all, class| all - class), term);
         }
     }
 
-    /// The weight of the node less the most that one class on the left and another on the right
-    /// hold. Between two cuts neither holds more than at the cut that favours it.
+    /// The cost is 1 less the most weight that is right when the left side predicts one class and
+    /// the right side another. Within an interval, a class has the most on the left at the end,
+    /// and the most on the right at the start, which gives the bound.
     #[inline(always)]
-    fn misclassified(&mut self) {
+    fn multiclass_error(&mut self) {
+        // Each class is paired with the heaviest of those before it. Until the last loop, `costs`
+        // and `bounds` hold the weight that is right.
         let mut heaviest = self.weights(0);
-        for part in 1..self.scorer.parts() {
-            let class = self.weights(part);
+        for column in 1..self.cost.terms() {
+            let class = self.weights(column);
             for at in 0..LEN {
-                let (own, other) = (class[0].right[at], heaviest[0].right[at]);
-                self.costs[at] =
-                    max(self.costs[at], max(class[0].left[at] + other, heaviest[0].left[at] + own));
-                self.bounds[at] = max(
-                    self.bounds[at],
-                    max(class[1].left[at] + other, heaviest[1].left[at] + own),
-                );
+                let (own_right, other_right) = (class.start.right[at], heaviest.start.right[at]);
+                let at_start =
+                    max(class.start.left[at] + other_right, heaviest.start.left[at] + own_right);
+                let at_best =
+                    max(class.end.left[at] + other_right, heaviest.end.left[at] + own_right);
+                self.costs[at] = max(self.costs[at], at_start);
+                self.bounds[at] = max(self.bounds[at], at_best);
             }
-            heaviest = combine(&heaviest, &class, max);
+            heaviest = heaviest.combine(&class, max);
         }
         for at in 0..LEN {
-            (self.costs[at], self.bounds[at]) = (1.0 - self.costs[at], 1.0 - self.bounds[at]);
+            self.costs[at] = 1.0 - self.costs[at];
+            self.bounds[at] = 1.0 - self.bounds[at];
         }
     }
 
+    /// Within an interval, the gradient on the left is highest if all its positive rows come
+    /// first, and lowest if all its negative rows do.
     #[inline(always)]
-    fn steps(&mut self, largest: f64) {
-        for part in 0..self.scorer.parts() {
-            let ([here, next], on_cut) = (self.weights(3 * part), self.directions(part, (0, 0)));
-            let (highest, lowest) = (self.directions(part, (1, 0)), self.directions(part, (0, 1)));
+    fn newton(&mut self, max_step: f64) {
+        for output in 0..self.cost.terms() {
+            let IntervalEnds { start, end } = self.weights(3 * output);
+            let at_start = self.gradients(output, AT_START, AT_START);
+            let highest = self.gradients(output, AT_END, AT_START);
+            let lowest = self.gradients(output, AT_START, AT_END);
             for at in 0..LEN {
-                let (here, next, high, low) =
-                    (here.at(at), next.at(at), highest.at(at), lowest.at(at));
-                self.costs[at] += steps_cost(on_cut.at(at), here, largest);
-                let least_high =
-                    min(steps_cost(high, here, largest), steps_cost(high, next, largest));
-                self.bounds[at] += min(
-                    least_high,
-                    min(steps_cost(low, here, largest), steps_cost(low, next, largest)),
+                self.costs[at] += newton_corner(&at_start, &start, at, max_step);
+                let least_at_highest = min(
+                    newton_corner(&highest, &start, at, max_step),
+                    newton_corner(&highest, &end, at, max_step),
                 );
+                let least_at_lowest = min(
+                    newton_corner(&lowest, &start, at, max_step),
+                    newton_corner(&lowest, &end, at, max_step),
+                );
+                self.bounds[at] += min(least_at_highest, least_at_lowest);
             }
         }
     }
+}
+
+/// A class's term at one corner of the interval at position `at`.
+#[inline(always)]
+fn class_corner<const LEN: usize>(
+    class: &SideSums<LEN>,
+    rest: &SideSums<LEN>,
+    at: usize,
+    term: impl Fn(ClassAndRest, ClassAndRest) -> f64,
+) -> f64 {
+    term(
+        ClassAndRest { class: class.left[at], rest: rest.left[at] },
+        ClassAndRest { class: class.right[at], rest: rest.right[at] },
+    )
+}
+
+/// An output's term at one corner of the interval at position `at`.
+#[inline(always)]
+fn newton_corner<const LEN: usize>(
+    gradients: &SideSums<LEN>,
+    hessians: &SideSums<LEN>,
+    at: usize,
+    max_step: f64,
+) -> f64 {
+    newton_cost(
+        GradientSums { negative_gradient: gradients.left[at], hessian: hessians.left[at] },
+        GradientSums { negative_gradient: gradients.right[at], hessian: hessians.right[at] },
+        max_step,
+    )
 }

@@ -1,17 +1,53 @@
-//! Grows one tree from the sums that a back end gives.
+//! Grows one decision tree from the histograms that a back end builds.
+//!
+//! As in LightGBM, splits are looked for in histograms, and the larger child's histogram comes from
+//! subtraction. Unlike there, the split that is found is exact: it is the one that sorting the
+//! node's rows by every feature would find. [`search`] explains how.
+//!
+//! # Terms
+//!
+//! Bins, cells, channels and contributions are as in [`backend`](crate::backend).
+//!
+//! - A split's *left sums* are the channels, summed over the sampled rows that go left.
+//! - Its *cost* is the weighted impurity of its two sides, as if the node weighed 1. The best split
+//!   has the lowest cost, and so the highest gain.
+//! - A split is *valid* if both sides are large enough to be leaves.
+//! - A *candidate* is a split whose left sums are known, and an *interval* is the rows between two
+//!   neighbouring candidates of a feature.
+//! - A *column* is a channel that matters in a node. A class that the node lacks has none.
+//!
+//! # Modules, from the top down
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`grower`] | Decides which nodes are split, in what order, and which histograms are built |
+//! | [`splitter`] | Draws the features, and runs the searches of a batch of nodes |
+//! | [`search`] | Finds one node's best split among some features, by branch and bound |
+//! | [`categorical`] | Finds the best subset of a categorical feature |
+//! | [`candidates`] | Holds the candidates that are being scored |
+//! | [`evaluator`], [`cost`], [`impurity`] | Give a candidate's validity and cost, and an interval's lower bound |
+//! | [`objective`] | Says what the channels of a round weigh, and names the criterion |
+//! | [`node_stats`] | Keeps what is known of a node's rows |
+//!
+//! # Invariants
+//!
+//! - A tree depends on the rows' integer contributions, the parameters and the random key alone.
+//!   Bins, the [`Plan`](crate::plan::Plan), threads and the back end change only the time taken.
+//! - Nothing here touches a row. All that is known of rows comes in a back end's replies.
 
-mod categories;
+mod candidates;
+mod categorical;
 mod cost;
-mod cuts;
-mod grow;
+mod evaluator;
+mod grower;
 mod impurity;
+mod node_stats;
 mod objective;
-#[cfg(test)]
-mod plain_scan;
-mod plan;
 mod search;
-mod split;
+mod splitter;
+#[cfg(test)]
+mod tests;
 
-pub use grow::{Grower, Twig, replay};
+pub use grower::{TreeGrower, TreeParams, TreeStructure};
+pub use node_stats::{NodeStats, partition_by_tree};
 pub use objective::Objective;
-pub use plan::Plan;

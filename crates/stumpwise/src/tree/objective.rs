@@ -1,18 +1,22 @@
-//! What a round's tree is to minimise.
+//! What the tree of one round is to minimise.
+//!
+//! A back end gives integer sums by channel. The objective says what those sums weigh, and by
+//! which criterion they are scored. gradient channels come in threes, one for each output: the
+//! Hessian, and the positive and the negative part of the negative gradient.
 
-use crate::Criterion;
-use crate::rows::Channels;
+use crate::backend::Channels;
+use crate::params::Criterion;
 
 /// How to read the channels of a round, and how to score them.
 #[derive(Clone, Debug)]
 pub struct Objective {
     pub channels: Channels,
     pub criterion: Criterion,
-    /// What one unit of each channel weighs.
+    /// What one unit of each channel weighs. The count of rows has no entry.
     pub scales: Vec<f64>,
-    /// For Newton channels, the largest step that a leaf may take.
-    pub largest_step: f64,
-    /// For Newton channels, what a step of 1 is in the units of the scores.
+    /// For gradient channels, the largest step that a leaf may take, before `step_unit` scales it.
+    pub max_step: f64,
+    /// For gradient channels, what a step of 1 is in the units of the scores.
     pub step_unit: f64,
 }
 
@@ -22,40 +26,46 @@ impl Objective {
         // Least squares on a target of ±1 is Gini impurity.
         let criterion =
             if criterion == Criterion::SquaredError { Criterion::Gini } else { criterion };
-        Self { channels, criterion, scales, largest_step: 0.0, step_unit: 1.0 }
+        Self { channels, criterion, scales, max_step: 0.0, step_unit: 1.0 }
     }
 
-    /// The objective of Newton channels whose root has these sums.
-    pub fn of_steps(outputs: usize, root: &[u64], largest_step: f64, step_unit: f64) -> Self {
-        let hessian: f64 = root[..3 * outputs].iter().step_by(3).map(|&sum| sum as f64).sum();
-        let (channels, criterion) = (Channels::Newton { outputs }, Criterion::SquaredError);
+    /// The objective of gradient channels whose root has these sums. The root then weighs 1.
+    pub fn of_newton_steps(
+        outputs: usize,
+        root_sums: &[u64],
+        max_step: f64,
+        step_unit: f64,
+    ) -> Self {
+        let hessians = root_sums[..3 * outputs].iter().step_by(3);
+        let total_hessian: f64 = hessians.map(|&sum| sum as f64).sum();
         Self {
-            channels,
-            criterion,
-            scales: vec![1.0 / hessian; 3 * outputs],
-            largest_step,
+            channels: Channels::Gradients { outputs },
+            criterion: Criterion::SquaredError,
+            scales: vec![1.0 / total_hessian; 3 * outputs],
+            max_step,
             step_unit,
         }
     }
 
-    /// Whether a channel is part of a node's weight.
-    pub fn weighs(&self, channel: usize) -> bool {
-        let is_direction =
-            matches!(self.channels, Channels::Newton { .. }) && !channel.is_multiple_of(3);
-        channel < self.scales.len() && !is_direction
+    /// Whether a channel is part of a node's weight, as class weights and Hessians are.
+    pub(super) fn is_weight(&self, channel: usize) -> bool {
+        let is_gradient =
+            matches!(self.channels, Channels::Gradients { .. }) && !channel.is_multiple_of(3);
+        channel < self.scales.len() && !is_gradient
     }
 
     /// The weight of a node with these sums.
     pub fn weight(&self, sums: &[u64]) -> f64 {
-        let channels = (0..sums.len()).filter(|&channel| self.weighs(channel));
+        let channels = (0..sums.len()).filter(|&channel| self.is_weight(channel));
         channels.map(|channel| sums[channel] as f64 * self.scales[channel]).sum()
     }
 
-    /// For Newton channels, each output's best step for a node with these sums.
+    /// For gradient channels, each output's clipped step for a node with these sums.
     pub fn steps<'a>(&'a self, sums: &'a [u64]) -> impl Iterator<Item = f64> + 'a {
-        sums.as_chunks::<3>().0.iter().map(|&[hessian, up, down]| {
-            let step = up.wrapping_sub(down) as i64 as f64 / hessian.max(1) as f64;
-            step.clamp(-self.largest_step, self.largest_step) * self.step_unit
+        sums.as_chunks::<3>().0.iter().map(|&[hessian, positive, negative]| {
+            let negative_gradient = positive.wrapping_sub(negative) as i64;
+            let step = negative_gradient as f64 / hessian.max(1) as f64;
+            step.clamp(-self.max_step, self.max_step) * self.step_unit
         })
     }
 }

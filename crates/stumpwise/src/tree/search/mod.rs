@@ -1,112 +1,63 @@
-//! The search for one node's best cut among some features: branch and bound over runs of codes.
+//! The search for one node's best split among some features, by branch and bound.
 //!
-//! The cuts between cells are scored. A cell whose bound reaches the lowest cost seen is *live*,
-//! and is looked into: as finer cells, or as its rows in order. The search ends when every live
-//! cell has been taken apart into *atoms*, which each hold a single value.
+//! # Outline
 //!
-//! Only a cut after an atom can be chosen, so the choice does not depend on the bins. The cells
-//! on both sides of the best cut have it as a corner, so both are live, and their atoms give the
-//! two values that the threshold lies between.
+//! 1. The back end gives a coarse histogram. Each border between two of its cells is a candidate,
+//!    and each cell is the interval between two candidates ([`collect`]).
+//! 2. The candidates are scored, and the cheapest valid one so far sets the *cost to beat*. Each
+//!    interval gets a lower bound on the cost of any split inside it ([`cost`](super::cost)). If
+//!    that is above the cost to beat, the interval is *pruned*. Most are ([`prune`]).
+//! 3. The others are *refined*: the back end is asked for the same bins as finer cells or, once
+//!    they hold few rows, for those rows, which are then sorted. Both give new candidates, and
+//!    step 2 is repeated on them.
+//! 4. The search ends when every interval is either pruned or holds a single *distinct value* of
+//!    its feature, so that no split lies inside it.
 //!
-//! Equal costs go to the lowest feature, then to missing values on the right, then to the
-//! lowest threshold.
+//! A sparse feature starts as one interval that holds all its stored rows. Any split of it has a
+//! side without the zeros, which holds some of those rows, and a split costs the same mirrored. So
+//! the bound of that one interval covers the whole feature.
+//!
+//! # Invariants
+//!
+//! - Only the candidate just after a distinct value is ever chosen, so the choice does not depend
+//!   on the bins. The best split is an end of the intervals on both its sides, so neither is
+//!   pruned, and refining them yields the two values that the threshold lies between.
+//! - Equal costs go to the lowest feature, then to missing values on the right, then to the lowest
+//!   threshold.
 
-mod gather;
+mod collect;
 mod prune;
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
-use super::Plan;
-use super::cuts::{Cuts, Judge};
-use crate::rows::{Entries, Grid, Inquiry, Probe, Wanted, cell_of};
+use super::candidates::SplitCandidates;
+use super::evaluator::SplitEvaluator;
+use crate::backend::{BinQuery, Binning, HistogramSpec, RefineRequest, Refinement};
+use crate::plan::Plan;
 
-/// The most cells that one wave looks into, lowest bound first. It bounds the size of a reply.
-const WAVE: usize = 1024;
+/// The most queries in one request, which bounds the size of a reply. Those with the lowest
+/// bounds go first, and what they find often prunes the rest.
+const MAX_QUERIES: usize = 1024;
 
-/// The best cut so far.
-#[derive(Clone, Debug)]
-pub struct Best {
-    pub cost: f64,
-    pub feature: u32,
-    pub missing_left: bool,
-    pub place: Place,
-    /// The sums on its left, in all channels.
-    pub left: Vec<u64>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Place {
-    /// After `value`, and before the node's next value if it has one.
-    After { value: f64, next: Option<f64> },
-    /// These codes go left.
-    Set(Vec<usize>),
-}
-
-/// A feature, and where its missing values go.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-struct Scan {
-    feature: u32,
-    missing_left: bool,
-}
-
-/// A live cell.
-#[derive(Clone, Copy, Debug)]
-struct Span {
-    scan: Scan,
-    probe: Probe,
-    bound: f64,
-    /// Where the sums of the cuts before and after it are kept. `None` for a whole feature.
-    sums: Option<usize>,
-}
-
-/// Neighbouring cuts in the list that belong together.
-struct Strip {
-    scan: Scan,
-    cuts: Range<usize>,
-    between: Between,
-}
-
-/// What lies between the cuts of a strip.
-enum Between {
-    /// The cells of this probe.
-    Cells { first: u16, last: u16, shift: u8 },
-    /// Atoms, whose values begin here in the list of values.
-    Atoms(usize),
-    /// Between every other pair, the stored rows of a sparse feature. Any cut of the feature has
-    /// a side without its zeros, and costs the same mirrored. The features begin here.
-    Stored(usize),
-}
-
-/// Space that a thread reuses from search to search.
-#[derive(Default)]
-struct Scratch {
-    cuts: Cuts,
-    strips: Vec<Strip>,
-    values: Vec<f64>,
-    features: Vec<u32>,
-    listed: Vec<(u64, u32, u32)>,
-    cells: Vec<u64>,
-}
-
-thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
-
-/// The node that is searched.
-pub struct Subject<'a> {
-    pub judge: Judge<'a>,
-    pub grid: &'a Grid,
-    pub plan: Plan,
-    pub histogram: Wanted,
+/// What all searches of one node share.
+pub struct NodeContext<'a> {
+    pub evaluator: SplitEvaluator<'a>,
+    pub binning: &'a Binning,
+    pub plan: &'a Plan,
+    pub histogram: HistogramSpec,
+    /// The number of its sampled rows.
     pub rows: u64,
+    /// Their weight.
     pub weight: f64,
-    /// The key of its draw of features.
+    /// The random key from which its features are drawn.
     pub key: u64,
-    /// The lowest limit of any of its searches, in the order of [`ordered`](crate::math::ordered).
     pub lowest_cost: SharedCost,
 }
 
-/// On a cache line of its own, since several threads write it.
+/// The lowest cost to beat in any search of a node, as an integer that sorts like the cost. It has
+/// a cache line to itself, since several threads write it.
 #[repr(align(128))]
 pub struct SharedCost(AtomicU64);
 
@@ -116,147 +67,214 @@ impl Default for SharedCost {
     }
 }
 
-pub struct Search<'a> {
-    node: &'a Subject<'a>,
-    /// The lowest cost of any legal cut seen, and the lowest feature that has it.
-    limit: (f64, u32),
-    best: Option<Best>,
-    waiting: Vec<Span>,
-    asked: Vec<Span>,
-    kept_sums: Vec<u64>,
-    /// The first value of each run of atoms seen.
-    firsts: Vec<(u32, f64)>,
-    /// The features in which the node has missing values.
-    with_missing: Vec<u32>,
+/// A node's coarse histogram, or a feature block's part of it.
+#[derive(Clone, Copy)]
+pub struct CoarseCells<'a> {
+    pub sums: &'a [u64],
+    /// The feature whose cells come first.
+    pub first_feature: usize,
 }
 
-impl<'a> Search<'a> {
-    /// Begins with the node's overview from feature `first` on. Only the drawn ones among
-    /// `features` count.
+/// The best split that a search has found.
+#[derive(Clone, Debug)]
+pub struct BestSplit {
+    pub cost: f64,
+    pub direction: FeatureDirection,
+    pub point: SplitPoint,
+    /// By channel.
+    pub left_sums: Vec<u64>,
+    /// Whether any sampled row of the node lacks a value of this numeric feature. It is filled in
+    /// when the search finishes.
+    pub has_missing: bool,
+}
+
+/// Where a feature's values are divided.
+#[derive(Clone, Debug)]
+pub enum SplitPoint {
+    /// After `value`, and before the node's `next` value if it has one.
+    Between { value: f64, next: Option<f64> },
+    /// The categories of these bins go left.
+    Categories(Vec<usize>),
+}
+
+/// A feature, and the side to which its missing values go. A feature with missing values is
+/// searched once for each side.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct FeatureDirection {
+    pub feature: u32,
+    pub missing_left: bool,
+}
+
+impl FeatureDirection {
+    fn missing_right(feature: u32) -> Self {
+        Self { feature, missing_left: false }
+    }
+}
+
+/// A cost and a feature, ordered as splits are ranked: by cost, and then by feature.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+struct RankedCost {
+    cost: f64,
+    feature: u32,
+}
+
+impl RankedCost {
+    /// A cost of no known feature, which loses every tie.
+    fn of_any_feature(cost: f64) -> Self {
+        Self { cost, feature: u32::MAX }
+    }
+}
+
+/// Bins of one feature that were not pruned, and wait to be refined.
+#[derive(Clone, Copy, Debug)]
+struct PendingRange {
+    direction: FeatureDirection,
+    query: BinQuery,
+    /// No split within these bins costs less.
+    bound: f64,
+    /// Where in [`SplitSearch::saved_sums`] the left sums at its start lie, followed by those at
+    /// its end. It is `None` if the range is a whole feature.
+    saved_at: Option<usize>,
+}
+
+/// Neighbouring candidates of the list that were added together.
+struct Segment {
+    /// For [`SegmentKind::SparseTotals`], that of its first feature.
+    direction: FeatureDirection,
+    candidates: Range<usize>,
+    kind: SegmentKind,
+}
+
+/// What the intervals of a segment are.
+enum SegmentKind {
+    /// Cells of a histogram.
+    Cells(CellRun),
+    /// Distinct values, which begin at this position in [`SearchScratch::values`].
+    DistinctValues { first: usize },
+    /// Every other interval is all stored rows of a sparse feature, and those between mean nothing.
+    /// The features begin at this position in [`SearchScratch::sparse_features`].
+    SparseTotals { first: usize },
+}
+
+/// A run of bins, summed into cells of 2^`shift` bins.
+#[derive(Clone, Copy)]
+struct CellRun {
+    first_bin: u16,
+    last_bin: u16,
+    shift: u8,
+}
+
+/// Memory that a thread reuses from search to search.
+#[derive(Default)]
+struct SearchScratch {
+    /// The candidates that are not scored yet, and where they came from.
+    candidates: SplitCandidates,
+    segments: Vec<Segment>,
+    values: Vec<f64>,
+    sparse_features: Vec<u32>,
+    /// The listed rows of one query, and their sums by distinct value.
+    sorted_rows: Vec<collect::SortedRow>,
+    value_cells: Vec<u64>,
+}
+
+thread_local!(static SCRATCH: RefCell<SearchScratch> = RefCell::default());
+
+/// The lowest of some distinct values of a feature that were scored together.
+struct RunStart {
+    feature: u32,
+    value: f64,
+}
+
+/// One search. Call [`Self::next_request`] and [`Self::take_answer`] in turn until the request has
+/// no queries, and then [`Self::finish`].
+pub struct SplitSearch<'a> {
+    node: &'a NodeContext<'a>,
+    /// The lowest cost of any valid candidate seen, and the lowest feature that has it.
+    to_beat: RankedCost,
+    /// The best of the splits whose point is known. Until the end it may cost more than `to_beat`.
+    best: Option<BestSplit>,
+    pending: Vec<PendingRange>,
+    /// The ranges of the last request.
+    requested: Vec<PendingRange>,
+    /// Left sums by column, for [`PendingRange::saved_at`].
+    saved_sums: Vec<u64>,
+    /// If the best split follows the last value of a run, the next value starts another.
+    run_starts: Vec<RunStart>,
+    features_with_missing: Vec<u32>,
+}
+
+impl<'a> SplitSearch<'a> {
+    /// Begins the search of those `features` that are drawn, by scoring their coarse cells.
     pub fn new(
-        node: &'a Subject,
-        (overview, first): (&[u64], usize),
+        node: &'a NodeContext,
+        coarse: CoarseCells,
         features: Range<usize>,
         is_drawn: impl Fn(usize) -> bool,
     ) -> Self {
-        let limit = (node.judge.scorer.highest_useful_cost(), u32::MAX);
         let mut search = Self {
             node,
-            limit,
+            to_beat: RankedCost::of_any_feature(node.evaluator.cost.max_useful_cost()),
             best: None,
-            waiting: Vec::with_capacity(16),
-            asked: Vec::new(),
-            kept_sums: Vec::with_capacity(64),
-            firsts: Vec::with_capacity(16),
-            with_missing: Vec::new(),
+            pending: Vec::with_capacity(16),
+            requested: Vec::new(),
+            saved_sums: Vec::with_capacity(64),
+            run_starts: Vec::with_capacity(16),
+            features_with_missing: Vec::new(),
         };
-        let (layout, width) =
-            (node.grid.overview(node.histogram.overview), node.judge.objective.channels.width());
-        let at = |feature: usize| (layout.starts[feature] - layout.starts[first]) * width;
-        let cells = |feature: usize| &overview[at(feature)..at(feature + 1)];
         SCRATCH.with_borrow_mut(|scratch| {
-            for &feature in
-                node.grid.categorical(features.clone()).iter().filter(|&&feature| is_drawn(feature))
-            {
-                search.try_sets(feature, cells(feature), &mut scratch.cuts);
-            }
-            search.begin(scratch);
-            for &feature in
-                node.grid.ordered(features.clone()).iter().filter(|&&feature| is_drawn(feature))
-            {
-                let bins = &node.grid.features[feature];
-                if bins.sparse {
-                    search.push_stored(scratch, feature as u32, cells(feature));
-                } else if let Some((first, last)) = bins.stored {
-                    let probe = Probe {
-                        feature: feature as u32,
-                        first,
-                        last,
-                        shift: Some(layout.shifts[feature]),
-                    };
-                    search.push_feature(scratch, probe, cells(feature));
-                }
-                search.flush_if_full(scratch);
-            }
-            search.flush(scratch);
-            for run in node.grid.sparse_runs(features) {
-                search.push_rare(
-                    scratch,
-                    run.start,
-                    &overview[at(run.start)..at(run.end)],
-                    &is_drawn,
-                );
-            }
+            search.score_coarse_cells(scratch, coarse, features, is_drawn);
         });
         search
     }
 
-    /// What to look into next: nothing, once the search is over.
-    pub fn inquiry(&mut self) -> Inquiry {
-        self.share_limit();
-        let limit = self.limit;
-        self.waiting.retain(|span| is_live(span.bound, span.scan.feature, limit));
-        if self.waiting.len() > WAVE {
-            self.waiting.select_nth_unstable_by(WAVE, |a, b| a.bound.total_cmp(&b.bound));
+    /// What to refine next. It has no queries once the search is over.
+    pub fn next_request(&mut self) -> RefineRequest {
+        self.share_cost_to_beat();
+        let to_beat = self.to_beat;
+        self.pending.retain(|range| {
+            RankedCost { cost: range.bound, feature: range.direction.feature } <= to_beat
+        });
+        if self.pending.len() > MAX_QUERIES {
+            self.pending.select_nth_unstable_by(MAX_QUERIES, |a, b| a.bound.total_cmp(&b.bound));
         }
-        self.asked = self.waiting.drain(..self.waiting.len().min(WAVE)).collect();
-        self.asked.sort_unstable_by_key(|span| span.scan.feature);
-        Inquiry {
+        self.requested = self.pending.drain(..self.pending.len().min(MAX_QUERIES)).collect();
+        self.requested.sort_unstable_by_key(|range| range.direction.feature);
+        RefineRequest {
             node: self.node.histogram.node,
-            probes: self.asked.iter().map(|span| span.probe).collect(),
+            queries: self.requested.iter().map(|range| range.query).collect(),
         }
     }
 
-    /// Takes in the answers to the last probes.
-    pub fn absorb(&mut self, mut cells: &mut [u64], entries: &[Entries]) {
-        let width = self.node.judge.objective.channels.width();
-        let mut lists = 0..;
+    /// Scores the candidates in the answer to the last request.
+    pub fn take_answer(&mut self, mut answer: Refinement) {
+        let width = self.node.evaluator.width();
+        let (mut next_sum, mut next_list) = (0, 0);
         SCRATCH.with_borrow_mut(|scratch| {
-            self.begin(scratch);
-            for span in std::mem::take(&mut self.asked) {
-                let own;
-                (own, cells) = std::mem::take(&mut cells).split_at_mut(span.probe.cells() * width);
-                match (span.probe.shift, span.sums) {
-                    (Some(shift), kept) => {
-                        if let Some(zero) = self.implicit_within(&span) {
-                            let at = cell_of(zero, shift) - cell_of(span.probe.first, shift);
-                            self.add_implicit(&span, own, at);
-                        }
-                        match kept {
-                            Some(kept) => self.push_cells(
-                                scratch,
-                                span.scan,
-                                span.probe,
-                                self.kept_sums[kept..].iter().copied(),
-                                own,
-                            ),
-                            None => self.push_feature(scratch, span.probe, own),
-                        }
-                    }
-                    (None, _) => {
-                        self.push_rows(scratch, &span, entries, lists.next().unwrap_or_default())
-                    }
+            self.clear(scratch);
+            for range in std::mem::take(&mut self.requested) {
+                if let Some(shift) = range.query.shift {
+                    let cells = &mut answer.cells[next_sum..][..range.query.cells() * width];
+                    next_sum += cells.len();
+                    self.push_finer_cells(scratch, &range, shift, cells);
+                } else {
+                    self.push_listed_rows(scratch, &range, &answer.listed, next_list);
+                    next_list += 1;
                 }
-                self.flush_if_full(scratch);
+                self.score_and_prune_if_full(scratch);
             }
-            self.flush(scratch);
+            self.score_and_prune(scratch);
         });
     }
 
-    /// The best cut, and whether the node has missing values in its feature.
-    pub fn finish(self) -> Option<(Best, bool)> {
+    /// The best valid split, if there is any.
+    pub fn finish(self) -> Option<BestSplit> {
         let mut best = self.best?;
-        if let Place::After { value, next: next @ None } = &mut best.place {
-            let later =
-                self.firsts.iter().filter(|first| first.0 == best.feature && first.1 > *value);
-            *next = later.map(|first| first.1).reduce(f64::min);
+        let feature = best.direction.feature;
+        if let SplitPoint::Between { value, next: next @ None } = &mut best.point {
+            let own = self.run_starts.iter().filter(|start| start.feature == feature);
+            *next = own.map(|start| start.value).filter(|start| start > value).reduce(f64::min);
         }
-        let has_missing = self.with_missing.contains(&best.feature);
-        Some((best, has_missing))
+        best.has_missing = self.features_with_missing.contains(&feature);
+        Some(best)
     }
-}
-
-/// Whether a cell with this bound could beat the limit, or tie with it and win the tie.
-fn is_live(bound: f64, feature: u32, limit: (f64, u32)) -> bool {
-    (bound, feature) <= limit
 }

@@ -1,271 +1,313 @@
-//! Scores the gathered cuts: lowers the limit, keeps the live cells, and notes the best cut.
+//! Scores the collected candidates, lowers the cost to beat, and deals with each interval that is
+//! not pruned: it is queued to be refined or, if it holds one value, tried as the best split.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Best, Between, Place, Scan, Scratch, Search, Span, Strip, is_live};
-use crate::math::{ordered, unordered};
-use crate::rows::{Probe, cell_of};
-use crate::tree::categories::best_set;
-use crate::tree::cuts::{Cuts, first_lowest};
+use stumpwise_model::support::math::{ordered, unordered};
 
-/// Cuts are scored once about this many sums have gathered, while those are still in the cache.
-const GATHERED_SUMS: usize = 8192;
+use super::{
+    BestSplit, CellRun, FeatureDirection, PendingRange, RankedCost, RunStart, SearchScratch,
+    Segment, SegmentKind, SplitPoint, SplitSearch,
+};
+use crate::backend::{BinQuery, cell_of};
+use crate::tree::candidates::{SplitCandidates, first_cheapest};
+use crate::tree::categorical::{CategoryCells, best_categorical_split};
 
-impl Search<'_> {
-    pub(super) fn try_sets(&mut self, feature: usize, cells: &[u64], cuts: &mut Cuts) {
-        let first = self.node.grid.features[feature].cells(0).start;
-        if let Some(set) = best_set(&self.node.judge, first, cells, self.limit.0, cuts)
-            .filter(|set| set.cost < self.limit.0)
-        {
-            let mut left = Vec::new();
-            self.node.judge.widen(set.sums.into_iter(), &mut left);
-            self.limit = (set.cost, feature as u32);
-            self.best = Some(Best {
-                cost: set.cost,
-                feature: feature as u32,
-                missing_left: false,
-                place: Place::Set(set.codes),
-                left,
-            });
+/// Candidates are scored once they have about this many sums, 64 KiB, which are then still in the
+/// cache. `benchmarks.grid --groups Columns Classes` measures it, and the next value.
+const SUMS_PER_SCORING: usize = 8192;
+
+/// With many classes, at least this many are scored together, so that vector code still pays.
+const MIN_CANDIDATES_PER_SCORING: usize = 256;
+
+impl CellRun {
+    /// The query for some of these cells, which are counted from the first.
+    #[inline]
+    fn query(self, feature: u32, cells: Range<usize>, shift: Option<u8>) -> BinQuery {
+        // Cell c ends with bin c << shift. The run's outer cells may have fewer bins than that.
+        let last_bin_of = |cell: usize| (cell_of(self.first_bin, self.shift) + cell) << self.shift;
+        let first = last_bin_of(cells.start) + 1 - (1 << self.shift);
+        BinQuery {
+            feature,
+            first: first.max(self.first_bin.into()) as u16,
+            last: last_bin_of(cells.end - 1).min(self.last_bin.into()) as u16,
+            shift,
         }
+    }
+}
+
+impl SplitSearch<'_> {
+    /// Searches a categorical feature. Its cells are single categories, so none is ever refined.
+    pub(super) fn try_categories(
+        &mut self,
+        feature: usize,
+        sums: &[u64],
+        candidates: &mut SplitCandidates,
+    ) {
+        let evaluator = &self.node.evaluator;
+        let first_bin = self.node.binning.features[feature].cells(0).start;
+        let cells = CategoryCells { first_bin, sums, width: evaluator.width() };
+        let split = best_categorical_split(evaluator, cells, self.to_beat.cost, candidates);
+        // Only lower features were tried before this one, so it loses a tie.
+        let Some(split) = split.filter(|split| split.cost < self.to_beat.cost) else { return };
+        let mut left_sums = Vec::new();
+        evaluator.expand_to_channels(split.left_sums.into_iter(), &mut left_sums);
+        self.to_beat = RankedCost { cost: split.cost, feature: feature as u32 };
+        self.best = Some(BestSplit {
+            cost: split.cost,
+            direction: FeatureDirection::missing_right(feature as u32),
+            point: SplitPoint::Categories(split.left_bins),
+            left_sums,
+            has_missing: false,
+        });
     }
 
     #[inline]
-    pub(super) fn flush_if_full(&mut self, scratch: &mut Scratch) {
-        if scratch.cuts.len() >= (GATHERED_SUMS / scratch.cuts.columns.len()).max(256) {
-            self.flush(scratch);
+    pub(super) fn score_and_prune_if_full(&mut self, scratch: &mut SearchScratch) {
+        let capacity = SUMS_PER_SCORING / scratch.candidates.columns.len();
+        if scratch.candidates.len() >= capacity.max(MIN_CANDIDATES_PER_SCORING) {
+            self.score_and_prune(scratch);
         }
     }
 
-    /// Scores the gathered cuts, lowers the limit, and keeps what is still live.
-    pub(super) fn flush(&mut self, scratch: &mut Scratch) {
-        if scratch.strips.is_empty() {
+    /// Scores the collected candidates, deals with the intervals that are not pruned, and empties
+    /// the list.
+    pub(super) fn score_and_prune(&mut self, scratch: &mut SearchScratch) {
+        if scratch.segments.is_empty() {
             return;
         }
-        scratch.cuts.score(&self.node.judge);
-        self.lower_limit(scratch);
-        self.share_limit();
-        scratch.cuts.mark_live(self.limit.0);
-        let mut next_live = scratch.cuts.next_live(0);
-        for strip in &scratch.strips {
-            let inner = strip.cuts.start..strip.cuts.end - 1;
-            if next_live < inner.start {
-                next_live = scratch.cuts.next_live(inner.start);
+        scratch.candidates.score(&self.node.evaluator);
+        self.lower_cost_to_beat(scratch);
+        self.share_cost_to_beat();
+        scratch.candidates.prune_above(self.to_beat.cost);
+        let candidates = &scratch.candidates;
+        // Most segments are pruned whole, and are skipped without a look at their own bits.
+        let mut next_unpruned = candidates.next_unpruned(0);
+        for segment in &scratch.segments {
+            let intervals = segment.candidates.start..segment.candidates.end - 1;
+            if next_unpruned < intervals.start {
+                next_unpruned = candidates.next_unpruned(intervals.start);
             }
-            if next_live >= inner.end {
+            if next_unpruned >= intervals.end {
                 continue;
             }
-            match strip.between {
-                Between::Atoms(first) => self.offer_atoms(
-                    &scratch.cuts,
-                    strip.scan,
-                    inner.start,
-                    &scratch.values[first..][..inner.len()],
-                ),
-                Between::Cells { first, last, shift } => {
-                    self.keep_cells(&scratch.cuts, inner, strip.scan, (first, last, shift))
+            match segment.kind {
+                SegmentKind::DistinctValues { first } => {
+                    let values = &scratch.values[first..][..intervals.len()];
+                    self.try_values(candidates, segment.direction, intervals.start, values);
                 }
-                Between::Stored(first) => {
-                    let live = scratch
-                        .cuts
-                        .live_runs(inner.clone())
-                        .flatten()
-                        .map(|cut| (cut, cut - inner.start));
-                    for (cut, at) in live.filter(|(_, at)| at % 2 == 0) {
-                        self.keep_sparse_feature(
-                            &scratch.cuts,
-                            cut,
-                            scratch.features[first + at / 2],
-                        );
+                SegmentKind::Cells(run) => {
+                    self.queue_cells(candidates, intervals, segment.direction, run);
+                }
+                SegmentKind::SparseTotals { first } => {
+                    for interval in candidates.unpruned_runs(intervals.clone()).flatten() {
+                        let offset = interval - intervals.start;
+                        if offset % 2 == 0 {
+                            let feature = scratch.sparse_features[first + offset / 2];
+                            self.queue_sparse_feature(candidates, interval, feature);
+                        }
                     }
                 }
             }
         }
-        self.begin(scratch);
+        self.clear(scratch);
     }
 
-    /// Trades limits with the node's other searches. When they arrive changes only the time taken.
-    pub(super) fn share_limit(&mut self) {
-        let lowest = self.node.lowest_cost.0.load(Relaxed);
-        if lowest < ordered(self.limit.0) {
-            self.limit = (unordered(lowest), u32::MAX);
-        } else if lowest > ordered(self.limit.0) {
-            self.node.lowest_cost.0.fetch_min(ordered(self.limit.0), Relaxed);
+    /// Trades costs to beat with the node's other searches. When one arrives changes only how much
+    /// is pruned: a cost from elsewhere loses every tie, so it never prunes the best split.
+    pub(super) fn share_cost_to_beat(&mut self) {
+        let (shared, own) = (&self.node.lowest_cost.0, ordered(self.to_beat.cost));
+        let lowest = shared.load(Relaxed);
+        if lowest < own {
+            self.to_beat = RankedCost::of_any_feature(unordered(lowest));
+        } else if lowest > own {
+            shared.fetch_min(own, Relaxed);
         }
     }
 
-    /// Strips ascend by feature, so the first of the lowest cuts wins ties. If that one is
-    /// legal, as it mostly is, no other is looked at.
-    fn lower_limit(&mut self, scratch: &Scratch) {
-        let Some((lowest, cost)) = first_lowest(&scratch.cuts.costs, self.limit.0) else { return };
-        let strip = scratch.strips.partition_point(|strip| strip.cuts.end <= lowest);
-        if let Some(feature) = self.feature_if_legal(scratch, &scratch.strips[strip], lowest) {
-            return self.lower_limit_to((cost, feature));
+    /// Takes the cheapest valid candidate of the list as the cost to beat, if it is lower.
+    fn lower_cost_to_beat(&mut self, scratch: &SearchScratch) {
+        let costs = &scratch.candidates.costs;
+        // Segments ascend by feature, so the first of the cheapest candidates wins ties. It is
+        // mostly valid, and then no other needs a look.
+        let Some(cheapest) = first_cheapest(costs, self.to_beat.cost) else { return };
+        let at = scratch.segments.partition_point(|segment| segment.candidates.end <= cheapest);
+        if self.lower_if_valid(scratch, &scratch.segments[at], cheapest) {
+            return;
         }
-        for strip in &scratch.strips {
-            for (cut, &cost) in strip.cuts.clone().zip(&scratch.cuts.costs[strip.cuts.clone()]) {
-                if (cost, strip.scan.feature) < self.limit
-                    && let Some(feature) = self.feature_if_legal(scratch, strip, cut)
-                {
-                    self.lower_limit_to((cost, feature));
+        for segment in &scratch.segments {
+            let feature = segment.direction.feature;
+            let own_costs = &costs[segment.candidates.clone()];
+            for (candidate, &cost) in segment.candidates.clone().zip(own_costs) {
+                if (RankedCost { cost, feature }) < self.to_beat {
+                    self.lower_if_valid(scratch, segment, candidate);
                 }
             }
         }
     }
 
-    fn lower_limit_to(&mut self, limit: (f64, u32)) {
-        if limit < self.limit {
-            self.limit = limit;
-        }
-    }
-
-    fn feature_if_legal(&self, scratch: &Scratch, strip: &Strip, cut: usize) -> Option<u32> {
-        let mut feature = strip.scan.feature;
-        if let Between::Stored(first) = strip.between {
-            feature = scratch.features[first + (cut - strip.cuts.start) / 2];
-            // Zeros against the rest is a cut only if all the rest lie above them.
-            let bins = &self.node.grid.features[feature as usize];
-            if bins.stored.map(|stored| stored.0) < bins.implicit {
-                return None;
+    /// Says whether a candidate is a valid split, and if so lets it lower the cost to beat.
+    fn lower_if_valid(
+        &mut self,
+        scratch: &SearchScratch,
+        segment: &Segment,
+        candidate: usize,
+    ) -> bool {
+        let mut feature = segment.direction.feature;
+        if let SegmentKind::SparseTotals { first } = segment.kind {
+            feature = scratch.sparse_features[first + (candidate - segment.candidates.start) / 2];
+            // The stored rows against the zeros is a split only if all stored values are positive.
+            let bins = &self.node.binning.features[feature as usize];
+            if bins.occupied.map(|(first_bin, _)| first_bin) < bins.default_bin {
+                return false;
             }
         }
-        scratch.cuts.sides_are_leaves(&self.node.judge, cut, cut).then_some(feature)
+        let is_valid = scratch.candidates.is_valid(&self.node.evaluator, candidate);
+        let ranked = RankedCost { cost: scratch.candidates.costs[candidate], feature };
+        if is_valid && ranked < self.to_beat {
+            self.to_beat = ranked;
+        }
+        is_valid
     }
 
-    fn may_hold_best(&self, cuts: &Cuts, cut: usize, feature: u32) -> bool {
-        is_live(cuts.bounds[cut], feature, self.limit)
-            && cuts.has_rows_after(cut)
-            && cuts.sides_are_leaves(&self.node.judge, cut + 1, cut)
+    /// Whether an interval could hold a valid split that beats the cost, or wins a tie with it.
+    fn may_hold_best(&self, candidates: &SplitCandidates, interval: usize, feature: u32) -> bool {
+        RankedCost { cost: candidates.bounds[interval], feature } <= self.to_beat
+            && candidates.has_rows(interval)
+            && candidates.may_hold_valid_split(&self.node.evaluator, interval..interval + 1)
     }
 
-    fn keep_sparse_feature(&mut self, cuts: &Cuts, cut: usize, feature: u32) {
-        let bins = &self.node.grid.features[feature as usize];
-        if let (Some((first, last)), Some(zero), true) =
-            (bins.stored, bins.implicit, self.may_hold_best(cuts, cut, feature))
+    /// Asks for the cells of a sparse feature whose total, in this interval, was not pruned.
+    fn queue_sparse_feature(&mut self, candidates: &SplitCandidates, interval: usize, feature: u32) {
+        let bins = &self.node.binning.features[feature as usize];
+        if let Some((first_bin, last_bin)) = bins.occupied
+            && let Some(zero_bin) = bins.default_bin
+            && self.may_hold_best(candidates, interval, feature)
         {
-            let probe = Probe {
+            let query = BinQuery {
                 feature,
-                first: first.min(zero),
-                last: last.max(zero),
-                shift: Some(bins.shift(self.node.histogram.overview)),
+                first: first_bin.min(zero_bin),
+                last: last_bin.max(zero_bin),
+                shift: Some(bins.shift(self.node.histogram.coarse_resolution)),
             };
-            self.waiting.push(Span {
-                scan: Scan { feature, missing_left: false },
-                probe,
-                bound: cuts.bounds[cut],
-                sums: None,
+            self.pending.push(PendingRange {
+                direction: FeatureDirection::missing_right(feature),
+                query,
+                bound: candidates.bounds[interval],
+                saved_at: None,
             });
         }
     }
 
-    /// Keeps the live cells after these cuts. Neighbours that the node's histogram can take
-    /// apart are asked for together.
-    fn keep_cells(
+    /// Queues the unpruned ones among these intervals, which are the cells of `run`.
+    ///
+    /// While the back end's own histogram has finer cells, refining is cheap, and neighbours are
+    /// asked for together. After that it has to visit rows, so each cell is judged on its own.
+    fn queue_cells(
         &mut self,
-        cuts: &Cuts,
-        after: Range<usize>,
-        scan: Scan,
-        (first, last, shift): (u16, u16, u8),
+        candidates: &SplitCandidates,
+        intervals: Range<usize>,
+        direction: FeatureDirection,
+        run: CellRun,
     ) {
-        let held =
-            self.node.grid.layout(self.node.histogram.resolution).shifts[scan.feature as usize];
-        let first_cell = cell_of(first, shift);
-        let codes = |from: usize, to: usize| {
-            let [from, to] = [from, to].map(|cut| (first_cell + cut - after.start) << shift);
-            ((from + 1 - (1 << shift)).max(first.into()) as u16, to.min(last.into()) as u16)
-        };
-        for Range { start: from, end } in cuts.live_runs(after.clone()) {
-            if shift <= held {
-                (from..end).for_each(|cut| self.keep_cell(cuts, cut, scan, codes(cut, cut), shift));
-            } else if cuts.sides_are_leaves(&self.node.judge, end, from) {
-                let ((first, last), shift) =
-                    (codes(from, end - 1), Some(self.node.plan.finer(shift).max(held)));
-                let bound =
-                    cuts.bounds[from..end].iter().fold(f64::MAX, |a, &b| if b < a { b } else { a });
-                self.keep_span(
-                    cuts,
-                    from..end,
-                    scan,
-                    Probe { feature: scan.feature, first, last, shift },
-                    bound,
-                );
+        let (node, feature) = (self.node, direction.feature);
+        let kept_shift = node.binning.layout(node.histogram.resolution).shifts[feature as usize];
+        for unpruned in candidates.unpruned_runs(intervals.clone()) {
+            let cells = unpruned.start - intervals.start..unpruned.end - intervals.start;
+            if run.shift <= kept_shift {
+                for (interval, cell) in unpruned.zip(cells) {
+                    let rows_query = run.query(feature, cell..cell + 1, None);
+                    self.queue_one_cell(candidates, interval, direction, rows_query, run.shift);
+                }
+            } else if candidates.may_hold_valid_split(&node.evaluator, unpruned.clone()) {
+                let shift = node.plan.finer_shift(run.shift).max(kept_shift);
+                self.queue(candidates, unpruned, direction, run.query(feature, cells, Some(shift)));
             }
         }
     }
 
-    fn keep_span(
+    /// Deals with one cell of 2^`shift` bins, whose rows `query` would list. If the rows are likely
+    /// to be many, finer cells are asked for in their place.
+    fn queue_one_cell(
         &mut self,
-        cuts: &Cuts,
-        between: Range<usize>,
-        scan: Scan,
-        probe: Probe,
-        bound: f64,
-    ) {
-        self.waiting.push(Span { scan, probe, bound, sums: Some(self.kept_sums.len()) });
-        self.kept_sums.extend(cuts.sums(between.start));
-        self.kept_sums.extend(cuts.sums(between.end));
-    }
-
-    fn keep_cell(
-        &mut self,
-        cuts: &Cuts,
-        cut: usize,
-        scan: Scan,
-        (first, last): (u16, u16),
+        candidates: &SplitCandidates,
+        interval: usize,
+        direction: FeatureDirection,
+        mut query: BinQuery,
         shift: u8,
     ) {
-        if !self.may_hold_best(cuts, cut, scan.feature) {
+        if !self.may_hold_best(candidates, interval, query.feature) {
             return;
         }
-        let (node, feature) = (self.node, scan.feature);
-        let bins = &node.grid.features[feature as usize];
-        if let Some(value) = bins.only_value(first).filter(|_| first == last) {
-            return self.offer_atoms(cuts, scan, cut, &[value]);
+        let node = self.node;
+        let bins = &node.binning.features[query.feature as usize];
+        if query.first == query.last {
+            if let Some(value) = bins.only_value(query.first) {
+                return self.try_values(candidates, direction, interval, &[value]);
+            }
+        } else {
+            // Rows are not always counted. So the cell's share of them is guessed from its share of
+            // the weight or, since boosting leaves many rows light, from its share of the bins.
+            let ends = candidates.left_sums(interval + 1).zip(candidates.left_sums(interval));
+            let weight = node.evaluator.weight(ends.map(|(end, start)| end - start));
+            let share_of_bins = f64::from(query.last - query.first) / bins.bin_count() as f64;
+            let rows = (weight / node.weight).max(share_of_bins) * node.rows as f64;
+            query.shift = node.plan.prefers_finer_cells(rows).then(|| node.plan.finer_shift(shift));
         }
-        let weight = node
-            .judge
-            .weight(cuts.sums(cut + 1).zip(cuts.sums(cut)).map(|(after, before)| after - before));
-        let share = (weight / node.weight).max(f64::from(last - first) / bins.codes() as f64);
-        let shift = (first < last && node.plan.is_worth_summing(share * node.rows as f64))
-            .then(|| node.plan.finer(shift));
-        self.keep_span(
-            cuts,
-            cut..cut + 1,
-            scan,
-            Probe { feature, first, last, shift },
-            cuts.bounds[cut],
-        );
+        self.queue(candidates, interval..interval + 1, direction, query);
     }
 
-    /// Considers the cut after each of these atoms, which follow the cut `before`.
-    fn offer_atoms(&mut self, cuts: &Cuts, scan: Scan, before: usize, values: &[f64]) {
-        self.firsts.extend(values.first().map(|&value| (scan.feature, value)));
-        for (at, (&value, &cost)) in values.iter().zip(&cuts.costs[before + 1..]).enumerate() {
-            let cut = before + 1 + at;
-            if cost > self.limit.0 || !cuts.sides_are_leaves(&self.node.judge, cut, cut) {
+    /// Queues a query for the bins of these intervals.
+    fn queue(
+        &mut self,
+        candidates: &SplitCandidates,
+        intervals: Range<usize>,
+        direction: FeatureDirection,
+        query: BinQuery,
+    ) {
+        let bounds = &candidates.bounds[intervals.clone()];
+        let bound = bounds.iter().copied().fold(f64::MAX, crate::tree::impurity::min);
+        let saved_at = Some(self.saved_sums.len());
+        self.pending.push(PendingRange { direction, query, bound, saved_at });
+        self.saved_sums.extend(candidates.left_sums(intervals.start));
+        self.saved_sums.extend(candidates.left_sums(intervals.end));
+    }
+
+    /// Tries the split after each of these distinct values, which are the intervals from
+    /// `first_interval` on.
+    fn try_values(
+        &mut self,
+        candidates: &SplitCandidates,
+        direction: FeatureDirection,
+        first_interval: usize,
+        values: &[f64],
+    ) {
+        let evaluator = &self.node.evaluator;
+        if let Some(&value) = values.first() {
+            self.run_starts.push(RunStart { feature: direction.feature, value });
+        }
+        let costs = &candidates.costs[first_interval + 1..];
+        for (at, (&value, &cost)) in values.iter().zip(costs).enumerate() {
+            let candidate = first_interval + 1 + at;
+            if cost > self.to_beat.cost || !candidates.is_valid(evaluator, candidate) {
                 continue;
             }
-            let rank = |best: &Best| {
-                let value = if let Place::After { value, .. } = best.place { value } else { 0.0 };
-                (best.cost, best.feature, best.missing_left, value)
-            };
-            if self
-                .best
-                .as_ref()
-                .is_none_or(|best| (cost, scan.feature, scan.missing_left, value) < rank(best))
-            {
-                let mut left = self.best.take().map(|best| best.left).unwrap_or_default();
-                self.node.judge.widen(cuts.sums(cut), &mut left);
-                let place = Place::After { value, next: values.get(at + 1).copied() };
-                self.best = Some(Best {
-                    cost,
-                    feature: scan.feature,
-                    missing_left: scan.missing_left,
-                    place,
-                    left,
-                });
+            if self.best.as_ref().is_none_or(|best| best.loses_to(cost, direction, value)) {
+                let mut left_sums = self.best.take().map(|best| best.left_sums).unwrap_or_default();
+                evaluator.expand_to_channels(candidates.left_sums(candidate), &mut left_sums);
+                let point = SplitPoint::Between { value, next: values.get(at + 1).copied() };
+                self.best = Some(BestSplit { cost, direction, point, left_sums, has_missing: false });
             }
         }
+    }
+}
+
+impl BestSplit {
+    /// The rule for ties, against the split after `value`.
+    fn loses_to(&self, cost: f64, direction: FeatureDirection, value: f64) -> bool {
+        // A categorical split is of another feature, so its value never decides.
+        let own_value = if let SplitPoint::Between { value, .. } = self.point { value } else { 0.0 };
+        (cost, direction, value) < (self.cost, self.direction, own_value)
     }
 }

@@ -1,0 +1,237 @@
+//! Computes every row's contributions from its scores: gradients and Hessians, or one-vs-rest
+//! weights.
+//!
+//! Scores and contributions are stored row by row, which suits gathering them. The arithmetic is
+//! quicker output by output, so a block of rows at a time is transposed into columns, and each
+//! stage is a loop of its own over those that becomes vector code. The derivatives themselves come
+//! from the loss's own file in [`loss`](crate::loss).
+
+use std::ops::Range;
+
+use stumpwise_model::support::math;
+use stumpwise_model::{Error, Result, vectorized};
+
+use super::buffer::AlignedBuffer;
+use super::shard::ShardData;
+use super::state::FitState;
+use crate::backend::quantize::{quantize_derivatives, quantize_weight};
+use crate::backend::{
+    ComputeGradients, ComputeOneVsRestWeights, GradientSource, INACTIVE, ROOT, RootSums,
+};
+use crate::loss::{BlockColumn, LOSS_BLOCK_ROWS, LossBlock};
+
+/// What each row's contributions are multiplied by.
+#[derive(Clone, Copy)]
+struct RowFactors<'a> {
+    by_class: &'a [f64],
+    /// `None` where those are 1 or do not apply.
+    sample_weights: Option<&'a [f64]>,
+}
+
+impl FitState {
+    pub fn compute_gradients(&mut self, data: ShardData, step: &ComputeGradients) -> Result<RootSums> {
+        let factors = RowFactors {
+            by_class: &step.class_factors,
+            sample_weights: data.sample_weights().filter(|_| step.uses_sample_weights),
+        };
+        let outputs = self.channels.scores_per_row();
+        Ok(match &step.source {
+            &GradientSource::Loss { loss, scale } => {
+                let no_gradient = || Error::Backend(format!("the loss {loss} has no gradient"));
+                let loss = loss.differentiable().ok_or_else(no_gradient)?;
+                self.compute_contributions(data, factors, |state, rows, block| {
+                    transpose(&state.scores[rows.start * outputs..rows.end * outputs], &mut block.scores);
+                    let mut loss_block = LossBlock {
+                        classes: &block.classes,
+                        targets: data.targets().get(rows).unwrap_or_default(),
+                        scores: &mut block.scores,
+                        hessians: &mut block.hessians,
+                    };
+                    loss.derivatives(&mut loss_block, scale);
+                    quantize_block(block);
+                })
+            }
+            GradientSource::Given { negative_gradients, hessians } => {
+                let first_row = data.first_row_number as usize;
+                self.compute_contributions(data, factors, |_, rows, block| {
+                    let own = (first_row + rows.start) * outputs..(first_row + rows.end) * outputs;
+                    transpose(&negative_gradients[own.clone()], &mut block.scores);
+                    transpose(&hessians[own], &mut block.hessians);
+                    quantize_block(block);
+                })
+            }
+        })
+    }
+
+    pub fn compute_one_vs_rest(&mut self, data: ShardData, step: &ComputeOneVsRestWeights) -> RootSums {
+        let factors =
+            RowFactors { by_class: &step.class_factors, sample_weights: data.sample_weights() };
+        let outputs = self.channels.scores_per_row();
+        let ComputeOneVsRestWeights { min_score, max_score, offset, .. } = *step;
+        self.compute_contributions(data, factors, |state, rows, block| {
+            let scores = &mut state.scores[rows.start * outputs..rows.end * outputs];
+            scores.iter_mut().for_each(|score| *score = score.min(max_score).max(min_score));
+            transpose(scores, &mut block.scores);
+            one_vs_rest_weights(block, offset, &mut state.weights[rows]);
+        })
+    }
+
+    /// Replaces all contributions by those that `fill` writes to each block of rows, and discards
+    /// the sample.
+    fn compute_contributions(
+        &mut self,
+        data: ShardData,
+        factors: RowFactors,
+        mut fill: impl FnMut(&mut Self, Range<usize>, &mut ContributionBlock),
+    ) -> RootSums {
+        let width = self.channels.width();
+        if self.contributions.is_empty() {
+            self.contributions = AlignedBuffer::zeroed(data.rows * width);
+        }
+        self.sample_counts.clear();
+        self.replace_sample_mask(Vec::new());
+        self.nodes[ROOT as usize].histogram.release(data.pool);
+        let mut root_sums = vec![0; width];
+        let mut block = ContributionBlock::new(self.channels.scores_per_row(), width);
+        for start in (0..data.rows).step_by(LOSS_BLOCK_ROWS) {
+            let rows = start..data.rows.min(start + LOSS_BLOCK_ROWS);
+            block.begin(&self.classes, factors, rows.clone());
+            fill(self, rows.clone(), &mut block);
+            let by_row = &mut self.contributions[rows.start * width..rows.end * width];
+            store_block(&mut block, by_row, &mut root_sums);
+        }
+        RootSums(root_sums)
+    }
+}
+
+/// Some neighbouring rows, by column. Places past the last row have the class [`INACTIVE`].
+struct ContributionBlock {
+    classes: BlockColumn<u16>,
+    /// What each row's contributions are multiplied by.
+    factors: BlockColumn,
+    /// For each output, the scores. A loss replaces them by the negative gradients.
+    scores: Vec<BlockColumn>,
+    /// For each output.
+    hessians: Vec<BlockColumn>,
+    /// For each channel.
+    contributions: Vec<BlockColumn<u64>>,
+}
+
+impl ContributionBlock {
+    fn new(outputs: usize, width: usize) -> Self {
+        Self {
+            classes: [INACTIVE; LOSS_BLOCK_ROWS],
+            factors: [0.0; LOSS_BLOCK_ROWS],
+            scores: vec![[0.0; LOSS_BLOCK_ROWS]; outputs],
+            hessians: vec![[0.0; LOSS_BLOCK_ROWS]; outputs],
+            contributions: vec![[0; LOSS_BLOCK_ROWS]; width],
+        }
+    }
+
+    /// Takes the classes and factors of these rows of the shard.
+    fn begin(&mut self, classes: &[u16], factors: RowFactors, rows: Range<usize>) {
+        let classes = &classes[rows.clone()];
+        self.classes[..classes.len()].copy_from_slice(classes);
+        self.classes[classes.len()..].fill(INACTIVE);
+        look_up_by_class(factors.by_class, classes, &mut self.factors);
+        if let Some(sample_weights) = factors.sample_weights {
+            for (factor, sample_weight) in self.factors.iter_mut().zip(&sample_weights[rows]) {
+                *factor *= sample_weight;
+            }
+        }
+    }
+}
+
+/// Copies numbers that are stored row by row into one column for each output.
+fn transpose(by_row: &[f64], columns: &mut [BlockColumn]) {
+    if let [column] = columns {
+        return column[..by_row.len()].copy_from_slice(by_row);
+    }
+    let outputs = columns.len();
+    for (output, column) in columns.iter_mut().enumerate() {
+        column.iter_mut().zip(by_row.chunks_exact(outputs)).for_each(|(own, row)| *own = row[output]);
+    }
+}
+
+vectorized! {
+    /// Writes the entry of `by_class` for each row's class, or 0 for an inactive row.
+    pub fn look_up_by_class(by_class: &[f64], classes: &[u16], out: &mut [f64]) {
+        let out = &mut out[..classes.len()];
+        // With one or two classes, comparisons are quicker than a gather.
+        if let &[first] | &[first, _] = by_class {
+            let second = by_class.get(1).copied().unwrap_or(0.0);
+            for at in 0..classes.len() {
+                out[at] = if classes[at] == 0 { first } else if classes[at] == 1 { second } else { 0.0 };
+            }
+        } else {
+            for at in 0..classes.len() {
+                out[at] = by_class.get(usize::from(classes[at])).copied().unwrap_or(0.0);
+            }
+        }
+    }
+}
+
+vectorized! {
+    /// Turns the negative gradients and Hessians into three contributions for each output.
+    fn quantize_block(block: &mut ContributionBlock) {
+        let by_output = block.contributions.as_chunks_mut().0;
+        for (output, [hessian, positive, negative]) in by_output.iter_mut().enumerate() {
+            let (gradients, hessians) = (&block.scores[output], &block.hessians[output]);
+            for at in 0..LOSS_BLOCK_ROWS {
+                [hessian[at], positive[at], negative[at]] =
+                    quantize_derivatives(block.factors[at], gradients[at], hessians[at]);
+            }
+        }
+    }
+}
+
+vectorized! {
+    /// Turns the scores into two contributions for each class, of which a row fills the second for
+    /// its own class and the first for every other. Writes each row's mean weight too.
+    fn one_vs_rest_weights(block: &mut ContributionBlock, offset: f64, mean_weights: &mut [f64]) {
+        let classes = block.scores.len();
+        let mut totals = [0.0; LOSS_BLOCK_ROWS];
+        let by_class = block.contributions.as_chunks_mut().0.iter_mut().take(classes);
+        for (class, [outside, inside]) in by_class.enumerate() {
+            let scores = &block.scores[class];
+            for at in 0..LOSS_BLOCK_ROWS {
+                let relative_weight = math::exp(scores[at] - offset);
+                let weight = quantize_weight(block.factors[at] * relative_weight);
+                let is_own_class = block.classes[at] == class as u16;
+                (outside[at], inside[at]) = if is_own_class { (0, weight) } else { (weight, 0) };
+                totals[at] += relative_weight;
+            }
+        }
+        for at in 0..mean_weights.len().min(LOSS_BLOCK_ROWS) {
+            mean_weights[at] = block.factors[at] * totals[at] / classes as f64;
+        }
+    }
+}
+
+vectorized! {
+    /// Sets each row's count to 1, adds the active rows to the root's sums, and writes all
+    /// contributions out row by row.
+    fn store_block(block: &mut ContributionBlock, by_row: &mut [u64], root_sums: &mut [u64]) {
+        let width = block.contributions.len();
+        block.contributions[width - 1] = [1; LOSS_BLOCK_ROWS];
+        for (column, root_sum) in block.contributions.iter().zip(root_sums) {
+            let mut sum = 0u64;
+            for (&contribution, &class) in column.iter().zip(&block.classes) {
+                sum = sum.wrapping_add(if class == INACTIVE { 0 } else { contribution });
+            }
+            *root_sum += sum;
+        }
+        if let [hessian, positive, negative, _] = &block.contributions[..] {
+            let by_row = by_row.as_chunks_mut::<4>().0;
+            for at in 0..by_row.len().min(LOSS_BLOCK_ROWS) {
+                by_row[at] = [hessian[at], positive[at], negative[at], 1];
+            }
+            return;
+        }
+        for (at, row) in by_row.chunks_exact_mut(width).take(LOSS_BLOCK_ROWS).enumerate() {
+            // The remainder changes nothing, but spares the compiler a bounds check.
+            let columns = block.contributions.iter();
+            row.iter_mut().zip(columns).for_each(|(own, column)| *own = column[at % LOSS_BLOCK_ROWS]);
+        }
+    }
+}

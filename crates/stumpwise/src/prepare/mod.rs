@@ -1,0 +1,128 @@
+//! What is done once for a table, however many fits follow: its schema and its bins.
+//!
+//! 1. The back end describes its table, and the schema follows from that.
+//! 2. It encodes the table by that schema, and returns a sample of the rows.
+//! 3. The bins' edges are chosen from the sample ([`edges`]), and the back end bins all rows.
+//! 4. It reports what each bin holds. From that come the occupied, default and single-valued bins
+//!    of each feature, which the back end is then given too.
+//!
+//! No step depends on the seed, so every fit of a table finds the same categories.
+
+mod edges;
+
+use std::sync::Arc;
+
+use stumpwise_model::{Error, Result, Schema, Task, Threads};
+
+use crate::backend::{
+    Backend, BinFeatures, BinOccupancy, Binning, Client, CountShards, DescribeTable, EncodeTable,
+    FeatureBins, FetchRows, SetBinning, TableSummary, Workload,
+};
+use crate::params::CategoricalFeatures;
+use crate::plan::Plan;
+use crate::random::{self, Purpose};
+
+/// What the host knows of a table that its back end has binned.
+pub struct PreparedData {
+    pub schema: Arc<Schema>,
+    pub binning: Arc<Binning>,
+    pub plan: Plan,
+    /// The number of rows of positive weight.
+    pub rows: u64,
+    /// The least positive sample weight, over the largest.
+    pub lightest_weight: f64,
+}
+
+impl PreparedData {
+    /// Encodes and bins a back end's rows. `workload` is asked once the task is known, and an error
+    /// from it ends the work before anything slow is done.
+    pub fn new(
+        backend: &mut dyn Backend,
+        categorical: &CategoricalFeatures,
+        threads: Threads,
+        workload: impl FnOnce(Task) -> Result<Workload>,
+    ) -> Result<Self> {
+        let (summary, schema) = describe(&mut Client::new(backend), categorical)?;
+        backend.expect_workload(workload(schema.task())?);
+
+        let mut client = Client::new(backend);
+        let sample_rows = sample_of(&summary, Plan::sample_rows(summary.rows));
+        let (shards, _, sample) = client.send_batch((
+            CountShards,
+            EncodeTable { schema: schema.clone(), heaviest_weight: summary.heaviest_weight },
+            FetchRows { rows: sample_rows, with_features: true },
+        ))?;
+        let plan = Plan::new(&summary, shards.0, client.location());
+        let sample = sample.into_dataset();
+        let features = edges::choose_bins(sample.table(), &schema, &summary, plan.bins(), threads);
+
+        let binning = Arc::new(Binning::new(features));
+        let occupancy = client.send(BinFeatures { binning: binning.clone() })?;
+        let features = Arc::unwrap_or_clone(binning).features;
+        let binning = Arc::new(binning_with_occupancy(features, &occupancy, &plan));
+        client.send(SetBinning { binning: binning.clone() })?;
+        Ok(Self {
+            schema,
+            binning,
+            plan,
+            rows: summary.rows,
+            lightest_weight: summary.lightest_weight / summary.heaviest_weight,
+        })
+    }
+}
+
+/// What the table holds, and its schema.
+fn describe(
+    client: &mut Client,
+    categorical: &CategoricalFeatures,
+) -> Result<(TableSummary, Arc<Schema>)> {
+    let mut describe = |rows| client.send(DescribeTable { categorical: categorical.clone(), rows });
+    let summary = describe(None)?;
+    if summary.rows == 0 {
+        let problem = "there are no rows to train on: the table is empty, or every weight is zero";
+        return Err(Error::Data(problem.into()));
+    }
+    // A column with too many names to count is counted on a sample.
+    let of_sample = match summary.needs_sample() {
+        true => Some(describe(Some(sample_of(&summary, TableSummary::NAME_SAMPLE)))?),
+        false => None,
+    };
+    let schema = Arc::new(summary.schema(of_sample.as_ref())?);
+    Ok((summary, schema))
+}
+
+/// The numbers of up to `count` rows, which are the same for every seed.
+fn sample_of(summary: &TableSummary, count: usize) -> Vec<u64> {
+    random::sample(summary.rows, count, Purpose::Sample.key(0))
+}
+
+fn binning_with_occupancy(
+    mut features: Vec<FeatureBins>,
+    occupancy: &BinOccupancy,
+    plan: &Plan,
+) -> Binning {
+    let mut first_bin = 0;
+    for feature in &mut features {
+        let own = first_bin..first_bin + feature.bin_count();
+        first_bin = own.end;
+        record_occupancy(feature, &occupancy.rows[own.clone()], &occupancy.is_mixed[own], plan);
+    }
+    Binning::new(features)
+}
+
+/// Fills in what follows from the rows in each of a feature's bins.
+fn record_occupancy(feature: &mut FeatureBins, rows: &[u64], is_mixed: &[bool], plan: &Plan) {
+    let first = rows.iter().position(|&rows| rows > 0);
+    let last = rows.iter().rposition(|&rows| rows > 0);
+    feature.occupied = first.zip(last).map(|(first, last)| (first as u16, last as u16));
+    // Back ends compare values with edges only in features that have ties.
+    feature.is_mixed = is_mixed.iter().map(|&is_mixed| is_mixed || !feature.has_ties).collect();
+    feature.is_rare = feature.is_sparse && plan.is_rare(rows.iter().sum());
+    if !feature.is_sparse && !feature.is_categorical {
+        let rows_in = |bin: u16| rows[usize::from(bin)];
+        feature.default_bin = (1..feature.bin_count() as u16)
+            .filter(|&bin| plan.is_worth_a_default_bin(rows_in(bin)))
+            .filter(|&bin| feature.only_value(bin).is_some())
+            .max_by_key(|&bin| rows_in(bin));
+    }
+}

@@ -1,0 +1,205 @@
+//! The best split of a categorical feature: the subset of its categories that goes left.
+//!
+//! Each category has a bin and a cell of its own, and missing values count as one more category.
+//! Which subsets are tried depends on the node:
+//!
+//! - With two classes or one output, the best subset is a prefix of the categories sorted by their
+//!   class share or Newton step (Breiman and others, 1984), so the prefixes are tried. This is
+//!   exact unless a minimum leaf size rules that prefix out.
+//! - Otherwise every subset is tried, if there are few categories. This is exact.
+//! - With more categories, the prefixes of one such order for each class are tried. This is a
+//!   heuristic.
+//! - A stump with more classes than its few categories tries each category against the rest. It
+//!   can vote for only two classes, and the subset that is purest over all classes then boosts
+//!   worse than a single category does.
+//!
+//! The limits below change models, unlike those of the [`Plan`](crate::plan::Plan).
+//! `benchmarks.accuracy` measures their effect on tables with categories.
+
+use super::candidates::SplitCandidates;
+use super::evaluator::SplitEvaluator;
+
+/// Up to this many categories in a node, every subset is tried. That makes 128 candidates, about
+/// as many as a numeric feature has.
+const MAX_EXHAUSTIVE_CATEGORIES: usize = 8;
+
+/// Up to this many categories, a stump with more classes than that tries each against the rest.
+const MAX_ONE_VS_REST_CATEGORIES: usize = 5;
+
+/// The most classes or outputs whose order is tried. Each order costs a pass over all classes, so
+/// without a limit the time would grow with their square.
+const MAX_ORDERS: usize = 32;
+
+/// The bin of missing values.
+const MISSING_BIN: usize = 0;
+
+/// The cells of one categorical feature in a node's histogram.
+#[derive(Clone, Copy)]
+pub struct CategoryCells<'a> {
+    /// The bin of the first cell.
+    pub first_bin: usize,
+    /// The cells, one after another.
+    pub sums: &'a [u64],
+    /// The number of channels in a cell.
+    pub width: usize,
+}
+
+impl<'a> CategoryCells<'a> {
+    fn of_bin(self, bin: usize) -> &'a [u64] {
+        &self.sums[(bin - self.first_bin) * self.width..][..self.width]
+    }
+
+    /// The bins in which the node has rows, ascending.
+    fn present_bins(self) -> Vec<usize> {
+        let bins = self.first_bin..self.first_bin + self.sums.len() / self.width;
+        bins.filter(|&bin| self.of_bin(bin).iter().any(|&sum| sum > 0)).collect()
+    }
+}
+
+/// A subset of categories that goes left.
+pub struct CategoricalSplit {
+    pub cost: f64,
+    /// Ascending, and never the missing bin: missing values and unseen categories go right.
+    pub left_bins: Vec<usize>,
+    /// By column.
+    pub left_sums: Vec<u64>,
+}
+
+/// The best valid split that costs at most `max_cost`. This overwrites `candidates`.
+pub fn best_categorical_split(
+    evaluator: &SplitEvaluator,
+    cells: CategoryCells,
+    max_cost: f64,
+    candidates: &mut SplitCandidates,
+) -> Option<CategoricalSplit> {
+    let present = cells.present_bins();
+    if present.len() < 2 {
+        return None;
+    }
+    let subsets = Subsets::choose(evaluator, cells, &present);
+    candidates.reset(evaluator);
+    for (column, &channel) in candidates.columns.iter_mut().zip(&evaluator.cost.channels) {
+        subsets.push_left_sums(&present, |bin| cells.of_bin(bin)[channel], column);
+    }
+    candidates.score(evaluator);
+    let costs = &candidates.costs;
+    let best = (0..costs.len())
+        .filter(|&at| costs[at] <= max_cost && candidates.is_valid(evaluator, at))
+        .reduce(|best, at| if costs[at] < costs[best] { at } else { best })?;
+
+    let mut left_bins = subsets.bins(&present, best);
+    left_bins.sort_unstable();
+    let mut left_sums: Vec<u64> = candidates.left_sums(best).collect();
+    let right_sums: Vec<u64> =
+        left_sums.iter().zip(&evaluator.cost.totals).map(|(left, total)| total - left).collect();
+    // Missing values and unseen categories go right. So the right side has to be the one with the
+    // node's missing values or, if it has none, the heavier one.
+    let swaps_sides = if present[0] == MISSING_BIN {
+        left_bins[0] == MISSING_BIN
+    } else {
+        evaluator.weight(left_sums.iter().copied()) > evaluator.weight(right_sums.iter().copied())
+    };
+    if swaps_sides {
+        left_bins = present.into_iter().filter(|bin| left_bins.binary_search(bin).is_err()).collect();
+        left_sums = right_sums;
+    }
+    Some(CategoricalSplit { cost: costs[best], left_bins, left_sums })
+}
+
+/// The subsets that are tried, in the order in which they are listed as candidates.
+enum Subsets {
+    /// Every subset without the first category, since a split is the same when mirrored. Bit b of
+    /// a candidate's position says whether it holds the category at position b + 1.
+    All,
+    /// Every prefix of each of these lists of bins, which are equally long.
+    Prefixes(Vec<Vec<usize>>),
+}
+
+impl Subsets {
+    fn choose(evaluator: &SplitEvaluator, cells: CategoryCells, present: &[usize]) -> Self {
+        let (categories, terms) = (present.len(), evaluator.cost.terms());
+        // A minimum leaf size can rule out every prefix while another subset is valid.
+        let one_order_is_exact = terms == 1 && evaluator.constraints.are_trivial();
+        if categories == 2 {
+            Self::All
+        } else if evaluator.is_class_stump
+            && categories <= MAX_ONE_VS_REST_CATEGORIES
+            && terms > categories
+        {
+            Self::Prefixes(present.iter().map(|&bin| vec![bin]).collect())
+        } else if categories <= MAX_EXHAUSTIVE_CATEGORIES && !one_order_is_exact {
+            Self::All
+        } else {
+            Self::Prefixes(sorted_orders(evaluator, cells, present))
+        }
+    }
+
+    /// Appends each subset's sum in one channel, given that of each bin.
+    fn push_left_sums(
+        &self,
+        present: &[usize],
+        sum_of: impl Fn(usize) -> u64,
+        column: &mut Vec<u64>,
+    ) {
+        match self {
+            Self::All => {
+                column.push(0);
+                for &bin in &present[1..] {
+                    for subset in 0..column.len() {
+                        column.push(column[subset] + sum_of(bin));
+                    }
+                }
+            }
+            Self::Prefixes(orders) => {
+                for order in orders {
+                    let mut sum = 0;
+                    column.extend(order.iter().map(|&bin| {
+                        sum += sum_of(bin);
+                        sum
+                    }));
+                }
+            }
+        }
+    }
+
+    /// The bins of the subset at this position.
+    fn bins(&self, present: &[usize], candidate: usize) -> Vec<usize> {
+        match self {
+            Self::All => {
+                let is_member = |at: &usize| (candidate >> (at - 1)) & 1 == 1;
+                (1..present.len()).filter(is_member).map(|at| present[at]).collect()
+            }
+            Self::Prefixes(orders) => {
+                let len = orders[0].len();
+                orders[candidate / len][..=candidate % len].to_vec()
+            }
+        }
+    }
+}
+
+/// The present bins, sorted once for each term of the cost. Past [`MAX_ORDERS`] terms, those of
+/// the heaviest classes or the largest steps are taken.
+fn sorted_orders(
+    evaluator: &SplitEvaluator,
+    cells: CategoryCells,
+    present: &[usize],
+) -> Vec<Vec<usize>> {
+    let cost = &evaluator.cost;
+    let mut terms: Vec<usize> = (0..cost.terms()).collect();
+    if terms.len() > MAX_ORDERS {
+        let mut node_sums = Vec::new();
+        evaluator.expand_to_channels(cost.totals.iter().copied(), &mut node_sums);
+        let size = |term: usize| cost.category_sort_key(term, &node_sums).abs();
+        terms.sort_by(|&a, &b| size(b).total_cmp(&size(a)));
+        terms.truncate(MAX_ORDERS);
+    }
+    let sorted_for = |term: usize| {
+        let keyed = |&bin: &usize| (cost.category_sort_key(term, cells.of_bin(bin)), bin);
+        let mut keyed: Vec<_> = present.iter().map(keyed).collect();
+        keyed.sort_unstable_by(|(a_key, a_bin), (b_key, b_bin)| {
+            a_key.total_cmp(b_key).then(a_bin.cmp(b_bin))
+        });
+        keyed.into_iter().map(|(_, bin)| bin).collect()
+    };
+    terms.into_iter().map(sorted_for).collect()
+}
