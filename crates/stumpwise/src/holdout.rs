@@ -51,7 +51,8 @@ impl HoldoutPool<'_> {
 
     fn shuffle_classified(self, classes: Vec<u32>, numbers: Vec<u64>) -> ShuffledRows {
         // The key is inverted, so that the order is independent of the sample.
-        let row = |(class, number)| ShuffledRow { class, random_bits: mix(!self.key, number), number };
+        let row =
+            |(class, number)| ShuffledRow { class, random_bits: mix(!self.key, number), number };
         let mut rows: Vec<_> = classes.into_iter().zip(numbers).map(row).collect();
         rows.sort_unstable();
         ShuffledRows(rows)

@@ -173,7 +173,11 @@ impl Binning {
         self.coarse_layouts[usize::from(resolution)].get_or_init(|| self.lay_out(resolution, cells))
     }
 
-    fn lay_out(&self, resolution: u8, cells: impl Fn(&FeatureBins, u8) -> usize) -> HistogramLayout {
+    fn lay_out(
+        &self,
+        resolution: u8,
+        cells: impl Fn(&FeatureBins, u8) -> usize,
+    ) -> HistogramLayout {
         let shifts: Vec<u8> =
             self.features.iter().map(|feature| feature.shift(resolution)).collect();
         let (mut starts, mut origins) = (vec![0usize], Vec::with_capacity(shifts.len()));

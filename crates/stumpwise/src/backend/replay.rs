@@ -31,8 +31,10 @@ impl Replaced {
             _ if self.fit || step.only_reads() => false,
             Step::StartFit(_) => !replace(&mut self.fit, true),
             Step::BuildHistograms(build) => {
-                let begins_tree =
-                    matches!(build.jobs[..], [HistogramJob::Direct(HistogramSpec { node: ROOT, .. })]);
+                let begins_tree = matches!(
+                    build.jobs[..],
+                    [HistogramJob::Direct(HistogramSpec { node: ROOT, .. })]
+                );
                 let is_needed = !self.histograms;
                 self.histograms |= begins_tree;
                 is_needed

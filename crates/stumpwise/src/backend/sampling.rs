@@ -58,7 +58,14 @@ mod tests {
             let draw = |row| {
                 let bits = mix(7, row);
                 let (count, small) = (poisson(mean, bits), small_poisson(mean, bits));
-                assert_eq!(small, if mean > NORMAL_FROM_MEAN { SMALL_POISSON_LIMIT } else { count.min(SMALL_POISSON_LIMIT) });
+                assert_eq!(
+                    small,
+                    if mean > NORMAL_FROM_MEAN {
+                        SMALL_POISSON_LIMIT
+                    } else {
+                        count.min(SMALL_POISSON_LIMIT)
+                    }
+                );
                 f64::from(count) - mean
             };
             let (bias, variance) = (0..100_000)

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use stumpwise_model::{Dataset, Result, Table, Target};
 
-use super::{DescribeTable, EncodeTable, FetchRows, FetchedRows, INACTIVE, ShardPiece, StartFit, TableSummary};
+use super::{
+    DescribeTable, EncodeTable, FetchRows, FetchedRows, INACTIVE, ShardPiece, StartFit,
+    TableSummary,
+};
 
 /// The part of an ascending list of row numbers that falls in `range`, counted from its start.
 pub fn rows_within(rows: &[u64], range: Range<u64>) -> impl Iterator<Item = u32> {

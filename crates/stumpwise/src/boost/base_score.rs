@@ -21,7 +21,8 @@ pub struct Centre {
 impl Centre {
     /// Sums of targets lose digits if the targets lie far from 0, so all sums are of residuals.
     pub fn on_median(client: &mut Client, context: &FitContext) -> Result<Self> {
-        let sample = client.fetch_targets(context.spec.sample_training_rows(EvalSet::SAMPLE_ROWS))?;
+        let sample =
+            client.fetch_targets(context.spec.sample_training_rows(EvalSet::SAMPLE_ROWS))?;
         let targets = sample.target().values().iter().copied();
         let median = weighted_quantile(targets, sample.weights(), 0.5);
         let largest_residual = add_to_all_scores(client, vec![median])?;

@@ -39,7 +39,11 @@ pub struct FinishedFit {
 }
 
 impl<'a> Booster<'a> {
-    pub fn new(backend: &'a mut dyn Backend, mut spec: FitSpec<'a>, hooks: Hooks<'a>) -> Result<Self> {
+    pub fn new(
+        backend: &'a mut dyn Backend,
+        mut spec: FitSpec<'a>,
+        hooks: Hooks<'a>,
+    ) -> Result<Self> {
         let mut client = Client::new(backend);
         // A table that its back end finds too small to share out is too small for the search too.
         if spec.prepared.plan.is_in_one_part() && client.feature_block_count() == 1 {
@@ -63,7 +67,8 @@ impl<'a> Booster<'a> {
                 Some(EvalSet::fetch(&mut client, &context, &model, rows.to_vec())?)
             }
         };
-        let validation = validation_rows.map(|rows| Validation::new(rows, !spec.is_calibration_fold));
+        let validation =
+            validation_rows.map(|rows| Validation::new(rows, !spec.is_calibration_fold));
         let stop_reason = (model.present_classes() == 1).then_some(StopReason::PerfectFit);
         Ok(Self { client, context, strategy, learner, sampler, validation, model, stop_reason })
     }
@@ -76,7 +81,11 @@ impl<'a> Booster<'a> {
             None => self.fit_round(stopping::learning_rate(spec.params, index))?,
         };
         self.stop_reason = own_reason.or_else(|| {
-            stopping::reason_to_stop(spec.params, self.model.trees().len(), self.validation.as_ref())
+            stopping::reason_to_stop(
+                spec.params,
+                self.model.trees().len(),
+                self.validation.as_ref(),
+            )
         });
         Ok(())
     }
@@ -102,7 +111,7 @@ impl<'a> Booster<'a> {
                 }
                 RoundStatus::Useful | RoundStatus::UselessButFirst => {}
             }
-            let tree = fitted.to_tree(round, &target, &outcome);
+            let tree = fitted.take_tree(round, &target, &outcome);
             return self.keep(tree, &fitted.leaves, outcome.status);
         }
         if index == 0 && !had_enough_rows && !self.context.spec.is_calibration_fold {

@@ -96,7 +96,15 @@ impl CheckedParams {
 
     /// Those with which a model was fitted.
     pub fn of(model: &Model) -> Result<Self> {
-        Self::new(&Params::of(model)?, model.task())
+        let params = Self::new(&Params::of(model)?, model.task())?;
+        // The parameters are only metadata, which a file may lack or have wrong.
+        let Properties { combination, importance_rule, .. } = params.properties;
+        if (combination, importance_rule) != (model.combination(), model.importance_rule()) {
+            let problem = "this needs the parameters that the model was fitted with, but those in \
+                           its file are missing or do not suit its trees";
+            return Err(Error::Unsupported(problem.into()));
+        }
+        Ok(params)
     }
 
     /// Whether each row carries a weight that rounds multiply, as opposed to a gradient.
@@ -138,7 +146,9 @@ impl CheckedParams {
         match (task, self.calibration) {
             (Task::Regression, _) => Link::Identity,
             (_, Calibration::Sklearn) => Link::ScikitLearn,
-            (_, Calibration::Auto | Calibration::None) => Link::Softmax { inverse_temperature: 1.0 },
+            (_, Calibration::Auto | Calibration::None) => {
+                Link::Softmax { inverse_temperature: 1.0 }
+            }
         }
     }
 

@@ -79,7 +79,8 @@ impl Strategy for TwoClassFit {
     }
 
     fn leaf_value(&self, round: Round, _: &RoundTarget, sums: &[u64]) -> LeafValue {
-        let (weights, smoothing) = (self.reweighting.class_weights(sums), round.context.smoothing());
+        let (weights, smoothing) =
+            (self.reweighting.class_weights(sums), round.context.smoothing());
         let leaf = LeafWeights { against: weights[0], in_favour: weights[1], smoothing };
         round.leaf_value_of(std::iter::once(round.rate * (self.log_odds)(leaf)))
     }

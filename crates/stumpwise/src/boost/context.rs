@@ -103,7 +103,8 @@ impl<'a> FitContext<'a> {
             let RootCounts { rows_by_class, cover_by_class } =
                 client.start_fit(step, &spec.prepared.binning)?;
             if rows_by_class.contains(&0) {
-                for (&class, _) in classes.iter().zip(&rows_by_class).filter(|(_, rows)| **rows == 0)
+                for (&class, _) in
+                    classes.iter().zip(&rows_by_class).filter(|(_, rows)| **rows == 0)
                 {
                     named_factors[class] = 0.0;
                 }

@@ -33,7 +33,11 @@ impl EvalSet {
     }
 
     /// About [`EvalSet::SAMPLE_ROWS`] of the training rows.
-    pub fn training_sample(client: &mut Client, context: &FitContext, model: &Model) -> Result<Self> {
+    pub fn training_sample(
+        client: &mut Client,
+        context: &FitContext,
+        model: &Model,
+    ) -> Result<Self> {
         Self::fetch(client, context, model, context.spec.sample_training_rows(Self::SAMPLE_ROWS))
     }
 

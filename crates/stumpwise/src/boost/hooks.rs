@@ -74,11 +74,7 @@ pub trait Learner: Send {
 
     /// For a warm start: the same predictions, by the learner of a round that is already fitted.
     fn recall(&mut self, _round: usize) -> Result<Predictions> {
-        Err(Error::conflict(
-            "warm_start",
-            "this learner",
-            "it does not recall its earlier rounds",
-        ))
+        Err(Error::conflict("warm_start", "this learner", "it does not recall its earlier rounds"))
     }
 }
 

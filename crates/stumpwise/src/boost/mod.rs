@@ -44,4 +44,4 @@ pub use context::{FitSpec, ValidationRows};
 pub use eval_set::{EvalSet, with_class_weights};
 pub use hooks::{CustomLoss, Hooks, Learner, Observer, Progress, TrainingSample};
 pub use runner::Runner;
-pub use weight_replay::{WeightReplay, WeightReplayRows, WeightSummary};
+pub use weight_replay::{WeightReplay, WeightReplayRows};

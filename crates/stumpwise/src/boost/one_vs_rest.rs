@@ -72,7 +72,11 @@ impl CurrentWeights {
 }
 
 impl OneVsRestFit {
-    pub fn new(client: &mut Client, context: &FitContext, log_odds: LogOddsFormula) -> Result<Self> {
+    pub fn new(
+        client: &mut Client,
+        context: &FitContext,
+        log_odds: LogOddsFormula,
+    ) -> Result<Self> {
         let weights = CurrentWeights::compute(client, context, ScoreBounds::NONE, 0.0)?;
         Ok(Self { log_odds, weights })
     }
@@ -157,7 +161,8 @@ impl WeightRule for OneVsRestWeights {
         let mut by_class = vec![0.0; states.len()];
         exponentials(states, rows.largest_state, &mut by_class);
         let present = model.present_classes() as f64;
-        for (out, factors) in out.iter_mut().zip(by_class.chunks_exact(model.class_shares().len())) {
+        for (out, factors) in out.iter_mut().zip(by_class.chunks_exact(model.class_shares().len()))
+        {
             *out = aview1(factors).sum() / present;
         }
     }

@@ -86,7 +86,8 @@ impl RowWeights {
         let mut order = Vec::new();
         for class in 0..classes {
             order.clear();
-            order.extend((class..updates.len()).step_by(classes).filter(|&at| updates[at].rows > 0));
+            order
+                .extend((class..updates.len()).step_by(classes).filter(|&at| updates[at].rows > 0));
             order.sort_by(|&a, &b| updates[b].log_factor.total_cmp(&updates[a].log_factor));
             let Some(into_scale) = log_factor_for_scale(updates, &order) else { continue };
             for same in runs_of_one_factor(updates, &order) {
@@ -144,7 +145,8 @@ impl RowWeights {
         let weights = self.log_scales.iter().zip(&self.totals).map(weight);
         let log_total = largest + math::ln(weights.sum());
         self.log_scales.iter_mut().for_each(|scale| *scale -= log_total);
-        self.scales = self.log_scales.iter().map(|&scale| math::exp(scale).max(MIN_SCALE)).collect();
+        self.scales =
+            self.log_scales.iter().map(|&scale| math::exp(scale).max(MIN_SCALE)).collect();
         Ok(log_total)
     }
 

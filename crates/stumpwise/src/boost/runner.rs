@@ -35,7 +35,11 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(observer: Option<&'a mut dyn Observer>, threads: Threads, total_rounds: usize) -> Self {
+    pub fn new(
+        observer: Option<&'a mut dyn Observer>,
+        threads: Threads,
+        total_rounds: usize,
+    ) -> Self {
         Self {
             observer,
             threads,

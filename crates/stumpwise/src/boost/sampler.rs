@@ -135,7 +135,8 @@ impl Sampler {
         let read = ReadRows { rows: numbers.clone(), field: RowField::Weight };
         let weights = client.send(read)?.into_values();
         let active = weights.iter().zip(classes).filter(|(_, class)| **class != INACTIVE);
-        let share = |(weight, &class): (&f64, &u16)| weight * target.weight_scales[usize::from(class)];
+        let share =
+            |(weight, &class): (&f64, &u16)| weight * target.weight_scales[usize::from(class)];
         let mut shares: Vec<f64> = active.map(share).collect();
         shares.sort_unstable_by(f64::total_cmp);
         let mut allowance = self.trimmed_share * shares.len() as f64 / self.training_rows;

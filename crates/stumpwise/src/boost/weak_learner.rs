@@ -82,7 +82,12 @@ impl<'a> WeakLearner<'a> {
     }
 
     /// Partitions the rows by the leaves of a round of an earlier fit.
-    pub fn recall(&mut self, client: &mut Client, round: Round, tree: &Tree) -> Result<FittedLeaves> {
+    pub fn recall(
+        &mut self,
+        client: &mut Client,
+        round: Round,
+        tree: &Tree,
+    ) -> Result<FittedLeaves> {
         match self {
             Self::Tree => {
                 let stats = partition_by_tree(client, tree, round.context.root(Vec::new()))?;
@@ -119,7 +124,8 @@ fn grow_tree(client: &mut Client, input: LearnerInput) -> Result<FittedLearner> 
         && !spec.params.undersample
         && spec.params.properties.sets_leaves_from_all_rows;
     if sums_again {
-        let sums = client.send(SumLeaves { leaves: stats.iter().map(|leaf| leaf.node).collect() })?;
+        let sums =
+            client.send(SumLeaves { leaves: stats.iter().map(|leaf| leaf.node).collect() })?;
         let width = target.objective.channels.width_without_count();
         for (leaf, sums) in stats.iter_mut().zip(sums.0.chunks_exact(width)) {
             leaf.sums[..width].copy_from_slice(sums);
@@ -135,7 +141,12 @@ fn grow_tree(client: &mut Client, input: LearnerInput) -> Result<FittedLearner> 
 }
 
 impl CustomLearner<'_> {
-    fn fit(&mut self, client: &mut Client, round: Round, target: &RoundTarget) -> Result<Predictions> {
+    fn fit(
+        &mut self,
+        client: &mut Client,
+        round: Round,
+        target: &RoundTarget,
+    ) -> Result<Predictions> {
         let ClassifiedRows { numbers, classes } = &self.training_rows;
         let read = |field| ReadRows { rows: numbers.clone(), field };
         let (counts, weights) =
@@ -147,7 +158,10 @@ impl CustomLearner<'_> {
             // A row of an inactive class has no scale, and is left out.
             if let Some(scale) = target.weight_scales.get(usize::from(classes[at])) {
                 let (share, copies) = ((weights[at] * scale).max(f64::MIN_POSITIVE), counts[at]);
-                rows.extend(std::iter::repeat_n(client.position_of(number) as u32, copies as usize));
+                rows.extend(std::iter::repeat_n(
+                    client.position_of(number) as u32,
+                    copies as usize,
+                ));
                 shares.extend(std::iter::repeat_n(share, copies as usize));
             }
         }
@@ -190,7 +204,7 @@ impl CustomLearner<'_> {
 
 impl FittedLearner {
     /// The round as the model keeps it, but for its normalizer.
-    pub fn to_tree(&mut self, round: Round, target: &RoundTarget, outcome: &RoundOutcome) -> Tree {
+    pub fn take_tree(&mut self, round: Round, target: &RoundTarget, outcome: &RoundOutcome) -> Tree {
         let (objective, leaves) = (&target.objective, &self.leaves);
         let stats = if self.splits.is_empty() { &[] } else { &leaves.stats[..] };
         let total_weight: f64 = stats.iter().map(|leaf| objective.weight(&leaf.sums)).sum();

@@ -43,7 +43,8 @@ impl CalibrationFolds {
             key: Purpose::Calibration.key(spec.params.seed),
         };
         let shuffled = pool.shuffle(client)?;
-        let fold = |scored: Vec<u64>| CalibrationFold { held_out: union(spec.held_out, &scored), scored };
+        let fold =
+            |scored: Vec<u64>| CalibrationFold { held_out: union(spec.held_out, &scored), scored };
         Ok(Self((0..count).map(|at| fold(shuffled.fold(share, at))).collect()))
     }
 

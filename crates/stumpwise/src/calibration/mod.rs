@@ -99,7 +99,12 @@ impl Calibrator<'_, '_> {
         let sample = Client::new(self.backend).fetch_rows(self.spec.sample_training_rows(count))?;
         let (model, sample) = (&fit.model, with_class_weights(sample, &fit.class_factors));
         let mut scaler = TemperatureScaler::new(model);
-        scaler.add(model, &model.scores_of_encoded(sample.table(), self.spec.threads), &sample, 1.0);
+        scaler.add(
+            model,
+            &model.scores_of_encoded(sample.table(), self.spec.threads),
+            &sample,
+            1.0,
+        );
         let inverse_temperature = scaler.fit(TemperatureScaler::TRAINING_SMOOTHING, None);
 
         let splits: usize = model.trees().iter().map(|tree| tree.nodes.len() / 2).sum();
@@ -136,7 +141,8 @@ fn from_folds(model: &Model, folds: &[FinishedFit]) -> Option<f64> {
     let any_is_like_model = folds.iter().any(is_like_model);
     let mut scaler = TemperatureScaler::new(model);
     for fold in folds.iter().filter(|fold| is_like_model(fold) == any_is_like_model) {
-        if let Some(validation) = fold.validation.as_ref().filter(|_| !fold.model.trees().is_empty())
+        if let Some(validation) =
+            fold.validation.as_ref().filter(|_| !fold.model.trees().is_empty())
         {
             // Fewer rows are easier to fit and give larger votes, so a fold's scores are scaled to
             // the model's total vote.

@@ -9,8 +9,8 @@ use stumpwise_model::{Error, Model, Result};
 
 use crate::loss::Loss;
 pub use values::{
-    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion,
-    MaxFeatures, RowCount, WeightBounds,
+    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, MaxFeatures,
+    RowCount, WeightBounds,
 };
 
 /// Everything that decides which model a fit gives.

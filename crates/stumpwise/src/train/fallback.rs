@@ -16,7 +16,10 @@ pub fn predict_class_frequencies(model: &mut Model, rows: u64) {
         rows,
         cover: 1.0,
         weight: 1.0,
-        class_weights: (0..).zip(shares.iter().copied()).filter(|&(_, share)| share > 0.0).collect(),
+        class_weights: (0..)
+            .zip(shares.iter().copied())
+            .filter(|&(_, share)| share > 0.0)
+            .collect(),
         squared_error: None,
     };
     let error = (1.0 - shares.iter().fold(0.0, |a: f64, &b| a.max(b))).max(0.0);

@@ -53,11 +53,19 @@ impl FitOptions<'_> {
         self.warm_start.map_or(Ok(()), |earlier| self.check_warm_start(earlier, params, schema))
     }
 
-    fn check_warm_start(&self, earlier: &Model, params: &CheckedParams, schema: &Schema) -> Result<()> {
+    fn check_warm_start(
+        &self,
+        earlier: &Model,
+        params: &CheckedParams,
+        schema: &Schema,
+    ) -> Result<()> {
         let refuse = |what: &str, reason: &str| Err(Error::conflict("warm_start", what, reason));
         let (old_params, old) = (CheckedParams::of(earlier)?, earlier.schema());
         if old.names != schema.names || old.kinds != schema.kinds || old.classes != schema.classes {
-            return refuse("this data", "its columns, categories or classes differ from the model's");
+            return refuse(
+                "this data",
+                "its columns, categories or classes differ from the model's",
+            );
         }
         let is_same_kind = old_params.properties.name == params.properties.name
             && old_params.loss == params.loss
@@ -106,10 +114,12 @@ mod tests {
 
     #[test]
     fn held_out_rows_must_be_in_the_table_and_ascend() {
-        let (data, params) = (conformance::dataset(50, 2, false, false).unwrap(), Params::default());
+        let (data, params) =
+            (conformance::dataset(50, 2, false, false).unwrap(), Params::default());
         let backend = CpuBackend::new(data, Threads::ONE);
         let mut trainer = Trainer::new(backend, &params, Threads::ONE).unwrap();
-        let mut fit = |held_out| trainer.fit(&params, FitOptions { held_out, ..Default::default() });
+        let mut fit =
+            |held_out| trainer.fit(&params, FitOptions { held_out, ..Default::default() });
         assert!(fit(&[3, 50]).unwrap_err().to_string().contains("row 50 of 50"));
         assert!(fit(&[9, 3]).unwrap_err().to_string().contains("row 3 after row 9"));
         let first_tree = fit(&[3, 49]).unwrap().model.trees()[0].clone();

@@ -4,7 +4,7 @@ use serde_json::Value;
 use stumpwise_model::{Error, Result, Task, limits};
 
 use super::halving::MAX_ROUNDS;
-use super::trial::{TrialCandidate, Trial};
+use super::trial::{Trial, TrialCandidate};
 use crate::params::Params;
 
 /// Some of [`Params`], by name and as the model file spells them.
@@ -75,7 +75,9 @@ pub fn trials(grid: &[Settings], fixed: &Settings, task: Task) -> Result<Vec<Tri
         let rounds = (!has_open_rounds).then_some(given.n_estimators);
         let params = Params { n_estimators: MAX_ROUNDS, ..given };
         let entry = TrialCandidate { candidate, settings: own.clone(), rounds };
-        let serves = |trial: &&mut Trial| !has_open_rounds && !trial.has_open_rounds() && trial.params == params;
+        let serves = |trial: &&mut Trial| {
+            !has_open_rounds && !trial.has_open_rounds() && trial.params == params
+        };
         match trials.iter_mut().rev().find(serves) {
             Some(trial) => trial.candidates.push(entry),
             None => trials.push(Trial::new(params, entry)),

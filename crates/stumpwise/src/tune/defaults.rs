@@ -79,7 +79,14 @@ struct Recipe {
 impl Recipe {
     fn new(algorithm: Algorithm, max_depth: usize, learning_rate: f64) -> Self {
         let max_features = Value::Null;
-        Self { algorithm, max_depth, learning_rate, min_samples_leaf: 1, max_features, subsample: 1.0 }
+        Self {
+            algorithm,
+            max_depth,
+            learning_rate,
+            min_samples_leaf: 1,
+            max_features,
+            subsample: 1.0,
+        }
     }
 
     fn leaf(self, min_samples_leaf: u64) -> Self {

@@ -8,7 +8,7 @@ use stumpwise_model::{Model, Result, Task};
 use super::scheduler::{self, FitJob, ProgressReporter};
 use super::scoring::FoldScorer;
 use super::trial::{self, Trial};
-use super::{Outcome, CustomScorer};
+use super::{CustomScorer, Outcome};
 use crate::backend::Backend;
 use crate::params::Params;
 use crate::train::Trainer;
@@ -39,7 +39,8 @@ pub struct SuccessiveHalving<'r, 'a> {
 
 impl SuccessiveHalving<'_, '_> {
     pub fn run<B: Backend>(mut self, trainer: &mut Trainer<B>, trials: &mut [Trial]) -> Result<()> {
-        let width = (FITS_PER_THREAD * trainer.threads.count()).div_ceil(self.fold_scorer.folds.len());
+        let width =
+            (FITS_PER_THREAD * trainer.threads.count()).div_ceil(self.fold_scorer.folds.len());
         let mut running: Vec<&mut Trial> = trials.iter_mut().collect();
         let (mut stage, mut best_score) = (FIRST_ROUNDS, f64::NEG_INFINITY);
         let has_many_rows = trainer.prepared.rows >= MANY_ROWS;
@@ -49,7 +50,10 @@ impl SuccessiveHalving<'_, '_> {
                 self.fit(trainer, batch, stage)?;
                 self.score(trainer, batch, stage)?;
             }
-            best_score = running.iter().map(|trial| trial.best_within(usize::MAX)).fold(best_score, f64::max);
+            best_score = running
+                .iter()
+                .map(|trial| trial.best_within(usize::MAX))
+                .fold(best_score, f64::max);
             running.retain_mut(|trial| {
                 let goes_on = stage < most && could_win(trial, stage, best_score);
                 if !goes_on {
@@ -82,11 +86,7 @@ impl SuccessiveHalving<'_, '_> {
             }
             for (fold, model) in folds.iter().zip(models) {
                 if model.as_ref().is_none_or(trial::can_go_on) {
-                    jobs.push(FitJob {
-                        params: params.clone(),
-                        held_out: &fold.held_out,
-                        model,
-                    });
+                    jobs.push(FitJob { params: params.clone(), held_out: &fold.held_out, model });
                 }
             }
         }
@@ -105,7 +105,8 @@ impl SuccessiveHalving<'_, '_> {
     ) -> Result<()> {
         let (fold_scorer, threads) = (self.fold_scorer, trainer.threads);
         let scored = self.reporter.during(|shared| {
-            threads.map(&mut *batch, |trial| fold_scorer.score(trial, trial.unscored(stage), shared))
+            threads
+                .map(&mut *batch, |trial| fold_scorer.score(trial, trial.unscored(stage), shared))
         })?;
         for (trial, scored) in batch.iter_mut().zip(scored) {
             let first = trial.outcomes.len();
@@ -121,7 +122,12 @@ impl SuccessiveHalving<'_, '_> {
         Ok(())
     }
 
-    fn ask_scorer(&mut self, trial: &Trial, outcome: &mut Outcome, inverse_temperature: f64) -> Result<()> {
+    fn ask_scorer(
+        &mut self,
+        trial: &Trial,
+        outcome: &mut Outcome,
+        inverse_temperature: f64,
+    ) -> Result<()> {
         let Some(scorer) = &mut self.scorer else { return Ok(()) };
         let params = Params { n_estimators: outcome.rounds, ..trial.params.clone() };
         let scores = trial.models.iter().zip(self.fold_scorer.folds).map(|(model, fold)| {
@@ -141,5 +147,7 @@ fn could_win(trial: &Trial, stage: usize, best_score: f64) -> bool {
     // Losses are negated and are perfect at 0. Other scores are perfect at 1.
     let distance = if now <= 0.0 { -now } else { (1.0 - now).abs() };
     let gain = now - before;
-    trial.can_go_on() && gain > MIN_RELATIVE_GAIN * distance && now + EXTRAPOLATED_GAINS * gain >= best_score
+    trial.can_go_on()
+        && gain > MIN_RELATIVE_GAIN * distance
+        && now + EXTRAPOLATED_GAINS * gain >= best_score
 }

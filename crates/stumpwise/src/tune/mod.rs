@@ -35,15 +35,15 @@ use serde::Serialize;
 use stumpwise_model::{Error, Model, Result};
 
 pub use candidates::{Settings, grid};
-pub use folds::{Folds, FoldRows};
+pub use folds::{FoldRows, Folds};
 pub use scoring::Scoring;
 
 use crate::backend::{Backend, Client};
 use crate::boost::Progress;
 use crate::params::Params;
 use crate::train::{Fit, FitOptions, Trainer, learned_nothing};
-use scheduler::ProgressReporter;
 use halving::SuccessiveHalving;
+use scheduler::ProgressReporter;
 use scoring::FoldScorer;
 
 /// Scores a fold's model on these rows of the caller's data. Higher is better.
@@ -136,18 +136,28 @@ impl<B: Backend> Trainer<B> {
         let scoring = scorer.is_none().then_some(scoring);
         let fold_scorer = FoldScorer { folds: &folds, scoring, weighs_classes };
         let mut reporter = ProgressReporter::new(observer);
-        SuccessiveHalving { fold_scorer, scorer, reporter: &mut reporter }.run(self, &mut trials)?;
+        SuccessiveHalving { fold_scorer, scorer, reporter: &mut reporter }
+            .run(self, &mut trials)?;
 
         let mut outcomes: Vec<_> = trials.into_iter().flat_map(|trial| trial.outcomes).collect();
         outcomes.sort_by_key(|outcome| (outcome.candidate, outcome.rounds));
         let best = best_of(&outcomes)?;
         let settings = fixed.into_iter().chain(outcomes[best].params.clone()).collect();
-        let fit = self.refit(&candidates::params_of(&settings)?, outcomes[best].scaled_inverse_temperature, reporter)?;
+        let fit = self.refit(
+            &candidates::params_of(&settings)?,
+            outcomes[best].scaled_inverse_temperature,
+            reporter,
+        )?;
         Ok(Tuned { fit, outcomes, best, scoring })
     }
 
     /// The search's own folds spare the calibration folds, unless the model ends before theirs did.
-    fn refit(&mut self, params: &Params, scaled_inverse_temperature: Option<f64>, mut reporter: ProgressReporter) -> Result<Fit> {
+    fn refit(
+        &mut self,
+        params: &Params,
+        scaled_inverse_temperature: Option<f64>,
+        mut reporter: ProgressReporter,
+    ) -> Result<Fit> {
         let mut fit = |params: &Params| {
             let mut observer = |progress: Progress| {
                 reporter.report_refit(progress.new_rounds.len()).map(ControlFlow::Continue)

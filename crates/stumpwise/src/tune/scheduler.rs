@@ -111,10 +111,13 @@ pub fn fit_all<B: Backend>(
     threads.map(backends, work).into_iter().collect()
 }
 
-fn work_through<B: Backend>(queue: &Queue, trainer: &mut Trainer<B>, shared: &SharedProgress) -> Result<()> {
+fn work_through<B: Backend>(
+    queue: &Queue,
+    trainer: &mut Trainer<B>,
+    shared: &SharedProgress,
+) -> Result<()> {
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    while let Some(FitJob { params, held_out, model }) = next().filter(|_| !shared.is_abandoned())
-    {
+    while let Some(FitJob { params, held_out, model }) = next().filter(|_| !shared.is_abandoned()) {
         let earlier = model.take();
         let mut counted = earlier.as_ref().map_or(0, |model| model.trees().len());
         let mut observer = |progress: Progress| {

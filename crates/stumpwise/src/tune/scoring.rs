@@ -3,11 +3,13 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use stumpwise_model::{Dataset, Error, Metrics, Model, Result, RunningScores, Schema, Scores, Table, Target, Task};
+use stumpwise_model::{
+    Dataset, Error, Metrics, Model, Result, RunningScores, Schema, Scores, Table, Target, Task,
+};
 
 use super::Outcome;
-use super::scheduler::SharedProgress;
 use super::folds::Fold;
+use super::scheduler::SharedProgress;
 use super::trial::Trial;
 use crate::params::Calibration;
 use crate::temperature::TemperatureScaler;
@@ -124,7 +126,12 @@ impl FoldScorer<'_> {
         let is_calibrated = trial.params.calibration == Calibration::Auto
             && models[0].task() == Task::Classification;
         let (mut running, weighted): (Vec<_>, Vec<_>) = (models.iter().zip(self.folds))
-            .map(|(model, fold)| (RunningScores::new(model, fold.tested.len()), weighted(model, fold, has_class_weight)))
+            .map(|(model, fold)| {
+                (
+                    RunningScores::new(model, fold.tested.len()),
+                    weighted(model, fold, has_class_weight),
+                )
+            })
             .unzip();
         let (mut done, mut scored) = (0, Vec::new());
         for mut outcome in outcomes.into_iter().take_while(|_| !shared.is_abandoned()) {
@@ -133,12 +140,17 @@ impl FoldScorer<'_> {
                 trees.for_each(|tree| running.add_tree(model, tree, fold.data.table()));
             }
             done = outcome.rounds;
-            let inverse_temperature = if is_calibrated { pooled_inverse_temperature(models, &running, &weighted) } else { 1.0 };
+            let inverse_temperature = if is_calibrated {
+                pooled_inverse_temperature(models, &running, &weighted)
+            } else {
+                1.0
+            };
             let has_all_rounds =
                 |model: &Model| model.trees().len() >= done && !learned_nothing(model);
             let weights = running.iter().map(|running| running.scores().total_weight);
             let scaled = inverse_temperature * weights.sum::<f64>() / running.len() as f64;
-            outcome.scaled_inverse_temperature = (is_calibrated && models.iter().all(has_all_rounds)).then_some(scaled);
+            outcome.scaled_inverse_temperature =
+                (is_calibrated && models.iter().all(has_all_rounds)).then_some(scaled);
             if let Some(scoring) = self.scoring {
                 let scores = models.iter_mut().enumerate().map(|(at, model)| {
                     set_inverse_temperature(model, inverse_temperature);
@@ -161,7 +173,11 @@ pub fn set_inverse_temperature(model: &mut Model, inverse_temperature: f64) {
     }
 }
 
-fn pooled_inverse_temperature(models: &[Model], running: &[RunningScores], truths: &[Dataset]) -> f64 {
+fn pooled_inverse_temperature(
+    models: &[Model],
+    running: &[RunningScores],
+    truths: &[Dataset],
+) -> f64 {
     let fullest = models.iter().max_by_key(|model| model.present_classes()).unwrap_or(&models[0]);
     let mut scaler = TemperatureScaler::new(fullest);
     for ((model, running), truth) in models.iter().zip(running).zip(truths) {

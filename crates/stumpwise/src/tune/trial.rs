@@ -57,7 +57,8 @@ impl Trial {
         let done = self.outcomes.last().map_or(0, |outcome| outcome.rounds);
         let fitted = self.models.iter().map(|model| model.trees().len()).max().unwrap_or(0);
         // Past the first count that includes every round that was fitted, nothing changes.
-        let last = SCORED_ROUNDS.into_iter().find(|&count| count >= fitted).unwrap_or(stage).min(stage);
+        let last =
+            SCORED_ROUNDS.into_iter().find(|&count| count >= fitted).unwrap_or(stage).min(stage);
         let counts = SCORED_ROUNDS.into_iter().filter(|&count| done < count && count <= last);
         let mut outcomes: Vec<_> = match self.has_open_rounds() {
             true => counts.map(|count| self.candidates[0].outcome(count)).collect(),

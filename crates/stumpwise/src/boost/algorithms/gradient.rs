@@ -37,10 +37,12 @@ const CUSTOM_STEP_LIMIT: f64 = 4.0;
 pub fn loss_choices(task: Task) -> Vec<LossChoice> {
     let is_for_task = |loss: &&Loss| loss.differentiable().is_some_and(|loss| loss.task() == task);
     let by_newton_steps = Loss::ALL.iter().filter(is_for_task);
-    let mut choices: Vec<_> =
-        by_newton_steps.map(|&loss| LossChoice { loss: Some(loss), algorithm: &Gradient }).collect();
+    let mut choices: Vec<_> = by_newton_steps
+        .map(|&loss| LossChoice { loss: Some(loss), algorithm: &Gradient })
+        .collect();
     if task == Task::Classification {
-        choices.push(LossChoice { loss: Some(Loss::Exponential), algorithm: &EXPONENTIAL_GRADIENT });
+        choices
+            .push(LossChoice { loss: Some(Loss::Exponential), algorithm: &EXPONENTIAL_GRADIENT });
     }
     choices
 }
