@@ -48,16 +48,17 @@ pub(crate) use client::Client;
 pub use replay::steps_to_replay;
 pub use reply::{
     BinOccupancy, CoarseHistograms, Done, FetchedRows, LeafSums, LeftChildCounts, ListedRows,
-    Maximum, NodeCounts, R2LossSums, Refinement, Refinements, Reply, RootCounts, RootSums,
-    RowValues, ShardCount, ShardPiece, WeightTotals,
+    Maximum, NodeCounts, R2LossSums, Refinement, Refinements, Reply, ResidualBucket,
+    ResidualBuckets, RootCounts, RootSums, RowValues, ShardCount, ShardPiece, WeightTotals,
 };
 pub use sharded::ShardedBackend;
 pub use step::{
-    AddScores, BinFeatures, BinQuery, BuildHistograms, ClipWeights, ComputeGradients,
-    ComputeOneVsRestWeights, CountShards, DescribeTable, EncodeTable, FetchRows, GradientSource,
-    HistogramJob, HistogramSpec, INACTIVE, IsolateRows, MaxAbsError, MultiplyWeights, NodeId,
-    NodePartition, PartitionNodes, ROOT, ReadRows, Refine, RefineRequest, RowField, SampleRows,
-    SetBinning, StartFit, Step, SumLeaves, SumR2Loss, UpdateR2Weights,
+    AddScores, BinFeatures, BinQuery, BucketResiduals, BuildHistograms, ClipWeights,
+    ComputeGradients, ComputeOneVsRestWeights, CountShards, DescribeTable, EncodeTable, FetchRows,
+    GradientSource, HistogramJob, HistogramSpec, INACTIVE, IsolateRows, MaxAbsError,
+    MultiplyWeights, NodeId, NodePartition, PartitionNodes, ROOT, ReadRows, Refine, RefineRequest,
+    ResidualQuery, RowField, SampleRows, SetBinning, StartFit, Step, SumLeaves, SumR2Loss,
+    UpdateR2Weights,
 };
 pub use store::{RowStore, rows_within};
 pub use summary::TableSummary;

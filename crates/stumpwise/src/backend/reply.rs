@@ -74,6 +74,7 @@ replies! {
     RootSums,
     RowValues,
     Maximum,
+    ResidualBuckets,
     R2LossSums,
 }
 
@@ -230,6 +231,34 @@ pub struct RootSums(pub Vec<u64>);
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Maximum(pub Option<f64>);
 
+/// The buckets of each [`ResidualQuery`](super::ResidualQuery).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResidualBuckets(pub Vec<Vec<ResidualBucket>>);
+
+/// The rows whose residuals fall in one bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResidualBucket {
+    /// Their cover, as in [`NodeCounts::cover`].
+    pub cover: u64,
+    /// Their lowest residual.
+    pub min: f64,
+    /// Their highest.
+    pub max: f64,
+}
+
+impl ResidualBucket {
+    /// A bucket without rows.
+    pub const EMPTY: Self = Self { cover: 0, min: f64::INFINITY, max: f64::NEG_INFINITY };
+
+    /// Takes in the rows of another.
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        self.cover = self.cover.wrapping_add(other.cover);
+        self.min = if other.min < self.min { other.min } else { self.min };
+        self.max = if other.max > self.max { other.max } else { self.max };
+    }
+}
+
 /// How wrong a tree of AdaBoost.R2 is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct R2LossSums {
@@ -296,7 +325,15 @@ merge_fields! {
     LeafSums { 0 };
     WeightTotals { 0 };
     RootSums { 0 };
+    ResidualBuckets { 0 };
     R2LossSums { weighted_loss, squared_errors };
+}
+
+impl Merge for ResidualBucket {
+    fn merge(&mut self, other: Self) -> Result<()> {
+        self.add(other);
+        Ok(())
+    }
 }
 
 impl Merge for Done {

@@ -86,6 +86,9 @@ checks! {
         let values: usize = pieces.0.iter().map(|piece| piece.content.len()).sum();
         values == step.rows.len() * per_row
     };
+    BucketResiduals => |step, buckets| {
+        step.queries.iter().map(|query| query.buckets as usize).eq(buckets.0.iter().map(Vec::len))
+    };
     SumR2Loss => |step, sums| sums.squared_errors.len() == step.leaves.len();
 }
 

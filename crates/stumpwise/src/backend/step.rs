@@ -11,7 +11,8 @@ use stumpwise_model::{Schema, SplitCondition};
 
 use super::reply::{
     BinOccupancy, CoarseHistograms, Done, FetchedRows, LeafSums, LeftChildCounts, Maximum,
-    R2LossSums, Refinements, Reply, RootCounts, RootSums, RowValues, ShardCount, WeightTotals,
+    R2LossSums, Refinements, Reply, ResidualBuckets, RootCounts, RootSums, RowValues, ShardCount,
+    WeightTotals,
 };
 use super::reply_shape::{CheckReply, FitShape};
 use super::{Binning, Channels, TableSummary, cell_of};
@@ -100,6 +101,7 @@ steps! {
     AddScores -> Maximum,
     ComputeGradients -> RootSums,
     ComputeOneVsRestWeights -> RootSums,
+    BucketResiduals -> ResidualBuckets,
     // AdaBoost.R2.
     MaxAbsError -> Maximum,
     SumR2Loss -> R2LossSums,
@@ -119,6 +121,7 @@ impl Step {
                 | Refine(_)
                 | SumLeaves(_)
                 | ReadRows(_)
+                | BucketResiduals(_)
         )
     }
 
@@ -439,6 +442,42 @@ pub struct ComputeOneVsRestWeights {
     pub offset: f64,
     /// By class, what a row's sample weight and that factor are multiplied by.
     pub class_factors: Vec<f64>,
+}
+
+/// In regression: sorts the residuals of some nodes' rows, sampled or not, into buckets. A residual
+/// is the target less the score, plus 0.0 so that it is never a negative zero.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BucketResiduals {
+    /// Whether their absolute values are taken.
+    pub is_absolute: bool,
+    /// The nodes, and the range of each.
+    pub queries: Vec<ResidualQuery>,
+}
+
+/// Buckets of equal width over a range of one node's residuals. Rows outside it are left out.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ResidualQuery {
+    /// A leaf, or the root.
+    pub node: NodeId,
+    /// The lowest residual in the range.
+    pub low: f64,
+    /// The highest.
+    pub high: f64,
+    /// The number of buckets, which is at least 1.
+    pub buckets: u32,
+}
+
+impl ResidualQuery {
+    /// The number of buckets for each unit of the residuals.
+    pub fn scale(&self) -> f64 {
+        f64::from(self.buckets) / (self.high - self.low)
+    }
+
+    /// The bucket of a residual in the range. The cast saturates, and gives 0 for NaN.
+    #[inline]
+    pub fn bucket_of(&self, residual: f64, scale: f64) -> usize {
+        (((residual - self.low) * scale) as u32).min(self.buckets - 1) as usize
+    }
 }
 
 /// Replaces each row's score by its absolute error against its leaf's value. The reply is the

@@ -41,6 +41,7 @@ mod histogram;
 mod partition;
 mod r2;
 mod refine;
+mod residuals;
 mod row_set;
 mod sample;
 mod scores;

@@ -122,6 +122,7 @@ impl Backend for Shard<'_> {
             Step::AddScores(step) => state.add_scores(data, step).into(),
             Step::ComputeGradients(step) => state.compute_gradients(data, step)?.into(),
             Step::ComputeOneVsRestWeights(step) => state.compute_one_vs_rest(data, step).into(),
+            Step::BucketResiduals(step) => state.bucket_residuals(data, step).into(),
             Step::MaxAbsError(step) => state.max_abs_error(data, step).into(),
             Step::SumR2Loss(step) => state.sum_r2_loss(step).into(),
             Step::UpdateR2Weights(step) => state.update_r2_weights(step).into(),
