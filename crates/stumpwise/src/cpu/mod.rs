@@ -49,7 +49,7 @@ mod shard;
 mod split_rows;
 mod state;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod weights;
 
 use std::sync::Arc;

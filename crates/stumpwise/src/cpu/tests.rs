@@ -1,0 +1,163 @@
+//! Runs the conformance suite under divisions, thread counts and plans that this machine would
+//! never choose for itself.
+
+use stumpwise_model::{Dataset, Result, Table, Threads};
+
+use super::{CpuBackend, Division};
+use crate::backend::{Backend, FeatureBlock, Location, Reply, Step, Workload};
+use crate::conformance::{Case, cases};
+use crate::random::mix;
+use crate::train::{FitOptions, Trainer};
+
+/// The CPU back end with a division that no workload changes, and a location that it only claims.
+pub struct ForcedBackend<'a> {
+    backend: CpuBackend<'a>,
+    location: Location,
+}
+
+impl<'a> ForcedBackend<'a> {
+    /// One shard on one thread, which is searched by the plan for this location.
+    pub fn at(data: Dataset<'a>, location: Location) -> Self {
+        Self { backend: CpuBackend::new(data, Threads::ONE), location }
+    }
+
+    fn divided(data: Dataset<'a>, division: Division, threads: Threads) -> Self {
+        let backend = CpuBackend { division, ..CpuBackend::new(data, threads) };
+        Self { backend, location: Location::Host }
+    }
+}
+
+impl Backend for ForcedBackend<'_> {
+    fn execute(&mut self, step: &Step) -> Result<Reply> {
+        self.backend.execute(step)
+    }
+
+    fn location(&self) -> Location {
+        self.location
+    }
+
+    fn feature_blocks(&mut self) -> Vec<FeatureBlock<'_>> {
+        self.backend.feature_blocks()
+    }
+
+    fn fork(&self, threads: Threads) -> Option<Box<dyn Backend + '_>> {
+        self.backend.fork(threads)
+    }
+
+    fn kept_rows(&self) -> Option<&[u32]> {
+        self.backend.kept_rows()
+    }
+}
+
+/// The case with fewer rounds, and with its six columns repeated. Each copy has a quarter of its
+/// rows replaced, so that any block may hold the best split. The last equals the first, so that
+/// blocks tie too.
+fn widened(case: Case, copies: u64, rounds: usize) -> Case {
+    let (table, target, weights) = case.data.into_parts();
+    let rows = table.rows() as u64;
+    let mut columns = Vec::new();
+    for copy in 0..copies {
+        let source = |row: u64| match mix(copy % (copies - 1).max(1), row) {
+            bits if bits % 4 == 0 => (bits / 4 % rows) as u32,
+            _ => row as u32,
+        };
+        columns.extend_from_slice(table.take(&(0..rows).map(source).collect::<Vec<_>>()).columns());
+    }
+    let mut data = Dataset::new(Table::new(table.rows(), columns).unwrap(), target).unwrap();
+    if let Some(weights) = weights {
+        data = data.with_weights(weights).unwrap();
+    }
+    Case { data, params: crate::params::Params { n_estimators: rounds, ..case.params }, ..case }
+}
+
+/// Fits without the suite's comparison of replies, which hides a back end's feature blocks and
+/// forks, and requires the model of one thread.
+fn assert_same_model(case: &Case, backend: impl Backend, threads: Threads) {
+    fn model_file(case: &Case, backend: impl Backend, threads: Threads) -> Vec<u8> {
+        let mut trainer = Trainer::new(backend, &case.params, threads).unwrap();
+        trainer.fit(&case.params, FitOptions::default()).unwrap().model.to_json().unwrap()
+    }
+    let expected = model_file(case, CpuBackend::new(case.data.view(), Threads::ONE), Threads::ONE);
+    assert!(model_file(case, backend, threads) == expected, "{}: the models differ", case.name);
+}
+
+/// Checks each division of (shards, feature blocks) on a share of the cases, and all cases on some.
+fn check_divisions(divisions: [(usize, usize); 4]) {
+    for (at, case) in cases(400, true).unwrap().into_iter().enumerate() {
+        let (shards, feature_blocks) = divisions[at % divisions.len()];
+        let division = Division { shards, feature_blocks };
+        // Sparse features are little work, so they may not get a block to themselves.
+        let case = widened(case, (feature_blocks as u64).div_ceil(5).max(3), 3);
+        let blocks = division.feature_ranges(case.data.table()).len();
+        assert_eq!(blocks, feature_blocks, "{division:?}");
+        // The suite compares replies, which do not depend on who runs the parts.
+        case.check(ForcedBackend::divided(case.data.view(), division, Threads::ONE)).unwrap();
+        let threads = Threads::exactly(3);
+        assert_same_model(&case, ForcedBackend::divided(case.data.view(), division, threads), threads);
+    }
+}
+
+#[test]
+fn any_number_of_shards_conforms() {
+    check_divisions([(3, 1), (4, 1), (16, 1), (64, 1)]);
+}
+
+#[test]
+fn any_number_of_feature_blocks_conforms() {
+    check_divisions([(1, 3), (1, 4), (1, 16), (1, 64)]);
+}
+
+#[test]
+fn shards_and_feature_blocks_together_conform() {
+    check_divisions([(3, 4), (4, 3), (16, 4), (4, 16)]);
+}
+
+#[test]
+fn many_threads_give_the_same_model() {
+    let divisions = [(4, 1), (2, 2), (4, 4), (1, 16), (64, 1), (8, 8)];
+    for (case, (shards, feature_blocks)) in cases(400, true).unwrap().into_iter().step_by(4).zip(divisions) {
+        let (case, threads) = (widened(case, 4, 2), Threads::exactly(shards * feature_blocks));
+        let division = Division { shards, feature_blocks };
+        assert_same_model(&case, ForcedBackend::divided(case.data.view(), division, threads), threads);
+    }
+}
+
+#[test]
+fn threads_divide_large_tables_and_give_the_same_model() {
+    let check = |rows, copies, name: &str, workload, (shards, feature_blocks)| {
+        let case = cases(rows, true).unwrap().into_iter().find(|case| case.name.contains(name));
+        let (case, threads) = (widened(case.unwrap(), copies, 3), Threads::exactly(4));
+        let mut backend = CpuBackend::new(case.data.view(), threads);
+        backend.expect_workload(workload);
+        assert_eq!(backend.division, Division { shards, feature_blocks }, "{}", case.name);
+        assert_same_model(&case, backend, threads);
+    };
+    let workload = |touches_every_row, max_leaves| Workload { touches_every_row, max_leaves };
+    check(80_000, 1, r#""max_depth": 1"#, workload(false, 2.0), (4, 1));
+    check(20_000, 4, r#""max_depth": 1"#, workload(false, 2.0), (1, 4));
+    check(14_000, 4, "entropy", workload(false, 8.0), (1, 2));
+    check(36_000, 2, "logit", workload(true, 8.0), (2, 2));
+}
+
+#[test]
+fn one_block_shares_a_wide_node_among_threads() {
+    for case in cases(3000, true).unwrap().into_iter().step_by(9) {
+        let (case, threads) = (widened(case, 100, 4), Threads::exactly(4));
+        assert_same_model(&case, ForcedBackend::at(case.data.view(), Location::Host), threads);
+    }
+}
+
+#[test]
+fn the_plans_for_a_device_and_a_cluster_conform() {
+    for (at, case) in cases(20_000, true).unwrap().into_iter().enumerate() {
+        let case = widened(case, 1, 2);
+        let location = [Location::Device, Location::Cluster][at % 2];
+        assert_same_model(&case, ForcedBackend::at(case.data.view(), location), Threads::ONE);
+    }
+    for location in [Location::Device, Location::Cluster] {
+        for case in cases(400, true).unwrap() {
+            let case = widened(case, 1, 3);
+            case.check(ForcedBackend::at(case.data.view(), location)).unwrap();
+        }
+    }
+}

@@ -48,6 +48,6 @@ mod splitter;
 #[cfg(test)]
 mod tests;
 
-pub use grower::{TreeGrower, TreeParams, TreeStructure};
+pub use grower::{TreeGrower, TreeParams};
 pub use node_stats::{NodeStats, partition_by_tree};
 pub use objective::Objective;

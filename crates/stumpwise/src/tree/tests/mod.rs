@@ -1,250 +1,249 @@
-//! The plain twin of the split search: sort a node's rows by each feature and try every cut.
+//! Checks grown trees against brute force, with the criteria as a textbook writes them.
+
+mod categorical;
+mod numeric;
 
 use proptest::prelude::*;
+use stumpwise_model::{Dataset, Split, Table, Target, Threads};
 
-use super::cost::Scorer;
-use super::{Grower, Objective, Twig};
-use crate::random::{mix, uniform};
-use crate::rows::{Channels, Figure, Formula, ROOT, Rows, Start, Step};
-use crate::train::Prepared;
-use crate::{
-    Column, CpuRows, Criterion, Dataset, Params, RowCount, Rule, Split, Table, Target, Task,
-    Threads,
+use super::{NodeStats, Objective, TreeGrower, TreeParams};
+use crate::backend::quantize::{quantize_derivatives, quantize_weight};
+use crate::backend::{
+    Channels, Client, ComputeGradients, GradientSource, Location, NodeCounts, ROOT, ReadRows,
+    RowField, StartFit, Workload,
 };
+use crate::cpu::tests::ForcedBackend;
+use crate::params::{CategoricalFeatures, Criterion, RowCount};
+use crate::prepare::PreparedData;
+use crate::random::{mix, uniform};
 
-/// Columns with ties, heavy tails, neighbouring floats, infinities, gaps and zeros.
-fn column(key: u64, rows: usize) -> Column<'static> {
-    let value = |row: usize| {
-        let draw = uniform(mix(key, row as u64));
-        let value = match key % 7 {
-            0 => draw,
-            1 => (draw * 4.0).floor(),
-            2 => (std::f64::consts::PI * (draw - 0.5)).tan().powi(5),
-            3 => f64::from_bits(1f64.to_bits() + (draw * 40.0) as u64),
-            4 => [f64::NEG_INFINITY, -0.0, 0.0, draw, 1e300, f64::INFINITY][(draw * 6.0) as usize],
-            5 => (draw * 300.0).floor() - 40.0,
-            _ => (draw * 9.0 - 8.0).max(0.0) + (draw * 9.0 - 1.0).min(0.0),
+const WEIGHT_UNIT: f64 = 1e13;
+
+/// How far a cost may be from the textbook's, in a node that weighs 1.
+const TOLERANCE: f64 = 1e-9;
+
+/// How a tree is grown. Squared error stands for Newton steps on one or two outputs.
+#[derive(Clone, Copy, Debug)]
+struct Settings {
+    seed: u64,
+    classes: usize,
+    criterion: Criterion,
+    min_rows: usize,
+    /// The smaller value clips about half of all steps, and the larger none.
+    max_step: f64,
+    /// Whose plan is followed.
+    location: Location,
+}
+
+fn any_settings() -> impl Strategy<Value = Settings> {
+    use Criterion::*;
+    use prop::sample::select;
+    let parts = (
+        any::<u64>(),
+        select(vec![2, 2, 3, 11]),
+        select(vec![Gini, Gini, Entropy, Error, SquaredError, SquaredError]),
+        select(vec![1, 1, 7]),
+        select(vec![0.02, 1e3]),
+        select(vec![Location::Host, Location::Host, Location::Device, Location::Cluster]),
+    );
+    parts.prop_map(|(seed, classes, criterion, min_rows, max_step, location)| Settings {
+        seed,
+        classes,
+        criterion,
+        min_rows,
+        max_step,
+        location,
+    })
+}
+
+/// A tree, and all that it was grown from.
+struct GrownTree {
+    settings: Settings,
+    /// Encoded.
+    table: Table<'static>,
+    objective: Objective,
+    /// Each row's contribution to every channel.
+    contributions: Vec<Vec<u64>>,
+    splits: Vec<Option<Split>>,
+    leaves: Vec<NodeStats>,
+}
+
+impl GrownTree {
+    /// Grows a tree on noisy targets that depend on each row's `signal`.
+    fn new(table: Table<'static>, signal: &[usize], settings: Settings, max_depth: usize) -> Self {
+        let Settings { seed, classes, location, .. } = settings;
+        let noise = |row: usize| (mix(seed, row as u64 + 9) % 3) as usize * row;
+        let codes: Vec<u32> =
+            signal.iter().enumerate().map(|(row, own)| ((own + noise(row)) % classes) as u32).collect();
+        // All weights are equal, or differ a little, or span seven orders of magnitude.
+        let spread = (seed % 3).pow(4) as f64;
+        let weights = (0..codes.len()).map(|row| (-spread * uniform(mix(!seed, row as u64))).exp());
+        let labels = (0..classes as i64).map(Into::into).collect();
+        let data = Dataset::new(table.view(), Target::Classes { codes: codes.clone(), labels });
+        let data = data.unwrap().with_weights(weights.collect()).unwrap();
+
+        let mut backend = ForcedBackend::at(data, location);
+        let (categorical, usual) = (CategoricalFeatures::default(), |task| Ok(Workload::usual(task)));
+        let prepared = PreparedData::new(&mut backend, &categorical, Threads::ONE, usual).unwrap();
+        let mut client = Client::new(&mut backend);
+        let start = StartFit {
+            held_out: Vec::new(),
+            active_class_of: (0..classes as u16).collect(),
+            weight_unit: WEIGHT_UNIT,
+            channels: settings.channels(),
         };
-        if key.is_multiple_of(3) && mix(!key, row as u64).is_multiple_of(5) {
-            f64::NAN
-        } else {
-            value
-        }
-    };
-    if !key.is_multiple_of(4) {
-        return (0..rows).map(value).collect::<Vec<_>>().into();
+        let root = client.start_fit(start, &prepared.binning).unwrap();
+        let (objective, contributions) = settings.pose_problem(&mut client, &codes, signal);
+
+        let mut tree = Self {
+            settings,
+            table: prepared.schema.encode(table.clone()).unwrap(),
+            objective,
+            contributions,
+            splits: Vec::new(),
+            leaves: Vec::new(),
+        };
+        let grower = TreeGrower {
+            params: &settings.tree_params(max_depth),
+            binning: &prepared.binning,
+            plan: prepared.plan.for_depth(max_depth),
+            objective: &tree.objective,
+            threads: Threads::ONE,
+        };
+        let cover = root.cover_by_class.iter().sum();
+        let counts = NodeCounts { rows_by_class: root.rows_by_class, cover };
+        let root = NodeStats { node: ROOT, sums: tree.sums(&tree.all_rows()), counts };
+        let structure = grower.grow(&mut client, root, 0).unwrap();
+        (tree.splits, tree.leaves) = (structure.splits, structure.leaves);
+        tree
     }
-    let (rows, values): (Vec<_>, Vec<_>) =
-        (0..rows).map(|row| (row as u32, value(row))).filter(|entry| entry.1 != 0.0).unzip();
-    Column::Sparse { rows: rows.into(), values: values.into() }
-}
 
-/// The weighted impurity of some rows, as a textbook writes it.
-fn impurity(objective: &Objective, sums: &[u64]) -> f64 {
-    let weights: Vec<f64> =
-        sums.iter().zip(&objective.scales).map(|(&sum, scale)| sum as f64 * scale).collect();
-    let total: f64 = weights.iter().sum();
-    let shares = weights.iter().map(|weight| weight / total).filter(|&share| share > 0.0);
-    match objective.criterion {
-        Criterion::Gini => total * (1.0 - shares.map(|share| share * share).sum::<f64>()),
-        Criterion::Entropy => -total * shares.map(|share| share * share.log2()).sum::<f64>(),
-        Criterion::Error => total * (1.0 - shares.fold(0.0, f64::max)),
-        Criterion::SquaredError => {
-            weights.chunks(3).map(|part| -(part[1] - part[2]).powi(2) / part[0]).sum()
-        }
+    fn all_rows(&self) -> Vec<usize> {
+        (0..self.contributions.len()).collect()
     }
-}
 
-struct Plain<'a> {
-    table: &'a Table<'a>,
-    objective: &'a Objective,
-    /// Each row's amount in every channel.
-    amounts: Vec<Vec<u64>>,
-    least_rows: usize,
-}
-
-impl Plain<'_> {
     fn sums(&self, rows: &[usize]) -> Vec<u64> {
-        (0..self.amounts[0].len())
-            .map(|channel| rows.iter().map(|&row| self.amounts[row][channel]).sum())
-            .collect()
+        let sum = |channel| rows.iter().map(|&row| self.contributions[row][channel]).sum();
+        (0..self.objective.channels.width()).map(sum).collect()
     }
 
-    /// The cost, feature, side of the missing values and neighbouring values of the best cut.
-    fn best_cut(&self, rows: &[usize]) -> Option<(f64, usize, bool, f64, Option<f64>)> {
-        let scorer = Scorer::new(self.objective, &self.sums(rows));
-        if scorer.is_pure() {
-            return None;
-        }
-        let mut best = None::<(f64, _, _, _, _)>;
-        for (feature, column) in self.table.columns().iter().enumerate() {
-            let (missing, mut present): (Vec<usize>, Vec<usize>) =
-                rows.iter().partition(|&&row| column.get(row).is_nan());
-            present.sort_by(|&a, &b| column.get(a).partial_cmp(&column.get(b)).unwrap());
-            for missing_left in [false, true] {
-                let before = if missing_left { &missing[..] } else { &[] };
-                let mut left = self.sums(before);
-                for (at, &row) in present.iter().enumerate() {
-                    left.iter_mut()
-                        .zip(&self.amounts[row])
-                        .for_each(|(sum, amount)| *sum += amount);
-                    let (value, next) =
-                        (column.get(row), present.get(at + 1).map(|&next| column.get(next)));
-                    let on_left = before.len() + at + 1;
-                    if next == Some(value) || on_left.min(rows.len() - on_left) < self.least_rows {
-                        continue;
-                    }
-                    let cost = scorer.cost(scorer.channels.iter().map(|&channel| left[channel]));
-                    if cost <= scorer.highest_useful_cost() && best.is_none_or(|best| cost < best.0)
-                    {
-                        best = Some((cost, feature, missing_left, value, next));
-                    }
-                }
+    /// The step that lowers the second-order loss most, from an output's three sums.
+    fn textbook_step(&self, sums: &[u64]) -> f64 {
+        let max_step = self.settings.max_step;
+        ((sums[1] as f64 - sums[2] as f64) / sums[0] as f64).clamp(-max_step, max_step)
+    }
+
+    /// The weighted impurity of some rows.
+    fn impurity(&self, sums: &[u64]) -> f64 {
+        let weights = || sums.iter().zip(&self.objective.scales).map(|(&sum, scale)| sum as f64 * scale);
+        let total: f64 = weights().sum();
+        let shares = weights().map(|weight| weight / total).filter(|&share| share > 0.0);
+        match self.objective.criterion {
+            Criterion::Gini => total * (1.0 - shares.map(|share| share * share).sum::<f64>()),
+            Criterion::Entropy => -total * shares.map(|share| share * share.log2()).sum::<f64>(),
+            Criterion::Error => total * (1.0 - shares.fold(0.0, f64::max)),
+            Criterion::SquaredError => {
+                let change_in_loss = |output: &[u64]| {
+                    let (step, gradient) = (self.textbook_step(output), output[2] as f64 - output[1] as f64);
+                    gradient * step + 0.5 * output[0] as f64 * step * step
+                };
+                2.0 * self.objective.scales[0] * sums.chunks_exact(3).map(change_in_loss).sum::<f64>()
             }
         }
-        best
     }
 
-    /// Checks the subtree that begins at a node, and returns the position after it.
-    fn check(&self, splits: &[Option<Split>], at: usize, rows: &[usize], depth: usize) -> usize {
-        let best = self.best_cut(rows).filter(|_| depth > 0);
-        assert_eq!(best.is_some(), splits[at].is_some(), "node {at} should be {best:?}");
-        let (Some((cost, feature, missing_left, value, next)), Some(split)) = (best, &splits[at])
-        else {
-            return at + 1;
-        };
-        let (column, Rule::AtMost(threshold)) = (&self.table.columns()[feature], &split.test.left)
-        else {
-            panic!("a set")
-        };
-        let expected = next.map_or(f64::INFINITY, |next| {
-            Some(value / 2.0 + next / 2.0).filter(|&half| half < next).unwrap_or(value)
-        });
-        assert_eq!((split.test.feature as usize, *threshold), (feature, expected), "node {at}");
-        assert!(
-            split.test.missing_left == missing_left
-                || rows.iter().all(|&row| !column.get(row).is_nan())
-        );
-        let (left, right): (Vec<usize>, Vec<usize>) =
-            rows.iter().partition(|&&row| split.test.goes_left(column.get(row)));
-        let textbook = impurity(self.objective, &self.sums(&left))
-            + impurity(self.objective, &self.sums(&right));
-        assert!(
-            (cost - textbook / self.objective.weight(&self.sums(rows))).abs() <= 1e-9,
-            "{cost} is not {textbook}"
-        );
-        assert_eq!(self.check(splits, at + 1, &left, depth - 1), split.right as usize);
-        self.check(splits, split.right as usize, &right, depth - 1)
+    /// The cost of the split of a node that has these sums on its left.
+    fn textbook_cost(&self, node: &[u64], left: &[u64]) -> f64 {
+        let right: Vec<u64> = node.iter().zip(left).map(|(all, left)| all - left).collect();
+        (self.impurity(left) + self.impurity(&right)) / self.objective.weight(node)
     }
-}
 
-fn check_tree(seed: u64, rows: usize, classes: usize, criterion: Criterion, least_rows: usize) {
-    // A repeated column ties with its twin on every cut.
-    let table = Table::new(rows, [0, 1, 2, 3, 1].map(|at| column(mix(seed, at) >> 8, rows)).into())
-        .unwrap();
-    let signal = |row: usize| usize::from(table.columns()[1].get(row) > 0.5);
-    let codes: Vec<u32> = (0..rows)
-        .map(|row| ((mix(seed, row as u64 + 9) % 3) as usize * row + signal(row)) % classes)
-        .map(|class| class as u32)
-        .collect();
-    let weights = (0..rows)
-        .map(|row| (uniform(mix(!seed, row as u64)) * -((seed % 3).pow(4) as f64)).exp())
-        .collect();
-    let target = Target::Classes {
-        codes: codes.clone(),
-        labels: (0..classes as i64).map(Into::into).collect(),
-    };
-    let data = Dataset::new(table.view(), target).unwrap().with_weights(weights).unwrap();
-    let params = Params {
-        max_depth: Some(4),
-        min_samples_leaf: RowCount::Count(least_rows as u64),
-        ..Params::default()
-    };
-    let mut back_end = CpuRows::new(data, Threads::ONE);
-    let prepared = Prepared::new(&mut back_end, &params, Threads::ONE).unwrap();
-
-    let (unit, outputs) = (1e13, classes.min(3) - 1);
-    let channels = match criterion {
-        Criterion::SquaredError => Channels::Newton { outputs },
-        _ => Channels::Groups { groups: classes, counted: least_rows > 1 },
-    };
-    let start = Start {
-        held_out: Vec::new(),
-        groups: (0..classes as u16).collect(),
-        unit,
-        channels,
-        scores: vec![0.0; outputs],
-    };
-    let mut tally = back_end.execute(&Step::Start(start)).unwrap().sums.swap_remove(0);
-    tally.push(0);
-    let weights = back_end
-        .execute(&Step::Read { rows: (0..rows as u64).collect(), figure: Figure::Weight })
-        .unwrap()
-        .into_values();
-    let direction = |at: usize| {
-        (uniform(mix(seed, at as u64 + 5)) - 0.5 + 0.2 * signal(at / outputs) as f64).powi(3)
-    };
-    let amounts = |row: usize| {
-        let mut amounts = vec![0; channels.width()];
-        if let Channels::Groups { .. } = channels {
-            amounts[codes[row] as usize] = crate::rows::formula::image(weights[row]);
-        } else {
-            let output = |output| {
-                crate::rows::formula::newton(weights[row], direction(row * outputs + output), 1.0)
+    /// Calls `check` with the split, rows and depth of every node, and checks the leaves' sums and
+    /// steps.
+    fn check_nodes(&self, check: impl Fn(Option<&Split>, &[usize], usize)) {
+        let mut leaves = self.leaves.iter();
+        let mut stack = vec![(0, self.all_rows(), 0)];
+        for (position, split) in self.splits.iter().enumerate() {
+            let (expected_position, rows, depth) = stack.pop().unwrap();
+            assert_eq!(position, expected_position);
+            check(split.as_ref(), &rows, depth);
+            let Some(Split { condition, right, .. }) = split else {
+                self.check_leaf(leaves.next().unwrap(), &rows);
+                continue;
             };
-            amounts.splice(..3 * outputs, (0..outputs).flat_map(output));
+            let column = &self.table.columns()[condition.feature as usize];
+            let (left_rows, right_rows) =
+                rows.iter().partition(|&&row| condition.goes_left(column.get(row)));
+            stack.push((*right as usize, right_rows, depth + 1));
+            stack.push((position + 1, left_rows, depth + 1));
         }
-        channels.count().into_iter().for_each(|count| amounts[count] = 1);
-        amounts
-    };
-    let mut objective = Objective::of_classes(
-        channels,
-        criterion,
-        (0..classes).map(|class| 1e-16 / (1 + class % 2) as f64).collect(),
-    );
-    if criterion == Criterion::SquaredError {
-        let formula = Formula::Given {
-            directions: (0..rows * outputs).map(direction).collect(),
-            hessians: vec![1.0; rows * outputs],
-        };
-        let root = back_end
-            .execute(&Step::Load { formula, factors: vec![unit; classes] })
-            .unwrap()
-            .into_sums();
-        objective = Objective::of_steps(outputs, &root, 1.0, 1.0);
+        assert!(stack.is_empty() && leaves.next().is_none());
     }
 
-    let plain = Plain {
-        table: &table,
-        objective: &objective,
-        amounts: (0..rows).map(amounts).collect(),
-        least_rows,
-    };
-    let all: Vec<usize> = (0..rows).collect();
-    let params = &params.check(Task::Classification).unwrap();
-    let grower = Grower {
-        params,
-        grid: &prepared.grid,
-        plan: prepared.plan,
-        objective: &objective,
-        threads: Threads::ONE,
-    };
-    let shape =
-        grower.grow(&mut back_end, Twig { node: ROOT, sums: plain.sums(&all), tally }, 0).unwrap();
-    assert_eq!(plain.check(&shape.splits, 0, &all, 4), shape.splits.len());
+    fn check_leaf(&self, leaf: &NodeStats, rows: &[usize]) {
+        assert_eq!((&leaf.sums, leaf.counts.rows()), (&self.sums(rows), rows.len() as u64));
+        if self.settings.criterion == Criterion::SquaredError {
+            for (step, sums) in self.objective.steps(&leaf.sums).zip(leaf.sums.chunks_exact(3)) {
+                assert!((step - self.textbook_step(sums)).abs() <= TOLERANCE, "a step of {step}");
+            }
+        }
+    }
 }
 
-proptest! {
-    #![proptest_config(crate::seeded_cases(400))]
+impl Settings {
+    fn channels(self) -> Channels {
+        match self.criterion {
+            Criterion::SquaredError => Channels::Gradients { outputs: self.classes.min(3) - 1 },
+            _ => Channels::ClassWeights { classes: self.classes, counted: self.min_rows > 1 },
+        }
+    }
 
-    #[test]
-    fn the_search_finds_the_cut_of_a_sorted_scan(
-        seed in any::<u64>(),
-        rows in prop_oneof![2..40usize, 40..400usize, 1500..3000usize],
-        classes in prop::sample::select(vec![2, 2, 3, 11]),
-        criterion in prop::sample::select(vec![Criterion::Gini, Criterion::Gini, Criterion::Entropy, Criterion::Error, Criterion::SquaredError]),
-        least_rows in prop::sample::select(vec![1, 1, 7]),
-    ) {
-        check_tree(seed, rows, classes, criterion, least_rows);
+    fn tree_params(self, max_depth: usize) -> TreeParams {
+        TreeParams {
+            max_depth,
+            max_leaf_nodes: None,
+            min_samples_split: RowCount::Count(2),
+            min_samples_leaf: RowCount::Count(self.min_rows as u64),
+            min_weight_fraction_leaf: 0.0,
+            min_impurity_decrease: 0.0,
+            max_features: None,
+        }
+    }
+
+    /// The objective and each row's contributions. Gradients are given to the back end too.
+    fn pose_problem(
+        self,
+        client: &mut Client,
+        classes: &[u32],
+        signal: &[usize],
+    ) -> (Objective, Vec<Vec<u64>>) {
+        let (rows, channels) = (classes.len(), self.channels());
+        let read = ReadRows { rows: (0..rows as u64).collect(), field: RowField::Weight };
+        let weights = client.send(read).unwrap().into_values();
+        // The count, if there is one, is the last channel.
+        let mut contributions = vec![vec![1; channels.width()]; rows];
+        let Channels::Gradients { outputs } = channels else {
+            for (row, own) in contributions.iter_mut().enumerate() {
+                own[..self.classes].fill(0);
+                own[classes[row] as usize] = quantize_weight(weights[row]);
+            }
+            let scales = (0..self.classes).map(|class| 1e-16 / (1 + class % 2) as f64).collect();
+            return (Objective::of_classes(channels, self.criterion, scales), contributions);
+        };
+        let random = |key: u64, at: usize| uniform(mix(self.seed ^ key, at as u64));
+        let gradient = |at: usize| (random(1, at) - 0.5 + 0.2 * (signal[at / outputs] % 3) as f64).powi(3);
+        let negative_gradients: Vec<f64> = (0..rows * outputs).map(gradient).collect();
+        let hessians: Vec<f64> = (0..rows * outputs).map(|at| 0.02 + 0.98 * random(2, at)).collect();
+        for at in 0..rows * outputs {
+            let own = quantize_derivatives(weights[at / outputs], negative_gradients[at], hessians[at]);
+            contributions[at / outputs][3 * (at % outputs)..][..3].copy_from_slice(&own);
+        }
+        let step = ComputeGradients {
+            source: GradientSource::Given { negative_gradients, hessians },
+            class_factors: vec![WEIGHT_UNIT; self.classes],
+            uses_sample_weights: true,
+        };
+        let root_sums = client.send(step).unwrap().0;
+        (Objective::of_newton_steps(outputs, &root_sums, self.max_step, 1.0), contributions)
     }
 }
