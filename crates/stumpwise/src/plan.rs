@@ -220,7 +220,10 @@ impl Plan {
     /// The plan for trees of this depth.
     pub fn for_depth(self, max_depth: usize) -> Self {
         let tuning = self.tuning;
-        Self { depth_tuning: if max_depth > 1 { &tuning.deeper_trees } else { &tuning.stumps }, ..self }
+        Self {
+            depth_tuning: if max_depth > 1 { &tuning.deeper_trees } else { &tuning.stumps },
+            ..self
+        }
     }
 
     /// Whether all rows are in one shard in this process's memory.

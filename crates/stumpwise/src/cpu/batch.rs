@@ -172,7 +172,8 @@ fn reduce_channels<const ADDS: bool, const CHANNELS: usize>(
 ) {
     let width = total.len();
     while let Some(own) = total[*next_channel..].first_chunk_mut::<CHANNELS>() {
-        let sums = channel_totals::<CHANNELS>(cells.get(*next_channel..).unwrap_or_default(), width);
+        let sums =
+            channel_totals::<CHANNELS>(cells.get(*next_channel..).unwrap_or_default(), width);
         if ADDS {
             add_cell(own, &sums);
         } else {

@@ -207,7 +207,8 @@ impl BinIndex {
     #[inline(always)]
     fn rows_in(&self, feature: usize, bins: Range<usize>) -> &[u32] {
         let bin_ends = &self.bin_ends[self.first_bin[feature]..];
-        let start_of = |bin: usize| bin.checked_sub(1).map_or(0, |before| bin_ends[before] as usize);
+        let start_of =
+            |bin: usize| bin.checked_sub(1).map_or(0, |before| bin_ends[before] as usize);
         &self.rows[self.first_row[feature]..][start_of(bins.start)..start_of(bins.end)]
     }
 
@@ -215,9 +216,11 @@ impl BinIndex {
     fn append_row_counts(&self, counts: &mut Vec<u64>) {
         for own in self.first_bin.windows(2) {
             let mut start = 0;
-            counts.extend(self.bin_ends[own[0]..own[1]].iter().map(|&end| {
-                u64::from(end - std::mem::replace(&mut start, end))
-            }));
+            counts.extend(
+                self.bin_ends[own[0]..own[1]]
+                    .iter()
+                    .map(|&end| u64::from(end - std::mem::replace(&mut start, end))),
+            );
         }
     }
 }

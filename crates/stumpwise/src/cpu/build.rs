@@ -44,7 +44,8 @@ impl FitState {
             HistogramJob::Subtract { parent, larger, smaller, keep } => {
                 let mut of_larger = self.parent_histogram(data, parent, larger.resolution);
                 let of_smaller = if keep.is_some_and(|keep| keep.resolution >= larger.resolution) {
-                    let of_smaller = self.histogram_of_rows(data, smaller, larger.resolution, batch);
+                    let of_smaller =
+                        self.histogram_of_rows(data, smaller, larger.resolution, batch);
                     of_larger.subtract(&of_smaller);
                     of_smaller
                 } else {
@@ -58,7 +59,12 @@ impl FitState {
     }
 
     /// Takes a parent's histogram, or a copy of the root's, at a resolution that is no finer.
-    fn parent_histogram(&mut self, data: ShardData, parent: NodeId, resolution: u8) -> NodeHistogram {
+    fn parent_histogram(
+        &mut self,
+        data: ShardData,
+        parent: NodeId,
+        resolution: u8,
+    ) -> NodeHistogram {
         let histogram = &mut self.nodes[parent as usize].histogram;
         match parent {
             ROOT => histogram.coarsened(data, self.channels, resolution),

@@ -198,7 +198,10 @@ unsafe fn add_at_offsets<const N: usize>(
     for four in fours {
         for &offset in four {
             // SAFETY: the caller vouches for every offset.
-            add_cell(unsafe { &mut *first.add(offset as usize).cast::<[u64; N]>() }, &contributions);
+            add_cell(
+                unsafe { &mut *first.add(offset as usize).cast::<[u64; N]>() },
+                &contributions,
+            );
         }
     }
     for &offset in rest {

@@ -51,10 +51,21 @@ impl FitState {
             batch.contributions.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
             quantize_in_place(&mut batch.contributions[first..]);
         } else if self.channels.width() == 4 {
-            append_single_output(self.contributions.as_chunks().0, rows, counts, &mut batch.contributions);
+            append_single_output(
+                self.contributions.as_chunks().0,
+                rows,
+                counts,
+                &mut batch.contributions,
+            );
         } else {
             let width = self.channels.width();
-            append_contributions(&self.contributions, width, rows, counts, &mut batch.contributions);
+            append_contributions(
+                &self.contributions,
+                width,
+                rows,
+                counts,
+                &mut batch.contributions,
+            );
         }
     }
 

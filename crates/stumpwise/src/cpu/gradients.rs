@@ -29,7 +29,11 @@ struct RowFactors<'a> {
 }
 
 impl FitState {
-    pub fn compute_gradients(&mut self, data: ShardData, step: &ComputeGradients) -> Result<RootSums> {
+    pub fn compute_gradients(
+        &mut self,
+        data: ShardData,
+        step: &ComputeGradients,
+    ) -> Result<RootSums> {
         let factors = RowFactors {
             by_class: &step.class_factors,
             sample_weights: data.sample_weights().filter(|_| step.uses_sample_weights),
@@ -40,7 +44,10 @@ impl FitState {
                 let no_gradient = || Error::Backend(format!("the loss {loss} has no gradient"));
                 let loss = loss.differentiable().ok_or_else(no_gradient)?;
                 self.compute_contributions(data, factors, |state, rows, block| {
-                    transpose(&state.scores[rows.start * outputs..rows.end * outputs], &mut block.scores);
+                    transpose(
+                        &state.scores[rows.start * outputs..rows.end * outputs],
+                        &mut block.scores,
+                    );
                     let mut loss_block = LossBlock {
                         classes: &block.classes,
                         targets: data.targets().get(rows).unwrap_or_default(),
@@ -63,7 +70,11 @@ impl FitState {
         })
     }
 
-    pub fn compute_one_vs_rest(&mut self, data: ShardData, step: &ComputeOneVsRestWeights) -> RootSums {
+    pub fn compute_one_vs_rest(
+        &mut self,
+        data: ShardData,
+        step: &ComputeOneVsRestWeights,
+    ) -> RootSums {
         let factors =
             RowFactors { by_class: &step.class_factors, sample_weights: data.sample_weights() };
         let outputs = self.channels.scores_per_row();
@@ -149,7 +160,10 @@ fn transpose(by_row: &[f64], columns: &mut [BlockColumn]) {
     }
     let outputs = columns.len();
     for (output, column) in columns.iter_mut().enumerate() {
-        column.iter_mut().zip(by_row.chunks_exact(outputs)).for_each(|(own, row)| *own = row[output]);
+        column
+            .iter_mut()
+            .zip(by_row.chunks_exact(outputs))
+            .for_each(|(own, row)| *own = row[output]);
     }
 }
 

@@ -66,7 +66,8 @@ impl NodeHistogram {
     /// A copy at a resolution that is no finer.
     pub fn coarsened(&self, data: ShardData, channels: Channels, resolution: u8) -> Self {
         let groups = self.groups.iter().zip(GroupLayout::of_all(data, channels));
-        let coarsened = groups.map(|(cells, layout)| cells.coarsened(layout, resolution, data.pool));
+        let coarsened =
+            groups.map(|(cells, layout)| cells.coarsened(layout, resolution, data.pool));
         Self { groups: coarsened.collect() }
     }
 
@@ -84,7 +85,8 @@ impl NodeHistogram {
     /// The cells for the host, in the [coarse layout](Binning::coarse_layout) of this resolution.
     pub fn coarse_cells(&self, data: ShardData, channels: Channels, resolution: u8) -> Vec<u64> {
         let starts = &data.binning.coarse_layout(resolution).starts;
-        let cells_of = |group: &FeatureGroup| starts[group.features.end] - starts[group.features.start];
+        let cells_of =
+            |group: &FeatureGroup| starts[group.features.end] - starts[group.features.start];
         let cells: usize = data.groups.iter().map(cells_of).sum();
         let mut coarse = Vec::with_capacity(cells * channels.width());
         for (cells, layout) in self.groups.iter().zip(GroupLayout::of_all(data, channels)) {
@@ -207,7 +209,8 @@ impl GroupCells {
             let cell = origins[at].wrapping_add(cell_offset).wrapping_add(cell_of(bin, shifts[at]));
             select_unpredictable(is_rare[feature], feature, cell) * width
         };
-        let entries_of = |row: u32| &entries[row_starts[row as usize]..row_starts[row as usize + 1]];
+        let entries_of =
+            |row: u32| &entries[row_starts[row as usize]..row_starts[row as usize + 1]];
         let sums = &mut *self.sums;
         for (at, &row) in batch.rows.iter().enumerate() {
             if let Some(&ahead) = batch.rows.get(at + PREFETCH_SPARSE_ROWS) {
@@ -319,7 +322,10 @@ vectorized! {
 /// Merges each whole run of `RUN_SUMS` sums into one cell, and returns how many there were.
 /// It is kept out of line: with wider vectors the compiler turns it into slow gathers.
 #[inline(never)]
-fn merge_whole_runs<const WIDTH: usize, const RUN_SUMS: usize>(fine: &[u64], out: &mut [u64]) -> usize {
+fn merge_whole_runs<const WIDTH: usize, const RUN_SUMS: usize>(
+    fine: &[u64],
+    out: &mut [u64],
+) -> usize {
     let runs = fine.as_chunks::<RUN_SUMS>().0;
     for (run, cell) in runs.iter().zip(out.as_chunks_mut::<WIDTH>().0) {
         *cell = channel_totals(run, WIDTH);

@@ -185,7 +185,9 @@ impl Backend for CpuBackend<'_> {
 
     fn feature_blocks(&mut self) -> Vec<FeatureBlock<'_>> {
         let blocks = self.blocks.iter_mut();
-        blocks.map(|block| FeatureBlock { features: block.features.clone(), backend: block }).collect()
+        blocks
+            .map(|block| FeatureBlock { features: block.features.clone(), backend: block })
+            .collect()
     }
 
     fn fork(&self, threads: Threads) -> Option<Box<dyn Backend + '_>> {

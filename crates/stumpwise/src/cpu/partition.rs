@@ -69,7 +69,8 @@ impl FitState {
     fn count(&self, data: ShardData, rows: &RowSet) -> NodeCounts {
         let mut cover = 0;
         if let Some(sample_weights) = data.sample_weights() {
-            let cover_of = |&row: &u32| quantize_weight(sample_weights[row as usize] * self.weight_unit);
+            let cover_of =
+                |&row: &u32| quantize_weight(sample_weights[row as usize] * self.weight_unit);
             rows.for_each_chunk(|chunk| cover += chunk.iter().map(cover_of).sum::<u64>());
         } else {
             cover = rows.len() as u64 * quantize_weight(self.weight_unit);
@@ -81,7 +82,9 @@ impl FitState {
         let masks = &self.class_masks;
         match rows {
             _ if self.active_classes == 1 => vec![rows.len() as u64],
-            RowSet::Mask { words, .. } if (1..=MAX_CLASSES_COUNTED_BY_MASK).contains(&masks.len()) => {
+            RowSet::Mask { words, .. }
+                if (1..=MAX_CLASSES_COUNTED_BY_MASK).contains(&masks.len()) =>
+            {
                 masks.iter().map(|mask| count_common_bits(words, mask)).collect()
             }
             // In a register, since each addition to the same memory waits for the last.
@@ -92,7 +95,9 @@ impl FitState {
             _ => {
                 let mut counts = vec![0; self.active_classes];
                 rows.for_each_chunk(|chunk| {
-                    chunk.iter().for_each(|&row| counts[usize::from(self.classes[row as usize])] += 1);
+                    chunk
+                        .iter()
+                        .for_each(|&row| counts[usize::from(self.classes[row as usize])] += 1);
                 });
                 counts
             }

@@ -35,7 +35,8 @@ impl FitState {
                 *sum += sum_squared_errors(self, rows, step.max_error);
             });
         }
-        let weighted_loss = errors_to_losses(&mut self.scores, &self.weights, step.loss, step.max_error);
+        let weighted_loss =
+            errors_to_losses(&mut self.scores, &self.weights, step.loss, step.max_error);
         R2LossSums { weighted_loss, squared_errors }
     }
 

@@ -8,7 +8,9 @@ use super::batch::{RowBatch, RowRun, add_row_runs};
 use super::find::{FinderScratch, RowFinder};
 use super::shard::ShardData;
 use super::state::FitState;
-use crate::backend::{BinQuery, ListedRows, Refine, RefineRequest, Refinement, Refinements, cell_of};
+use crate::backend::{
+    BinQuery, ListedRows, Refine, RefineRequest, Refinement, Refinements, cell_of,
+};
 
 /// Found rows are gathered and summed once they are this many, which still fit the first-level
 /// cache. `benchmarks.grid --groups Rows` measures it.
@@ -58,12 +60,14 @@ impl UnsummedRows {
             return;
         }
         for cell in lowest_cell..lowest_cell + query.cells() {
-            let first_bin = (cell << shift).saturating_sub((1 << shift) - 1).max(query.first.into());
+            let first_bin =
+                (cell << shift).saturating_sub((1 << shift) - 1).max(query.first.into());
             let last_bin = (cell << shift).min(query.last.into());
             let start = self.rows.len();
             finder.find_by_index(feature, first_bin..last_bin + 1, &mut self.rows);
             if self.rows.len() > start {
-                self.runs.push(RowRun { end: self.rows.len(), cell: first_cell + cell - lowest_cell });
+                self.runs
+                    .push(RowRun { end: self.rows.len(), cell: first_cell + cell - lowest_cell });
             }
         }
     }
@@ -86,7 +90,8 @@ impl FitState {
         batch: &mut RowBatch,
         scratch: &mut RefineScratch,
     ) -> Refinements {
-        let answers = step.requests.iter().map(|request| self.answer(data, request, batch, scratch));
+        let answers =
+            step.requests.iter().map(|request| self.answer(data, request, batch, scratch));
         Refinements(answers.collect())
     }
 
@@ -130,7 +135,8 @@ impl FitState {
         finder: &RowFinder,
         row_queries: &mut Vec<RowQuery>,
     ) -> Vec<u64> {
-        let (histogram, width) = (&self.nodes[request.node as usize].histogram, self.channels.width());
+        let (histogram, width) =
+            (&self.nodes[request.node as usize].histogram, self.channels.width());
         let cell_count: usize = request.queries.iter().map(BinQuery::cells).sum();
         let mut cells = vec![0; cell_count * width];
         let mut first_cell = 0;
@@ -145,7 +151,8 @@ impl FitState {
                 first_cell += query.cells();
             }
             // A feature's bins are read once for all its queries, so those choose their way together.
-            let (feature, own) = (queries[0].feature as usize, &mut row_queries[first_of_feature..]);
+            let (feature, own) =
+                (queries[0].feature as usize, &mut row_queries[first_of_feature..]);
             if !own.is_empty() && finder.prefers_index(feature, own.iter().map(|own| &own.query)) {
                 own.iter_mut().for_each(|own| own.uses_index = true);
             }

@@ -24,10 +24,16 @@ struct SampledChunk<'a> {
 }
 
 impl FitState {
-    pub fn sample_rows(&mut self, data: ShardData, step: &SampleRows, batch: &mut RowBatch) -> RootSums {
+    pub fn sample_rows(
+        &mut self,
+        data: ShardData,
+        step: &SampleRows,
+        batch: &mut RowBatch,
+    ) -> RootSums {
         self.sample_counts.resize(data.rows, 0);
         let mut mask = vec![0; data.rows.div_ceil(64)];
-        let chunks = self.sample_counts.chunks_mut(CHUNK_ROWS).zip(mask.chunks_mut(CHUNK_ROWS / 64));
+        let chunks =
+            self.sample_counts.chunks_mut(CHUNK_ROWS).zip(mask.chunks_mut(CHUNK_ROWS / 64));
         for ((counts, mask), first) in chunks.zip((0..).step_by(CHUNK_ROWS)) {
             let rows = SampledChunk {
                 first_row_number: data.first_row_number + first as u64,
@@ -61,7 +67,9 @@ impl FitState {
         if changed > MAX_UPDATED_SHARE * count_bits(&self.sample_mask) as f64 {
             return histogram.release(data.pool);
         }
-        self.for_each_batch(data, &joining, batch, |batch| histogram.add(data, self.channels, batch));
+        self.for_each_batch(data, &joining, batch, |batch| {
+            histogram.add(data, self.channels, batch)
+        });
         self.for_each_batch(data, &leaving, batch, |batch| {
             batch.negate();
             histogram.add(data, self.channels, batch);

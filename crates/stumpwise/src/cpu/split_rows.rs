@@ -58,7 +58,8 @@ fn split_by_index(data: ShardData, rows: &RowSet, condition: &SplitCondition) ->
     // The smaller side is taken. But a sparse feature's zeros are not in the index, so for it the
     // side without them is.
     let takes_left = if is_dense { size(true) < size(false) } else { !condition.goes_left(0.0) };
-    let most_per_row = if is_dense { MAX_INDEXED_PER_DENSE_ROW } else { MAX_INDEXED_PER_SPARSE_ROW };
+    let most_per_row =
+        if is_dense { MAX_INDEXED_PER_DENSE_ROW } else { MAX_INDEXED_PER_SPARSE_ROW };
     if size(takes_left) > most_per_row * rows.len() {
         return None;
     }
@@ -167,7 +168,8 @@ impl<'a> ConditionTester<'a> {
 
     /// Writes the mask of those rows of a chunk that go left.
     fn mask_left_rows(&mut self, chunk: &[u32], left: &mut [u64]) {
-        let (data, condition, feature) = (self.data, self.condition, self.condition.feature as usize);
+        let (data, condition, feature) =
+            (self.data, self.condition, self.condition.feature as usize);
         let goes_left = |row: u32| condition.goes_left(data.value(feature, row));
         let Some(dense) = data.binned.dense_bins(feature) else {
             for (word, rows) in left.iter_mut().zip(chunk.chunks(64)) {

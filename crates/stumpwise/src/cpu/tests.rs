@@ -93,7 +93,11 @@ fn check_divisions(divisions: [(usize, usize); 4]) {
         // The suite compares replies, which do not depend on who runs the parts.
         case.check(ForcedBackend::divided(case.data.view(), division, Threads::ONE)).unwrap();
         let threads = Threads::exactly(3);
-        assert_same_model(&case, ForcedBackend::divided(case.data.view(), division, threads), threads);
+        assert_same_model(
+            &case,
+            ForcedBackend::divided(case.data.view(), division, threads),
+            threads,
+        );
     }
 }
 
@@ -115,10 +119,16 @@ fn shards_and_feature_blocks_together_conform() {
 #[test]
 fn many_threads_give_the_same_model() {
     let divisions = [(4, 1), (2, 2), (4, 4), (1, 16), (64, 1), (8, 8)];
-    for (case, (shards, feature_blocks)) in cases(400, true).unwrap().into_iter().step_by(4).zip(divisions) {
+    for (case, (shards, feature_blocks)) in
+        cases(400, true).unwrap().into_iter().step_by(4).zip(divisions)
+    {
         let (case, threads) = (widened(case, 4, 2), Threads::exactly(shards * feature_blocks));
         let division = Division { shards, feature_blocks };
-        assert_same_model(&case, ForcedBackend::divided(case.data.view(), division, threads), threads);
+        assert_same_model(
+            &case,
+            ForcedBackend::divided(case.data.view(), division, threads),
+            threads,
+        );
     }
 }
 

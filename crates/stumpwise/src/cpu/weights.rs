@@ -52,7 +52,9 @@ impl FitState {
     ) -> WeightTotals {
         changes.reset_for_changes();
         let mut filtered = Vec::new();
-        for (&leaf, factors) in step.leaves.iter().zip(step.factors.chunks_exact(self.active_classes)) {
+        for (&leaf, factors) in
+            step.leaves.iter().zip(step.factors.chunks_exact(self.active_classes))
+        {
             if factors.iter().all(|&factor| factor == 1.0) {
                 continue;
             }
@@ -79,7 +81,8 @@ impl FitState {
             return ChangingRows { rows, needs_filter: factors.contains(&1.0) };
         };
         // The set's count goes stale here, which walking it does not mind.
-        for (mask, _) in self.class_masks.iter().zip(factors).filter(|(_, factor)| **factor == 1.0) {
+        for (mask, _) in self.class_masks.iter().zip(factors).filter(|(_, factor)| **factor == 1.0)
+        {
             words.iter_mut().zip(mask).for_each(|(word, of_class)| *word &= !of_class);
         }
         ChangingRows { rows, needs_filter: self.class_masks.is_empty() }

@@ -100,7 +100,8 @@ pub fn best_categorical_split(
         evaluator.weight(left_sums.iter().copied()) > evaluator.weight(right_sums.iter().copied())
     };
     if swaps_sides {
-        left_bins = present.into_iter().filter(|bin| left_bins.binary_search(bin).is_err()).collect();
+        left_bins =
+            present.into_iter().filter(|bin| left_bins.binary_search(bin).is_err()).collect();
         left_sums = right_sums;
     }
     Some(CategoricalSplit { cost: costs[best], left_bins, left_sums })

@@ -188,7 +188,12 @@ impl<'a> GrowingTree<'a> {
         let is_class_stump =
             params.max_depth == 1 && objective.channels.contributions_per_row() == 1;
         is_splittable.then(|| NodeContext {
-            evaluator: SplitEvaluator { objective, cost, constraints: self.constraints, is_class_stump },
+            evaluator: SplitEvaluator {
+                objective,
+                cost,
+                constraints: self.constraints,
+                is_class_stump,
+            },
             binning,
             plan,
             histogram: plan.histogram(id, histogram_rows, objective.channels),
@@ -226,7 +231,8 @@ impl<'a> GrowingTree<'a> {
             // Missing values that the node never saw go to its larger child. Rows outside the
             // sample may have them, so where rows are counted that is settled before partitioning.
             if let Some(count) = count_channel.filter(|_| split.missing_is_undecided) {
-                split.condition.missing_left = 2 * split.left_sums[count] > parent.stats.sums[count];
+                split.condition.missing_left =
+                    2 * split.left_sums[count] > parent.stats.sums[count];
                 split.missing_is_undecided = false;
             }
             partitions.push(NodePartition { node, left, condition: split.condition.clone() });
@@ -258,7 +264,8 @@ impl<'a> GrowingTree<'a> {
             let Some(left) = self.node(parent).left_child else { continue };
             let right = left + 1;
             let left_is_smaller = self.sampled_rows(left) <= self.sampled_rows(right);
-            let (smaller_id, larger_id) = if left_is_smaller { (left, right) } else { (right, left) };
+            let (smaller_id, larger_id) =
+                if left_is_smaller { (left, right) } else { (right, left) };
             let larger = self.context_if_splittable(larger_id, self.sampled_rows(larger_id));
             let mut smaller = self.context_if_splittable(smaller_id, self.sampled_rows(smaller_id));
             let kept = self.node(parent).histogram;
@@ -300,7 +307,9 @@ impl<'a> GrowingTree<'a> {
         };
         for (node, split) in nodes.iter().zip(find_best_splits(client, &batch, threads)?) {
             // The epsilon is scikit-learn's, which lets a gain equal the minimum despite rounding.
-            match split.filter(|split| self.gain(split) + f64::EPSILON >= params.min_impurity_decrease) {
+            match split
+                .filter(|split| self.gain(split) + f64::EPSILON >= params.min_impurity_decrease)
+            {
                 Some(split) => self.enqueue(node.histogram, split),
                 None => self.to_release.push(node.histogram.node),
             }

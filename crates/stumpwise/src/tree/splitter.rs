@@ -60,7 +60,8 @@ pub fn find_best_splits(
     let all_features = client.features().len();
     let clients = client.split_by_features();
     let block_threads = if clients.len() > 1 { Threads::ONE } else { threads };
-    let searcher = |client| BlockSearcher { client, histograms: Vec::new(), threads: block_threads };
+    let searcher =
+        |client| BlockSearcher { client, histograms: Vec::new(), threads: block_threads };
     let mut blocks: Vec<_> = clients.into_iter().map(searcher).collect();
     let mut splits = vec![None; batch.nodes.len()];
     let mut drawn_features = batch.max_features;
@@ -184,7 +185,8 @@ impl SplitInfo {
                 // Neighbouring floats and infinities have no number halfway between them.
                 let halfway = value / 2.0 + next / 2.0;
                 let threshold = if value <= halfway && halfway < next { halfway } else { value };
-                needs_f64 = f64::from(value as f32) > threshold || threshold >= f64::from(next as f32);
+                needs_f64 =
+                    f64::from(value as f32) > threshold || threshold >= f64::from(next as f32);
                 // Adding 0 turns -0 into 0.
                 SplitRule::AtMost(threshold + 0.0)
             }
@@ -197,7 +199,8 @@ impl SplitInfo {
                 missing_left: best.direction.missing_left,
             },
             needs_f64,
-            impurity_decrease: (node.evaluator.cost.unsplit_cost - best.cost).max(0.0) * node.weight,
+            impurity_decrease: (node.evaluator.cost.unsplit_cost - best.cost).max(0.0)
+                * node.weight,
             left_sums: best.left_sums,
         }
     }

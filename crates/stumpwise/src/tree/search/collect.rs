@@ -151,7 +151,8 @@ impl SplitSearch<'_> {
     ) {
         let evaluator = &self.node.evaluator;
         // Bin 0, the missing values, has a cell of its own and is no part of the order.
-        let (missing, cells) = cells.split_at(if run.first_bin == 0 { evaluator.width() } else { 0 });
+        let (missing, cells) =
+            cells.split_at(if run.first_bin == 0 { evaluator.width() } else { 0 });
         let run = CellRun { first_bin: run.first_bin.max(1), ..run };
         let missing_right = FeatureDirection::missing_right(feature);
         self.push_cells(scratch, missing_right, run, std::iter::repeat(0), cells);
@@ -249,7 +250,8 @@ impl SplitSearch<'_> {
         for (column, &channel) in cost.channels.iter().enumerate() {
             let total = match range.saved_at {
                 Some(at) => {
-                    self.saved_sums[at + cost.channels.len() + column] - self.saved_sums[at + column]
+                    self.saved_sums[at + cost.channels.len() + column]
+                        - self.saved_sums[at + column]
                 }
                 None => cost.totals[column],
             };
@@ -311,7 +313,8 @@ fn sum_by_value(
                 cell[if counted { classes } else { 0 }] += u64::from(counted);
             }
             (Some(listed), _) => {
-                for (sum, contribution) in cell.iter_mut().zip(&listed.contributions[at * width..]) {
+                for (sum, contribution) in cell.iter_mut().zip(&listed.contributions[at * width..])
+                {
                     *sum += contribution;
                 }
             }

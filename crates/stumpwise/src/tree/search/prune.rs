@@ -179,7 +179,12 @@ impl SplitSearch<'_> {
     }
 
     /// Asks for the cells of a sparse feature whose total, in this interval, was not pruned.
-    fn queue_sparse_feature(&mut self, candidates: &SplitCandidates, interval: usize, feature: u32) {
+    fn queue_sparse_feature(
+        &mut self,
+        candidates: &SplitCandidates,
+        interval: usize,
+        feature: u32,
+    ) {
         let bins = &self.node.binning.features[feature as usize];
         if let Some((first_bin, last_bin)) = bins.occupied
             && let Some(zero_bin) = bins.default_bin
@@ -297,7 +302,8 @@ impl SplitSearch<'_> {
                 let mut left_sums = self.best.take().map(|best| best.left_sums).unwrap_or_default();
                 evaluator.expand_to_channels(candidates.left_sums(candidate), &mut left_sums);
                 let point = SplitPoint::Between { value, next: values.get(at + 1).copied() };
-                self.best = Some(BestSplit { cost, direction, point, left_sums, has_missing: false });
+                self.best =
+                    Some(BestSplit { cost, direction, point, left_sums, has_missing: false });
             }
         }
     }
@@ -307,7 +313,8 @@ impl BestSplit {
     /// The rule for ties, against the split after `value`.
     fn loses_to(&self, cost: f64, direction: FeatureDirection, value: f64) -> bool {
         // A categorical split is of another feature, so its value never decides.
-        let own_value = if let SplitPoint::Between { value, .. } = self.point { value } else { 0.0 };
+        let own_value =
+            if let SplitPoint::Between { value, .. } = self.point { value } else { 0.0 };
         (cost, direction, value) < (self.cost, self.direction, own_value)
     }
 }

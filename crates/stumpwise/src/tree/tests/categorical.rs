@@ -18,10 +18,13 @@ struct NodeCategories<'a> {
 impl<'a> NodeCategories<'a> {
     fn new(tree: &'a GrownTree, node_rows: &[usize]) -> Self {
         let column = &tree.table.columns()[0];
-        let category = |row: &usize| Some(column.get(*row)).filter(|code| !code.is_nan()).map(|code| code as u32);
+        let category = |row: &usize| {
+            Some(column.get(*row)).filter(|code| !code.is_nan()).map(|code| code as u32)
+        };
         let mut sorted = node_rows.to_vec();
         sorted.sort_by_key(category);
-        let rows: Vec<_> = sorted.chunk_by(|a, b| category(a) == category(b)).map(Vec::from).collect();
+        let rows: Vec<_> =
+            sorted.chunk_by(|a, b| category(a) == category(b)).map(Vec::from).collect();
         let sums = rows.iter().map(|rows| tree.sums(rows)).collect();
         Self { tree, rows, sums, node_sums: tree.sums(node_rows) }
     }
@@ -41,7 +44,9 @@ impl<'a> NodeCategories<'a> {
     fn classes_or_outputs(&self) -> Vec<usize> {
         match self.tree.settings.criterion {
             Criterion::SquaredError => (0..self.node_sums.len() / 3).collect(),
-            _ => (0..self.tree.settings.classes).filter(|&class| self.node_sums[class] > 0).collect(),
+            _ => {
+                (0..self.tree.settings.classes).filter(|&class| self.node_sums[class] > 0).collect()
+            }
         }
     }
 
@@ -94,8 +99,10 @@ fn check_node(tree: &GrownTree, split: Option<&Split>, rows: &[usize], is_stump:
     // Unseen categories go right: with the node's missing values, or else to the heavier side.
     assert!(!condition.missing_left);
     if !value(node.rows[0][0]).is_nan() {
-        let left: Vec<usize> = rows.iter().copied().filter(|&row| condition.goes_left(value(row))).collect();
-        let share = tree.objective.weight(&tree.sums(&left)) / tree.objective.weight(&node.node_sums);
+        let left: Vec<usize> =
+            rows.iter().copied().filter(|&row| condition.goes_left(value(row))).collect();
+        let share =
+            tree.objective.weight(&tree.sums(&left)) / tree.objective.weight(&node.node_sums);
         assert!(share <= 0.5 + TOLERANCE, "the left side has {share} of the weight");
     }
 }
@@ -105,7 +112,8 @@ fn check_tree(rows: usize, categories: u64, max_depth: usize, settings: Settings
     let has_missing = mix(settings.seed, 4).is_multiple_of(2);
     let name = |row| (category(row) > 0 || !has_missing).then(|| format!("c{}", category(row)));
     let table = Table::new(rows, vec![Column::from_names((0..rows).map(name))]).unwrap();
-    let signal: Vec<_> = (0..rows).map(|row| (mix(settings.seed, category(row)) % 11) as usize).collect();
+    let signal: Vec<_> =
+        (0..rows).map(|row| (mix(settings.seed, category(row)) % 11) as usize).collect();
     let tree = GrownTree::new(table, &signal, settings, max_depth);
     tree.check_nodes(|split, rows, depth| match depth < max_depth {
         true => check_node(&tree, split, rows, max_depth == 1),

@@ -73,8 +73,11 @@ impl GrownTree {
     fn new(table: Table<'static>, signal: &[usize], settings: Settings, max_depth: usize) -> Self {
         let Settings { seed, classes, location, .. } = settings;
         let noise = |row: usize| (mix(seed, row as u64 + 9) % 3) as usize * row;
-        let codes: Vec<u32> =
-            signal.iter().enumerate().map(|(row, own)| ((own + noise(row)) % classes) as u32).collect();
+        let codes: Vec<u32> = signal
+            .iter()
+            .enumerate()
+            .map(|(row, own)| ((own + noise(row)) % classes) as u32)
+            .collect();
         // All weights are equal, or differ a little, or span seven orders of magnitude.
         let spread = (seed % 3).pow(4) as f64;
         let weights = (0..codes.len()).map(|row| (-spread * uniform(mix(!seed, row as u64))).exp());
@@ -83,7 +86,8 @@ impl GrownTree {
         let data = data.unwrap().with_weights(weights.collect()).unwrap();
 
         let mut backend = ForcedBackend::at(data, location);
-        let (categorical, usual) = (CategoricalFeatures::default(), |task| Ok(Workload::usual(task)));
+        let (categorical, usual) =
+            (CategoricalFeatures::default(), |task| Ok(Workload::usual(task)));
         let prepared = PreparedData::new(&mut backend, &categorical, Threads::ONE, usual).unwrap();
         let mut client = Client::new(&mut backend);
         let start = StartFit {
@@ -135,7 +139,8 @@ impl GrownTree {
 
     /// The weighted impurity of some rows.
     fn impurity(&self, sums: &[u64]) -> f64 {
-        let weights = || sums.iter().zip(&self.objective.scales).map(|(&sum, scale)| sum as f64 * scale);
+        let weights =
+            || sums.iter().zip(&self.objective.scales).map(|(&sum, scale)| sum as f64 * scale);
         let total: f64 = weights().sum();
         let shares = weights().map(|weight| weight / total).filter(|&share| share > 0.0);
         match self.objective.criterion {
@@ -144,10 +149,12 @@ impl GrownTree {
             Criterion::Error => total * (1.0 - shares.fold(0.0, f64::max)),
             Criterion::SquaredError => {
                 let change_in_loss = |output: &[u64]| {
-                    let (step, gradient) = (self.textbook_step(output), output[2] as f64 - output[1] as f64);
+                    let (step, gradient) =
+                        (self.textbook_step(output), output[2] as f64 - output[1] as f64);
                     gradient * step + 0.5 * output[0] as f64 * step * step
                 };
-                2.0 * self.objective.scales[0] * sums.chunks_exact(3).map(change_in_loss).sum::<f64>()
+                2.0 * self.objective.scales[0]
+                    * sums.chunks_exact(3).map(change_in_loss).sum::<f64>()
             }
         }
     }
@@ -231,11 +238,14 @@ impl Settings {
             return (Objective::of_classes(channels, self.criterion, scales), contributions);
         };
         let random = |key: u64, at: usize| uniform(mix(self.seed ^ key, at as u64));
-        let gradient = |at: usize| (random(1, at) - 0.5 + 0.2 * (signal[at / outputs] % 3) as f64).powi(3);
+        let gradient =
+            |at: usize| (random(1, at) - 0.5 + 0.2 * (signal[at / outputs] % 3) as f64).powi(3);
         let negative_gradients: Vec<f64> = (0..rows * outputs).map(gradient).collect();
-        let hessians: Vec<f64> = (0..rows * outputs).map(|at| 0.02 + 0.98 * random(2, at)).collect();
+        let hessians: Vec<f64> =
+            (0..rows * outputs).map(|at| 0.02 + 0.98 * random(2, at)).collect();
         for at in 0..rows * outputs {
-            let own = quantize_derivatives(weights[at / outputs], negative_gradients[at], hessians[at]);
+            let own =
+                quantize_derivatives(weights[at / outputs], negative_gradients[at], hessians[at]);
             contributions[at / outputs][3 * (at % outputs)..][..3].copy_from_slice(&own);
         }
         let step = ComputeGradients {

@@ -22,7 +22,8 @@ fn column(key: u64, rows: usize) -> Column<'static> {
             1 => (random * 4.0).floor(),
             2 => (std::f64::consts::PI * (random - 0.5)).tan().powi(5),
             3 => f64::from_bits(1f64.to_bits() + (random * 40.0) as u64),
-            4 => [f64::NEG_INFINITY, -0.0, 0.0, random, 1e300, f64::INFINITY][(random * 6.0) as usize],
+            4 => [f64::NEG_INFINITY, -0.0, 0.0, random, 1e300, f64::INFINITY]
+                [(random * 6.0) as usize],
             5 => (random * 300.0).floor() - 40.0,
             _ => (random * 9.0 - 8.0).max(0.0) + (random * 9.0 - 1.0).min(0.0),
         }
@@ -68,16 +69,22 @@ fn scan_for_best_split(tree: &GrownTree, rows: &[usize]) -> Option<ScannedSplit>
             let mut left = tree.sums(before);
             for (at, &row) in present.iter().enumerate() {
                 left.iter_mut().zip(&tree.contributions[row]).for_each(|(sum, more)| *sum += more);
-                let (value, next) = (column.get(row), present.get(at + 1).map(|&next| column.get(next)));
+                let (value, next) =
+                    (column.get(row), present.get(at + 1).map(|&next| column.get(next)));
                 let left_rows = before.len() + at + 1;
-                if next == Some(value) || left_rows.min(rows.len() - left_rows) < tree.settings.min_rows {
+                if next == Some(value)
+                    || left_rows.min(rows.len() - left_rows) < tree.settings.min_rows
+                {
                     continue;
                 }
                 // Under the error criterion the textbook lets both sides predict the same class.
-                let (cost, textbook) = (cost_function.of_split(&left), tree.textbook_cost(&node_sums, &left));
+                let (cost, textbook) =
+                    (cost_function.of_split(&left), tree.textbook_cost(&node_sums, &left));
                 let difference = cost.min(cost_function.unsplit_cost) - textbook;
                 assert!(difference.abs() <= TOLERANCE, "the cost {cost} should be {textbook}");
-                if cost <= cost_function.max_useful_cost() && best.is_none_or(|best| cost < best.cost) {
+                if cost <= cost_function.max_useful_cost()
+                    && best.is_none_or(|best| cost < best.cost)
+                {
                     let threshold = threshold_after(value, next);
                     best = Some(ScannedSplit { cost, feature, missing_left, threshold });
                 }
