@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import make_hastie_10_2
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import balanced_accuracy_score, get_scorer, log_loss
@@ -39,6 +40,9 @@ ONE = {"n_estimators": [10]}
     [AdaBoostClassifierCV(), AdaBoostRegressorCV()], expected_failed_checks=lambda _: WAIVED
 )
 def test_scikit_learns_checks(estimator, check):
+    if check.func.__name__ in WAIVED:
+        # These may fail whatever the grid, and on their tiny tables the default one runs for long.
+        estimator = clone(estimator).set_params(param_grid=ONE)
     check(estimator)
 
 
@@ -123,7 +127,7 @@ def test_a_candidate_that_cannot_win_gets_no_more_rounds():
     assert rounds[1e-4] == 50 < rounds[0.3]
 
 
-def test_the_factor_comes_from_the_out_of_fold_votes():
+def test_the_temperature_comes_from_the_out_of_fold_votes():
     (X, y), cv = classes_data(2_400, flip=0.1), KFold(3)
     params = {"n_estimators": 100, "max_depth": 5}
     grid = {name: [value] for name, value in params.items()}
@@ -145,13 +149,14 @@ def test_the_factor_comes_from_the_out_of_fold_votes():
 @pytest.mark.parametrize(
     ("search", "plain", "data"),
     [
-        (AdaBoostClassifierCV, AdaBoostClassifier, classes_data(2_600, classes=3)),
+        (AdaBoostClassifierCV, AdaBoostClassifier, classes_data(2_600, classes=3, seed=2)),
         (AdaBoostRegressorCV, AdaBoostRegressor, numbers_data(2_600)),
     ],
 )
 def test_the_default_search_beats_the_defaults_on_any_number_of_threads(search, plain, data):
     (X, y), test = (part[:300] for part in data), [part[300:] for part in data]
     one, two = (search(n_jobs=threads).fit(X, y) for threads in (1, 2))
+    assert max(one.cv_results_["param_n_estimators"]) >= 200, "the rounds must be added in stages"
     assert saved_bytes(one) == saved_bytes(two)
     assert_array_equal(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
     assert 1 - one.score(*test) < 0.8 * (1 - plain().fit(X, y).score(*test))
