@@ -1,8 +1,8 @@
-"""Test log loss of the default probabilities, beside that of the best factor in hindsight.
+"""Test log loss of the default probabilities, beside the lowest that any temperature would give.
 
-Each cell averages five random splits, and is marked * if it is over 15% plus 0.01 above the best.
-Fits that end on a perfect tree within ten rounds have no factor to speak of. For those, the mean
-probability of the predicted class is shown beside the accuracy.
+Each cell averages five random splits, and is marked * if its loss is above 1.15 times the lowest,
+plus 0.01. A *short* fit ends on a perfect tree within ten rounds, so its scores take too few values
+to calibrate. For those, the mean probability of the predicted class is shown beside the accuracy.
 """
 
 import argparse
@@ -36,8 +36,8 @@ def best_log_loss(votes: np.ndarray, classes: np.ndarray) -> float:
     if votes.ndim == 1:
         votes = np.column_stack([np.zeros_like(votes), votes])
 
-    def loss(log_factor: float) -> float:
-        logs = log_softmax(np.exp(log_factor) * votes, axis=1)
+    def loss(log_inverse_temperature: float) -> float:
+        logs = log_softmax(np.exp(log_inverse_temperature) * votes, axis=1)
         return -logs[np.arange(len(classes)), classes].mean()
 
     return minimize_scalar(loss, bounds=(-10, 12), options={"xatol": 1e-3}).fun
@@ -47,22 +47,23 @@ def measure(split: Workload, **params: Any) -> Result:
     model = AdaBoostClassifier(**params).fit(split.X, split.y)
     known = np.isin(split.y_test, model.classes_)
     X, classes = split.X_test[known], np.searchsorted(model.classes_, split.y_test[known])
-    shares = model.predict_proba(X)
+    probabilities = model.predict_proba(X)
     return Result(
-        -np.log(np.maximum(shares[np.arange(len(classes)), classes], 1e-300)).mean(),
+        -np.log(np.maximum(probabilities[np.arange(len(classes)), classes], 1e-300)).mean(),
         best_log_loss(model.decision_function(X), classes),
-        shares.max(axis=1).mean(),
-        np.mean(shares.argmax(axis=1) == classes),
+        probabilities.max(axis=1).mean(),
+        np.mean(probabilities.argmax(axis=1) == classes),
         model.stop_reason_ == "perfect_fit" and len(model) <= FEW_ROUNDS,
     )
 
 
 def cell_of(results: list[Result]) -> str:
     parts = []
-    if long := [(own.loss, own.best_loss) for own in results if not own.is_short]:
+    if long := [(result.loss, result.best_loss) for result in results if not result.is_short]:
         ours, best = np.mean(long, axis=0)
-        parts.append(f"{ours:.3f} / {best:.3f}" + "*" * bool(ours > 1.15 * best + 0.01))
-    if short := [(own.confidence, own.accuracy) for own in results if own.is_short]:
+        mark = "*" if ours > 1.15 * best + 0.01 else ""
+        parts.append(f"{ours:.3f} / {best:.3f}{mark}")
+    if short := [(result.confidence, result.accuracy) for result in results if result.is_short]:
         confidence, accuracy = np.mean(short, axis=0)
         parts.append(f"({len(short)} short: {confidence:.0%} sure, {accuracy:.0%} right)")
     return " ".join(parts)

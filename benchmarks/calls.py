@@ -189,7 +189,10 @@ def _save_and_load(name: str, model: Any) -> tuple[Callable[[str], Any], Callabl
 def _trees_for_shap(model: Any, X: np.ndarray) -> list[dict[str, np.ndarray]]:
     """SAMME's trees, with leaves that add up to its decision and covers counted from X."""
     classes, trees = model.n_classes_, []
-    ballots = [[-2.0], [2.0]] if classes == 2 else (classes * np.eye(classes) - 1) / (classes - 1)
+    # Row k is what a vote for class k adds to `decision_function`, for a total vote of 1.
+    class_outputs = (
+        [[-2.0], [2.0]] if classes == 2 else (classes * np.eye(classes) - 1) / (classes - 1)
+    )
     for learner, vote in zip(
         model, model.estimator_weights_ / model.estimator_weights_.sum(), strict=False
     ):
@@ -201,7 +204,7 @@ def _trees_for_shap(model: Any, X: np.ndarray) -> list[dict[str, np.ndarray]]:
                 "children_default": tree.children_left,
                 "features": tree.feature,
                 "thresholds": tree.threshold,
-                "values": vote * np.take(ballots, tree.value[:, 0].argmax(axis=1), axis=0),
+                "values": vote * np.take(class_outputs, tree.value[:, 0].argmax(axis=1), axis=0),
                 "node_sample_weight": np.ravel(
                     np.array(learner.decision_path(X).sum(axis=0), float)
                 ),

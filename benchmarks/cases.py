@@ -8,9 +8,12 @@ from typing import Any
 
 from benchmarks import workloads
 
-USUAL_ROUNDS = 200
+DEFAULT_ROUNDS = 200
 #: From this many rows of two classes on, the default algorithm is held to higher ratios.
 MANY_ROWS = 100_000
+#: Those ratios by depth, and the ratio for every other fit.
+TARGETS_ON_MANY_ROWS = {1: 10, 3: 5}
+DEFAULT_TARGET = 2
 ALGORITHMS = ("SAMME.R", "real", "gentle", "logit", "gradient")
 CONTROLS: tuple[dict[str, Any], ...] = (
     {"criterion": "entropy"},
@@ -24,7 +27,7 @@ CONTROLS: tuple[dict[str, Any], ...] = (
     {"subsample": 0.5},
     {"undersample": True},
     {"weight_trimming": 0.05},
-    {"early_stopping": True, "n_iter_no_change": USUAL_ROUNDS},
+    {"early_stopping": True, "n_iter_no_change": DEFAULT_ROUNDS},
 )
 
 
@@ -35,13 +38,16 @@ class Case:
     group: str
     load: Callable[[], workloads.Workload]
     depths: tuple[int, ...] = (1, 3)
-    rounds: int = USUAL_ROUNDS
+    rounds: int = DEFAULT_ROUNDS
     variants: list[dict[str, Any]] = field(default_factory=lambda: [{}])
 
 
 def target(workload: workloads.Workload, depth: int, variant: dict[str, Any]) -> int:
-    is_headline = len(workload.y) >= MANY_ROWS and not workload.regression and not variant
-    return {1: 10, 3: 5}.get(depth, 2) if is_headline and workload.y.max() == 1 else 2
+    """How many times as fast as the fastest peer this fit should be."""
+    is_binary = not workload.regression and workload.y.max() == 1
+    if is_binary and len(workload.y) >= MANY_ROWS and not variant:
+        return TARGETS_ON_MANY_ROWS.get(depth, DEFAULT_TARGET)
+    return DEFAULT_TARGET
 
 
 def synthetic_cases(seed: int) -> Iterator[Case]:

@@ -88,11 +88,11 @@ def compare(client: Client, folder: Path, arguments: argparse.Namespace) -> None
     ]
     estimator_of("stumpwise", 1, 2, arguments.threads).fit(*tiny)
     X, y = persisted(client, folder, arguments.partitions)
-    share = (X.nbytes + y.nbytes) / arguments.workers
-    print(f"{X.shape[0]:,} x {X.shape[1]}, {share / 1e6:.0f} MB on each worker\n")
+    bytes_per_worker = (X.nbytes + y.nbytes) / arguments.workers
+    print(f"{X.shape[0]:,} x {X.shape[1]}, {bytes_per_worker / 1e6:.0f} MB on each worker\n")
     print("| Depth | Library | Seconds | Ratio | Accuracy | Notes |\n|---|---|---|---|---|---|")
     # Ours go first, so that memory which the others leave behind is not counted as ours.
-    held = restart_peak_memory(), client.run(restart_peak_memory)
+    memory_before = restart_peak_memory(), client.run(restart_peak_memory)
     ours: dict[int, float] = {}
     for name, depth in product(("stumpwise", *arguments.peers), arguments.depth):
         threads, data = arguments.threads, (X, y)
@@ -104,7 +104,9 @@ def compare(client: Client, folder: Path, arguments: argparse.Namespace) -> None
         model, start = estimator_of(name, depth, arguments.rounds, threads), time.perf_counter()
         model.fit(*data)
         seconds = time.perf_counter() - start
-        notes = _notes(client, model, held, share) if name == "stumpwise" else ""
+        notes = (
+            _notes(client, model, memory_before, bytes_per_worker) if name == "stumpwise" else ""
+        )
         predicted = model.predict(X_test if name == "one-machine" else da.from_array(X_test))
         accuracy, ratio = (
             np.mean(np.asarray(predicted) == y_test),
@@ -116,20 +118,22 @@ def compare(client: Client, folder: Path, arguments: argparse.Namespace) -> None
         )
 
 
-def _notes(client: Client, model: Any, held: tuple[Any, dict[str, Any]], share: float) -> str:
+def _notes(
+    client: Client, model: Any, memory_before: tuple[Any, dict[str, Any]], bytes_per_worker: float
+) -> str:
     stats, rounds = model.cluster_stats_, model.n_estimators_
     notes = (
         f"a round: {stats.round_trips / rounds:.1f} trips, "
         f"{stats.round_bytes / rounds / 1e3:.0f} kB; "
         f"setup: {stats.setup_trips} trips, {stats.setup_bytes / 1e6:.1f} MB"
     )
-    if held[0] is None:
+    if memory_before[0] is None:
         return notes
     peaks = client.run(memory, "VmHWM")
-    worker = max(peaks[address] - before for address, before in held[1].items())
+    worker = max(peaks[address] - before for address, before in memory_before[1].items())
     return (
-        f"{notes}; peak: driver +{(memory('VmHWM') - held[0]) / 1e6:.0f} MB, "
-        f"worker +{worker / 1e6:.0f} MB = {worker / share:.2f} shares"
+        f"{notes}; peak: driver +{(memory('VmHWM') - memory_before[0]) / 1e6:.0f} MB, "
+        f"worker +{worker / 1e6:.0f} MB = {worker / bytes_per_worker:.2f} times its data"
     )
 
 

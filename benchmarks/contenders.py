@@ -1,4 +1,8 @@
-"""Each library at equal depth, rounds and threads, and otherwise at its defaults."""
+"""Each library at equal depth, rounds and threads, and otherwise at its defaults.
+
+A *peer* is another library, and a *booster* is a peer that uses histograms. A *contender* is a
+peer, "stumpwise", or one of `FRAMES`, which is stumpwise given that library's data frame.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,34 +29,36 @@ class Settings:
 
 def estimator_of(name: str, settings: Settings, workload: Workload) -> Any:
     kind = "Regressor" if workload.regression else "Classifier"
-    usual = {"n_estimators": settings.rounds, "max_depth": settings.depth}
+    shared = {"n_estimators": settings.rounds, "max_depth": settings.depth}
     if name == "lightgbm":
         import lightgbm
 
         leaves = min(2**settings.depth, LIGHTGBM_MOST_LEAVES)
-        make = getattr(lightgbm, f"LGBM{kind}")
-        return make(**usual, num_leaves=leaves, n_jobs=settings.threads, verbose=-1)
+        estimator_class = getattr(lightgbm, f"LGBM{kind}")
+        return estimator_class(**shared, num_leaves=leaves, n_jobs=settings.threads, verbose=-1)
     if name == "xgboost":
         import xgboost
 
-        make = getattr(xgboost, f"XGB{kind}")
-        return make(**usual, n_jobs=settings.threads, enable_categorical=True)
+        estimator_class = getattr(xgboost, f"XGB{kind}")
+        return estimator_class(**shared, n_jobs=settings.threads, enable_categorical=True)
     if name == "catboost":
         import catboost
 
-        make = getattr(catboost, f"CatBoost{kind}")
+        estimator_class = getattr(catboost, f"CatBoost{kind}")
         quiet = {"verbose": False, "allow_writing_files": False}
         categorical = _text_columns(workload.X) or None
-        return make(**usual, **quiet, thread_count=settings.threads, cat_features=categorical)
+        return estimator_class(
+            **shared, **quiet, thread_count=settings.threads, cat_features=categorical
+        )
     if name == "sklearn":
         from sklearn import ensemble, tree
 
         learner = getattr(tree, f"DecisionTree{kind}")(max_depth=settings.depth)
-        make = getattr(ensemble, f"AdaBoost{kind}")
-        return make(learner, n_estimators=settings.rounds, random_state=0)
+        estimator_class = getattr(ensemble, f"AdaBoost{kind}")
+        return estimator_class(learner, n_estimators=settings.rounds, random_state=0)
     import stumpwise
 
-    return getattr(stumpwise, f"AdaBoost{kind}")(**usual, n_jobs=settings.threads, **settings.ours)
+    return getattr(stumpwise, f"AdaBoost{kind}")(**shared, n_jobs=settings.threads, **settings.ours)
 
 
 def inputs_for(name: str, X: Any, X_test: Any) -> tuple[Any, Any]:

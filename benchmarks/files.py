@@ -8,11 +8,11 @@ scikit-learn.
 import argparse
 import gzip
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks import workloads
 from benchmarks.contenders import Settings, estimator_of, inputs_for
+from benchmarks.measure import best_seconds
 
 #: A child's peak memory starts at its parent's, so a small process has to be that parent.
 PEAK_OF_CHILD = """
@@ -61,16 +62,6 @@ def accuracy(command: list[str], model: Path, test: Path) -> float:
     return float(json.loads(run(*command, "evaluate", model, test, "--json"))["accuracy"])
 
 
-def best(call: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    """The shortest time of a call, and its result."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
 def compare_training(
     arguments: argparse.Namespace, workload: workloads.Workload, folder: Path, depth: int
 ) -> None:
@@ -81,7 +72,7 @@ def compare_training(
     train, model = folder / "train.csv", folder / "model.json"
     flags = ["--max-depth", depth, "--n-estimators", settings.rounds, "--n-jobs", settings.threads]
     words = [*arguments.command, "train", train, "--target", "label", "-o", model, *flags]
-    ours, _ = best(partial(run, *words), arguments.repeats)
+    ours = best_seconds(partial(run, *words), arguments.repeats, math.inf)
     print(f"\n{workload.name}, {train.stat().st_size / 1e6:,.0f} MB of CSV: ", end="")
     print(f"depth {depth}, {settings.rounds} rounds, {settings.threads} threads\n")
     print("| Route | Read (s) | In all (s) | Ratio | Test accuracy |\n|---|---|---|---|---|")
@@ -89,10 +80,11 @@ def compare_training(
     print(f"| stumpwise train | | {ours:.2f} | 1.00x | {score:.4f} |")
     readers: dict[str, Callable[[Path], Any]] = {"pandas": pd.read_csv, "Polars": polars.read_csv}
     for name, read in readers.items():
-        reading, frame = best(partial(read, train), arguments.repeats)
+        reading = best_seconds(partial(read, train), arguments.repeats, math.inf)
+        frame = read(train)
         peer, features = estimator_of("lightgbm", settings, workload), list(frame.columns[:-1])
         fit = partial(peer.fit, frame[features], frame["label"].to_numpy())
-        seconds = reading + best(fit, arguments.repeats)[0]
+        seconds = reading + best_seconds(fit, arguments.repeats, math.inf)
         test = read(folder / "test.csv")
         score = peer.score(test[features], test["label"].to_numpy())
         cells = f"{reading:.2f} | {seconds:.2f} | {seconds / ours:.2f}x | {score:.4f}"
@@ -117,12 +109,12 @@ def compare_prediction(
     for name, rows in [("tenth.csv", arguments.rows // 10), ("train.csv", arguments.rows)]:
         words = [*arguments.command, "predict", folder / "model.json", folder / name, "--proba"]
         words += ["--n-jobs", arguments.threads, "-o", os.devnull]
-        seconds, _ = best(partial(run, *words), arguments.repeats)
-        theirs, _ = best(partial(by_peer, folder / name), arguments.repeats)
+        seconds = best_seconds(partial(run, *words), arguments.repeats, math.inf)
+        theirs = best_seconds(partial(by_peer, folder / name), arguments.repeats, math.inf)
         peak = int(run(sys.executable, "-S", "-c", PEAK_OF_CHILD, *words))
         peak *= 1 if sys.platform == "darwin" else 1024
         print(f"| {rows:,} | {seconds:.2f} | {theirs / seconds:.1f}x | {peak / 1e6:.1f} |")
-    seconds, _ = best(partial(run, *arguments.command, "--version"), 10)
+    seconds = best_seconds(partial(run, *arguments.command, "--version"), 10, math.inf)
     print(f"\n`--version` takes {1e3 * seconds:.0f} ms.")
 
 
@@ -145,12 +137,12 @@ def accuracies(arguments: argparse.Namespace, path: Path, folder: Path, seed: in
     text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     lines = text.splitlines(keepends=True)
     workload = workloads.from_file(path, arguments.target, False, seed)
-    above = len(lines) - len(workload.y) - len(workload.y_test)
+    header_lines = len(lines) - len(workload.y) - len(workload.y_test)
     train, test, model = folder / "train", folder / "test", folder / "model.json"
     for file, rows in zip(
-        [train, test], train_test_split(lines[above:], random_state=seed), strict=True
+        [train, test], train_test_split(lines[header_lines:], random_state=seed), strict=True
     ):
-        file.write_bytes(b"".join(lines[:above] + rows))
+        file.write_bytes(b"".join(lines[:header_lines] + rows))
     run(*arguments.command, "train", train, "--target", arguments.target, "-o", model)
     X, X_test = inputs_for("sklearn", workload.X, workload.X_test)
     peer = estimator_of("sklearn", Settings(1, 50, 1), workload).fit(X, workload.y)

@@ -13,11 +13,16 @@ from benchmarks.contenders import BOOSTERS, Settings
 from benchmarks.measure import Measurement, measure_apart, saved
 
 #: A fit is repeated up to this many times or for this many seconds, and its best time counts.
-EFFORT = (15, 1.0)
+REPEATS, ENOUGH_SECONDS = 15, 1.0
+#: A peer is stopped once it has taken this multiple of the fastest one's time, plus a few tenths
+#: of a second for noise. It can then no longer be the fastest, and would only prolong the run.
+TIMEOUT_FACTOR, TIMEOUT_MARGIN_SECONDS = 1.1, 0.3
 
 
 @dataclass
 class Cell:
+    """One entry of the grid: our fit beside the fastest peer's, and the ratio to aim for."""
+
     group: str
     table: str
     model: str
@@ -32,7 +37,7 @@ class Cell:
         return self.theirs.fit_seconds / self.ours.fit_seconds
 
     def __str__(self) -> str:
-        ended = f" (kept {self.ours.rounds})" * (self.ours.rounds < self.theirs.rounds)
+        ended = f" (kept {self.ours.rounds})" if self.ours.rounds < self.theirs.rounds else ""
         ratio = f"{self.ratio:.1f}x"
         ratio = ratio if self.ratio >= self.target else f"**{ratio}** of {self.target}x"
         cells = [self.table, self.model + ended, f"{self.ours.fit_seconds:.3g}", ratio, self.peer]
@@ -40,12 +45,15 @@ class Cell:
 
 
 def fastest_peer(path: Path, settings: Settings, peers: list[str]) -> tuple[str, Measurement]:
-    """A peer is stopped once it has taken much longer than the fastest so far."""
+    """The name and the measurement of the peer that fits fastest."""
     results: dict[str, Measurement] = {}
     for name in peers:
-        patience = min((1.1 * known.fit_seconds + 0.3 for known in results.values()), default=None)
+        timeout = None
+        if results:
+            fastest = min(result.fit_seconds for result in results.values())
+            timeout = TIMEOUT_FACTOR * fastest + TIMEOUT_MARGIN_SECONDS
         with suppress(TimeoutError):
-            results[name] = measure_apart(name, path, settings, *EFFORT, patience)
+            results[name] = measure_apart(name, path, settings, REPEATS, ENOUGH_SECONDS, timeout)
     return min(results.items(), key=lambda named: named[1].fit_seconds)
 
 
@@ -57,7 +65,7 @@ def cells_of(case: cases.Case, threads: int, peers: list[str]) -> Iterator[Cell]
             peer = fastest_peer(path, settings, peers)
             for variant in case.variants:
                 own = replace(settings, ours=variant)
-                ours = measure_apart("stumpwise", path, own, *EFFORT)
+                ours = measure_apart("stumpwise", path, own, REPEATS, ENOUGH_SECONDS)
                 target = cases.target(workload, depth, variant)
                 yield Cell(case.group, workload.name, title(own), depth, target, ours, *peer)
 

@@ -1,5 +1,11 @@
-"""Times one contender. It runs in a process of its own, so that memory is its alone."""
+"""Times calls, and measures one contender's fit.
 
+A *contender* is a library under test, by its name in `contenders`. Each fit runs in a process of
+its own, so that the peak memory is that contender's alone. A time is the best of several runs,
+since noise only ever adds to it.
+"""
+
+import math
 import multiprocessing
 import pickle
 import sys
@@ -8,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -47,9 +54,9 @@ def measure_apart(
     settings: Settings,
     repeats: int,
     enough: float = ENOUGH_SECONDS,
-    patience: float | None = None,
+    timeout: float | None = None,
 ) -> Measurement:
-    """Raises TimeoutError if the first fit outlasts `patience` seconds."""
+    """Raises TimeoutError if the first fit outlasts `timeout` seconds."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "stumpwise", *PEERS])
     receiver, sender = context.Pipe(duplex=False)
@@ -57,10 +64,10 @@ def measure_apart(
     process.start()
     sender.close()
     try:
-        receiver.recv()
-        if not receiver.poll(patience):
+        receiver.recv()  # The first fit has begun.
+        if not receiver.poll(timeout):
             raise TimeoutError(name)
-        receiver.recv()
+        receiver.recv()  # It has ended.
         result: Measurement = receiver.recv()
         return result
     finally:
@@ -77,17 +84,17 @@ def _measure(
     X, X_test = inputs_for(name, workload.X, workload.X_test)
     _warm_up(name, settings)
     model = estimator_of(name, settings, workload)
-    held = restart_peak_memory()
+    fit = partial(model.fit, X, workload.y)
+    bytes_before = restart_peak_memory()
     parent.send(None)
-    times = [_seconds(lambda: model.fit(X, workload.y))]
+    first_seconds = best_seconds(fit, 1)
     parent.send(None)
-    peak = None if held is None else memory("VmHWM") - held
-    while len(times) < repeats and sum(times) < enough:
-        times.append(_seconds(lambda: model.fit(X, workload.y)))
+    peak = None if bytes_before is None else memory("VmHWM") - bytes_before
+    seconds = min(first_seconds, best_seconds(fit, repeats - 1, enough - first_seconds))
     metric = r2_score if workload.regression else accuracy_score
     score = metric(workload.y_test, model.predict(X_test))
     rounds = len(model) if hasattr(model, "estimator_weights_") else settings.rounds
-    parent.send(Measurement(min(times), peak, float(score), rounds))
+    parent.send(Measurement(seconds, peak, float(score), rounds))
 
 
 def _warm_up(name: str, settings: Settings) -> None:
@@ -98,21 +105,23 @@ def _warm_up(name: str, settings: Settings) -> None:
     estimator_of(name, tiny, Workload("warm-up", False, X, y, X, y)).fit(X, y)
 
 
-def _seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def best_seconds(call: Callable[[], object], repeats: int, enough: float = ENOUGH_SECONDS) -> float:
-    times: list[float] = []
-    end = time.perf_counter() + enough
-    while len(times) < repeats and time.perf_counter() < end:
-        times.append(_seconds(call))
-    return min(times)
+    """The shortest of up to `repeats` runs, none of which starts after `enough` seconds.
+
+    With no runs at all it is infinite.
+    """
+    best, deadline = math.inf, time.perf_counter() + enough
+    for _ in range(repeats):
+        start = time.perf_counter()
+        if start >= deadline:
+            break
+        call()
+        best = min(best, time.perf_counter() - start)
+    return best
 
 
 def restart_peak_memory() -> int | None:
+    """On Linux, resets the process's peak memory to what it holds now, and returns that."""
     if sys.platform != "linux":
         return None
     Path("/proc/self/clear_refs").write_text("5")
@@ -120,5 +129,6 @@ def restart_peak_memory() -> int | None:
 
 
 def memory(key: str) -> int:
+    """A figure of /proc/self/status in bytes: VmRSS is the memory held now, and VmHWM the peak."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return int(status[key].split()[0]) * 1024

@@ -9,8 +9,8 @@ from benchmarks.contenders import Settings
 from benchmarks.measure import Measurement, measure_apart, saved
 
 DEPTHS = (1, 3)
-#: Rows, columns and rounds. Each is compared with the one before, of which it is ten times.
-LADDERS = (
+#: Sizes as (rows, columns, rounds). Each is ten times the one before, and is compared with it.
+GROWTH_SERIES = (
     [(rows, 10, 100) for rows in (1_000, 10_000, 100_000, 1_000_000, 10_000_000)],
     [(30_000, columns, 100) for columns in (10, 100, 1_000)],
     [(300_000, 10, rounds) for rounds in (50, 500, 5_000)],
@@ -27,7 +27,7 @@ def measured(size: Size, threads: tuple[int, ...], seed: int) -> list[Measuremen
     rows, columns, rounds = size
     with saved(workloads.synthetic(rows, columns, 2, "plain", seed)) as path:
         settings = [Settings(depth, rounds, count) for depth in DEPTHS for count in threads]
-        return [measure_apart("stumpwise", path, own, 20, 1.0) for own in settings]
+        return [measure_apart("stumpwise", path, each, repeats=20, enough=1.0) for each in settings]
 
 
 def growth(before: Measurement, after: Measurement) -> str:
@@ -44,12 +44,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=11)
     seed = parser.parse_args().seed
     print(f"| From | To | Stumps: time | Memory | Depth 3: time | Memory |\n|{'---|' * 6}")
-    for small, large in (pair for ladder in LADDERS for pair in pairwise(ladder)):
+    for small, large in (pair for series in GROWTH_SERIES for pair in pairwise(series)):
         cells = map(growth, measured(small, (2,), seed), measured(large, (2,), seed))
         print(f"| {name(small)} | {name(large)} | {' | '.join(cells)} |", flush=True)
     print(f"\n| Two threads against one | Stumps | Depth 3 |\n|{'---|' * 3}")
     for size in THREADED:
-        times = [own.fit_seconds for own in measured(size, (1, 2), seed)]
+        times = [each.fit_seconds for each in measured(size, (1, 2), seed)]
         gains = (f"{one / two:.2f}x" for one, two in zip(times[::2], times[1::2], strict=True))
         print(f"| {name(size)} | {' | '.join(gains)} |", flush=True)
 

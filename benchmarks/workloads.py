@@ -11,6 +11,7 @@ import scipy.sparse
 from sklearn.datasets import load_svmlight_file, make_classification, make_friedman1
 from sklearn.model_selection import train_test_split
 
+#: The kinds of values that a synthetic table can hold. Each stresses another part of a learner.
 SHAPES = (
     "plain",
     "few-valued",
@@ -45,7 +46,7 @@ def synthetic(rows: int, columns: int, classes: int, shape: str, seed: int) -> W
         if shape == "sorted":
             order = np.append(np.argsort(X[:rows, 0]), np.arange(rows, total))
             X, y = X[order], y[order]
-        X, y = _reshaped(X, shape, rng), rng.permutation(y) if shape == "noise" else y
+        X, y = _with_value_shape(X, shape, rng), rng.permutation(y) if shape == "noise" else y
     name = f"{rows:,} x {columns:,}, " + (f"{classes} classes" if classes else "regression")
     name += "" if shape == "plain" else f", {shape}"
     return Workload(name, not classes, X[:rows], y[:rows], X[rows:], y[rows:])
@@ -98,7 +99,7 @@ def _dense(rows: int, columns: int, classes: int, seed: int) -> tuple[np.ndarray
     return np.ascontiguousarray(X, np.float32), y
 
 
-def _reshaped(X: np.ndarray, shape: str, rng: np.random.Generator) -> Any:
+def _with_value_shape(X: np.ndarray, shape: str, rng: np.random.Generator) -> Any:
     if shape == "few-valued":
         return np.round(X / X.std(axis=0))
     if shape == "skewed":

@@ -115,7 +115,9 @@ def class_source(kind: str, everything: list[Parameter]) -> str:
     lines += ["    }", "", "    @checks_names", "    def __init__(", "        self,"]
     for each in parameters:
         lines.append(f"        {each.name}: {' | '.join(each.types)} = {literal(each.default)},")
-        lines += ["        *,"] * (each is parameters[0])
+        # As in scikit-learn, only `estimator` may be passed by position.
+        if each is parameters[0]:
+            lines.append("        *,")
     lines.append("    ) -> None:")
     lines += [f"        self.{each.name} = {each.name}" for each in parameters]
     return "\n".join(lines)
@@ -165,7 +167,9 @@ def table_source(parameters: list[Parameter]) -> str:
     for each in parameters:
         usual = (DEFAULTS[kind].get(each.name, each.default) for kind in DEFAULTS)
         default = "; regressor ".join(f"`{literal(value)}`" for value in dict.fromkeys(usual))
-        about = each.about + range_of(each) + " Classifier only." * (each.name in FOR_CLASSES_ONLY)
+        about = each.about + range_of(each)
+        if each.name in FOR_CLASSES_ONLY:
+            about += " Classifier only."
         lines.append(f"| `{each.name}` | {default} | {about} |")
     return "\n".join(lines)
 

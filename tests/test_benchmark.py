@@ -4,13 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from benchmarks import workloads
+from benchmarks import same_models, workloads
 from benchmarks.grid import Cell
 from benchmarks.measure import Measurement
 from stumpwise import AdaBoostClassifier
-from support import into_classes, mixed_frame
+from support import classes_data, into_classes, mixed_frame
 
 
 def test_it_prints_a_row_for_each_contender_and_says_what_was_scaled(tmp_path):
@@ -38,3 +39,19 @@ def test_the_grid_marks_a_cell_that_misses_its_target():
     met, missed = (Cell("Rows", "tiny", "stumps", 1, aim, ours, "peer", theirs) for aim in (2, 5))
     assert str(met) == "| tiny | stumps (kept 7) | 1 | 3.0x | peer | 0.900 | 0.800 |"
     assert "| **3.0x** of 5x |" in str(missed)
+
+
+def test_the_comparison_of_installations_notices_a_change_in_the_last_bit(capsys):
+    X, y = classes_data()
+    first, again, other = (
+        {"case": "three rounds"}
+        | same_models.describe(AdaBoostClassifier(n_estimators=3, learning_rate=rate).fit(X, y), X)
+        for rate in (0.5, 0.5, np.nextafter(0.5, 1))
+    )
+    assert same_models.report([first, first], [again, other]) == 1
+    assert "case 1 differs in estimator_weights_" in capsys.readouterr().out
+
+
+def test_the_random_cases_of_that_comparison_can_be_fitted():
+    results = [same_models.run_case(seed=0, number=number) for number in range(12)]
+    assert all("predict" in result for result in results)

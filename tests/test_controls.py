@@ -46,7 +46,7 @@ def test_it_helps_with_a_rare_class(control):
     assert balanced_error_at_1_to_100(**control) < 0.7 * balanced_error_at_1_to_100()
 
 
-def test_the_factor_of_the_probabilities_follows_the_weights_of_the_validation_rows():
+def test_the_temperature_follows_the_weights_of_the_validation_rows():
     X, y = make_classification(4_000, flip_y=0.1, random_state=0)
     (X, X_held), (y, y_held) = np.split(X, 2), np.split(y, 2)
     is_wrong = AdaBoostClassifier().fit(X, y).predict(X_held) != y_held

@@ -11,13 +11,13 @@ z = X[:, 0] + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=600)
 
 
 @pytest.mark.parametrize("algorithm", ["SAMME", "SAMME.R", "real", "gentle"])
-@pytest.mark.parametrize("draw", [{"weight_trimming": 0.4}, {"subsample": 0.2}], ids=str)
+@pytest.mark.parametrize("sampling", [{"weight_trimming": 0.4}, {"subsample": 0.2}], ids=str)
 @pytest.mark.parametrize("y", [z > 2.2, z > 0, np.digitize(z, [-0.5, 0.5])], ids=["rare", "2", "3"])
-def test_a_draw_does_not_turn_the_model_against_the_rows_left_out(algorithm, draw, y):
+def test_sampling_does_not_turn_the_model_against_the_rows_left_out(algorithm, sampling, y):
     def accuracy(**params):
         return AdaBoostClassifier(algorithm=algorithm, **params).fit(X, y).score(X, y)
 
-    assert accuracy(n_estimators=200, **draw) >= accuracy(n_estimators=1) - 0.02
+    assert accuracy(n_estimators=200, **sampling) >= accuracy(n_estimators=1) - 0.02
 
 
 def test_gradient_steps_on_a_subsample_lower_the_loss_in_every_round():

@@ -66,7 +66,9 @@ def test_the_textbook_stump_has_the_least_error_of_all():
     for tree, error, vote in zip(
         model, model.estimator_errors_, model.estimator_weights_, strict=True
     ):
-        errors = np.array([w @ ((values > cut) != y) for values in X.T for cut in values])
+        errors = np.array(
+            [w @ ((values > threshold) != y) for values in X.T for threshold in values]
+        )
         assert error == pytest.approx(min(errors.min(), 1 - errors.max()), abs=1e-12)
         w = w * np.exp(vote * (tree.predict(X) != y))
         w /= w.sum()

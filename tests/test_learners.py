@@ -23,7 +23,7 @@ from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 from support import classes_data, into_classes, mixed_frame, numbers_data, saved_bytes, splits
 
 
-class OutsideTree(DecisionTreeClassifier):
+class CustomTree(DecisionTreeClassifier):
     """A subclass might do anything, so the engine must not stand in for it."""
 
 
@@ -72,18 +72,18 @@ def test_a_tree_option_that_the_engine_lacks_is_not_dropped(option):
     ],
     ids=str,
 )
-def test_an_outside_stump_gives_the_model_of_the_built_in_one(options, classes):
+def test_a_custom_stump_gives_the_model_of_the_built_in_one(options, classes):
     X, y = classes_data(400, classes, flip=0.2)
     y = np.array(["c", "a", "b"])[y]
     shared = {"n_estimators": 12, "calibration": "none", **options}
-    inside = AdaBoostClassifier(min_samples_leaf=20, **shared).fit(X, y)
-    outside = AdaBoostClassifier(OutsideTree(max_depth=1, min_samples_leaf=20), **shared).fit(X, y)
-    assert all(type(learner) is OutsideTree for learner in outside)
-    assert splits(outside) == splits(inside)
+    built_in = AdaBoostClassifier(min_samples_leaf=20, **shared).fit(X, y)
+    custom = AdaBoostClassifier(CustomTree(max_depth=1, min_samples_leaf=20), **shared).fit(X, y)
+    assert all(type(learner) is CustomTree for learner in custom)
+    assert splits(custom) == splits(built_in)
     for name in ("staged_predict_proba", "staged_decision_function"):
-        assert_allclose(list(getattr(outside, name)(X)), list(getattr(inside, name)(X)), atol=1e-9)
-    assert_array_equal(outside.predict(X), inside.predict(X))
-    assert_allclose(outside.feature_importances_, inside.feature_importances_, atol=1e-9)
+        assert_allclose(list(getattr(custom, name)(X)), list(getattr(built_in, name)(X)), atol=1e-9)
+    assert_array_equal(custom.predict(X), built_in.predict(X))
+    assert_allclose(custom.feature_importances_, built_in.feature_importances_, atol=1e-9)
 
 
 def test_boosted_naive_bayes_is_scikit_learns():
@@ -105,7 +105,7 @@ def test_each_round_gets_a_seed_of_its_own_and_fits_repeat():
     assert len(set(seeds(None))) == 10
 
 
-def test_an_outside_learner_is_pickled_but_not_saved(tmp_path):
+def test_a_custom_learner_is_pickled_but_not_saved(tmp_path):
     X, y = numbers_data()
     model = AdaBoostRegressor(LinearRegression(), n_estimators=4).fit(X, y)
     assert model.score(X, y) > 0.6
@@ -116,7 +116,7 @@ def test_an_outside_learner_is_pickled_but_not_saved(tmp_path):
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas])
-def test_an_outside_learner_gets_the_frame_with_its_columns_in_order(form):
+def test_a_custom_learner_gets_the_frame_with_its_columns_in_order(form):
     frame, score = mixed_frame()
     frame, y = frame[["count", "colour"]].fillna("none"), into_classes(score, 2)
     encoder = make_column_transformer(
@@ -131,7 +131,7 @@ def test_an_outside_learner_gets_the_frame_with_its_columns_in_order(form):
         model.predict(form(frame[["colour"]]))
 
 
-def test_an_outside_learner_takes_an_arrow_table():
+def test_a_custom_learner_takes_an_arrow_table():
     X, y = numbers_data()
     table = pa.table(dict(zip("abcdef", X.T, strict=True)))
     from_table, from_array = (
@@ -140,25 +140,25 @@ def test_an_outside_learner_takes_an_arrow_table():
     assert_allclose(from_table.predict(table.select(list("fedcba"))), from_array.predict(X))
 
 
-def test_an_outside_learner_stops_early_on_an_eval_set():
+def test_a_custom_learner_stops_early_on_an_eval_set():
     X, y = classes_data()
-    model = AdaBoostClassifier(OutsideTree(max_depth=1), early_stopping=True, n_iter_no_change=3)
+    model = AdaBoostClassifier(CustomTree(max_depth=1), early_stopping=True, n_iter_no_change=3)
     model.fit(X, y, eval_set=(X[:100], 1 - y[:100]))
     assert model.stop_reason_ == "early_stopping"
     assert len(model.estimators_) == len(list(model.staged_predict(X))) < 10
 
 
-def test_an_outside_learner_can_start_warm():
+def test_a_custom_learner_can_start_warm():
     X, y = classes_data()
-    model = AdaBoostClassifier(OutsideTree(max_depth=1), n_estimators=4, warm_start=True).fit(X, y)
+    model = AdaBoostClassifier(CustomTree(max_depth=1), n_estimators=4, warm_start=True).fit(X, y)
     first = list(model)
     model.set_params(n_estimators=9).fit(X, y)
-    at_once = AdaBoostClassifier(OutsideTree(max_depth=1), n_estimators=9).fit(X, y)
+    at_once = AdaBoostClassifier(CustomTree(max_depth=1), n_estimators=9).fit(X, y)
     assert model[:4] == first
     assert_allclose(model.predict_proba(X), at_once.predict_proba(X), atol=1e-12)
 
 
-def test_a_useless_outside_learner_gives_the_class_frequencies():
+def test_a_useless_custom_learner_gives_the_class_frequencies():
     X, y = np.eye(10), [0] * 3 + [1] * 7
     with pytest.warns(UserWarning):
         model = AdaBoostClassifier(DummyClassifier(strategy="constant", constant=0)).fit(X, y)

@@ -55,7 +55,7 @@ def gain(left, y, w, criterion):
 
 
 def best_gain(X, y, w, options):
-    """The gain of scikit-learn's stump on a node's rows, or None if it finds no legal cut."""
+    """The gain of scikit-learn's stump on a node's rows, or None if it finds no legal split."""
     least_weight = options.get("min_weight_fraction_leaf", 0) / w.sum()
     if least_weight > 0.5:
         return None

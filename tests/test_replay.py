@@ -48,8 +48,8 @@ def leaf_sums(tree, X, sums, weights):
 
     best = 0
     for order in X.argsort(axis=0).T:
-        cuts = (each[order].cumsum(axis=0)[9:-10] for each in (sums, weights))
-        best = max(best, scores(*cuts).max())
+        left_totals = (each[order].cumsum(axis=0)[9:-10] for each in (sums, weights))
+        best = max(best, scores(*left_totals).max())
     left = tree.apply(X) == 1
     assert scores(sums[left].sum(axis=0), weights[left].sum(axis=0)) == pytest.approx(best, 1e-9)
     same_leaf = left[:, np.newaxis] == left
@@ -189,7 +189,7 @@ def test_gradient_regression(loss):
         assert_allclose(predicted, scores[:, 0], **CLOSE)
 
 
-class DrawRecorder:
+class SampleRecorder:
     """A regression tree that notes its rows, whose numbers are in the last column."""
 
     def fit(self, X, y):
@@ -206,17 +206,20 @@ class DrawRecorder:
     [("linear", abs), ("square", np.square), ("exponential", lambda share: 1 - np.exp(-share))],
 )
 def test_r2(loss, formula):
-    """Drucker (1997), on the draws that an outside learner is given under the same seed."""
+    """Drucker (1997), on the samples that a custom learner is given under the same seed."""
     X, y = numbers_data(600)
     shared = {"loss": loss, "n_estimators": ROUNDS, "learning_rate": RATE, "random_state": 3}
     model = AdaBoostRegressor(max_depth=2, min_samples_leaf=30, **shared).fit(X, y)
-    draws = AdaBoostRegressor(DrawRecorder(), **shared).fit(np.c_[X, np.arange(len(y))], y)
+    samples = AdaBoostRegressor(SampleRecorder(), **shared).fit(np.c_[X, np.arange(len(y))], y)
     assert len(model) == ROUNDS
-    w, outputs, votes, drawn, expected = np.full(len(y), 1 / len(y)), [], [], 0, 0
-    for tree, draw, predicted in zip(model, draws, model.staged_predict(X), strict=True):
-        drawn, expected = drawn + np.bincount(draw.rows, minlength=len(y)), expected + len(y) * w
-        assert_allclose(tree.tree_.impurity, draw.tree.tree_.impurity, **CLOSE)
-        outputs.append(draw.tree.predict(X))
+    w, outputs, votes, sampled, expected = np.full(len(y), 1 / len(y)), [], [], 0, 0
+    for tree, sample, predicted in zip(model, samples, model.staged_predict(X), strict=True):
+        sampled, expected = (
+            sampled + np.bincount(sample.rows, minlength=len(y)),
+            expected + len(y) * w,
+        )
+        assert_allclose(tree.tree_.impurity, sample.tree.tree_.impurity, **CLOSE)
+        outputs.append(sample.tree.predict(X))
         losses = formula(abs(outputs[-1] - y) / abs(outputs[-1] - y).max())
         beta = (w @ losses) / (1 - w @ losses)
         votes.append(RATE * np.log(1 / beta))
@@ -226,5 +229,5 @@ def test_r2(loss, formula):
         middle = (np.array(votes)[order].cumsum(axis=0) >= sum(votes) / 2).argmax(axis=0)
         assert_allclose(predicted, np.sort(outputs, axis=0)[middle, range(len(y))], **CLOSE)
     assert_allclose(model.estimator_weights_, votes, **CLOSE)
-    # Poisson counts vary as much as their mean, so draws by other weights would give far over 1.
-    assert np.mean((drawn - expected) ** 2 / expected) == pytest.approx(1, abs=0.25)
+    # Poisson counts vary as much as their mean, so samples by other weights would give far over 1.
+    assert np.mean((sampled - expected) ** 2 / expected) == pytest.approx(1, abs=0.25)

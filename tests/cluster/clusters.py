@@ -41,10 +41,8 @@ def local_client(workers, processes=False, threads=1, **options):
 
 def pair(client, kind="classes", **params):
     """An estimator on the cluster, and the same on one machine."""
-    name = KINDS[kind]
-    return getattr(stumpwise.dask, name)(client=client, **params), getattr(stumpwise, name)(
-        **params
-    )
+    on_cluster, local = (getattr(module, KINDS[kind]) for module in (stumpwise.dask, stumpwise))
+    return on_cluster(client=client, **params), local(**params)
 
 
 def array_in(values, borders):
