@@ -1,11 +1,12 @@
 //! Runs the conformance suite under divisions, thread counts and plans that this machine would
 //! never choose for itself.
 
-use stumpwise_model::{Dataset, Result, Table, Threads};
+use stumpwise_model::{Column, Dataset, Result, Table, Threads};
 
 use super::{CpuBackend, Division};
 use crate::backend::{Backend, FeatureBlock, Location, Reply, Step, Workload};
 use crate::conformance::{Case, cases};
+use crate::params::Params;
 use crate::random::mix;
 use crate::train::{FitOptions, Trainer};
 
@@ -49,25 +50,39 @@ impl Backend for ForcedBackend<'_> {
     }
 }
 
-/// The case with fewer rounds, and with its six columns repeated. Each copy has a quarter of its
-/// rows replaced, so that any block may hold the best split. The last equals the first, so that
-/// blocks tie too.
+/// A column in which a quarter of the rows, chosen by the key, have another row's value.
+fn with_noise(column: &Column, rows: usize, key: u64) -> Column<'static> {
+    let sources = (0..rows).map(|row| match mix(key, row as u64) as usize {
+        bits if bits % 4 == 0 => bits / 4 % rows,
+        _ => row,
+    });
+    match column {
+        Column::Categories { codes, names } => {
+            Column::from_names(sources.map(|row| names.get(codes[row] as usize).cloned()))
+        }
+        Column::Sparse { .. } => {
+            let values = (0..).zip(sources.map(|row| column.get(row)));
+            let (rows, values): (Vec<u32>, Vec<f64>) =
+                values.filter(|(_, value)| *value != 0.0).unzip();
+            Column::Sparse { rows: rows.into(), values: values.into() }
+        }
+        _ => sources.map(|row| column.get(row)).collect::<Vec<_>>().into(),
+    }
+}
+
+/// The case with fewer rounds, and with noisy copies of its six columns, so that any feature block
+/// may hold the best split. The last copy equals the first, so that blocks tie too.
 fn widened(case: Case, copies: u64, rounds: usize) -> Case {
     let (table, target, weights) = case.data.into_parts();
-    let rows = table.rows() as u64;
-    let mut columns = Vec::new();
-    for copy in 0..copies {
-        let source = |row: u64| match mix(copy % (copies - 1).max(1), row) {
-            bits if bits % 4 == 0 => (bits / 4 % rows) as u32,
-            _ => row as u32,
-        };
-        columns.extend_from_slice(table.take(&(0..rows).map(source).collect::<Vec<_>>()).columns());
-    }
-    let mut data = Dataset::new(Table::new(table.rows(), columns).unwrap(), target).unwrap();
+    let keys = (0..copies).map(|copy| if copy + 1 == copies { 0 } else { copy });
+    let rows = table.rows();
+    let copy = |key| table.columns().iter().map(move |column| with_noise(column, rows, key));
+    let mut data =
+        Dataset::new(Table::new(rows, keys.flat_map(copy).collect()).unwrap(), target).unwrap();
     if let Some(weights) = weights {
         data = data.with_weights(weights).unwrap();
     }
-    Case { data, params: crate::params::Params { n_estimators: rounds, ..case.params }, ..case }
+    Case { data, params: Params { n_estimators: rounds, ..case.params }, ..case }
 }
 
 /// Fits without the suite's comparison of replies, which hides a back end's feature blocks and
@@ -86,8 +101,8 @@ fn check_divisions(divisions: [(usize, usize); 4]) {
     for (at, case) in cases(400, true).unwrap().into_iter().enumerate() {
         let (shards, feature_blocks) = divisions[at % divisions.len()];
         let division = Division { shards, feature_blocks };
-        // Sparse features are little work, so they may not get a block to themselves.
-        let case = widened(case, (feature_blocks as u64).div_ceil(5).max(3), 3);
+        // Enough features for every block to get some.
+        let case = widened(case, (feature_blocks as u64).div_ceil(4).max(3), 3);
         let blocks = division.feature_ranges(case.data.table()).len();
         assert_eq!(blocks, feature_blocks, "{division:?}");
         // The suite compares replies, which do not depend on who runs the parts.
