@@ -62,7 +62,7 @@ pub use data::{
 pub use error::{Error, Result};
 pub use explain::{ShapValues, StepFunction, StepFunctions};
 pub use file::ModelEncoding;
-pub use metrics::{ClassMetrics, Metrics, ValueMetrics};
+pub use metrics::{ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ValueMetrics};
 pub use model::{Combination, ImportanceRule, Link, Model, ModelSpec, StopReason, TrainingRecord};
 pub use predict::{Predictions, RunningScores, Scores, Staged};
 pub use threads::Threads;

@@ -12,7 +12,7 @@ pub use output::{OutputFile, write_file};
 pub use pages::{ask_for_huge_pages, large_copy, large_vec};
 
 pub use crate::data::column_title;
-pub use crate::metrics::{row_log_loss, unit_of};
+pub use crate::metrics::{Ranking, row_log_loss, unit_of};
 pub use crate::predict::blocks::BLOCK;
 pub use crate::predict::pack::pack_columns;
 pub use crate::predict::rounds::{LeafTotal, RoundScorer, leaf_totals};

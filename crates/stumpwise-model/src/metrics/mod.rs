@@ -1,7 +1,14 @@
-//! How good predictions are. Every figure is weighted, and defined as in scikit-learn.
+//! How good predictions are. Every metric is weighted, and defined as in scikit-learn.
+//!
+//! A row of weight 0 is absent, and only the ratios of the weights matter. Sums are taken in a
+//! *unit*, a power of two near the largest term, so that none overflows.
+
+mod ranking;
 
 use ndarray::{Array2, ArrayView2};
 use serde::Serialize;
+
+pub use ranking::{OperatingPoint, Ranking, RankingMetrics};
 
 use crate::support::math;
 use crate::{Dataset, Error, Model, Result, Scores, Target, Threads};
@@ -25,6 +32,10 @@ pub struct ClassMetrics {
     pub balanced_accuracy: f64,
     /// The mean of -ln(probability of the true class), with probabilities of at least 2^-52.
     pub log_loss: f64,
+    /// How well its probabilities rank the rows. These take a sort for each class, so
+    /// [`Model::evaluate`] fills them in, but [`Model::metrics`] and [`ClassMetrics::new`] do not.
+    #[serde(flatten)]
+    pub ranking: RankingMetrics,
     /// The weight of the rows by true class, then by predicted class.
     pub confusion: Vec<Vec<f64>>,
 }
@@ -44,10 +55,18 @@ impl Model {
     /// Predicts the rows, and compares that with their target.
     pub fn evaluate(&self, data: &Dataset, threads: Threads) -> Result<Metrics> {
         let target = self.schema.encode_target(data.target.clone())?;
-        self.metrics(&self.scores(&data.table, threads)?, &target, data.weights())
+        let scores = self.scores(&data.table, threads)?;
+        let mut metrics = self.metrics(&scores, &target, data.weights())?;
+        if let Metrics::Classes(metrics) = &mut metrics {
+            let probabilities = self.probabilities(&scores);
+            metrics.ranking =
+                RankingMetrics::new(target.codes(), probabilities.view(), data.weights(), threads)?;
+        }
+        Ok(metrics)
     }
 
-    /// Compares scores with an [encoded](crate::Schema::encode_target) target.
+    /// Compares scores with an [encoded](crate::Schema::encode_target) target, in one pass
+    /// over the rows, which leaves out [`ClassMetrics::ranking`].
     pub fn metrics(
         &self,
         scores: &Scores,
@@ -100,6 +119,7 @@ impl ClassMetrics {
             accuracy: (cells.diag().sum() / weights.total).min(1.0),
             balanced_accuracy: recalls.iter().sum::<f64>() / recalls.len() as f64,
             log_loss: weights.mean(|row| row_log_loss(likelihood(row))),
+            ranking: RankingMetrics::default(),
             confusion: cells.outer_iter().map(|row| row.iter().map(unscaled).collect()).collect(),
         })
     }
