@@ -4,6 +4,8 @@ The driver turns PTX into code for its own GPU and caches that, so users need no
 """
 
 import ctypes
+import os
+import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +13,13 @@ KERNELS = Path(__file__).parent.parent / "crates" / "stumpwise-gpu" / "kernels"
 PTX = KERNELS / "all.ptx"
 # Without fused multiply-add, every operation rounds as the CPU's does.
 OPTIONS = ["--gpu-architecture=compute_70", "--fmad=false", "--std=c++17", f"-I{KERNELS}"]
+
+
+def write_header() -> None:
+    """Declares the kernels' arguments in arguments.cuh as the Rust crate does."""
+    command = ["cargo", "test", "--quiet", "--package", "stumpwise-gpu", "--lib", "cuda_header"]
+    environment = os.environ | {"STUMPWISE_WRITE_KERNEL_HEADER": "1"}
+    subprocess.run(command, cwd=KERNELS, env=environment, check=True)
 
 
 def compiled() -> bytes:
@@ -39,4 +48,5 @@ def compiled() -> bytes:
 
 
 if __name__ == "__main__":
+    write_header()
     PTX.write_bytes(compiled())

@@ -1,179 +1,196 @@
-// Adds rows to histograms, and merges cells.
+// Builds histograms from lists of rows, and reads cells out of them.
+//
+// A stored histogram is cumulative: an entry holds the sums of its cell and of all the feature's
+// cells before it. The sums on the left of a split are then one read, and so is a coarser cell.
 
-// Where a feature's cells lie at one resolution: the position of its cell 0, stored or not.
-struct Place {
-    i64 origin;
-    u64 shift;
-};
-
-DEVICE i64 cell_at(const Shard& s, const Place& place, u64 row, u64 feature) {
-    return place.origin + cell_of(s.codes[row * s.code_stride + feature], place.shift);
+// The sums up to and including a cell, whose number need not be among the stored ones.
+DEVICE u64 sum_through(Slice<u64> histogram, const FeatureCells& cells, u32 width, i64 cell, u32 channel) {
+    if (cell < cells.first) return 0;
+    return histogram[(cells.start + min((u32)cell - cells.first, cells.count - 1)) * width + channel];
 }
 
-// A row to add. For a row that has amounts of its own, `amount` is its number of draws.
-struct alignas(16) Listed {
-    u32 row;
-    u32 group;
-    u64 amount;
+extern __shared__ u32 tile_sums[];
+
+// A block's sums for one `HistogramTile`, as one thread sees them.
+//
+// The feature is the fastest index in shared memory, so with 32 features each has a bank to itself.
+// A thread reads eight bins of a row at once. The threads of a warp that hold the same eight
+// features each begin at another of them, so no two add to one bank at the same time.
+struct TileSums {
+    const HistogramTile tile;
+    const u32 width;
+    // From one channel's low halves to the next one's. The high halves follow all low ones.
+    const u32 plane;
+    // The count of rows, which is the last channel if there is one, needs no high half.
+    const u32 wide_channels;
+    const u32 first_own_feature;
+    const u32 rotation;
+    // In the order in which the thread visits its features: a bin's cell, counted from the first
+    // one stored, is (bin + bias) >> shift. The shift of a feature past the last is NONE.
+    u32 biases[8];
+    u32 shifts[8];
+
+    DEVICE TileSums(const HistogramTile& tile, u32 width, Slice<FeatureCells> layout)
+        : tile(tile), width(width), plane(tile.cells * tile.features),
+          wide_channels(tile.channels - tile.has_count),
+          first_own_feature(threadIdx.x * 8 % tile.features),
+          rotation(threadIdx.x * 8 / tile.features % 8) {
+        UNROLLED for (u32 turn = 0; turn < 8; turn++) {
+            const u32 feature = tile.first_feature + feature_at(turn);
+            const FeatureCells cells = layout[min(feature, (u32)layout.len - 1)];
+            biases[turn] = (1u << cells.shift) - 1 - (cells.first << cells.shift);
+            shifts[turn] = feature < layout.len ? cells.shift : NONE;
+        }
+    }
+
+    DEVICE u32 feature_at(u32 turn) const { return first_own_feature + (turn + rotation) % 8; }
+
+    // A row's bins, in the order of the thread's turns.
+    DEVICE EightBins rotated(EightBins bins) const {
+        const u64 low = rotation & 4 ? bins.at[1] : bins.at[0], high = rotation & 4 ? bins.at[0] : bins.at[1];
+        const u32 bits = 16 * (rotation % 4);
+        return {{low >> bits | high << 1 << (63 - bits), high >> bits | low << 1 << (63 - bits)}};
+    }
+
+    // Adds to one of the tile's channels, in the cells of a row's rotated bins.
+    DEVICE void add(const EightBins& bins, u32 channel, u64 more) const {
+        u32 places[8], lows[8];
+        UNROLLED for (u32 turn = 0; turn < 8; turn++) {
+            if (shifts[turn] == NONE) continue;
+            const u32 cell = (bin_at(bins, turn) + biases[turn]) >> shifts[turn];
+            places[turn] = channel * plane + cell * tile.features + feature_at(turn);
+            lows[turn] = atomicAdd(tile_sums + places[turn], (u32)more);
+        }
+        if (channel >= wide_channels) return;
+        UNROLLED for (u32 turn = 0; turn < 8; turn++) {
+            if (shifts[turn] == NONE) continue;
+            atomicAdd(tile_sums + tile.channels * plane + places[turn], high_part(more, lows[turn]));
+        }
+    }
+
+    // Calls `visit` with each sum's place in shared memory, its channel there, and its place in the
+    // histogram. A warp takes four sums of each of eight features: whole sectors of global memory,
+    // and few conflicts in shared.
+    template <class Visit> DEVICE void for_each_sum(Slice<FeatureCells> layout, Visit visit) const {
+        const u32 warp = threadIdx.x / WARP_SIZE, feature = (8 * warp + lane() % 8) % tile.features;
+        if (tile.first_feature + feature >= layout.len) return;
+        const FeatureCells cells = layout[tile.first_feature + feature];
+        const u32 first = 8 * warp / tile.features * 4 + lane() / 8;
+        for (u32 sum = first; sum < cells.count * tile.channels; sum += blockDim.x / tile.features) {
+            const u32 cell = sum / tile.channels, channel = sum % tile.channels;
+            visit(channel * plane + cell * tile.features + feature, channel,
+                  (cells.start + cell) * width + tile.first_channel + channel);
+        }
+    }
 };
 
-constexpr u32 LIST_ITEMS = 8;
-
-// Appends the rows for which `choose` says so. A block claims room for all of its rows at once,
-// since claims queue at the one counter.
-template <class Choose> DEVICE void list_rows(const Shard& s, Listed* list, u64* count, Choose choose) {
-    __shared__ u32 in_block;
-    __shared__ u64 block_start;
-    u32 lanes_before = (1u << threadIdx.x % 32) - 1;
-    u64 tile = blockDim.x * LIST_ITEMS;
-    for (u64 first = blockIdx.x * tile; first < s.rows; first += gridDim.x * tile) {
-        if (threadIdx.x == 0) in_block = 0;
-        Listed found[LIST_ITEMS];
-        u32 chosen[LIST_ITEMS], in_warp = 0;
-#pragma unroll
-        for (u32 item = 0; item < LIST_ITEMS; item++) {
-            u64 row = first + item * blockDim.x + threadIdx.x;
-            chosen[item] = row < s.rows && choose(row, found[item]);
-        }
-#pragma unroll
-        for (u32 item = 0; item < LIST_ITEMS; item++) {
-            chosen[item] = __ballot_sync(WARP, chosen[item]);
-            in_warp += __popc(chosen[item]);
-        }
-        __syncthreads();
-        u32 next = threadIdx.x % 32 == 0 ? atomicAdd(&in_block, in_warp) : 0;
-        next = __shfl_sync(WARP, next, 0);
-        __syncthreads();
-        if (threadIdx.x == 0) block_start = atomicAdd(count, (u64)in_block);
-        __syncthreads();
-#pragma unroll
-        for (u32 item = 0; item < LIST_ITEMS; item++) {
-            if (chosen[item] >> threadIdx.x % 32 & 1) {
-                list[block_start + next + __popc(chosen[item] & lanes_before)] = found[item];
-            }
-            next += __popc(chosen[item]);
-        }
+// Calls `add` with each of the tile's channels that a listed row adds to, counted from its first.
+template <class Add>
+DEVICE void for_each_in_tile(const SumRowsArgs& args, const HistogramTile& tile, const ListEntry& entry, Add add) {
+    const RowState& state = args.state;
+    if (state.contributions.len == 0) {
+        const u32 channel = entry.active_class - tile.first_channel;
+        if (channel < tile.channels) add(channel, entry.weight);
+        if (tile.has_count && args.counts_rows) add(tile.channels - 1, 1);
+        return;
+    }
+    const u64* own = state.contributions.range((u64)entry.row * state.width + tile.first_channel, tile.channels);
+    for (u32 channel = 0; channel < tile.channels; channel++) {
+        // Of two neighbouring channels one is mostly 0. Skipping it here keeps the lanes together.
+        if (own[channel] == 0 && channel + 1 < tile.channels) channel++;
+        add(channel, own[channel] * entry.weight);
     }
 }
 
-KERNEL list_node(Shard s, u64 node, Listed* list, u64* count) {
-    list_rows(s, list, count, [&](u64 row, Listed& found) {
-        if (node == 0 ? s.groups[row] == NO_GROUP : s.nodes[row] != node) return false;
-        u32 times = times_of(s, row);
-        found = {(u32)row, s.groups[row], s.amounts ? times : image(s.weights[row])};
-        return times > 0;
-    });
-}
-
-// Neighbouring features whose cells one block sums.
-struct Slab {
-    u64 first_feature;
-    u64 features;
-    // Its sums' place in the histogram, and their number: 0 if they do not fit shared memory.
-    u64 first_sum;
-    u64 sums;
-};
-
-constexpr u32 ADD_ITEMS = 8;
-
-// A thread keeps to one feature, and neighbouring threads read one row's codes together.
-// `counts_rows` is false for rows that the histogram has counted already.
-extern "C" __global__ void __launch_bounds__(1024) add_listed(
-    Shard s, const Listed* list, const u64* count, const Slab* slabs, const Place* places,
-    u64* histogram, u64 counts_rows) {
-    extern __shared__ u32 halves[];
-    const Slab slab = slabs[blockIdx.x];
-    const u32 sums = slab.sums, width = s.width, listed = *count;
-    for (u32 at = threadIdx.x; at < 2 * sums; at += blockDim.x) halves[at] = 0;
-    __syncthreads();
-    const u32 side_by_side = blockDim.x / (u32)slab.features, lane = threadIdx.x / (u32)slab.features;
-    const u64 feature = slab.first_feature + threadIdx.x % (u32)slab.features;
-    const u32 shift = places[feature].shift, origin = places[feature].origin * width - slab.first_sum;
-    auto add = [&](u32 at, u64 amount) {
-        if (sums) add_halves(halves + at, halves + sums + at, amount);
-        else atomicAdd(histogram + slab.first_sum + at, amount);
+// A block sums one part of a list, for one tile.
+KERNEL __launch_bounds__(MAX_THREADS) sum_rows(SumRowsArgs args) {
+    const BinnedTable& table = args.table;
+    const HistogramTile tile = args.tiles[blockIdx.x % args.tiles.len];
+    const ListPart part = args.parts[blockIdx.x / args.tiles.len];
+    const HistogramTask task = args.tasks[part.list];
+    const u64 length = args.lists.lengths[part.list];
+    const ListEntry* entries = args.lists.entries.range(args.lists.starts[part.list], length);
+    const u32 end = length * (part.number + 1) / part.count, step = blockDim.x * 8 / tile.features;
+    u32 at = length * part.number / part.count + threadIdx.x * 8 / tile.features;
+    const TileSums sums(tile, args.state.width, task.layout);
+    auto bins_of = [&](const ListEntry& entry) {
+        const u64 first = entry.row * table.padded_features + tile.first_feature + sums.first_own_feature;
+        return *(const EightBins*)table.bins_by_row.range(first, 8);
     };
-    const u64 tile = side_by_side * ADD_ITEMS;
-    for (u64 first = blockIdx.y * tile + lane; lane < side_by_side && first < listed; first += gridDim.y * tile) {
-        Listed rows[ADD_ITEMS];
-        u32 codes[ADD_ITEMS];
-#pragma unroll
-        for (u32 item = 0; item < ADD_ITEMS; item++) rows[item] = list[min(first + item * side_by_side, listed - 1ull)];
-#pragma unroll
-        for (u32 item = 0; item < ADD_ITEMS; item++) codes[item] = s.codes[rows[item].row * s.code_stride + feature];
-#pragma unroll
-        for (u32 item = 0; item < ADD_ITEMS; item++) {
-            if (first + item * side_by_side >= listed) break;
-            u32 cell = origin + cell_of(codes[item], shift) * width;
-            if (!s.amounts) {
-                add(cell + rows[item].group, rows[item].amount);
-                if (counts_rows) add(cell + width - 1, 1);
-                continue;
-            }
-#pragma unroll 1
-            for (u32 channel = 0; channel < width; channel++) {
-                u64 amount = s.amounts[(u64)rows[item].row * width + channel];
-                if (amount) add(cell + channel, amount * rows[item].amount);
-            }
+    sums.for_each_sum(task.layout, [&](u32 place, u32 channel, u64) {
+        tile_sums[place] = 0;
+        if (channel < sums.wide_channels) tile_sums[tile.channels * sums.plane + place] = 0;
+    });
+    __syncthreads();
+    if (at < end) {
+        // The next row's bins and the entry after it are on their way while a row is added.
+        ListEntry entry = entries[at], next_entry = entries[min(at + step, end - 1)];
+        EightBins next_bins = bins_of(entry);
+        for (; at < end; at += step) {
+            const EightBins bins = sums.rotated(next_bins);
+            next_bins = bins_of(next_entry);
+            const ListEntry later_entry = entries[min(at + 2 * step, end - 1)];
+            for_each_in_tile(args, tile, entry, [&](u32 channel, u64 more) { sums.add(bins, channel, more); });
+            entry = next_entry;
+            next_entry = later_entry;
         }
     }
     __syncthreads();
-    for (u32 at = threadIdx.x; at < sums; at += blockDim.x) {
-        u64 sum = (u64)halves[sums + at] << 32 | halves[at];
-        if (sum) atomicAdd(histogram + slab.first_sum + at, sum);
-    }
-}
-
-// Calls `visit` with each drawn row whose node is in the table, its word, and a lane. The 32
-// lanes of a warp visit a row together.
-template <class Visit> DEVICE void each_row_by_warp(const Shard& s, const NodeTable& table, Visit visit) {
-    FOR_EACH(row, (s.rows + 31) / 32 * 32) {
-        u64 word = row < s.rows ? look_up(s, table, row) : NONE;
-        u32 waiting = __ballot_sync(WARP, word != NONE && times_of(s, row) > 0);
-        for (; waiting; waiting &= waiting - 1) {
-            u32 owner = __ffs(waiting) - 1;
-            visit(row / 32 * 32 + owner, __shfl_sync(WARP, word, owner), threadIdx.x % 32);
-        }
-    }
-}
-
-struct SmallNode {
-    u64* histogram;
-    const Place* places;
-};
-
-// Sums any number of small nodes in one pass.
-KERNEL add_small_nodes(Shard s, NodeTable table, const SmallNode* nodes) {
-    each_row_by_warp(s, table, [&](u64 row, u64 word, u32 lane) {
-        const SmallNode node = nodes[word];
-        for (u64 feature = lane; feature < s.features; feature += 32) {
-            u64* cell = node.histogram + cell_at(s, node.places[feature], row, feature) * s.width;
-            each_amount(s, row, [&](u64 channel, u64 amount) { atomicAdd(cell + channel, amount); });
-        }
+    sums.for_each_sum(task.layout, [&](u32 place, u32 channel, u64 out) {
+        const u64 high = channel < sums.wide_channels ? tile_sums[tile.channels * sums.plane + place] : 0;
+        if (const u64 sum = high << 32 | tile_sums[place]) atomicAdd(&task.cells[out], sum);
     });
 }
 
-// Cells `first..end` of one feature, which begin at `fine`, are summed in the runs that
-// `cell_of` gives them at `shift`. The result, less the cells at `minus` if any, goes to `out`.
-struct Merge {
-    const u64* fine;
-    u64 first;
-    u64 end;
-    u64 shift;
-    const u64* minus;
-    u64* out;
-};
+// The same for tiles whose cells do not fit in shared memory, such as thousands of categories.
+KERNEL sum_rows_in_global(SumRowsArgs args) {
+    const BinnedTable& table = args.table;
+    const HistogramTile tile = args.tiles[blockIdx.x % args.tiles.len];
+    const ListPart part = args.parts[blockIdx.x / args.tiles.len];
+    const HistogramTask task = args.tasks[part.list];
+    const u64 feature = tile.first_feature + threadIdx.x % tile.features;
+    if (feature >= table.features) return;
+    const FeatureCells cells = task.layout[feature];
+    const u64 length = args.lists.lengths[part.list], end = length * (part.number + 1) / part.count;
+    u64 at = length * part.number / part.count + threadIdx.x / tile.features;
+    for (; at < end; at += blockDim.x / tile.features) {
+        const ListEntry entry = args.lists.entries[args.lists.starts[part.list] + at];
+        const u32 bin = table.bins_by_row[entry.row * table.padded_features + feature];
+        const u64 cell = cells.start + cell_of(bin, cells.shift) - cells.first;
+        for_each_in_tile(args, tile, entry, [&](u32 channel, u64 more) {
+            if (more) atomicAdd(&task.cells[cell * args.state.width + tile.first_channel + channel], more);
+        });
+    }
+}
 
-// Without the bound, a driver may give it too many registers for 1024 threads.
-KERNEL __launch_bounds__(1024) merge_cells(Shard s, const Merge* merges) {
-    const Merge merge = merges[blockIdx.x];
-    const u32 width = s.width, shift = merge.shift, first_cell = cell_of(merge.first, shift);
-    const u32 sums = (cell_of(merge.end - 1, shift) + 1 - first_cell) * width;
-    for (u32 at = threadIdx.x; at < sums; at += blockDim.x) {
-        int last = (first_cell + at / width) << shift;
-        int from = max(last + 1 - (1 << shift), (int)merge.first), to = min(last + 1, (int)merge.end);
-        u64 sum = merge.minus ? -merge.minus[at] : 0;
-        for (int cell = from; cell < to; cell++) sum += merge.fine[(cell - merge.first) * width + at % width];
-        merge.out[at] = sum;
+// Makes the sums cumulative, and subtracts them from the parent's. A warp takes one channel of one
+// feature of one task.
+KERNEL finish_histograms(FinishHistogramsArgs args) {
+    const u32 width = args.width;
+    FOR_EACH(thread, args.tasks.len * args.features * width * WARP_SIZE) {
+        const u64 warp = thread / WARP_SIZE;
+        const u32 channel = warp % width, feature = warp / width % args.features;
+        const HistogramTask task = args.tasks[warp / width / args.features];
+        const FeatureCells cells = task.layout[feature];
+        const FeatureCells parent_cells = task.sibling.len ? task.parent_layout[feature] : cells;
+        auto place = [&](u32 at) { return (cells.start + at) * width + channel; };
+        warp_prefix_sums(cells.count, [&](u32 at) { return task.cells[place(at)]; }, [&](u32 at, u64 sum) {
+            if (task.own.len) task.own[place(at)] = sum;
+            if (task.sibling.len == 0) return;
+            const i64 last_finer = (i64)(cells.first + at) << (cells.shift - parent_cells.shift);
+            task.sibling[place(at)] = sum_through(task.parent, parent_cells, width, last_finer, channel) - sum;
+        });
+    }
+}
+
+// A block writes out one run of cells, no longer cumulative.
+KERNEL read_cells(ReadCellsArgs args) {
+    const CellRun run = args.runs[blockIdx.x];
+    const u32 width = args.width;
+    FOR_EACH_IN_BLOCK(at, run.out.len) {
+        const i64 last = (i64)(cell_of(run.first, run.more_shift) + at / width) << run.more_shift;
+        const i64 from = max(last + 1 - (1ll << run.more_shift), (i64)run.first);
+        run.out[at] = sum_through(run.histogram, run.cells, width, min(last, (i64)run.last), at % width) -
+                      sum_through(run.histogram, run.cells, width, from - 1, at % width);
     }
 }

@@ -1,115 +1,159 @@
-// The steps of the algorithms that work out something for every row in every round.
+// The steps of the algorithms that work something out for every row in every round.
 
-KERNEL shift(Shard s, NodeTable leaves, const double* values, u64 is_signed, u64* out) {
-    Largest largest;
-    FOR_EACH(row, s.rows) {
-        u64 leaf = look_up(s, leaves, row);
+KERNEL add_scores(LeafValuesArgs args) {
+    const RowState& state = args.state;
+    WarpMaximum largest;
+    FOR_EACH(row, state.nodes.len) {
+        const u64 leaf = position_of(args.leaves, state.nodes[row]);
         if (leaf == NONE) continue;
-        for (u64 output = 0; output < s.outputs; output++) {
-            double value = values[leaf * s.outputs + output];
-            double score = s.scores[row * s.outputs + output] += is_signed && output == s.groups[row] ? -value : value;
-            if (is_signed) largest.add(score);
-            if (s.targets) largest.add(fabs(s.targets[row] - score));
+        for (u64 output = 0; output < state.outputs; output++) {
+            const f64 value = args.values[leaf * state.outputs + output];
+            const bool subtracts = state.is_one_vs_rest && output == state.classes[row];
+            const f64 score = state.scores[row * state.outputs + output] += subtracts ? -value : value;
+            if (state.is_one_vs_rest) largest.add(score);
+            if (state.targets.len) largest.add(fabs(state.targets[row] - score));
         }
     }
-    largest.finish(out);
+    largest.finish(args.maximum[0]);
 }
 
-enum Kind : u64 { ONE_VS_REST, LOGISTIC, SOFTMAX, RESIDUAL, RESAMPLED, GIVEN };
-
-// A `Formula` of the core, with the fields of all its variants.
-struct Formula {
-    Kind kind;
-    double low;
-    double high;
-    double top;
-    double delta;
-    double scale;
-    const double* directions;
-    const double* hessians;
-};
-
-DEVICE void one_vs_rest(const Shard& s, const Formula& formula, u64 row, double weight, u64* amounts) {
-    double* scores = s.scores + row * s.outputs;
-    double total = 0.0;
-    for (u64 output = 0; output < s.outputs; output++) {
-        scores[output] = fmax(fmin(scores[output], formula.high), formula.low);
-        double factor = exact_exp(scores[output] - formula.top);
-        bool is_own = output == s.groups[row];
-        amounts[2 * output + is_own] = image(weight * factor);
-        amounts[2 * output + !is_own] = 0;
-        total += factor;
+// Calls `write(row, class, contributions)` for each training row, and sums the root.
+template <class Write> DEVICE void write_contributions(const RowState& state, Slice<u64> root_sums, Write write) {
+    BlockSums sums(root_sums);
+    FOR_EACH(row, state.classes.len) {
+        const u32 own_class = state.classes[row];
+        if (own_class == INACTIVE) continue;
+        u64* contributions = state.contributions.range(row * state.width, state.width);
+        write(row, own_class, contributions);
+        contributions[state.width - 1] = 1;
+        for_each_contribution(state, row, [&](u32 channel, u64 more) { sums.add(channel, more); });
     }
-    s.weights[row] = weight * total / s.outputs;
+    sums.finish();
 }
 
-DEVICE void softmax(const Shard& s, u64 row, double weight, u64* amounts) {
-    const double* scores = s.scores + row * s.outputs;
-    double top = scores[0], total = 0.0;
-    for (u64 output = 1; output < s.outputs; output++) top = fmax(top, scores[output]);
-    for (u64 output = 0; output < s.outputs; output++) total += exact_exp(scores[output] - top);
-    for (u64 output = 0; output < s.outputs; output++) {
-        log_loss(weight, exact_exp(scores[output] - top) / total, output == s.groups[row], amounts + 3 * output);
-    }
+DEVICE f64 gradient_weight(const GradientsArgs& args, u64 row, u32 own_class) {
+    const f64 factor = args.class_factors[own_class];
+    return args.uses_sample_weights ? sample_weight_of(args.state, row) * factor : factor;
 }
 
-// `out` gets the root's channels.
-KERNEL load(Shard s, Formula formula, const double* factors, u64* out) {
-    Sums sums(out, s.width);
-    FOR_EACH(row, s.rows) {
-        u16 group = s.groups[row];
-        if (group == NO_GROUP) continue;
-        double weight = formula.kind == RESAMPLED ? factors[group] : original_of(s, row) * factors[group];
-        u64* amounts = s.amounts + row * s.width;
-        switch (formula.kind) {
-        case ONE_VS_REST: one_vs_rest(s, formula, row, weight, amounts); break;
-        case LOGISTIC: log_loss(weight, 1.0 / (1.0 + exact_exp(-s.scores[row])), group == 1, amounts); break;
-        case SOFTMAX: softmax(s, row, weight, amounts); break;
-        case RESIDUAL:
-        case RESAMPLED: huber(weight, s.targets[row] - s.scores[row], formula.delta, formula.scale, amounts); break;
-        case GIVEN:
-            for (u64 output = 0, at = row * s.outputs; output < s.outputs; output++, at++) {
-                newton(weight, formula.directions[at], formula.hessians[at], amounts + 3 * output);
-            }
+// For one score a row. Its four contributions stay in registers, and are stored together.
+KERNEL compute_gradients(GradientsArgs args) {
+    const RowState& state = args.state;
+    BlockSums sums(args.root_sums);
+    u64 totals[4] = {};
+    FOR_EACH(row, state.classes.len) {
+        const u32 own_class = state.classes[row];
+        const f64 score = state.scores[row];
+        if (own_class == INACTIVE) continue;
+        Derivatives derivatives;
+        switch (args.loss) {
+        case LossKind::LogLoss: derivatives = log_loss(1.0 / (1.0 + exact_exp(-score)), own_class == 1); break;
+        case LossKind::SquaredError: derivatives = squared_error(state.targets[row] - score, args.scale); break;
+        case LossKind::Huber: derivatives = huber(state.targets[row] - score, args.scale); break;
+        case LossKind::Given: derivatives = {args.negative_gradients[row], args.hessians[row]}; break;
         }
-        amounts[s.width - 1] = 1;
-        each_amount(s, row, [&](u64 channel, u64 amount) { sums.add(channel, amount); });
+        Packed<u64, 4> contributions = {{0, 0, 0, 1}};
+        quantize_derivatives(gradient_weight(args, row, own_class), derivatives, contributions.at);
+        *(Packed<u64, 4>*)state.contributions.range(4 * row, 4) = contributions;
+        UNROLLED for (u32 channel = 0; channel < 4; channel++) totals[channel] += contributions.at[channel];
     }
+    UNROLLED for (u32 channel = 0; channel < 4; channel++) sums.add(channel, totals[channel]);
     sums.finish();
 }
 
-// Leaves each row's distance from its leaf's value in its score.
-KERNEL miss(Shard s, NodeTable leaves, const double* values, u64* out) {
-    Largest largest;
-    FOR_EACH(row, s.rows) {
-        u64 leaf = look_up(s, leaves, row);
-        if (leaf != NONE) largest.add(s.scores[row] = fabs(s.targets[row] - values[leaf]));
-    }
-    largest.finish(out);
+// For a score for each class: log loss on their softmax, or given derivatives.
+KERNEL compute_class_gradients(GradientsArgs args) {
+    const u64 outputs = args.state.outputs;
+    write_contributions(args.state, args.root_sums, [&](u64 row, u32 own_class, u64* contributions) {
+        const f64* scores = args.state.scores.range(row * outputs, outputs);
+        f64 largest = scores[0], total = 0.0;
+        for (u64 output = 1; output < outputs; output++) largest = fmax(largest, scores[output]);
+        for (u64 output = 0; output < outputs; output++) total += exact_exp(scores[output] - largest);
+        for (u64 output = 0, at = row * outputs; output < outputs; output++, at++) {
+            const Derivatives derivatives = args.loss == LossKind::Given
+                                                ? Derivatives{args.negative_gradients[at], args.hessians[at]}
+                                                : log_loss(exact_exp(scores[output] - largest) / total, output == own_class);
+            quantize_derivatives(gradient_weight(args, row, own_class), derivatives, contributions + 3 * output);
+        }
+    });
 }
 
-// Leaves each row's loss in its score. `out` gets the charge, then each leaf's squares.
-KERNEL charge(Shard s, NodeTable leaves, u64 count, DruckerLoss loss, double largest, u64* out) {
-    Sums sums(out, 1 + count);
-    u64 charged = 0;
-    FOR_EACH(row, s.rows) {
-        u64 leaf = look_up(s, leaves, row);
+KERNEL compute_one_vs_rest_weights(OneVsRestArgs args) {
+    const RowState& state = args.state;
+    write_contributions(state, args.root_sums, [&](u64 row, u32 own_class, u64* contributions) {
+        const f64 weight = sample_weight_of(state, row) * args.class_factors[own_class];
+        f64* scores = state.scores.range(row * state.outputs, state.outputs);
+        f64 total = 0.0;
+        for (u64 output = 0; output < state.outputs; output++) {
+            scores[output] = fmax(fmin(scores[output], args.max_score), args.min_score);
+            const f64 factor = exact_exp(scores[output] - args.offset);
+            const bool is_own = output == own_class;
+            contributions[2 * output + is_own] = quantize_weight(weight * factor);
+            contributions[2 * output + !is_own] = 0;
+            total += factor;
+        }
+        state.weights[row] = weight * total / state.outputs;
+    });
+}
+
+// Few rows are a bucket's extreme so far, so a look spares most of them the atomic.
+DEVICE void raise_key(u64& largest, f64 value) {
+    if (key_of(value) > largest) atomicMax(&largest, key_of(value));
+}
+
+KERNEL bucket_residuals(BucketResidualsArgs args) {
+    const RowState& state = args.state;
+    BlockSums covers(args.covers);
+    FOR_EACH(row, state.nodes.len) {
+        const u32 node = position_of(args.nodes, state.nodes[row]);
+        if (node == NONE) continue;
+        const BucketRange range = args.ranges[node];
+        const f64 difference = state.targets[row] - state.scores[row];
+        const f64 residual = args.is_absolute ? fabs(difference) : difference + 0.0;
+        if (!(range.low <= residual && residual <= range.high)) continue;
+        const u64 bucket = range.first_bucket + bucket_at((residual - range.low) * range.scale, range.buckets);
+        covers.add(bucket, quantize_weight(sample_weight_of(state, row) * state.weight_unit));
+        raise_key(args.extremes[2 * bucket], residual);
+        raise_key(args.extremes[2 * bucket + 1], -residual);
+    }
+    covers.finish();
+}
+
+KERNEL max_abs_error(LeafValuesArgs args) {
+    const RowState& state = args.state;
+    WarpMaximum largest;
+    FOR_EACH(row, state.nodes.len) {
+        const u32 leaf = position_of(args.leaves, state.nodes[row]);
+        if (leaf != NONE) largest.add(state.scores[row] = fabs(state.targets[row] - args.values[leaf]));
+    }
+    largest.finish(args.maximum[0]);
+}
+
+KERNEL sum_r2_loss(SumR2LossArgs args) {
+    const RowState& state = args.state;
+    BlockSums sums(args.sums);
+    u64 weighted_loss = 0;
+    FOR_EACH(row, state.nodes.len) {
+        const u64 leaf = position_of(args.leaves, state.nodes[row]);
         if (leaf == NONE) continue;
-        double share = s.scores[row] / largest;
-        s.scores[row] = drucker_loss(loss, share);
-        charged += round_amount(s.weights[row] * s.scores[row]);
-        sums.add(1 + leaf, round_amount(share * share * s.unit) * times_of(s, row));
+        const f64 relative_error = state.scores[row] / args.max_error;
+        state.scores[row] = r2_loss(args.loss, relative_error);
+        weighted_loss += round_to_integer(state.weights[row] * state.scores[row]);
+        const u64 squared = round_to_integer(relative_error * relative_error * state.weight_unit);
+        sums.add(1 + leaf, squared * sample_count_of(state, row));
     }
-    sums.add(0, charged);
+    sums.add(0, weighted_loss);
     sums.finish();
 }
 
-KERNEL penalize(Shard s, double vote, u64* out) {
-    Sums sums(out, 1);
-    FOR_EACH(row, s.rows) {
-        if (s.groups[row] == NO_GROUP) continue;
-        s.weights[row] = fmax(s.weights[row] * exact_exp(vote * (s.scores[row] - 1.0)), LIGHTEST);
-        sums.add(0, image(s.weights[row]));
+KERNEL update_r2_weights(UpdateR2WeightsArgs args) {
+    const RowState& state = args.state;
+    BlockSums totals(args.totals);
+    FOR_EACH(row, state.classes.len) {
+        if (state.classes[row] == INACTIVE) continue;
+        const f64 factor = exact_exp(args.vote * (state.scores[row] - 1.0));
+        state.weights[row] = fmax(state.weights[row] * factor, MIN_WEIGHT);
+        totals.add(state.classes[row], quantize_weight(state.weights[row]));
     }
-    sums.finish();
+    totals.finish();
 }

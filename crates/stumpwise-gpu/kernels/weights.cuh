@@ -1,121 +1,97 @@
-// The steps on groups, nodes, weights and draws.
+// Starts a fit, changes weights, samples rows, and reads what is known of them.
 
-KERNEL assign_groups(Shard s, const u64* group_of_class) {
-    FOR_EACH(row, s.rows) s.groups[row] = group_of_class[s.classes ? s.classes[row] : 0];
+KERNEL assign_classes(StartFitArgs args) {
+    FOR_EACH(row, args.state.classes.len) {
+        const u32 label = row < args.labels.len ? args.labels[row] : 0;
+        args.state.classes[row] = row < args.rows ? args.active_class_of[label] : INACTIVE;
+    }
 }
 
-KERNEL hold_out(Shard s, const u64* rows, u64 count) {
-    FOR_EACH(at, count) s.groups[rows[at]] = NO_GROUP;
+KERNEL hold_out_rows(StartFitArgs args) {
+    FOR_EACH(at, args.held_out.len) args.state.classes[args.held_out[at]] = INACTIVE;
 }
 
-// `out` gets the row counts by group, then the weights by group.
-KERNEL start(Shard s, const double* scores, u64* out) {
-    Sums sums(out, 2 * s.group_count);
-    FOR_EACH(row, s.rows) {
-        u16 group = s.groups[row];
-        double weight = group == NO_GROUP ? 0.0 : fmax(original_of(s, row) * s.unit, LIGHTEST);
-        s.weights[row] = weight;
-        s.nodes[row] = 0;
-        for (u64 output = 0; output < s.outputs; output++) s.scores[row * s.outputs + output] = scores[output];
-        if (group == NO_GROUP) continue;
-        sums.add(group, 1);
-        sums.add(s.group_count + group, image(weight));
+KERNEL start_rows(StartFitArgs args) {
+    const RowState& state = args.state;
+    BlockSums sums(args.root_counts);
+    FOR_EACH(row, state.classes.len) {
+        const u32 own_class = state.classes[row];
+        const bool takes_part = own_class != INACTIVE;
+        const f64 weight = takes_part ? fmax(sample_weight_of(state, row) * state.weight_unit, MIN_WEIGHT) : 0.0;
+        state.weights[row] = weight;
+        state.nodes[row] = takes_part ? 0 : NONE;
+        if (!takes_part) continue;
+        sums.add(own_class, 1);
+        sums.add(state.active_classes + own_class, quantize_weight(weight));
     }
     sums.finish();
 }
 
-struct Route {
-    u64 left;
-    u64 feature;
-    u64 missing_left;
-    double threshold;
-    // A bit for each category that goes left, or null.
-    const u64* categories;
-};
-
-// `out` gets, for each route, the left child's row counts by group and then its cover.
-KERNEL route(Shard s, NodeTable table, const Route* routes, u64 count, u64* out) {
-    Sums sums(out, count * (s.group_count + 1));
-    FOR_EACH(row, s.rows) {
-        u64 at = look_up(s, table, row);
-        if (at == NONE) continue;
-        const Route& route = routes[at];
-        double value = value_of(s, s.columns[route.feature], row);
-        bool goes_left = value != value    ? route.missing_left
-                         : route.categories ? route.categories[(u32)value / 64] >> (u32)value % 64 & 1
-                                            : value <= route.threshold;
-        s.nodes[row] = route.left + !goes_left;
-        if (!goes_left) continue;
-        sums.add(at * (s.group_count + 1) + s.groups[row], 1);
-        if (s.originals) sums.add(at * (s.group_count + 1) + s.group_count, image(s.originals[row] * s.unit));
-    }
-    sums.finish();
-}
-
-// `out` gets `each` sums for each leaf.
-KERNEL tally(Shard s, NodeTable leaves, u64 count, u64 each, u64* out) {
-    Sums sums(out, count * each);
-    FOR_EACH(row, s.rows) {
-        u64 leaf = look_up(s, leaves, row);
-        if (leaf == NONE) continue;
-        if (!s.amounts) sums.add(leaf * each + s.groups[row], image(s.weights[row]));
-        for (u64 channel = 0; s.amounts && channel < each; channel++) {
-            sums.add(leaf * each + channel, s.amounts[row * s.width + channel]);
+// Gives each row the weight `new_weight(row, class, old weight)`, and keeps the totals up to date.
+// If the root's histogram is carried, it lists the rows that changed with what they lost.
+template <class NewWeight> DEVICE void change_weights(const WeightChanges& changes, NewWeight new_weight) {
+    const RowState& state = changes.state;
+    BlockSums totals(changes.totals);
+    FOR_EACH_TILE(first, changes.table) {
+        f64 before[ITEMS], after[ITEMS];
+        ChosenRows rows;
+        FOR_EACH_ITEM(item) {
+            const u64 row = row_of(first, item);
+            rows.entries[item] = {(u32)row, state.classes[row], 0};
+            before[item] = state.weights[row];
+            after[item] = new_weight(row, rows.entries[item].active_class, before[item]);
         }
-    }
-    sums.finish();
-}
-
-// Lists a row with the change in its image, which `changes` gets by group.
-DEVICE bool change(const Shard& s, u64 row, double old, double weight, Sums& changes, Listed& found) {
-    s.weights[row] = weight = fmax(weight, LIGHTEST);
-    found = {(u32)row, s.groups[row], image(weight) - image(old)};
-    changes.add(found.group, found.amount);
-    return true;
-}
-
-KERNEL reweight(Shard s, NodeTable leaves, const double* factors, Listed* list, u64* count, u64* out) {
-    Sums changes(out, s.group_count);
-    list_rows(s, list, count, [&](u64 row, Listed& found) {
-        u64 leaf = look_up(s, leaves, row);
-        double factor = leaf == NONE ? 1.0 : factors[leaf * s.group_count + s.groups[row]];
-        return factor != 1.0 && change(s, row, s.weights[row], s.weights[row] * factor, changes, found);
-    });
-    changes.finish();
-}
-
-KERNEL clip(Shard s, const double* low, const double* high, Listed* list, u64* count, u64* out) {
-    Sums changes(out, s.group_count);
-    list_rows(s, list, count, [&](u64 row, Listed& found) {
-        u16 group = s.groups[row];
-        if (group == NO_GROUP) return false;
-        double old = s.weights[row], original = original_of(s, row);
-        double weight = fmax(fmin(old, original * high[group]), original * low[group]);
-        return weight != old && change(s, row, old, weight, changes, found);
-    });
-    changes.finish();
-}
-
-// `out` gets the root's channels.
-KERNEL draw(Shard s, u64 key, const double* rates, u64 by_weight, const double* lightest, u64* out) {
-    Sums sums(out, s.width);
-    FOR_EACH(row, s.rows) {
-        u16 group = s.groups[row];
-        u32 times = 0;
-        if (group != NO_GROUP && !(s.weights[row] < lightest[group])) {
-            u64 bits = mix(key, row);
-            times = by_weight ? poisson(rates[group] * s.weights[row], bits) : uniform(bits) < rates[group];
+        FOR_EACH_ITEM(item) {
+            ListEntry& entry = rows.entries[item];
+            if (after[item] != before[item]) {
+                state.weights[entry.row] = fmax(after[item], MIN_WEIGHT);
+                entry.weight = quantize_weight(before[item]) - quantize_weight(after[item]);
+                totals.add(entry.active_class, -entry.weight);
+            }
+            rows.lists[item] = entry.weight ? 0 : NONE;
         }
-        s.times[row] = times;
-        if (times) each_amount(s, row, [&](u64 channel, u64 amount) { sums.add(channel, amount); });
+        if (changes.lists.lengths.len) append_rows(changes.lists, rows);
+    }
+    totals.finish();
+}
+
+KERNEL multiply_weights(MultiplyWeightsArgs args) {
+    const RowState& state = args.changes.state;
+    change_weights(args.changes, [&](u64 row, u32 own_class, f64 weight) {
+        const u64 leaf = position_of(args.leaves, state.nodes[row]);
+        return weight * (leaf == NONE ? 1.0 : args.factors[leaf * state.active_classes + own_class]);
+    });
+}
+
+KERNEL clip_weights(ClipWeightsArgs args) {
+    change_weights(args.changes, [&](u64 row, u32 own_class, f64 weight) {
+        if (own_class == INACTIVE) return weight;
+        const f64 sample_weight = sample_weight_of(args.changes.state, row);
+        return fmax(fmin(weight, sample_weight * args.high[own_class]), sample_weight * args.low[own_class]);
+    });
+}
+
+KERNEL sample_rows(SampleRowsArgs args) {
+    const RowState& state = args.state;
+    BlockSums sums(args.root_sums);
+    FOR_EACH(row, state.classes.len) {
+        const u32 own_class = state.classes[row];
+        u32 count = 0;
+        if (own_class != INACTIVE && !(state.weights[row] < args.min_weights[own_class])) {
+            const u64 bits = mix(args.key, row);
+            const f64 rate = args.rates[own_class];
+            count = args.by_weight ? poisson(rate * state.weights[row], bits) : uniform(bits) < rate;
+        }
+        state.sample_counts[row] = count;
+        if (count) for_each_contribution(state, row, [&](u32 channel, u64 more) { sums.add(channel, more); });
     }
     sums.finish();
 }
 
-// Reads `width` figures of each row, or else its number of draws.
-KERNEL read_figures(Shard s, const u64* rows, u64 count, const double* figures, u64 width, double* out) {
-    FOR_EACH(at, count * width) {
-        u64 row = rows[at / width];
-        out[at] = figures ? figures[row * width + at % width] : times_of(s, row);
+KERNEL read_rows(ReadRowsArgs args) {
+    FOR_EACH(at, args.values.len) {
+        const u64 row = args.rows[at / args.per_row];
+        args.values[at] = args.source.len ? args.source[row * args.per_row + at % args.per_row]
+                                          : sample_count_of(args.state, row);
     }
 }

@@ -4,51 +4,33 @@
 //!
 //! ```no_run
 //! # fn train(data: stumpwise::Dataset) -> stumpwise::Result<()> {
-//! use stumpwise::{FitOptions, Params, RunOptions};
+//! use stumpwise::{FitOptions, Params, Threads, Trainer};
+//! use stumpwise_gpu::GpuBackend;
 //!
-//! let (params, run) = (Params::default(), RunOptions { device: "cuda".into(), ..Default::default() });
-//! let model = stumpwise_gpu::trainer(data, &params, &run)?.fit(&params, FitOptions::default())?.model;
+//! let (params, threads) = (Params::default(), Threads::default());
+//! let mut trainer = Trainer::new(GpuBackend::new(data, 0, threads)?, &params, threads)?;
+//! let model = trainer.fit(&params, FitOptions::default())?.model;
 //! # Ok(()) }
 //! ```
+//!
+//! The terms are those of [`stumpwise::backend`]. The *device* is the GPU, and a *kernel* is a
+//! function that runs on it.
+//!
+//! # Safety on the device
+//!
+//! Kernels do not check their indices, so three rules keep safe callers within bounds:
+//!
+//! - Device memory is named only by typed slices, which come from allocations and never from an
+//!   address. The one exception is the `unsafe` [`GpuBackend::on_device`].
+//! - Every row, node, feature, bin and length in a step is checked before anything is launched.
+//! - Launching is `unsafe`, and each launch says which of those checks it relies on.
 
-mod driver;
-mod histograms;
-mod probes;
-mod queue;
-mod rows;
-mod state;
+mod backend;
+mod cuda;
+mod fit;
+mod kernels;
 mod table;
+mod validate;
 
-pub use rows::GpuRows;
-use stumpwise::rows::Rows;
-use stumpwise::{CpuRows, Dataset, Error, Params, Result, RunOptions, Threads, Trainer};
+pub use backend::GpuBackend;
 pub use table::DeviceMatrix;
-
-/// The number of the GPU that [`RunOptions::device`] names, or `None` for the CPU.
-pub fn gpu_number(device: &str) -> Result<Option<u32>> {
-    let number = device.strip_prefix("cuda:").and_then(|number| number.parse().ok());
-    match (device, number) {
-        ("cpu", _) => Ok(None),
-        ("cuda", _) => Ok(Some(0)),
-        (_, Some(number)) => Ok(Some(number)),
-        _ => Err(Error::Parameter {
-            name: "device",
-            expected: "cpu, cuda or cuda:N".into(),
-            value: format!("{device:?}"),
-        }),
-    }
-}
-
-/// Bins the rows on the device that `run` names. It never falls back to another.
-pub fn trainer<'a>(
-    data: Dataset<'a>,
-    params: &Params,
-    run: &RunOptions,
-) -> Result<Trainer<Box<dyn Rows + 'a>>> {
-    let threads = Threads::new(run.n_jobs);
-    let rows: Box<dyn Rows> = match gpu_number(&run.device)? {
-        Some(number) => Box::new(GpuRows::new(data, number, threads)?),
-        None => Box::new(CpuRows::new(data, threads)),
-    };
-    Trainer::new(rows, params, threads)
-}

@@ -5,14 +5,14 @@
 mod emulator;
 
 use stumpwise::Threads;
-use stumpwise::rows::conformance::cases;
-use stumpwise_gpu::GpuRows;
+use stumpwise::conformance::cases;
+use stumpwise_gpu::GpuBackend;
 
 #[test]
 fn every_reply_and_saved_model_is_the_cpus() {
     emulator::install();
-    for mut case in cases(700, false).unwrap() {
+    for mut case in cases(2500, false).unwrap() {
         case.params.n_estimators = 2;
-        case.check(GpuRows::new(case.data.view(), 0, Threads::ONE).unwrap()).unwrap();
+        case.check(GpuBackend::new(case.data.view(), 0, Threads::ONE).unwrap()).unwrap();
     }
 }

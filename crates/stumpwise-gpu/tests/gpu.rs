@@ -1,28 +1,23 @@
 //! The tests that are ignored need an NVIDIA GPU: `scripts/test-gpu` runs them.
 
+use stumpwise::backend::Backend;
+use stumpwise::conformance::{Case, cases, dataset};
 use stumpwise::ndarray::{ArrayView2, ArrayViewMut2};
-use stumpwise::rows::conformance::{Case, cases, dataset};
-use stumpwise::{Algorithm, CustomLoss, FitOptions, Params, RunOptions, Threads};
-use stumpwise_gpu::{GpuRows, gpu_number, trainer};
+use stumpwise::{Algorithm, CustomLoss, Dataset, FitOptions, Params, RunOptions, Threads, Trainer};
+use stumpwise_gpu::GpuBackend;
 
-fn on(device: &str) -> RunOptions {
-    RunOptions { device: device.into(), ..RunOptions::default() }
+fn trainer(
+    data: Dataset<'static>,
+    params: &Params,
+    device: &str,
+) -> stumpwise::Result<Trainer<impl Backend + use<>>> {
+    let run = RunOptions { device: device.into(), ..RunOptions::default() };
+    Trainer::on_device(data, params, &run, GpuBackend::new)
 }
 
 fn refusal(device: &str, has_sparse: bool) -> String {
     let data = dataset(50, 2, false, has_sparse).unwrap();
-    trainer(data, &Params::default(), &on(device)).err().unwrap().to_string()
-}
-
-#[test]
-fn devices_are_named_strictly() {
-    assert_eq!(
-        ["cpu", "cuda", "cuda:3"].map(|name| gpu_number(name).unwrap()),
-        [None, Some(0), Some(3)]
-    );
-    for name in ["gpu", "cuda:", "cuda:-1", "CPU"] {
-        assert!(refusal(name, false).starts_with("device must be cpu, cuda or cuda:N"));
-    }
+    trainer(data, &Params::default(), device).err().unwrap().to_string()
 }
 
 #[test]
@@ -33,12 +28,12 @@ fn an_absent_gpu_is_an_error_and_the_cpu_still_works() {
         message.starts_with("CUDA: ") && causes.iter().any(|cause| message.contains(cause)),
         "{message}"
     );
-    assert!(trainer(dataset(50, 2, false, false).unwrap(), &Params::default(), &on("cpu")).is_ok());
+    assert!(trainer(dataset(50, 2, false, false).unwrap(), &Params::default(), "cpu").is_ok());
 }
 
 fn check_all(cases: impl Iterator<Item = Case>) {
     let check = |case: Case| {
-        GpuRows::new(case.data.view(), 0, Threads::default()).and_then(|rows| case.check(rows))
+        GpuBackend::new(case.data.view(), 0, Threads::default()).and_then(|rows| case.check(rows))
     };
     let failures: Vec<String> =
         cases.filter_map(|case| check(case).err()).map(|error| error.to_string()).collect();
@@ -92,7 +87,7 @@ fn a_loss_of_ones_own_gives_the_cpus_model() {
         Params { algorithm: Some(Algorithm::Gradient), n_estimators: 5, ..Params::default() };
     let [on_cpu, on_gpu] = ["cpu", "cuda"].map(|device| {
         let mut trainer =
-            trainer(dataset(20_000, 0, true, false).unwrap(), &params, &on(device)).unwrap();
+            trainer(dataset(20_000, 0, true, false).unwrap(), &params, device).unwrap();
         trainer
             .fit(&params, FitOptions { loss: Some(&mut LogCosh), ..FitOptions::default() })
             .unwrap()

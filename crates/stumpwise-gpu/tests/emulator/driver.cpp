@@ -7,7 +7,6 @@
 #include <map>
 #include <mutex>
 #include <string>
-#include <tuple>
 
 #include "threads.h"
 
@@ -15,7 +14,7 @@
 
 // The least of any GPU that the crate supports.
 constexpr unsigned SHARED_BYTES = 64 << 10;
-alignas(16) thread_local unsigned halves[SHARED_BYTES / 4];
+alignas(16) thread_local unsigned tile_sums[SHARED_BYTES / 4];
 
 namespace {
 
@@ -68,10 +67,9 @@ Status queue(Address first, size_t bytes, Work work) {
     return SUCCESS;
 }
 
-// A call of a kernel with a copy of its arguments.
-template <class... Arguments> Work bound(void (*kernel)(Arguments...), void** pointers) {
-    const std::tuple<Arguments...> arguments{*(Arguments*)*pointers++...};
-    return [=] { std::apply(kernel, arguments); };
+// A call of a kernel with a copy of its argument.
+template <class Argument> Work bound(void (*kernel)(Argument), void** pointers) {
+    return [kernel, argument = *(Argument*)pointers[0]] { kernel(argument); };
 }
 
 struct Function {
@@ -83,16 +81,14 @@ struct Function {
 #define X(name) {#name, [](void** pointers) { return bound(name, pointers); }},
 Function functions[] = {KERNELS};
 
-void run_grid(Dim blocks, unsigned threads, unsigned shared_bytes, const Work& kernel) {
-    gridDim = blocks;
-    blockDim = {threads, 1};
+void run_grid(unsigned blocks, unsigned threads, unsigned shared_bytes, const Work& kernel) {
+    gridDim.x = blocks;
+    blockDim.x = threads;
     emulator::is_backwards ^= true;
-    for (blockIdx.y = 0; blockIdx.y < blocks.y; blockIdx.y++) {
-        for (unsigned at = 0; at < blocks.x; at++) {
-            blockIdx.x = emulator::is_backwards ? blocks.x - 1 - at : at;
-            std::memset(halves, GARBAGE, shared_bytes);
-            emulator::run_block(kernel);
-        }
+    for (unsigned at = 0; at < blocks; at++) {
+        blockIdx.x = emulator::is_backwards ? blocks - 1 - at : at;
+        std::memset(tile_sums, GARBAGE, shared_bytes);
+        emulator::run_block(kernel);
     }
 }
 
@@ -189,16 +185,16 @@ ENTRY cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, void*) {
     return queue(from, bytes, [=] { std::memcpy(to, (void*)from, bytes); });
 }
 
-ENTRY cuLaunchKernel(const Function* function, unsigned blocks_x, unsigned blocks_y, unsigned,
+ENTRY cuLaunchKernel(const Function* function, unsigned blocks, unsigned, unsigned,
                      unsigned threads, unsigned, unsigned, unsigned shared_bytes, void*,
                      void** pointers, void**) {
     LOCKED;
-    const bool is_valid = blocks_x > 0 && blocks_y > 0 && blocks_y <= 65535 && threads % 32 == 0 &&
+    const bool is_valid = blocks > 0 && threads > 0 && threads % 32 == 0 &&
                           threads <= emulator::MAX_THREADS &&
                           shared_bytes <= function->max_shared_bytes;
     if (!is_valid) return INVALID_VALUE;
     queued.push_back([=, kernel = function->bind(pointers)] {
-        run_grid({blocks_x, blocks_y}, threads, shared_bytes, kernel);
+        run_grid(blocks, threads, shared_bytes, kernel);
     });
     return SUCCESS;
 }

@@ -27,7 +27,7 @@ using std::max;
 using std::min;
 
 struct Dim {
-    unsigned x, y;
+    unsigned x;
 };
 static Dim threadIdx, blockIdx, blockDim, gridDim;
 
@@ -143,20 +143,12 @@ static const unsigned long long* exchange(unsigned long long value) {
 
 static void __syncthreads() { emulator::wait_for(emulator::block); }
 
-// Outside a full exchange, a thread is alone in its warp.
-static unsigned __activemask() { return 1u << threadIdx.x % 32; }
-
-template <class T> static T __shfl_sync(unsigned lanes, T value, unsigned from) {
-    return lanes == __activemask() ? value : (T)emulator::exchange(value)[from];
+// The kernels exchange values only among all lanes of a warp.
+template <class T> static T __shfl_sync(unsigned, T value, unsigned from) {
+    return (T)emulator::exchange(value)[from];
 }
 
-template <class T> static T __shfl_down_sync(unsigned lanes, T value, unsigned step) {
-    const unsigned lane = threadIdx.x % 32;
-    return __shfl_sync(lanes, value, lane + step < 32 ? lane + step : lane);
-}
-
-static unsigned __match_any_sync(unsigned lanes, unsigned value) {
-    if (lanes == __activemask()) return lanes;
+static unsigned __match_any_sync(unsigned, unsigned value) {
     const unsigned long long* offers = emulator::exchange(value);
     unsigned alike = 0;
     for (unsigned lane = 0; lane < 32; lane++) alike |= unsigned(offers[lane] == value) << lane;
@@ -180,6 +172,7 @@ template <class T> static T atomicMax(T* largest, T value) {
     return before;
 }
 
+static void atomicOr(unsigned* bits, unsigned more) { *bits |= more; }
 static int __popc(unsigned bits) { return __builtin_popcount(bits); }
 static int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 static long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }

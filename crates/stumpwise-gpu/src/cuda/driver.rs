@@ -1,4 +1,4 @@
-//! The CUDA driver: finding a GPU, loading the kernels, and owning memory.
+//! Finds a GPU through the CUDA driver, and loads the kernels on it.
 
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -9,11 +9,12 @@ use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use stumpwise::{Error, Result};
 
-const PTX: &str = concat!(include_str!("../kernels/all.ptx"), "\0");
+const PTX: &str = concat!(include_str!("../../kernels/all.ptx"), "\0");
 
-/// An address in device memory. 0 is null.
-pub type Address = u64;
+/// The one kernel that is launched with dynamic shared memory.
+const USES_ALL_SHARED_MEMORY: &str = "sum_rows";
 
+/// Every error of this back end begins with `CUDA:`.
 pub fn failure(cause: impl std::fmt::Display) -> Error {
     Error::Backend(format!("CUDA: {cause}"))
 }
@@ -33,6 +34,7 @@ pub struct Gpu {
     pub number: u32,
     context: sys::CUcontext,
     kernels: HashMap<&'static str, sys::CUfunction>,
+    /// Its streaming multiprocessors, each of which runs blocks of its own.
     pub processors: usize,
     /// The most shared memory that a block can have, in bytes.
     pub shared_bytes: usize,
@@ -44,7 +46,9 @@ unsafe impl Send for Gpu {}
 unsafe impl Sync for Gpu {}
 
 impl Gpu {
+    /// The GPU with this number.
     pub fn open(number: u32) -> Result<&'static Self> {
+        // Each comes with the id of the process that opened it.
         static OPEN: Mutex<Vec<(u32, &Gpu)>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if open.iter().any(|(process, _)| *process != std::process::id()) {
@@ -89,7 +93,7 @@ impl Gpu {
             shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 as usize,
         };
-        let _current = gpu.enter()?;
+        let _context = gpu.enter()?;
         // SAFETY: the PTX ends in a zero byte, and each name is that of one of its kernels.
         unsafe {
             let module = match result::module::load_data(PTX.as_ptr().cast()) {
@@ -105,7 +109,7 @@ impl Gpu {
             }
             let most_shared = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             let raised = result::function::set_function_attribute(
-                gpu.kernel("add_listed")?,
+                gpu.kernel(USES_ALL_SHARED_MEMORY)?,
                 most_shared,
                 gpu.shared_bytes as i32,
             );
@@ -115,13 +119,13 @@ impl Gpu {
     }
 
     /// Makes this the thread's GPU until the result is dropped.
-    pub fn enter(&self) -> Result<Current> {
+    pub fn enter(&self) -> Result<ContextGuard> {
         // SAFETY: the context is never released.
         check(unsafe { sys::cuCtxPushCurrent_v2(self.context) }.result(), "selecting the GPU")?;
-        Ok(Current(()))
+        Ok(ContextGuard(()))
     }
 
-    pub fn kernel(&self, name: &str) -> Result<sys::CUfunction> {
+    pub(super) fn kernel(&self, name: &str) -> Result<sys::CUfunction> {
         self.kernels
             .get(name)
             .copied()
@@ -130,78 +134,11 @@ impl Gpu {
 }
 
 /// While this lives, driver calls on this thread go to one GPU.
-pub struct Current(());
+pub struct ContextGuard(());
 
-impl Drop for Current {
+impl Drop for ContextGuard {
     fn drop(&mut self) {
         // SAFETY: undoes the push that made this.
         unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
-    }
-}
-
-/// Device memory, which is freed on drop.
-pub struct Memory {
-    gpu: &'static Gpu,
-    pub address: Address,
-}
-
-impl Memory {
-    pub fn new(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
-        // SAFETY: only kernels and copies touch the memory.
-        match unsafe { result::malloc_sync(bytes.max(8)) } {
-            Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => {
-                let (free, total) = check(result::mem_get_info(), "asking about memory")?;
-                let [bytes, free, total] =
-                    [bytes, free, total].map(|bytes| bytes.div_ceil(1 << 20));
-                Err(failure(format_args!(
-                    "out of memory: {bytes} MiB more are needed, and GPU {} has {free} of {total} MiB free",
-                    gpu.number
-                )))
-            }
-            outcome => Ok(Self { gpu, address: check(outcome, "allocating memory")? }),
-        }
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        if let Ok(_current) = self.gpu.enter() {
-            // SAFETY: the address is ours, and its queue has waited for the kernels that use it.
-            let _ = unsafe { result::free_sync(self.address) };
-        }
-    }
-}
-
-/// Host memory that the GPU can copy to and from while the host goes on. The driver does not
-/// promise to wait for those copies before it frees the memory.
-pub struct Pinned {
-    gpu: &'static Gpu,
-    words: *mut u64,
-    len: usize,
-}
-
-// SAFETY: it owns its memory.
-unsafe impl Send for Pinned {}
-
-impl Pinned {
-    pub fn new(gpu: &'static Gpu, len: usize) -> Result<Self> {
-        // SAFETY: the contents are arbitrary, but any bits are a valid u64.
-        let words =
-            check(unsafe { result::malloc_host(8 * len.max(1), 0) }, "allocating host memory")?;
-        Ok(Self { gpu, words: words.cast(), len })
-    }
-
-    pub fn words(&mut self) -> &mut [u64] {
-        // SAFETY: the allocation has this length, and lives as long as `self`.
-        unsafe { std::slice::from_raw_parts_mut(self.words, self.len) }
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        if let Ok(_current) = self.gpu.enter() {
-            // SAFETY: the memory is ours, and its owner has waited for the copies that use it.
-            let _ = unsafe { result::free_host(self.words.cast()) };
-        }
     }
 }

@@ -1,0 +1,67 @@
+//! Where each feature's cells lie in a histogram, at each resolution.
+
+use std::sync::{Arc, OnceLock};
+
+use stumpwise::Result;
+use stumpwise::backend::{Binning, FeatureBins};
+
+use super::{DeviceTable, FeatureOccupancy};
+use crate::cuda::{Buffer, Stream};
+use crate::kernels::FeatureCells;
+use crate::validate::{MAX_SHIFT, require};
+
+/// The cells at one resolution. Every bin that holds a row has one.
+pub struct Layout {
+    pub resolution: u8,
+    pub features: Vec<FeatureCells>,
+    pub on_device: Buffer<FeatureCells>,
+    /// The number of cells of all features.
+    pub cells: usize,
+}
+
+/// The host's bins, checked against the table, and the layouts that have been needed so far.
+pub struct Layouts {
+    pub binning: Arc<Binning>,
+    by_resolution: [OnceLock<Arc<Layout>>; MAX_SHIFT as usize + 1],
+}
+
+impl Layouts {
+    pub fn new(table: &DeviceTable, binning: Arc<Binning>) -> Result<Self> {
+        let agrees = |(feature, found): (&FeatureBins, &FeatureOccupancy)| {
+            !feature.is_sparse
+                && !feature.is_rare
+                && feature.bin_count() == found.bins
+                && feature.is_mixed.len() == found.bins
+                && feature.occupied == found.occupied
+        };
+        let fits = binning.features.len() == table.features()
+            && binning.features.iter().zip(&table.occupancy).all(agrees);
+        require(fits, "the bins are not this table's")?;
+        Ok(Self { binning, by_resolution: Default::default() })
+    }
+
+    pub fn get(&self, stream: &mut Stream, resolution: u8) -> Result<Arc<Layout>> {
+        require(resolution <= MAX_SHIFT, "a resolution is too fine")?;
+        let known = &self.by_resolution[usize::from(resolution)];
+        if let Some(layout) = known.get() {
+            return Ok(Arc::clone(layout));
+        }
+        // The binning caches layouts of its own, but nothing ties those to the features checked.
+        let mut cells = 0;
+        let cells_of = |feature: &FeatureBins| {
+            let shift = feature.shift(resolution);
+            let own = feature.cells(shift);
+            cells += own.len();
+            FeatureCells {
+                start: (cells - own.len()) as u64,
+                first: own.start as u32,
+                count: own.len() as u32,
+                shift: shift.into(),
+                unused: 0,
+            }
+        };
+        let features: Vec<_> = self.binning.features.iter().map(cells_of).collect();
+        let layout = Layout { resolution, on_device: stream.upload(&features)?, features, cells };
+        Ok(Arc::clone(known.get_or_init(|| Arc::new(layout))))
+    }
+}
