@@ -163,15 +163,15 @@ def report(case: Case) -> list[str]:
 
 
 def files(case: Case) -> list[str]:
-    """Saving and loading in each library's own default format, and building `estimators_`."""
+    """Saving and loading in each library's binary format, if it has one, and building `estimators_`."""
     saving, loading, sizes = {}, {}, {}
     with tempfile.TemporaryDirectory() as folder:
         for name, (model, _) in case.contenders().items():
-            path = str(Path(folder, f"{name}.ubj"))
+            path = str(Path(folder, "stumpwise.bin" if name == "stumpwise" else f"{name}.ubj"))
             save, load = _save_and_load(name, model)
             saving[name], loading[name] = case.seconds(save, path), case.seconds(load, path)
             sizes[name] = Path(path).stat().st_size
-        model = stumpwise.load(Path(folder, "stumpwise.ubj"))
+        model = stumpwise.load(Path(folder, "stumpwise.bin"))
     # A copy has yet to build its trees.
     trees = case.seconds(lambda: copy.copy(model).estimators_)
     size = f"{sizes['stumpwise'] / 1e6:.2f} MB"

@@ -3,7 +3,10 @@
 Run as a program, this saves the models that the current format lacks. It replaces nothing.
 """
 
+import base64
 import json
+import pickle
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,7 @@ from stumpwise._engine import parameter_schemas
 from support import into_classes, mixed_frame, saved_bytes
 
 FOLDER = Path(__file__).parent / "saved_models"
+SUFFIXES = [".json", ".bin"]
 TWO, THREE = ["no", "yes"], [10, 20, 30]
 
 #: The labels, if any, and parameters that between them fill most of the format's fields.
@@ -46,11 +50,11 @@ def current_folder():
 
 @pytest.mark.parametrize(
     "path",
-    sorted(FOLDER.glob("*/*.model.json")),
+    sorted(FOLDER.glob("*/*.model.*")),
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_a_saved_model_predicts_as_it_did(path):
-    recorded = json.loads(path.with_name(path.name.replace(".model.", ".answers.")).read_bytes())
+    recorded = json.loads(path.with_name(path.name.split(".")[0] + ".answers.json").read_bytes())
     found = answers(stumpwise.load(path))
     for method, expected in recorded.items():
         expected = np.array(expected)
@@ -61,9 +65,110 @@ def test_a_saved_model_predicts_as_it_did(path):
             assert_array_equal(found[method], expected)
 
 
-def test_the_current_format_has_a_saved_model_of_every_algorithm():
-    kept = {stumpwise.load(path).algorithm for path in current_folder().glob("*.model.json")}
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_the_current_format_has_a_saved_model_of_every_algorithm(suffix):
+    kept = {stumpwise.load(path).algorithm for path in current_folder().glob(f"*.model{suffix}")}
     assert kept == {word["const"] for word in parameter_schemas()[0]["$defs"]["Algorithm"]["oneOf"]}
+
+
+def numbers(column, estimates=None):
+    """A column of floats, read as the manual describes it."""
+    if isinstance(column, list):
+        return [value if value is None else float(value) for value in column]
+    if "base64" in column:
+        return np.frombuffer(base64.b64decode(column["base64"]), "<f8").tolist()
+    if "dictionary" in column:
+        return [numbers(column["dictionary"])[code] for code in column["codes"]]
+    steps = [code // 2 if code % 2 == 0 else -(code + 1) // 2 for code in column["ulps"]]
+    return (np.array(estimates).view(np.int64) + steps).view(np.float64).tolist()
+
+
+def leaves_of(content):
+    """The leaves of a file of format 2, in the form that format 1 gave them."""
+    columns, kinds = content["leaves"], iter(content["nodes"]["kind"])
+    rows, classes = iter(columns["rows"]), iter(columns.get("class", []))
+    values = iter(numbers(columns.get("values", [])))
+    counts = iter(columns.get("class_weight_count", []))
+    weights = numbers(columns.get("class_weights", []))
+    pairs = iter(zip(columns.get("class_weight_classes", []), weights, strict=True))
+    leaves, shares = [], []
+    for node_count in content["trees"]["node_count"]:
+        first = len(leaves)
+        for kind in [next(kinds) for _ in range(node_count)]:
+            if kind == 0:
+                leaves.append(
+                    {"output": {"values": [next(values) for _ in content["base_scores"]]}}
+                )
+            elif kind == 1:
+                leaves.append({"output": {"class": next(classes)}})
+        for leaf in leaves[first:]:
+            leaf["rows"] = next(rows)
+            if count := next(counts, 0):
+                leaf["class_weights"] = [list(next(pairs)) for _ in range(count)]
+        total = sum(leaf["rows"] for leaf in leaves[first:])
+        shares += [leaf["rows"] / total for leaf in leaves[first:]]
+    # Python's own sum() is compensated, and so may round otherwise.
+    sums = [
+        np.cumsum([weight for _, weight in leaf["class_weights"]])[-1]
+        if "class_weights" in leaf
+        else share
+        for leaf, share in zip(leaves, shares, strict=True)
+    ]
+    for name, estimates in [("cover", shares), ("weight", sums), ("squared_error", None)]:
+        for leaf, value in zip(leaves, numbers(columns.get(name, []), estimates), strict=False):
+            leaf[name] = value
+    return leaves
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_format_1_is_migrated_whole(name, tmp_path):
+    path = FOLDER / "format-1" / f"{name}.model.json"
+    old = json.loads(path.read_bytes())
+    stumpwise.load(path).save(tmp_path / "model.bin")
+    new = json.loads(saved_bytes(stumpwise.load(tmp_path / "model.bin")))
+
+    for key in ["schema", "class_shares", "base_scores"]:
+        assert new[key] == old[key]
+    for key in ["params", "stop_reason", "validation_loss"]:
+        assert new["metadata"].get(key, []) == old[key]
+    for key in ["vote", "rate", "error", "log_normalizer"]:
+        assert numbers(new["trees"][key]) == [tree[key] for tree in old["trees"]]
+    nodes = [node for tree in old["trees"] for node in tree["nodes"]]
+    assert leaves_of(new) == [node["leaf"] for node in nodes if "leaf" in node]
+    splits = [node["split"] for node in nodes if "split" in node]
+    assert numbers(new["splits"]["gain"]) == [split["gain"] for split in splits]
+    needs_f64 = new["splits"].get("needs_f64", [0] * len(splits))
+    assert needs_f64 == [split.get("needs_f64", False) for split in splits]
+    rules = [split["test"]["left"] for split in splits]
+    thresholds = [float(rule["at_most"]) for rule in rules if "at_most" in rule]
+    assert numbers(new["splits"]["threshold"]) == thresholds
+
+
+def test_the_path_chooses_the_encoding_and_pickle_is_binary(tmp_path):
+    model = stumpwise.load(FOLDER / "format-1" / "logit.model.json")
+    model.save(tmp_path / "model.bin")
+    binary = (tmp_path / "model.bin").read_bytes()
+    assert struct.pack("<d", model.estimator_errors_[0]) in binary
+    assert binary in pickle.dumps(model)
+    (tmp_path / "misnamed.json").write_bytes(binary)
+    assert saved_bytes(stumpwise.load(tmp_path / "misnamed.json")) == saved_bytes(model)
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        {},
+        {"params": {"algorithm": "forest", "n_estimators": "auto", "leaf_shape": [1]}},
+        {"params": {"n_estimators": 10**18}, "stop_reason": "out_of_time", "notes": {"a": None}},
+    ],
+)
+def test_metadata_never_stops_a_model_from_predicting_and_is_kept(metadata, tmp_path):
+    known = stumpwise.load(FOLDER / "format-1" / "logit.model.json")
+    content = json.loads(saved_bytes(known)) | {"metadata": metadata}
+    (tmp_path / "later.json").write_text(json.dumps(content))
+    later = pickle.loads(pickle.dumps(stumpwise.load(tmp_path / "later.json")))
+    assert_array_equal(answers(later)["predict_proba"], answers(known)["predict_proba"])
+    assert json.loads(saved_bytes(later)) == content
 
 
 def save_missing_models():
@@ -79,7 +184,8 @@ def save_missing_models():
         kind = AdaBoostClassifier if labels else AdaBoostRegressor
         y = np.array(labels)[into_classes(score, len(labels))] if labels else score
         model = kind(n_estimators=6, max_depth=2, **params).fit(frame, y)
-        model.save(path)
+        for suffix in SUFFIXES:
+            model.save(path.with_suffix(suffix))
         recorded = {method: values.tolist() for method, values in answers(model).items()}
         (folder / f"{name}.answers.json").write_text(json.dumps(recorded) + "\n")
 

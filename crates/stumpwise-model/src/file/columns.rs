@@ -113,8 +113,8 @@ impl LeafEstimates {
 }
 
 impl Tables {
-    /// The columns of trees that are valid.
-    pub fn of(trees: &[Tree]) -> Self {
+    /// The columns of the trees of a valid model that has `score_count` scores.
+    pub fn of(trees: &[Tree], score_count: usize) -> Self {
         let mut tables = Self::default();
         let (mut covers, mut weights) = (EstimatedFloats::default(), EstimatedFloats::default());
         let has_squared_errors =
@@ -142,6 +142,10 @@ impl Tables {
             }
         }
         tables.compress();
+        if score_count > 1 {
+            tables.leaves.values.use_base64();
+            tables.leaves.class_weights.use_base64();
+        }
         (tables.leaves.cover, tables.leaves.weight) = (covers.finish(), weights.finish());
         tables
     }

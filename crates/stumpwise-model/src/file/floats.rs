@@ -1,6 +1,8 @@
-//! A column of `f64`, in whichever of three exact forms is short.
+//! A column of `f64`, in whichever of four exact forms is short.
 //!
 //! - **Plain**: a list in JSON, and a string of little-endian bytes in the binary encoding.
+//! - **Base64**: `{"base64": text}` of those same bytes, which is half as long as a JSON list. It is
+//!   kept for the columns that have a value for each class, so that all others can be read by eye.
 //! - **Dictionary**: `{"dictionary": plain, "codes": whole numbers}`, if the values repeat.
 //! - **Corrections**: `{"ulps": whole numbers}`, if the reader can estimate each value from other
 //!   columns. Each number is the distance from the estimate in units in the last place, which is
@@ -11,6 +13,8 @@
 
 use std::fmt;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::ser::SerializeMap;
@@ -32,6 +36,8 @@ const DICTIONARY_TRIAL: usize = 512;
 #[derive(Debug)]
 pub(super) enum Floats {
     Plain(PlainFloats),
+    /// The binary encoding writes this as a plain column.
+    Base64(PlainFloats),
     /// Every code is a position in the dictionary.
     Dictionary {
         dictionary: PlainFloats,
@@ -53,7 +59,7 @@ impl Default for Floats {
 impl Floats {
     pub fn len(&self) -> usize {
         match self {
-            Self::Plain(values) => values.0.len(),
+            Self::Plain(values) | Self::Base64(values) => values.0.len(),
             Self::Dictionary { codes, .. } => codes.len(),
             Self::Corrections(corrections) => corrections.len(),
         }
@@ -81,7 +87,7 @@ impl Floats {
     #[inline]
     pub fn get_near(&self, position: usize, estimate: f64) -> f64 {
         match self {
-            Self::Plain(values) => f64::from_le_bytes(values.0[position]),
+            Self::Plain(values) | Self::Base64(values) => f64::from_le_bytes(values.0[position]),
             Self::Dictionary { dictionary, codes } => {
                 f64::from_le_bytes(dictionary.0[codes.get(position) as usize])
             }
@@ -106,9 +112,23 @@ impl Floats {
             *self = compressed;
         }
     }
+
+    /// Switches a plain column to base64.
+    pub fn use_base64(&mut self) {
+        if let Self::Plain(values) = self {
+            *self = Self::Base64(std::mem::take(values));
+        }
+    }
 }
 
 impl PlainFloats {
+    fn from_bytes<E: de::Error>(bytes: &[u8]) -> Result<Self, E> {
+        match bytes.as_chunks() {
+            (values, []) => Ok(Self(values.to_vec())),
+            _ => Err(E::custom("a column of numbers ends within a number")),
+        }
+    }
+
     fn as_dictionary(&self) -> Option<Floats> {
         let mut code_of = foldhash::HashMap::default();
         let (mut dictionary, mut codes) = (Vec::new(), Integers::default());
@@ -174,7 +194,10 @@ fn corrected(estimate: f64, correction: u64) -> f64 {
 impl Serialize for Floats {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Plain(values) => values.serialize(out),
+            Self::Base64(values) if out.is_human_readable() => {
+                out.collect_map([("base64", BASE64.encode(values.0.as_flattened()))])
+            }
+            Self::Plain(values) | Self::Base64(values) => values.serialize(out),
             Self::Dictionary { dictionary, codes } => {
                 let mut map = out.serialize_map(Some(2))?;
                 map.serialize_entry("dictionary", dictionary)?;
@@ -202,10 +225,11 @@ impl<'de> Deserialize<'de> for Floats {
     }
 }
 
-/// The keys of the two forms that are maps.
+/// The keys of the forms that are maps.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CompressedFloats {
+    base64: Option<String>,
     dictionary: Option<Floats>,
     codes: Option<Integers>,
     ulps: Option<Integers>,
@@ -229,24 +253,27 @@ impl<'de> Visitor<'de> for FloatsVisitor {
     }
 
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Floats, E> {
-        match bytes.as_chunks() {
-            (values, []) => Ok(Floats::Plain(PlainFloats(values.to_vec()))),
-            _ => Err(E::custom("a column of numbers ends within a number")),
-        }
+        PlainFloats::from_bytes(bytes).map(Floats::Plain)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Floats, A::Error> {
-        let CompressedFloats { dictionary, codes, ulps } =
+        let CompressedFloats { base64, dictionary, codes, ulps } =
             CompressedFloats::deserialize(MapAccessDeserializer::new(map))?;
-        match (dictionary, codes, ulps) {
-            (None, None, Some(corrections)) => Ok(Floats::Corrections(corrections)),
-            (Some(Floats::Plain(dictionary)), Some(codes), None) => {
+        match (base64, dictionary, codes, ulps) {
+            (Some(text), None, None, None) => {
+                let is_damaged =
+                    |error| de::Error::custom(format!("a column is not base64: {error}"));
+                PlainFloats::from_bytes(&BASE64.decode(text).map_err(is_damaged)?)
+                    .map(Floats::Plain)
+            }
+            (None, None, None, Some(corrections)) => Ok(Floats::Corrections(corrections)),
+            (None, Some(Floats::Plain(dictionary)), Some(codes), None) => {
                 if codes.iter().any(|code| code >= dictionary.0.len() as u64) {
                     return Err(de::Error::custom("a code is past the end of its dictionary"));
                 }
                 Ok(Floats::Dictionary { dictionary, codes })
             }
-            _ => Err(de::Error::custom("a column needs either a dictionary and codes, or ulps")),
+            _ => Err(de::Error::custom("a column needs base64, ulps, or a dictionary and codes")),
         }
     }
 }

@@ -35,7 +35,8 @@ pub(super) struct Format2 {
 impl Format2 {
     /// The file of a model that is valid.
     pub fn of(model: &Model) -> Self {
-        let Tables { trees, nodes, splits, leaves } = Tables::of(&model.trees);
+        let Tables { trees, nodes, splits, leaves } =
+            Tables::of(&model.trees, model.schema.score_count());
         Self {
             format_version: Model::FORMAT_VERSION.into(),
             schema: model.schema.clone(),
