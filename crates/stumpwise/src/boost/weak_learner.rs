@@ -113,6 +113,7 @@ fn grow_tree(client: &mut Client, input: LearnerInput) -> Result<FittedLearner> 
         binning: &spec.prepared.binning,
         plan: spec.prepared.plan.for_depth(spec.params.max_depth),
         objective: &target.objective,
+        has_all_rows: sample.has_all_rows,
         threads: spec.threads,
     };
     let key = mix(Purpose::Features.key(spec.params.seed), round.index() as u64);
@@ -204,7 +205,12 @@ impl CustomLearner<'_> {
 
 impl FittedLearner {
     /// The round as the model keeps it, but for its normalizer.
-    pub fn take_tree(&mut self, round: Round, target: &RoundTarget, outcome: &RoundOutcome) -> Tree {
+    pub fn take_tree(
+        &mut self,
+        round: Round,
+        target: &RoundTarget,
+        outcome: &RoundOutcome,
+    ) -> Tree {
         let (objective, leaves) = (&target.objective, &self.leaves);
         let stats = if self.splits.is_empty() { &[] } else { &leaves.stats[..] };
         let total_weight: f64 = stats.iter().map(|leaf| objective.weight(&leaf.sums)).sum();

@@ -168,7 +168,13 @@ fn threads_divide_large_tables_and_give_the_same_model() {
 fn one_block_shares_a_wide_node_among_threads() {
     for case in cases(3000, true).unwrap().into_iter().step_by(9) {
         let (case, threads) = (widened(case, 100, 4), Threads::exactly(4));
-        assert_same_model(&case, ForcedBackend::at(case.data.view(), Location::Host), threads);
+        // With a single shard too, the fit would stay on one thread.
+        let division = Division { shards: 2, feature_blocks: 1 };
+        assert_same_model(
+            &case,
+            ForcedBackend::divided(case.data.view(), division, threads),
+            threads,
+        );
     }
 }
 

@@ -30,9 +30,6 @@ const MAX_ONE_VS_REST_CATEGORIES: usize = 5;
 /// without a limit the time would grow with their square.
 const MAX_ORDERS: usize = 32;
 
-/// The bin of missing values.
-const MISSING_BIN: usize = 0;
-
 /// The cells of one categorical feature in a node's histogram.
 #[derive(Clone, Copy)]
 pub struct CategoryCells<'a> {
@@ -56,11 +53,18 @@ impl<'a> CategoryCells<'a> {
     }
 }
 
-/// A subset of categories that goes left.
+/// The bins in which a node has rows, divided into two ascending lists.
+#[derive(Clone, Debug)]
+pub struct BinSubsets {
+    pub left: Vec<usize>,
+    /// It has the lowest bin, and so the missing values if the node has any.
+    pub right: Vec<usize>,
+}
+
+/// A split of a categorical feature.
 pub struct CategoricalSplit {
     pub cost: f64,
-    /// Ascending, and never the missing bin: missing values and unseen categories go right.
-    pub left_bins: Vec<usize>,
+    pub bins: BinSubsets,
     /// By column.
     pub left_sums: Vec<u64>,
 }
@@ -87,24 +91,18 @@ pub fn best_categorical_split(
         .filter(|&at| costs[at] <= max_cost && candidates.is_valid(evaluator, at))
         .reduce(|best, at| if costs[at] < costs[best] { at } else { best })?;
 
-    let mut left_bins = subsets.bins(&present, best);
-    left_bins.sort_unstable();
-    let mut left_sums: Vec<u64> = candidates.left_sums(best).collect();
-    let right_sums: Vec<u64> =
-        left_sums.iter().zip(&evaluator.cost.totals).map(|(left, total)| total - left).collect();
-    // Missing values and unseen categories go right. So the right side has to be the one with the
-    // node's missing values or, if it has none, the heavier one.
-    let swaps_sides = if present[0] == MISSING_BIN {
-        left_bins[0] == MISSING_BIN
+    let mut chosen = subsets.bins(&present, best);
+    chosen.sort_unstable();
+    let others = present.iter().copied().filter(|bin| chosen.binary_search(bin).is_err()).collect();
+    let chosen_sums = candidates.left_sums(best);
+    let (bins, left_sums) = if chosen[0] == present[0] {
+        let other_sums =
+            evaluator.cost.totals.iter().zip(chosen_sums).map(|(all, part)| all - part);
+        (BinSubsets { left: others, right: chosen }, other_sums.collect())
     } else {
-        evaluator.weight(left_sums.iter().copied()) > evaluator.weight(right_sums.iter().copied())
+        (BinSubsets { left: chosen, right: others }, chosen_sums.collect())
     };
-    if swaps_sides {
-        left_bins =
-            present.into_iter().filter(|bin| left_bins.binary_search(bin).is_err()).collect();
-        left_sums = right_sums;
-    }
-    Some(CategoricalSplit { cost: costs[best], left_bins, left_sums })
+    Some(CategoricalSplit { cost: costs[best], bins, left_sums })
 }
 
 /// The subsets that are tried, in the order in which they are listed as candidates.

@@ -9,7 +9,7 @@
 //! # Invariants
 //!
 //! - A node's number is its position in [`GrowingTree::nodes`], and the back end's name for it.
-//!   A right child's number is one more than its sibling's.
+//!   Siblings have neighbouring numbers.
 //! - A node's random key follows from its path, not from the order of growth.
 //! - A histogram is kept only while it may serve for subtraction, and is then released.
 
@@ -22,10 +22,11 @@ use super::cost::CostFunction;
 use super::evaluator::{LeafConstraints, SplitEvaluator};
 use super::search::{NodeContext, SharedCost};
 use super::splitter::{NodeBatch, SplitInfo, find_best_splits};
+use super::unseen::Sides;
 use super::{NodeStats, Objective};
 use crate::backend::{
-    Binning, BuildHistograms, Client, HistogramJob, HistogramSpec, NodeId, NodePartition,
-    PartitionNodes, ROOT,
+    Binning, BuildHistograms, Client, HistogramJob, HistogramSpec, NodeCounts, NodeId,
+    NodePartition, PartitionNodes, ROOT,
 };
 use crate::params::{MaxFeatures, RowCount};
 use crate::plan::Plan;
@@ -64,6 +65,8 @@ pub struct TreeGrower<'a> {
     pub binning: &'a Binning,
     pub plan: Plan,
     pub objective: &'a Objective,
+    /// Whether the tree is fitted to every training row, and not to a sample.
+    pub has_all_rows: bool,
     pub threads: Threads,
 }
 
@@ -89,6 +92,21 @@ impl TreeGrower<'_> {
         }
         Ok(tree.into_structure())
     }
+
+    /// If a row outside the sample may hold a value that the node never saw, chooses its side now,
+    /// by the weights of the sampled rows.
+    fn place_unseen_values_early(&self, split: &mut SplitInfo, node: &NodeStats) {
+        let SplitInfo { condition, unseen, left_sums, .. } = split;
+        let bins = &self.binning.features[condition.feature as usize];
+        let Some(unseen) = unseen.take_if(|unseen| unseen.occur_in_table(condition, bins)) else {
+            return;
+        };
+        let right_sums = node.sums_without(left_sums);
+        let (left, right) = (self.objective.weight(left_sums), self.objective.weight(&right_sums));
+        if unseen.send_to_heavier(condition, left, right) == Sides::Swapped {
+            *left_sums = right_sums;
+        }
+    }
 }
 
 /// A node of the growing tree.
@@ -101,13 +119,19 @@ struct GrowingNode {
     histogram: Option<HistogramSpec>,
     /// Its best split, if that is worth making.
     split: Option<SplitInfo>,
-    /// Its left child, once the split is made.
-    left_child: Option<NodeId>,
+    /// Its children, once the split is made.
+    children: Option<Children>,
+}
+
+#[derive(Clone, Copy)]
+struct Children {
+    left: NodeId,
+    right: NodeId,
 }
 
 impl GrowingNode {
     fn new(stats: NodeStats, depth: usize, key: u64) -> Self {
-        Self { stats, depth, key, histogram: None, split: None, left_child: None }
+        Self { stats, depth, key, histogram: None, split: None, children: None }
     }
 }
 
@@ -223,46 +247,54 @@ impl<'a> GrowingTree<'a> {
 
     /// Makes the splits of these queued nodes, and adds their children.
     fn partition(&mut self, client: &mut Client, parents: &[NodeId]) -> Result<()> {
-        let count_channel = self.grower.objective.channels.count_channel();
         let mut partitions = Vec::with_capacity(parents.len());
         for (&node, left) in parents.iter().zip((self.nodes.len() as NodeId..).step_by(2)) {
-            let parent = &mut self.nodes[node as usize];
-            let Some(split) = &mut parent.split else { continue };
-            // Missing values that the node never saw go to its larger child. Rows outside the
-            // sample may have them, so where rows are counted that is settled before partitioning.
-            if let Some(count) = count_channel.filter(|_| split.missing_is_undecided) {
-                split.condition.missing_left =
-                    2 * split.left_sums[count] > parent.stats.sums[count];
-                split.missing_is_undecided = false;
+            let GrowingNode { stats, split: Some(split), .. } = &mut self.nodes[node as usize]
+            else {
+                continue;
+            };
+            if !self.grower.has_all_rows {
+                self.grower.place_unseen_values_early(split, stats);
             }
             partitions.push(NodePartition { node, left, condition: split.condition.clone() });
         }
         let left_counts = client.send(PartitionNodes { partitions })?.0;
         for (&node, counts) in parents.iter().zip(left_counts) {
-            let left_id = self.nodes.len() as NodeId;
-            let parent = &mut self.nodes[node as usize];
-            let Some(split) = &mut parent.split else { continue };
-            let sums = std::mem::take(&mut split.left_sums);
-            let left = NodeStats { node: left_id, sums, counts };
-            let right = parent.stats.right_child(&left);
-            if split.missing_is_undecided {
-                split.condition.missing_left = left.counts.cover > right.counts.cover;
-            }
-            parent.left_child = Some(left_id);
-            // The key is inverted, because `mix(key, 0)` and `mix(key, 1)` draw features 0 and 1.
-            let (depth, key) = (parent.depth + 1, !parent.key);
-            self.nodes.push(GrowingNode::new(left, depth, mix(key, 0)));
-            self.nodes.push(GrowingNode::new(right, depth, mix(key, 1)));
+            self.add_children(node, counts);
         }
         Ok(())
+    }
+
+    /// Adds the children of a node that was partitioned, given the counts of the first.
+    fn add_children(&mut self, node: NodeId, counts: NodeCounts) {
+        let first_id = self.nodes.len() as NodeId;
+        let parent = &mut self.nodes[node as usize];
+        let Some(split) = &mut parent.split else { return };
+        let first =
+            NodeStats { node: first_id, sums: std::mem::take(&mut split.left_sums), counts };
+        let second = parent.stats.right_child(&first);
+        let (first_cover, second_cover) = (first.counts.cover as f64, second.counts.cover as f64);
+        let sides = split.unseen.take().map_or(Sides::Kept, |unseen| {
+            unseen.send_to_heavier(&mut split.condition, first_cover, second_cover)
+        });
+        let children = match sides {
+            Sides::Kept => Children { left: first.node, right: second.node },
+            Sides::Swapped => Children { left: second.node, right: first.node },
+        };
+        parent.children = Some(children);
+        // The key is inverted, because `mix(key, 0)` and `mix(key, 1)` draw features 0 and 1.
+        let (depth, key) = (parent.depth + 1, !parent.key);
+        for child in [first, second] {
+            let side = u64::from(child.node == children.right);
+            self.nodes.push(GrowingNode::new(child, depth, mix(key, side)));
+        }
     }
 
     /// Searches those children of these nodes that can be split.
     fn search_children(&mut self, client: &mut Client, parents: &[NodeId]) -> Result<()> {
         let (mut jobs, mut children) = (Vec::new(), Vec::new());
         for &parent in parents {
-            let Some(left) = self.node(parent).left_child else { continue };
-            let right = left + 1;
+            let Some(Children { left, right }) = self.node(parent).children else { continue };
             let left_is_smaller = self.sampled_rows(left) <= self.sampled_rows(right);
             let (smaller_id, larger_id) =
                 if left_is_smaller { (left, right) } else { (right, left) };
@@ -347,11 +379,11 @@ impl<'a> GrowingTree<'a> {
                 parent.right = position as u32;
             }
             let node = &mut self.nodes[id as usize];
-            if let (Some(left), Some(split)) = (node.left_child, node.split.take()) {
+            if let (Some(children), Some(split)) = (node.children, node.split.take()) {
                 let gain = self.gain(&split);
                 let SplitInfo { condition, needs_f64, .. } = split;
                 splits.push(Some(Split { condition, right: 0, gain, needs_f64 }));
-                stack.extend([(left + 1, Some(position)), (left, None)]);
+                stack.extend([(children.right, Some(position)), (children.left, None)]);
             } else {
                 splits.push(None);
                 leaves.push(std::mem::take(&mut node.stats));

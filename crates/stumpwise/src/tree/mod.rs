@@ -26,6 +26,7 @@
 //! | [`categorical`] | Finds the best subset of a categorical feature |
 //! | [`candidates`] | Holds the candidates that are being scored |
 //! | [`evaluator`], [`cost`], [`impurity`] | Give a candidate's validity and cost, and an interval's lower bound |
+//! | [`unseen`] | Chooses the side of the values that a node never saw |
 //! | [`objective`] | Says what the channels of a round weigh, and names the criterion |
 //! | [`node_stats`] | Keeps what is known of a node's rows |
 //!
@@ -47,6 +48,7 @@ mod search;
 mod splitter;
 #[cfg(test)]
 mod tests;
+mod unseen;
 
 pub use grower::{TreeGrower, TreeParams};
 pub use node_stats::{NodeStats, partition_by_tree};

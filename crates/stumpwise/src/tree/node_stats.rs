@@ -27,12 +27,16 @@ impl NodeStats {
         }
     }
 
+    /// The sums that are left without those of some of its rows.
+    pub(super) fn sums_without(&self, part: &[u64]) -> Vec<u64> {
+        self.sums.iter().zip(part).map(|(all, part)| all.saturating_sub(*part)).collect()
+    }
+
     /// The right child, given the left one.
     pub(super) fn right_child(&self, left: &Self) -> Self {
-        let pairs = self.sums.iter().zip(&left.sums);
         Self {
             node: left.node + 1,
-            sums: pairs.map(|(all, part)| all.saturating_sub(*part)).collect(),
+            sums: self.sums_without(&left.sums),
             counts: self.counts.without(&left.counts),
         }
     }

@@ -8,6 +8,7 @@
 use stumpwise_model::{Result, SplitCondition, SplitRule, Threads};
 
 use super::search::{BestSplit, CoarseCells, NodeContext, SplitPoint, SplitSearch};
+use super::unseen::UnseenValues;
 use crate::backend::{Client, CoarseHistograms, Refine, Step};
 use crate::random::mix;
 
@@ -23,8 +24,8 @@ const MIN_FEATURES_PER_THREAD: usize = 4;
 #[derive(Clone, Debug)]
 pub struct SplitInfo {
     pub condition: SplitCondition,
-    /// Whether the side of missing values is yet to be chosen, because no sampled row has one.
-    pub missing_is_undecided: bool,
+    /// The values whose side is yet to be chosen. Until then they go right.
+    pub unseen: Option<UnseenValues>,
     /// Whether rounding values to float32 would move a row of the node across the threshold.
     pub needs_f64: bool,
     /// By how much it lowers the weighted impurity, in the units of the objective's weights.
@@ -174,10 +175,14 @@ impl FeatureDraw {
 impl SplitInfo {
     fn new(best: BestSplit, node: &NodeContext) -> Self {
         let mut needs_f64 = false;
+        let mut unseen = (!best.has_missing).then_some(UnseenValues::Missing);
         let rule = match best.point {
-            // Category k has bin k + 1.
             SplitPoint::Categories(bins) => {
-                SplitRule::OneOf(bins.iter().map(|&bin| bin as u32 - 1).collect())
+                // Category k has bin k + 1, and bin 0 holds the missing values.
+                let categories = |bins: &[usize]| bins.iter().map(|&bin| bin as u32 - 1).collect();
+                unseen = (bins.right[0] != 0)
+                    .then(|| UnseenValues::Categories { right: categories(&bins.right) });
+                SplitRule::OneOf(categories(&bins.left))
             }
             // All values go left, and only the missing ones go right.
             SplitPoint::Between { next: None, .. } => SplitRule::AtMost(f64::INFINITY),
@@ -192,7 +197,7 @@ impl SplitInfo {
             }
         };
         Self {
-            missing_is_undecided: !best.has_missing && matches!(rule, SplitRule::AtMost(_)),
+            unseen,
             condition: SplitCondition {
                 feature: best.direction.feature,
                 rule,

@@ -33,6 +33,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
 use super::candidates::SplitCandidates;
+use super::categorical::BinSubsets;
 use super::evaluator::SplitEvaluator;
 use crate::backend::{BinQuery, Binning, HistogramSpec, RefineRequest, Refinement};
 use crate::plan::Plan;
@@ -93,8 +94,8 @@ pub struct BestSplit {
 pub enum SplitPoint {
     /// After `value`, and before the node's `next` value if it has one.
     Between { value: f64, next: Option<f64> },
-    /// The categories of these bins go left.
-    Categories(Vec<usize>),
+    /// Between two subsets of the categories.
+    Categories(BinSubsets),
 }
 
 /// A feature, and the side to which its missing values go. A feature with missing values is

@@ -57,7 +57,7 @@ impl SplitSearch<'_> {
         self.best = Some(BestSplit {
             cost: split.cost,
             direction: FeatureDirection::missing_right(feature as u32),
-            point: SplitPoint::Categories(split.left_bins),
+            point: SplitPoint::Categories(split.bins),
             left_sums,
             has_missing: false,
         });

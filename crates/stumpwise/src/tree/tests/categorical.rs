@@ -95,16 +95,7 @@ fn check_node(tree: &GrownTree, split: Option<&Split>, rows: &[usize], is_stump:
     let subset = (0..node.rows.len()).filter(goes_left).map(|at| 1 << at).sum();
     let cost = node.cost(subset).expect("a side has too few rows");
     assert!((cost - lowest).abs() <= TOLERANCE, "the cost {cost} should be {lowest}");
-
-    // Unseen categories go right: with the node's missing values, or else to the heavier side.
     assert!(!condition.missing_left);
-    if !value(node.rows[0][0]).is_nan() {
-        let left: Vec<usize> =
-            rows.iter().copied().filter(|&row| condition.goes_left(value(row))).collect();
-        let share =
-            tree.objective.weight(&tree.sums(&left)) / tree.objective.weight(&node.node_sums);
-        assert!(share <= 0.5 + TOLERANCE, "the left side has {share} of the weight");
-    }
 }
 
 fn check_tree(rows: usize, categories: u64, max_depth: usize, settings: Settings) {

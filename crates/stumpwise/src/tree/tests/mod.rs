@@ -4,7 +4,7 @@ mod categorical;
 mod numeric;
 
 use proptest::prelude::*;
-use stumpwise_model::{Dataset, Split, Table, Target, Threads};
+use stumpwise_model::{Dataset, Split, SplitCondition, Table, Target, Threads};
 
 use super::{NodeStats, Objective, TreeGrower, TreeParams};
 use crate::backend::quantize::{quantize_derivatives, quantize_weight};
@@ -62,6 +62,7 @@ struct GrownTree {
     /// Encoded.
     table: Table<'static>,
     objective: Objective,
+    sample_weights: Vec<f64>,
     /// Each row's contribution to every channel.
     contributions: Vec<Vec<u64>>,
     splits: Vec<Option<Split>>,
@@ -81,9 +82,10 @@ impl GrownTree {
         // All weights are equal, or differ a little, or span seven orders of magnitude.
         let spread = (seed % 3).pow(4) as f64;
         let weights = (0..codes.len()).map(|row| (-spread * uniform(mix(!seed, row as u64))).exp());
+        let sample_weights: Vec<f64> = weights.collect();
         let labels = (0..classes as i64).map(Into::into).collect();
         let data = Dataset::new(table.view(), Target::Classes { codes: codes.clone(), labels });
-        let data = data.unwrap().with_weights(weights.collect()).unwrap();
+        let data = data.unwrap().with_weights(sample_weights.clone()).unwrap();
 
         let mut backend = ForcedBackend::at(data, location);
         let (categorical, usual) =
@@ -103,6 +105,7 @@ impl GrownTree {
             settings,
             table: prepared.schema.encode(table.clone()).unwrap(),
             objective,
+            sample_weights,
             contributions,
             splits: Vec::new(),
             leaves: Vec::new(),
@@ -112,6 +115,7 @@ impl GrownTree {
             binning: &prepared.binning,
             plan: prepared.plan.for_depth(max_depth),
             objective: &tree.objective,
+            has_all_rows: true,
             threads: Threads::ONE,
         };
         let cover = root.cover_by_class.iter().sum();
@@ -181,10 +185,24 @@ impl GrownTree {
             let column = &self.table.columns()[condition.feature as usize];
             let (left_rows, right_rows) =
                 rows.iter().partition(|&&row| condition.goes_left(column.get(row)));
+            self.check_unseen_values(condition, &rows);
             stack.push((*right as usize, right_rows, depth + 1));
             stack.push((position + 1, left_rows, depth + 1));
         }
         assert!(stack.is_empty() && leaves.next().is_none());
+    }
+
+    /// If a node has no missing values, they go to the side with more sample weight.
+    fn check_unseen_values(&self, condition: &SplitCondition, rows: &[usize]) {
+        let value = |row: usize| self.table.columns()[condition.feature as usize].get(row);
+        if rows.iter().all(|&row| !value(row).is_nan()) {
+            let is_beside =
+                |row: &&usize| condition.goes_left(value(**row)) == condition.missing_left;
+            let beside: f64 =
+                rows.iter().filter(is_beside).map(|&row| self.sample_weights[row]).sum();
+            let share = beside / rows.iter().map(|&row| self.sample_weights[row]).sum::<f64>();
+            assert!(share >= 0.5 - TOLERANCE, "they go to the side with {share} of the weight");
+        }
     }
 
     fn check_leaf(&self, leaf: &NodeStats, rows: &[usize]) {
