@@ -32,6 +32,8 @@ MODELS = {
     "gentle": ([False, True], {"algorithm": "gentle", "early_stopping": True}),
     "gradient": (THREE, {"algorithm": "gradient", "subsample": 0.8, "max_features": 0.8}),
     "logit": (TWO, {"algorithm": "logit", "learning_rate_decay": 0.9}),
+    # Enough rounds for some columns to be written with a dictionary.
+    "samme-stumps": (TWO, {"algorithm": "SAMME", "n_estimators": 40, "max_depth": 1}),
     "r2": (None, {"algorithm": "R2", "loss": "square"}),
     "gradient-regression": (None, {"algorithm": "gradient", "loss": "huber", "random_state": 1}),
 }
@@ -78,7 +80,7 @@ def numbers(column, estimates=None):
     if "base64" in column:
         return np.frombuffer(base64.b64decode(column["base64"]), "<f8").tolist()
     if "dictionary" in column:
-        return [numbers(column["dictionary"])[code] for code in column["codes"]]
+        return np.take(numbers(column["dictionary"]), column["codes"]).tolist()
     steps = [code // 2 if code % 2 == 0 else -(code + 1) // 2 for code in column["ulps"]]
     return (np.array(estimates).view(np.int64) + steps).view(np.float64).tolist()
 
@@ -120,9 +122,10 @@ def leaves_of(content):
     return leaves
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_format_1_is_migrated_whole(name, tmp_path):
-    path = FOLDER / "format-1" / f"{name}.model.json"
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("format-1/*.model.json")), ids=lambda path: path.name
+)
+def test_format_1_is_migrated_whole(path, tmp_path):
     old = json.loads(path.read_bytes())
     stumpwise.load(path).save(tmp_path / "model.bin")
     new = json.loads(saved_bytes(stumpwise.load(tmp_path / "model.bin")))
@@ -183,7 +186,7 @@ def save_missing_models():
             continue
         kind = AdaBoostClassifier if labels else AdaBoostRegressor
         y = np.array(labels)[into_classes(score, len(labels))] if labels else score
-        model = kind(n_estimators=6, max_depth=2, **params).fit(frame, y)
+        model = kind(**({"n_estimators": 6, "max_depth": 2} | params)).fit(frame, y)
         for suffix in SUFFIXES:
             model.save(path.with_suffix(suffix))
         recorded = {method: values.tolist() for method, values in answers(model).items()}

@@ -29,27 +29,27 @@ impl Model {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RunningMedian {
     /// The values up to and including the median.
-    lower: BinaryHeap<WeightedValue>,
-    upper: BinaryHeap<Reverse<WeightedValue>>,
+    lower: BinaryHeap<TreeValue>,
+    upper: BinaryHeap<Reverse<TreeValue>>,
     lower_weight: f64,
     total_weight: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct WeightedValue {
+struct TreeValue {
     value: f64,
     weight: f64,
 }
 
-impl Eq for WeightedValue {}
+impl Eq for TreeValue {}
 
-impl Ord for WeightedValue {
+impl Ord for TreeValue {
     fn cmp(&self, other: &Self) -> Ordering {
         self.value.total_cmp(&other.value)
     }
 }
 
-impl PartialOrd for WeightedValue {
+impl PartialOrd for TreeValue {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
@@ -75,7 +75,7 @@ impl RunningMedian {
 
     /// Adds a tree's value, and gives the new median.
     pub fn add(&mut self, value: f64, vote: f64) -> f64 {
-        let added = WeightedValue { value, weight: weight_of(vote) };
+        let added = TreeValue { value, weight: weight_of(vote) };
         self.total_weight += added.weight;
         let half = HALF * self.total_weight;
         if self.lower.peek().is_some_and(|median| value > median.value) {
