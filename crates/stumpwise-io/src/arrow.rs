@@ -5,12 +5,17 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{AnyDictionaryArray, Array, RecordBatch, downcast_integer};
+use arrow_array::{AnyDictionaryArray, Array, RecordBatch, StringViewArray, downcast_integer};
 use arrow_schema::{DataType, Schema, TimeUnit};
+use foldhash::HashMap;
 use stumpwise::ndarray::{Array1, CowArray, Ix1, aview1};
 use stumpwise::{Column, Error, Result, Table, Threads, Unit, limits};
 
 use crate::categories::CategoryBuilder;
+
+/// A string longer than this is looked up by its view, and so is hashed once however many rows
+/// share it. For a shorter one, hashing the text costs no more than that.
+const MAX_HASHED_STRING_BYTES: usize = 128;
 
 /// A table over `batches`, which borrows float columns that are in one piece and have no nulls.
 ///
@@ -112,7 +117,7 @@ impl<'a> ChunkedArray<'a, '_> {
         match array.data_type() {
             DataType::Utf8 => array.as_string::<i32>().iter().for_each(|cell| out.push(cell)),
             DataType::LargeUtf8 => array.as_string::<i64>().iter().for_each(|cell| out.push(cell)),
-            DataType::Utf8View => array.as_string_view().iter().for_each(|cell| out.push(cell)),
+            DataType::Utf8View => add_string_views(array.as_string_view(), out),
             DataType::Boolean => {
                 let cells = array.as_boolean().iter();
                 let codes = cells.map(|cell| cell.map_or(usize::MAX, usize::from));
@@ -182,14 +187,8 @@ impl<'a> ChunkedArray<'a, '_> {
             Duration(tick) | Time32(tick) | Time64(tick) => (Unit::Duration, tick),
             _ => (Unit::Date, TimeUnit::Millisecond),
         };
-        let per_second = match tick {
-            TimeUnit::Second => 1,
-            TimeUnit::Millisecond => 1_000,
-            TimeUnit::Microsecond => 1_000_000,
-            TimeUnit::Nanosecond => 1_000_000_000,
-        };
         let ticks = self.cells::<T>().map(|cell| cell.map(Into::into));
-        Column::from_ticks(self.name, unit, per_second, ticks)
+        Column::from_ticks(self.name, unit, ticks_per_second(tick), ticks)
     }
 
     /// Each decimal becomes the float that its text would be read as.
@@ -225,5 +224,28 @@ impl<'a> ChunkedArray<'a, '_> {
 
     fn refuse(&self, problem: String) -> Error {
         Error::Column { column: format!("{:?}", self.name), problem }
+    }
+}
+
+pub(crate) fn ticks_per_second(unit: TimeUnit) -> u32 {
+    match unit {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1_000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => 1_000_000_000,
+    }
+}
+
+/// Rows that come from one entry of a Parquet dictionary have the same view.
+fn add_string_views(array: &StringViewArray, out: &mut CategoryBuilder) {
+    let mut code_by_view = HashMap::default();
+    for (cell, view) in array.iter().zip(array.views().iter()) {
+        match cell {
+            Some(name) if name.len() > MAX_HASHED_STRING_BYTES => {
+                let code = *code_by_view.entry(*view).or_insert_with(|| out.code_of(name));
+                out.codes.push(code);
+            }
+            _ => out.push(cell),
+        }
     }
 }

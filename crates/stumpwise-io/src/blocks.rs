@@ -14,8 +14,8 @@ use stumpwise::{Threads, limits};
 
 use crate::csv::{Dialect, count_lines, lines};
 use crate::error::{LineRun, RowPlaces};
-use crate::input::Stream;
 use crate::reader::ReadMode;
+use crate::stream::Stream;
 use crate::{Error, Result};
 
 /// The longest line of a text file, with any line breaks inside its quotes.
@@ -75,6 +75,26 @@ impl RowCounter {
     }
 }
 
+/// Why a block could not be parsed.
+enum BlockError {
+    /// The error's line counts from the block's start, from 0.
+    InBlock(Error),
+    /// The stream failed. If the error has a line, it is a line of the file.
+    InStream(Error),
+}
+
+type BlockResult<T> = std::result::Result<T, BlockError>;
+
+impl BlockError {
+    /// The error with its place in the file, if the block starts on `first_line`.
+    fn at_line(self, first_line: u64) -> Error {
+        match self {
+            Self::InBlock(error) => error.offset_line(first_line),
+            Self::InStream(error) => error,
+        }
+    }
+}
+
 /// The text that is still to be parsed.
 pub(crate) struct BlockReader {
     stream: Stream,
@@ -91,14 +111,15 @@ pub(crate) struct BlockReader {
 }
 
 impl BlockReader {
-    pub fn new(stream: Stream) -> Self {
+    /// `first_line` is the number that messages give the stream's first line.
+    pub fn new(stream: Stream, first_line: u64) -> Self {
         Self {
             stream,
             buffer: Vec::new(),
             stream_has_ended: false,
-            line: 1,
+            line: first_line,
             block_bytes: BLOCK_BYTES,
-            dialect: Dialect { delimiter: b' ', quote: None },
+            dialect: Dialect::new(b' ', None),
             ends_mid_line: false,
         }
     }
@@ -132,9 +153,9 @@ impl BlockReader {
         as_text(&self.buffer[..end]).map_err(|error| error.offset_line(self.line))
     }
 
-    /// Moves past the first `bytes` bytes of the sample.
-    pub fn skip_bytes(&mut self, bytes: usize) {
-        self.line += count_lines(&self.buffer[..bytes]);
+    /// Moves past the first `bytes` bytes of the sample, which count as so many `lines`.
+    pub fn skip(&mut self, bytes: usize, lines: u64) {
+        self.line += lines;
         self.buffer.drain(..bytes);
     }
 
@@ -143,9 +164,18 @@ impl BlockReader {
         while count > 0 && !self.sample()?.is_empty() {
             let lengths: Vec<usize> = lines(self.sample()?).take(count).map(str::len).collect();
             count -= lengths.len();
-            self.skip_bytes(lengths.iter().sum());
+            self.skip(lengths.iter().sum(), lengths.len() as u64);
         }
         Ok(())
+    }
+
+    /// The next block, for a format that is rewritten before it is parsed.
+    pub fn next_text(&mut self) -> Result<Option<String>> {
+        let block = self.next_block().map_err(|error| error.at_line(self.line))?;
+        let Some(block) = block else { return Ok(None) };
+        let text = as_text(&block).map_err(|error| error.offset_line(self.line))?;
+        self.line += count_lines(&block);
+        Ok(Some(text.into()))
     }
 
     /// Parses one chunk's worth of blocks with `parse_block`, and hands each group of results to
@@ -168,7 +198,7 @@ impl BlockReader {
             let threads = if self.stream_has_ended { Threads::ONE } else { threads };
             let mut contents = Vec::new();
             for block in self.parse_group(group_blocks, threads, &parse_block) {
-                let block = block.map_err(|error| error.offset_line(self.line))?;
+                let block = block.map_err(|error| error.at_line(self.line))?;
                 total.append(&block.counter, self.line);
                 self.line += block.counter.lines;
                 contents.push(block.content);
@@ -190,7 +220,7 @@ impl BlockReader {
         count: usize,
         threads: Threads,
         parse_block: &(impl Fn(&str) -> Result<ParsedBlock<T>> + Sync),
-    ) -> Vec<Result<ParsedBlock<T>>> {
+    ) -> Vec<BlockResult<ParsedBlock<T>>> {
         let shared = Mutex::new((self, 0));
         let parse_next = |_| {
             let (number, block) = {
@@ -199,7 +229,8 @@ impl BlockReader {
                 *blocks_read += 1;
                 (*blocks_read, reader.next_block().transpose()?)
             };
-            Some((number, block.and_then(|block| parse_block(as_text(&block)?))))
+            let parse = |block: Vec<u8>| as_text(&block).and_then(parse_block);
+            Some((number, block.and_then(|block| parse(block).map_err(BlockError::InBlock))))
         };
         let mut group: Vec<_> = threads.map(0..count, parse_next).into_iter().flatten().collect();
         group.sort_by_key(|(number, _)| *number);
@@ -207,7 +238,7 @@ impl BlockReader {
     }
 
     /// The next block, or `None` at the end of the text. An error ends the text.
-    fn next_block(&mut self) -> Result<Option<Vec<u8>>> {
+    fn next_block(&mut self) -> BlockResult<Option<Vec<u8>>> {
         let block = self.take_whole_rows();
         if block.is_err() {
             self.stream_has_ended = true;
@@ -216,10 +247,10 @@ impl BlockReader {
         block.map(|block| Some(block).filter(|block| !block.is_empty()))
     }
 
-    fn take_whole_rows(&mut self) -> Result<Vec<u8>> {
+    fn take_whole_rows(&mut self) -> BlockResult<Vec<u8>> {
         let mut length = self.block_bytes;
         loop {
-            self.fill_buffer(length)?;
+            self.fill_buffer(length).map_err(BlockError::InStream)?;
             if self.stream_has_ended {
                 self.ends_mid_line |= !matches!(self.buffer.last(), None | Some(b'\n' | b'\r'));
                 return Ok(std::mem::take(&mut self.buffer));
@@ -229,7 +260,7 @@ impl BlockReader {
                 return Ok(std::mem::replace(&mut self.buffer, rest));
             }
             if length >= MAX_LINE_BYTES {
-                return Err(line_too_long().on_line(0));
+                return Err(BlockError::InBlock(line_too_long().on_line(0)));
             }
             length = MAX_LINE_BYTES.min(length * 2);
         }

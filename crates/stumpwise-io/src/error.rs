@@ -17,8 +17,15 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Place {
     /// A line of a text file.
     Line(u64),
-    /// A row of a Parquet file.
+    /// A row of a sheet, or of a Parquet or Feather file.
     Row(u64),
+}
+
+impl Place {
+    fn in_sheet(self) -> Self {
+        let (Self::Line(number) | Self::Row(number)) = self;
+        Self::Row(number)
+    }
 }
 
 /// Why a file could not be read.
@@ -67,8 +74,14 @@ impl Error {
         Self { column: Some(name.into()), ..self }
     }
 
+    /// Names the file, unless the error has a name already, which is then the more exact one.
     pub(crate) fn in_file(self, name: &str) -> Self {
-        Self { file: name.into(), ..self }
+        if self.file.is_empty() { Self { file: name.into(), ..self } } else { self }
+    }
+
+    /// For the text that was made of a sheet, whose lines are the sheet's rows.
+    pub(crate) fn in_sheet(self) -> Self {
+        Self { place: self.place.map(Place::in_sheet), ..self }
     }
 }
 
@@ -80,6 +93,11 @@ impl From<stumpwise::Error> for Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
+        // A stream that we make ourselves passes its own errors through `Read`.
+        let error = match error.downcast::<Self>() {
+            Ok(own) => return own,
+            Err(error) => error,
+        };
         match error.kind() {
             std::io::ErrorKind::UnexpectedEof => {
                 Self::new(format!("the file is cut off ({error})"))
@@ -124,6 +142,8 @@ pub(crate) fn quoted(text: &str) -> String {
 pub(crate) enum RowPlaces {
     /// Rows of a text file, as runs in ascending order.
     Lines(Vec<LineRun>),
+    /// Rows of a sheet, as the lines of the text that was made of it.
+    Sheet(Box<RowPlaces>),
     /// Rows of a file without lines, which follow this many earlier rows.
     RowsAfter(u64),
     /// Only the rows `kept` remain of `all`.
@@ -153,6 +173,7 @@ impl RowPlaces {
                 let started = runs.partition_point(|run| run.first_row <= row);
                 Place::Line(runs[..started].last().map_or(1, |run| run.line_of(row)))
             }
+            Self::Sheet(lines) => lines.of(row).in_sheet(),
             Self::RowsAfter(earlier) => Place::Row(earlier + row as u64 + 1),
             Self::Filtered { all, kept } => all.of(kept[row] as usize),
         }

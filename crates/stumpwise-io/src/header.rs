@@ -13,9 +13,10 @@ use crate::{Error, Result};
 const MAX_LISTED_COLUMNS: usize = 20;
 
 /// A name without the differences that people do not see or do not mean: letter case, outer
-/// spaces, and how accents are encoded.
+/// spaces, how accents are encoded, and the `# ` that NumPy puts before a header.
 pub(crate) fn normalized_name(name: &str) -> String {
-    name.trim().to_lowercase().nfc().collect()
+    let name = name.trim();
+    name.strip_prefix("# ").unwrap_or(name).to_lowercase().nfc().collect()
 }
 
 pub(crate) struct Header {

@@ -1,55 +1,39 @@
-//! Opens a file or standard input, and undoes its compression and text encoding.
+//! Opens a file, a folder or standard input, as bytes.
 //!
 //! The input may be a pipe, so it is read once, from start to end. Bytes that were looked at to
-//! recognise the format are kept, and handed on with the rest.
+//! recognise the format are kept, and handed on with the rest. Formats that are read from their
+//! end need a [`Seekable`], for which a pipe is taken into memory.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
+use bytes::Bytes;
 
+use crate::stream::Stream;
 use crate::{Error, Result};
-
-/// How much text the encoding detector sees, from the first byte that is not ASCII. The detector
-/// is far slower than the parser, so it does not get the whole file.
-const ENCODING_SAMPLE_BYTES: usize = 16 << 10;
-
-/// The first bytes of files that people mistake for tables we can read.
-const UNSUPPORTED_FORMATS: [(&[u8], &str); 7] = [
-    (b"PK\x03\x04", "an Excel workbook or a zip archive"),
-    (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
-    (b"\xfd7zXZ", "compressed with xz"),
-    (b"BZh91AY", "compressed with bzip2"),
-    (b"ARROW1\0", "an Arrow or Feather file"),
-    (b"{\"", "JSON"),
-];
-
-/// Bytes that are read once, in order.
-pub(crate) type Stream = Box<dyn Read + Send>;
 
 /// A file that has not been read yet.
 pub struct Input {
     name: String,
-    /// Set if the same bytes can be had again by opening this.
-    pub(crate) path: Option<PathBuf>,
+    /// Set for an ordinary file or a folder, which can be opened again.
+    path: Option<PathBuf>,
     /// The bytes that [`Input::peek`] has taken from the stream.
     head: Vec<u8>,
     rest: Stream,
 }
 
 impl Input {
-    /// Opens a file, or standard input for `-`.
+    /// Opens a file, a folder of Parquet or Feather files, or standard input for `-`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if path == Path::new("-") {
             return Ok(Self::from_reader("standard input", io::stdin()));
         }
         let name = path.display().to_string();
+        if path.is_dir() {
+            return Ok(Self { path: Some(path.into()), ..Self::from_reader(&name, io::empty()) });
+        }
         let file = File::open(path).map_err(|error| Error::from(error).in_file(&name))?;
         Ok(Self { path: path.is_file().then(|| path.into()), ..Self::from_reader(&name, file) })
     }
@@ -64,6 +48,11 @@ impl Input {
         &self.name
     }
 
+    /// The path, if the input is a folder.
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|path| path.is_dir())
+    }
+
     /// The first `length` bytes or more, unless the file is shorter.
     pub(crate) fn peek(&mut self, length: usize) -> Result<&[u8]> {
         let wanted = length.saturating_sub(self.head.len());
@@ -71,46 +60,44 @@ impl Input {
         Ok(&self.head)
     }
 
-    /// The input without its gzip compression, if it has any. Formats that we do not read are
-    /// refused here, by name.
-    pub(crate) fn decompressed(mut self) -> Result<Self> {
-        if self.peek(2)?.starts_with(b"\x1f\x8b") {
-            let name = self.name.clone();
-            self = Self::from_reader(&name, MultiGzDecoder::new(self.into_bytes()));
-        }
-        let head = self.peek(8)?;
-        match UNSUPPORTED_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
-            Some((_, what)) => Err(Error::new(format!(
-                "this is {what}, but stumpwise reads CSV, Parquet and LibSVM, plain or gzipped"
-            ))),
-            None => Ok(self),
-        }
-    }
-
-    pub(crate) fn into_bytes(self) -> Stream {
+    pub(crate) fn into_stream(self) -> Stream {
         Box::new(Cursor::new(self.head).chain(self.rest))
     }
 
-    /// The text as UTF-8, and the encoding that its first `lookahead` bytes seem to have.
-    /// Text that is UTF-8 already is passed on unchecked.
-    pub(crate) fn into_text(
-        mut self,
-        given: Option<&'static Encoding>,
-        lookahead: usize,
-    ) -> Result<(Stream, &'static Encoding)> {
-        let head = self.peek(lookahead)?;
-        let sample_end = Encoding::ascii_valid_up_to(head) + ENCODING_SAMPLE_BYTES;
-        let sample = &head[..head.len().min(sample_end)];
-        let encoding = Encoding::for_bom(head).map(|bom| bom.0).or(given).unwrap_or_else(|| {
-            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-            detector.feed(sample, false);
-            detector.guess(None, Utf8Detection::Allow)
-        });
-        let text = DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding).filter(|&encoding| encoding != UTF_8))
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(self.into_bytes());
-        Ok((Box::new(text), encoding))
+    pub(crate) fn into_seekable(self) -> Result<Seekable> {
+        if let Some(path) = self.path {
+            return Ok(Seekable::File(path));
+        }
+        let mut bytes = Vec::new();
+        self.into_stream().read_to_end(&mut bytes)?;
+        Ok(Seekable::Memory(bytes.into()))
+    }
+}
+
+pub(crate) trait ReadSeek: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> ReadSeek for T {}
+
+/// Bytes that can be read in any order, and by several readers at once.
+#[derive(Clone)]
+pub(crate) enum Seekable {
+    File(PathBuf),
+    Memory(Bytes),
+}
+
+impl Seekable {
+    /// A reader with a position of its own.
+    pub fn reader(&self) -> Result<Box<dyn ReadSeek>> {
+        Ok(match self {
+            Self::File(path) => Box::new(BufReader::new(File::open(path)?)),
+            Self::Memory(bytes) => Box::new(Cursor::new(bytes.clone())),
+        })
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        Ok(match self {
+            Self::File(path) => path.metadata()?.len(),
+            Self::Memory(bytes) => bytes.len() as u64,
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Reads CSV, Parquet, LibSVM and Arrow data into the tables of `stumpwise`.
+//! Reads CSV, Excel, Parquet, Feather, ARFF and LibSVM files into the tables of `stumpwise`.
 //!
 //! | To | Call |
 //! |---|---|
@@ -26,27 +26,35 @@
 
 // A file passes through these modules in order:
 //
-// 1. `input` opens it, and undoes its compression and text encoding.
-// 2. `detect` recognises its format, and opens the reader for it: `csv`, `parquet` or `libsvm`.
+// 1. `input` opens it.
+// 2. `detect` unpacks it, recognises its format, and opens the reader for it: `csv`, `columnar`
+//    or `libsvm`. `excel` and `arff` turn their formats into text for `csv`.
 // 3. `select` decides from the `header` which columns are read, and as what.
 // 4. The reader, whose interface is in `reader`, gives chunks of rows.
 // 5. `load` makes a data set of them, through `features` and `target`.
+mod archive;
+mod arff;
 mod arrow;
 mod blocks;
 mod categories;
+mod columnar;
 mod csv;
+mod damage;
 mod detect;
+mod encoding;
 mod error;
+mod excel;
 mod features;
+mod groups;
 mod header;
 mod input;
 mod libsvm;
 mod load;
 mod options;
-mod parquet;
 mod reader;
 mod select;
 mod spelling;
+mod stream;
 mod target;
 
 pub use arrow::table_from_batches;

@@ -3,7 +3,11 @@
 //!
 //! An `index:value` is an *entry*. The *first index*, 0 or 1, is the index of feature 0. A file
 //! does not state it, so training infers it and the model remembers it. The columns stay sparse.
+//!
+//! XGBoost's files may start a line with `label:weight`, which looks like an entry, and rows to
+//! predict may have no label at all. [`LineStart`] tells these apart, once for the whole file.
 
+use foldhash::HashSet;
 use stumpwise::{Column, Threads, limits};
 
 use crate::blocks::{BlockReader, ParsedBlock};
@@ -11,7 +15,7 @@ use crate::categories::CategoryBuilder;
 use crate::csv::lines;
 use crate::detect::ReadContext;
 use crate::error::quoted;
-use crate::reader::{Chunk, ReadMode};
+use crate::reader::{Chunk, Purpose, ReadMode};
 use crate::{Error, Result};
 
 /// A file that starts with a label alone is LibSVM if one of this many more rows has an entry.
@@ -33,11 +37,15 @@ pub(crate) fn looks_like(sample: &str) -> bool {
             let mut later_tokens = rows.take(MAX_ROWS_BEFORE_AN_ENTRY).flatten();
             is_entry(label) || (label.parse::<f64>().is_ok() && later_tokens.any(is_entry))
         }
-        // `1,2024-01-31 12:30` is a row of CSV.
-        1 => !label.contains([',', ';', '|']),
+        // `1,2024-01-31 12:30` and `2024-01-31 12:30` are rows of CSV.
+        1 => !label.contains([',', ';', '|']) && !looks_like_date(label),
         _ => true,
     };
     is_plausible && first_row.all(is_entry)
+}
+
+fn looks_like_date(token: &str) -> bool {
+    token.starts_with(|c: char| c.is_ascii_digit()) && token.matches(['-', '/', '.']).count() == 2
 }
 
 /// The index and value of `index:value`.
@@ -58,10 +66,67 @@ struct Entry {
     value: f64,
 }
 
+/// What a line's first token is, if it has a colon.
+#[derive(Clone, Copy, PartialEq)]
+enum LineStart {
+    /// An entry, in a row that has no label.
+    Entry,
+    LabelAndWeight,
+    /// It could be either, so such a line is refused.
+    Ambiguous,
+}
+
+impl LineStart {
+    /// Decides from the sample, unless `--label-weights` does.
+    fn detect(sample: &str, context: ReadContext) -> Self {
+        if let Some(has_weights) = context.options.label_weights {
+            return if has_weights { Self::LabelAndWeight } else { Self::Entry };
+        }
+        let lowest_index = context.options.first_index.unwrap_or(0) as usize;
+        let mut possible_labels = HashSet::default();
+        let (mut has_bare_label, mut is_no_entry, mut are_sorted) = (false, false, true);
+        let mut breaks_order = false;
+        for mut tokens in lines(sample).map(tokens) {
+            let Some(first) = tokens.next() else { continue };
+            let Some((label, _)) = first.split_once(':') else {
+                has_bare_label = true;
+                continue;
+            };
+            let indexes: Vec<usize> =
+                tokens.clone().filter_map(parse_entry).map(|(index, _)| index).collect();
+            are_sorted &= indexes.is_sorted();
+            // A label may have a sign or a fraction, and comes before any `qid:`.
+            match label.parse::<usize>().ok().filter(|_| !label.starts_with('+')) {
+                Some(index) if !indexes.contains(&index) => {
+                    is_no_entry |= tokens.next().is_some_and(|token| token.starts_with("qid:"));
+                    breaks_order |= indexes.first().is_some_and(|&next| next < index);
+                    possible_labels.insert(index);
+                }
+                _ => is_no_entry |= label.parse::<f64>().is_ok(),
+            }
+        }
+        let classes = context.purpose.schema().map_or(&[][..], |schema| schema.labels());
+        let classes: HashSet<String> = classes.iter().map(ToString::to_string).collect();
+        let are_classes = possible_labels.len() > 1
+            && possible_labels.iter().all(|label| classes.contains(&label.to_string()));
+        let is_below_first_index = possible_labels.iter().any(|&label| label < lowest_index);
+        let is_prediction = matches!(context.purpose, Purpose::Prediction(_));
+        if is_no_entry || (breaks_order && are_sorted && !has_bare_label) {
+            Self::LabelAndWeight
+        } else if has_bare_label || are_classes || is_below_first_index || !is_prediction {
+            Self::Ambiguous
+        } else {
+            Self::Entry
+        }
+    }
+}
+
 /// The rows of one block, in compressed sparse row (CSR) form.
 #[derive(Default)]
 struct SparseRows {
     labels: CategoryBuilder,
+    /// Empty unless lines start with `label:weight`.
+    weights: Vec<f64>,
     /// The entries, row after row, and within a row by ascending index.
     entries: Vec<Entry>,
     /// Where each row's entries end.
@@ -74,6 +139,7 @@ pub(crate) struct LibsvmReader {
     threads: Threads,
     /// Unknown while training, until the whole file has been seen.
     first_index: Option<u32>,
+    line_start: LineStart,
     /// The model's number of features, if there is a model.
     width: Option<usize>,
     /// The values that stand for a missing one.
@@ -85,18 +151,23 @@ impl LibsvmReader {
     pub fn open(mut blocks: BlockReader, context: ReadContext) -> Result<Self> {
         let ReadContext { options, roles, purpose, threads } = context;
         let lists = [&roles.id, &roles.drop, &roles.keep];
-        if roles.weight.is_some() || lists.iter().any(|list| !list.is_empty()) {
+        if roles.weight.is_some()
+            || roles.group.is_some()
+            || lists.iter().any(|list| !list.is_empty())
+        {
             return Err(Error::usage(
-                "a LibSVM file has no named columns for --weight, --id, --drop or --keep",
+                "a LibSVM file has no named columns for --weight, --group, --id, --drop or --keep",
             ));
         }
         let width = purpose.schema().map(|schema| schema.kinds.len());
         let mut first_index = options.first_index;
+        let line_start = LineStart::detect(blocks.sample()?, context);
         let mut warnings = Vec::new();
         // A model that was not trained on LibSVM remembers no first index. Then an index 0 proves
         // that it is 0, and an index equal to the number of features proves that it is 1.
         if let (None, Some(width)) = (first_index, width) {
-            let sample = parse_block(blocks.sample()?, 0).unwrap_or_default().content.entries;
+            let sample =
+                parse_block(blocks.sample()?, 0, line_start).unwrap_or_default().content.entries;
             let has_index = |index| sample.iter().any(|entry| entry.index as usize == index);
             first_index = Some(if has_index(0) { 0 } else { 1 });
             if !has_index(0) && !has_index(width) {
@@ -106,22 +177,27 @@ impl LibsvmReader {
         }
         blocks.set_min_block_bytes(width.unwrap_or(0) * BLOCK_BYTES_PER_FEATURE);
         let (mode, missing) = (purpose.mode(), options.missing_numbers());
-        Ok(Self { blocks, mode, threads, first_index, width, missing, warnings })
+        Ok(Self { blocks, mode, threads, first_index, line_start, width, missing, warnings })
     }
 
     pub fn first_index(&self) -> Option<u32> {
         self.first_index
     }
 
-    pub fn description(&self) -> String {
-        format!("LibSVM, indexes from {}", self.first_index.unwrap_or(1))
+    pub fn has_weights(&self) -> bool {
+        self.line_start == LineStart::LabelAndWeight
     }
 
-    /// The next chunk: the features and then, if the file is read whole, the labels.
+    pub fn description(&self) -> String {
+        let weights = if self.has_weights() { ", row weights" } else { "" };
+        format!("LibSVM, indexes from {}{weights}", self.first_index.unwrap_or(1))
+    }
+
+    /// The next chunk: the features and then, if the file is read whole, the labels and any weights.
     pub fn read(&mut self) -> Result<Chunk> {
         let lowest_index = self.first_index.unwrap_or(0);
         let mut blocks: Vec<SparseRows> = Vec::new();
-        let parse = |text: &str| parse_block(text, lowest_index);
+        let parse = |text: &str| parse_block(text, lowest_index, self.line_start);
         let collect = |group| blocks.extend(group);
         let counter = self.blocks.parse(self.mode, self.threads, parse, collect)?;
         let indexes = || blocks.iter().flat_map(|block| &block.entries).map(|entry| entry.index);
@@ -135,6 +211,10 @@ impl LibsvmReader {
             let mut labels = CategoryBuilder::default();
             blocks.iter().for_each(|block| labels.append(&block.labels));
             columns.push(labels.into_column());
+            if self.has_weights() {
+                let weights = blocks.iter().flat_map(|block| &block.weights);
+                columns.push(weights.copied().collect::<Vec<f64>>().into());
+            }
         }
         let warnings = std::mem::take(&mut self.warnings);
         Ok(Chunk { rows: counter.rows, columns, places: counter.into_places(), warnings })
@@ -172,14 +252,24 @@ fn sparse_columns(
     columns.into_iter().map(column).collect()
 }
 
-fn parse_block(text: &str, lowest_index: u32) -> Result<ParsedBlock<SparseRows>> {
+fn parse_block(
+    text: &str,
+    lowest_index: u32,
+    line_start: LineStart,
+) -> Result<ParsedBlock<SparseRows>> {
     let mut block = ParsedBlock::<SparseRows>::default();
     for line in lines(text) {
         let mut tokens = tokens(line).peekable();
         if tokens.peek().is_some() {
             let line_number = block.counter.lines;
-            let label = tokens.next_if(|token| !token.contains(':'));
-            let added = block.content.add_row(label, tokens, lowest_index);
+            let rows = &mut block.content;
+            let is_label = |token: &&str| {
+                !token.contains(':')
+                    || (line_start != LineStart::Entry && !token.starts_with("qid:"))
+            };
+            let added = rows
+                .add_label(tokens.next_if(is_label), line_start)
+                .and_then(|()| rows.add_entries(tokens, lowest_index));
             added.map_err(|error| error.on_line(line_number))?;
             block.counter.add_row(line_number);
         }
@@ -195,18 +285,37 @@ impl SparseRows {
         row_starts.zip(&self.row_ends).map(|(&start, &end)| &self.entries[start..end])
     }
 
-    fn add_row<'a>(
+    /// Starts a row, with its first token unless that is an entry.
+    fn add_label(&mut self, token: Option<&str>, line_start: LineStart) -> Result<()> {
+        let (label, weight) = match token.and_then(|token| token.split_once(':')) {
+            Some((label, weight)) => (Some(label), Some(weight)),
+            None => (token, None),
+        };
+        let token = || quoted(token.unwrap_or_default());
+        if label.is_some_and(|label| label.contains(',')) {
+            let problem = format!("{} is several labels, but a row can have only one", token());
+            return Err(Error::new(problem));
+        }
+        if line_start == LineStart::LabelAndWeight {
+            let malformed = |_| Error::new(format!("{} is not label:weight", token()));
+            self.weights.push(weight.map_or(Ok(1.0), fast_float2::parse).map_err(malformed)?);
+        } else if weight.is_some() {
+            return Err(Error::new(format!(
+                "{} may be label:weight, or a feature of a row whose label is missing: \
+                 give --label-weights true or false",
+                token()
+            )));
+        }
+        self.labels.push(label.filter(|label| !label.eq_ignore_ascii_case("nan")));
+        Ok(())
+    }
+
+    /// Ends a row.
+    fn add_entries<'a>(
         &mut self,
-        label: Option<&str>,
         tokens: impl Iterator<Item = &'a str>,
         lowest_index: u32,
     ) -> Result<()> {
-        if let Some(labels) = label.filter(|label| label.contains(',')) {
-            let problem =
-                format!("{} is several labels, but a row can have only one", quoted(labels));
-            return Err(Error::new(problem));
-        }
-        self.labels.push(label.filter(|label| !label.eq_ignore_ascii_case("nan")));
         let start = self.entries.len();
         for token in tokens.filter(|token| !token.starts_with("qid:")) {
             let malformed = || Error::new(format!("{} is not index:value", quoted(token)));

@@ -8,9 +8,11 @@ use stumpwise::{
     CategoricalFeatures, Column, ColumnRef, Dataset, Reading, Schema, Table, Target, Task, Threads,
 };
 
-use crate::detect::{self, FormatReader, ReadContext};
+use crate::detect::{self, DetectedFile, FormatReader, ReadContext};
+use crate::encoding::{EncodingCheck, TextEncoding};
 use crate::error::RowPlaces;
 use crate::features::{Features, ModelFeatures};
+use crate::groups::group_numbers;
 use crate::reader::{Chunk, ColumnRequest, Purpose};
 use crate::select::Selection;
 use crate::{Error, Input, ReadOptions, Result, Roles, target};
@@ -29,6 +31,8 @@ pub struct Training {
 pub struct Loaded {
     /// The rows.
     pub data: Dataset<'static>,
+    /// For each row, a number that is the same for the same value of [`Roles::group`].
+    pub groups: Option<Vec<u64>>,
     /// The name of the target's column, if it has one.
     pub target: Option<String>,
     /// The format and what was detected about it, in a few words.
@@ -160,24 +164,38 @@ struct OpenFile {
     reader: FormatReader,
     /// Empty for LibSVM, which has no columns to choose from.
     selection: Selection,
-    /// The user's options, completed by what the model remembers.
-    options: ReadOptions,
+    /// What a model that is trained on the file should remember of it.
+    reading: Reading,
+    encoding: TextEncoding,
+    encoding_check: Option<EncodingCheck>,
 }
 
 impl OpenFile {
     fn new(input: Input, context: ReadContext) -> Result<Self> {
-        let name = input.name().to_owned();
         let remembered = context.purpose.schema().map(|schema| schema.reading.clone());
-        let options = context.options.with_remembered(&remembered.unwrap_or_default());
+        let remembered = remembered.unwrap_or_default();
+        let options = context.options.with_remembered(&remembered);
         let context = ReadContext { options: &options, ..context };
-        let in_file = |error: Error| error.in_file(&name);
-        let mut reader = detect::open(input, context).map_err(in_file)?;
+        let DetectedFile { name, mut reader, encoding } = detect::open(input, context)?;
         let mut selection = Selection::default();
         if let FormatReader::Columns(reader) = &mut reader {
-            selection = Selection::new(reader.header(), context).map_err(in_file)?;
-            reader.select(&selection.requests()).map_err(in_file)?;
+            selection = Selection::new(reader.header(), context).map_err(|mut error| {
+                if encoding.is_doubtful && !reader.header().names.iter().all(|name| name.is_ascii())
+                {
+                    error.problem = format!("{}; {}", error.problem, encoding.advice());
+                }
+                error.in_file(&name)
+            })?;
+            reader.select(&selection.requests()).map_err(|error| error.in_file(&name))?;
         }
-        Ok(Self { name, reader, selection, options })
+        let reading = Reading {
+            first_index: None,
+            missing: options.missing.clone(),
+            encoding: encoding.legacy_name().map(String::from).or(remembered.encoding),
+            earliest_year: options.earliest_year,
+        };
+        let encoding_check = EncodingCheck::new(encoding, context);
+        Ok(Self { name, reader, selection, reading, encoding, encoding_check })
     }
 
     fn column_name(&self, request: ColumnRequest) -> Option<&str> {
@@ -186,10 +204,19 @@ impl OpenFile {
     }
 
     fn read(&mut self) -> Result<Chunk> {
-        match &mut self.reader {
+        let chunk = match &mut self.reader {
             FormatReader::Columns(reader) => reader.read(),
             FormatReader::Libsvm(reader) => reader.read(),
+        }?;
+        if let Some(check) = &self.encoding_check {
+            let requests = self.selection.features.iter().chain(&self.selection.target);
+            for (&request, column) in requests.zip(&chunk.columns) {
+                let in_column =
+                    |error: Error| error.in_column(self.column_name(request).unwrap_or_default());
+                check.check(column, &chunk.places).map_err(in_column)?;
+            }
         }
+        Ok(chunk)
     }
 
     fn read_dataset(&mut self, context: ReadContext) -> Result<Loaded> {
@@ -197,11 +224,17 @@ impl OpenFile {
         if chunk.rows == 0 {
             return Err(Error::new("the file has no rows of data"));
         }
-        // The chunk holds the features, then the target, and then any weights.
-        let has_weights = self.selection.weight.is_some();
+        // The chunk holds the features, then the target, and then any weights and groups.
+        let has_weights = match &self.reader {
+            FormatReader::Columns(_) => self.selection.weight.is_some(),
+            FormatReader::Libsvm(reader) => reader.has_weights(),
+        };
+        let has_groups = self.selection.group.is_some();
         if context.roles.drop_unlabelled {
-            chunk.drop_unlabelled(chunk.columns.len() - 1 - usize::from(has_weights))?;
+            let after_target = usize::from(has_weights) + usize::from(has_groups);
+            chunk.drop_unlabelled(chunk.columns.len() - 1 - after_target)?;
         }
+        let groups = if has_groups { chunk.columns.pop() } else { None };
         let weights = if has_weights { chunk.columns.pop() } else { None };
         let labels = chunk.columns.pop().ok_or_else(|| Error::new("the file has no target"))?;
         let Features { table, left_out, categorical } =
@@ -209,7 +242,7 @@ impl OpenFile {
         let name_of = |request: Option<ColumnRequest>| Some(self.column_name(request?)?.to_owned());
         let in_column =
             |error, request| Error { column: name_of(request), ..locate(error, &chunk.places) };
-        let mut data = target_for(context.purpose, &labels, chunk.rows)
+        let mut data = target_for(self.with_declared_task(context.purpose), &labels, chunk.rows)
             .and_then(|target| Dataset::new(table, target))
             .map_err(|error| in_column(error, self.selection.target))?;
         if let Some(weights) = weights {
@@ -217,25 +250,53 @@ impl OpenFile {
                 .and_then(|weights| data.with_weights(weights))
                 .map_err(|error| in_column(error, self.selection.weight))?;
         }
-        let (description, first_index) = match &self.reader {
-            FormatReader::Columns(reader) => (reader.description(), None),
-            FormatReader::Libsvm(reader) => (reader.description(), reader.first_index()),
-        };
+        let groups = groups.map(|groups| group_numbers(&groups, chunk.rows)).transpose();
         Ok(Loaded {
             data,
+            groups: groups.map_err(|error| in_column(error, self.selection.group))?,
             target: name_of(self.selection.target),
-            description,
+            description: self.description(),
             left_out,
             categorical,
-            reading: Reading {
-                first_index,
-                missing: self.options.missing.clone(),
-                ..Reading::default()
-            },
+            reading: self.reading(),
             warnings: chunk.warnings,
             file: self.name.clone(),
             places: chunk.places,
         })
+    }
+
+    /// A target that the file declares to be categories is for classification.
+    fn with_declared_task<'a>(&self, purpose: Purpose<'a>) -> Purpose<'a> {
+        match (purpose, &self.reader, self.selection.target) {
+            (
+                Purpose::Training { task: None, categorical },
+                FormatReader::Columns(reader),
+                Some(target),
+            ) if reader.is_nominal(target.position) => {
+                Purpose::Training { task: Some(Task::Classification), categorical }
+            }
+            _ => purpose,
+        }
+    }
+
+    fn description(&self) -> String {
+        let format = match &self.reader {
+            FormatReader::Columns(reader) => reader.description(),
+            FormatReader::Libsvm(reader) => reader.description(),
+        };
+        match self.encoding.encoding {
+            encoding if encoding == encoding_rs::UTF_8 => format,
+            encoding => format!("{format}, {}", encoding.name()),
+        }
+    }
+
+    /// What a model should remember, once the whole file has been read.
+    fn reading(&self) -> Reading {
+        let first_index = match &self.reader {
+            FormatReader::Columns(_) => None,
+            FormatReader::Libsvm(reader) => reader.first_index(),
+        };
+        Reading { first_index, ..self.reading.clone() }
     }
 
     /// Takes the features from a chunk that holds nothing else.

@@ -10,7 +10,12 @@ use stumpwise::Reading;
 pub enum Format {
     #[cfg_attr(feature = "clap", value(alias = "tsv"))]
     Csv,
+    #[cfg_attr(feature = "clap", value(alias = "xlsx"))]
+    Excel,
     Parquet,
+    #[cfg_attr(feature = "clap", value(alias = "arrow"))]
+    Feather,
+    Arff,
     Libsvm,
 }
 
@@ -31,15 +36,21 @@ pub enum DecimalMark {
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[cfg_attr(feature = "clap", command(next_help_heading = "Reading (guessed unless given)"))]
 pub struct ReadOptions {
-    /// The kind of file. Any of them may be gzipped.
+    /// The kind of file. Any of them may be gzipped or zipped.
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub input_format: Option<Format>,
+    /// The sheet of a workbook, by name or by position from 0. The default is the first with data.
+    #[cfg_attr(feature = "clap", arg(long, allow_negative_numbers = true))]
+    pub sheet: Option<String>,
     /// The text encoding, such as utf-8, utf-16le, windows-1252 or gbk.
     #[cfg_attr(feature = "clap", arg(long, value_parser = parse_encoding))]
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// The character between cells, or tab.
     #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR", value_parser = parse_character))]
     pub delimiter: Option<u8>,
+    /// Any run of spaces and tabs separates cells, as in columns that are lined up.
+    #[cfg_attr(feature = "clap", arg(long, conflicts_with = "delimiter"))]
+    pub whitespace: bool,
     /// The character around quoted cells.
     #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR", value_parser = parse_character))]
     pub quote: Option<u8>,
@@ -64,6 +75,11 @@ pub struct ReadOptions {
     /// How dates are written, such as %d/%m/%Y or %m/%d/%y. A time may follow in the cell.
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub date_format: Option<String>,
+    /// The earliest year that two digits can mean: with 1930, 30 is 1930 and 29 is 2029. A model
+    /// remembers it.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "YEAR"))]
+    #[cfg_attr(feature = "clap", arg(value_parser = clap::value_parser!(i32).range(1000..=9900)))]
+    pub earliest_year: Option<i32>,
     /// One more way that a missing value is written. May be repeated. A model remembers them.
     #[cfg_attr(feature = "clap", arg(long, value_name = "TEXT", allow_negative_numbers = true))]
     pub missing: Vec<String>,
@@ -77,6 +93,12 @@ pub struct ReadOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "0|1"))]
     #[cfg_attr(feature = "clap", arg(value_parser = clap::value_parser!(u32).range(0..=1)))]
     pub first_index: Option<u32>,
+    /// Whether a LibSVM line such as 1:0.5 3:7 starts with label:weight, and not with a feature.
+    #[cfg_attr(
+        feature = "clap",
+        arg(long, value_name = "true|false", hide_possible_values = true)
+    )]
+    pub label_weights: Option<bool>,
 }
 
 impl ReadOptions {
@@ -86,7 +108,12 @@ impl ReadOptions {
         let mut missing: Vec<_> = given.chain(remembered.missing.iter().cloned()).collect();
         missing.sort();
         missing.dedup();
-        Self { first_index: self.first_index.or(remembered.first_index), missing, ..self.clone() }
+        Self {
+            first_index: self.first_index.or(remembered.first_index),
+            earliest_year: self.earliest_year.or(remembered.earliest_year),
+            missing,
+            ..self.clone()
+        }
     }
 
     /// The missing-value markers that are numbers, so that `-999` also matches `-999.0`.
@@ -112,6 +139,10 @@ pub struct Roles {
     /// The column of row weights.
     #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN", allow_negative_numbers = true))]
     pub weight: Option<String>,
+    /// A column such as a customer's id, whose rows stay together in whatever is held out. It is
+    /// not a feature.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN", allow_negative_numbers = true))]
+    pub group: Option<String>,
     /// Columns that identify a row. They are not features, and predict copies them to its output.
     #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN,...", value_delimiter = ','))]
     pub id: Vec<String>,

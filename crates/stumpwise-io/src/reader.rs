@@ -66,11 +66,13 @@ pub(crate) enum ReadAs {
     ModelCategories,
     /// Text to be copied to the output as it is.
     Id,
+    /// The names of groups of rows. They are exact, as ids are, but may be missing.
+    Group,
 }
 
 impl ReadAs {
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Categories | Self::ModelCategories | Self::Id)
+        matches!(self, Self::Categories | Self::ModelCategories | Self::Id | Self::Group)
     }
 }
 
@@ -128,6 +130,11 @@ pub(crate) trait ColumnReader {
 
     /// The format and what was detected about it, in a few words.
     fn description(&self) -> String;
+
+    /// Whether the file declares a column to be categories, even if their names are numbers.
+    fn is_nominal(&self, _position: usize) -> bool {
+        false
+    }
 
     /// Chooses the columns that [`ColumnReader::read`] gives. It is called once.
     fn select(&mut self, requests: &[ColumnRequest]) -> Result<()>;

@@ -1,6 +1,6 @@
 //! Decides which of a file's columns are read, and as what.
 //!
-//! A column is *reserved* if it is the target, the weights or an id. The *feature candidates* are
+//! A column is *reserved* if it is the target, the weights, the groups or an id. The *feature candidates* are
 //! the other columns that `--drop` and `--keep` allow. Training reads all of them. A model finds
 //! its features by name, and takes the candidates in order only if it or the file has no names.
 
@@ -13,12 +13,14 @@ use crate::header::Header;
 use crate::reader::{ColumnRequest, Purpose, ReadAs};
 use crate::{Error, Result};
 
-/// The columns to read. There are ids only in prediction, and a target and weights only outside it.
+/// The columns to read. There are ids only in prediction, and a target, weights and
+/// groups only outside it.
 #[derive(Default)]
 pub(crate) struct Selection {
     pub features: Vec<ColumnRequest>,
     pub target: Option<ColumnRequest>,
     pub weight: Option<ColumnRequest>,
+    pub group: Option<ColumnRequest>,
     pub ids: Vec<ColumnRequest>,
 }
 
@@ -30,9 +32,15 @@ impl Selection {
         };
         let target = resolve("--target", &roles.target)?;
         let weight = resolve("--weight", &roles.weight)?;
+        let group = match resolve("--group", &roles.group) {
+            // A file for a model, such as its validation rows, need not have the groups.
+            Err(_) if purpose.schema().is_some() => None,
+            found => found?,
+        };
         let ids = resolve_all(header, "--id", &roles.id)?;
         let target = target.or_else(|| remembered_target(header, purpose.schema()?, ids.len()));
-        let reserved: Vec<usize> = target.into_iter().chain(weight).chain(ids.clone()).collect();
+        let reserved: Vec<usize> =
+            target.into_iter().chain(weight).chain(group).chain(ids.clone()).collect();
         let features = features(header, context, &reserved)?;
         let request = |read_as| move |position| ColumnRequest { position, read_as };
         let mut selection = Self { features, ..Self::default() };
@@ -48,16 +56,18 @@ impl Selection {
             return Err(Error::usage("--target and --weight name the same column"));
         }
         selection.target = Some(ColumnRequest { position: target, read_as: target_type(purpose) });
+        selection.group = group.map(request(ReadAs::Group));
         selection.weight = weight.map(request(ReadAs::Number));
         Ok(selection)
     }
 
-    /// The features, the target, the weights and the ids, in that order.
+    /// The features, the target, the weights, the groups and the ids, in that order.
     pub fn requests(&self) -> Vec<ColumnRequest> {
         self.features
             .iter()
             .chain(&self.target)
             .chain(&self.weight)
+            .chain(&self.group)
             .chain(&self.ids)
             .copied()
             .collect()

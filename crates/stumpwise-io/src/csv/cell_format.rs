@@ -7,13 +7,13 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, Datelike, FixedOffset, NaiveTime, TimeDelta};
+use chrono::{DateTime, FixedOffset, NaiveTime, TimeDelta};
 use stumpwise::{Column, Unit};
 
 use crate::{DecimalMark, ReadOptions};
 
 /// The date formats that are tried without `--date-format`. The first is ISO 8601.
-pub(super) const DATE_FORMATS: [&str; 14] = [
+pub(super) const DATE_FORMATS: [&str; 15] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%d/%m/%Y",
@@ -23,6 +23,7 @@ pub(super) const DATE_FORMATS: [&str; 14] = [
     "%m-%d-%Y",
     "%d/%m/%y",
     "%m/%d/%y",
+    "%d.%m.%y",
     "%d %B %Y",
     "%d-%b-%Y",
     "%d-%b-%y",
@@ -44,6 +45,10 @@ const DEFAULT_MARKERS_AMONG_NUMBERS: [&str; 5] = ["na", "n/a", "nan", "null", "n
 
 const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
+
+/// The two-digit years on whose century conventions differ: spreadsheets have long read 30 as 1930,
+/// while C and Python read years up to 68 as 2068, and the chrono crate 69 as well.
+const AMBIGUOUS_YEARS: std::ops::RangeInclusive<i32> = 30..=69;
 
 /// Below this, a float holds every whole number exactly.
 pub(super) const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
@@ -85,6 +90,8 @@ pub(super) struct CellValue {
     pub number: f64,
     /// The integer, or the time in nanoseconds, if `number` may have lost digits of it.
     pub exact: Option<i128>,
+    /// Whether it is a date with a two-digit year that may be in either century.
+    pub has_ambiguous_year: bool,
 }
 
 /// A `strftime` format, parsed once for all cells.
@@ -94,6 +101,8 @@ pub(super) struct TimeFormat {
     items: Vec<Item<'static>>,
     has_zone: bool,
     has_time: bool,
+    /// The earliest year that two digits can mean, if the user gave it.
+    earliest_year: Option<i32>,
 }
 
 impl From<&str> for TimeFormat {
@@ -104,11 +113,16 @@ impl From<&str> for TimeFormat {
             items: StrftimeItems::new(text).map(Item::to_owned).collect(),
             has_zone: has_any(&["%z", "%:z"]),
             has_time: has_any(&[":", "%H", "%T"]),
+            earliest_year: None,
         }
     }
 }
 
 impl TimeFormat {
+    pub fn with_earliest_year(self, earliest_year: Option<i32>) -> Self {
+        Self { earliest_year, ..self }
+    }
+
     /// The fields at the start of `text`, and the rest of it.
     fn read<'a>(&self, text: &'a str) -> Option<(Parsed, &'a str)> {
         let mut fields = Parsed::new();
@@ -135,13 +149,16 @@ pub(super) enum CellFormat {
     Duration,
 }
 
+impl CellValue {
+    fn of_nanos(nanos: i128) -> Self {
+        let number = Column::seconds(nanos, NANOS_PER_SECOND as u32);
+        Self { number, exact: Some(nanos), has_ambiguous_year: false }
+    }
+}
+
 impl CellFormat {
     /// The cell's value, or `None` if it does not have this format.
     pub fn parse(&self, cell: &str) -> Option<CellValue> {
-        let time = |nanos: i128| CellValue {
-            number: Column::seconds(nanos, NANOS_PER_SECOND as u32),
-            exact: Some(nanos),
-        };
         match self {
             Self::Number(Some(mark)) => parse_number(cell, *mark),
             Self::Number(None) => {
@@ -153,8 +170,8 @@ impl CellFormat {
                     (point, comma) => point.or(comma),
                 }
             }
-            Self::Date(format) => parse_date(cell, format).map(time),
-            Self::Duration => parse_duration(cell).map(time),
+            Self::Date(format) => parse_date(cell, format),
+            Self::Duration => parse_duration(cell).map(CellValue::of_nanos),
         }
     }
 
@@ -223,24 +240,42 @@ fn parse_plain_number(text: &[u8]) -> Option<CellValue> {
     Some(CellValue {
         number,
         exact: if number.abs() >= MAX_EXACT_INTEGER { exact() } else { None },
+        has_ambiguous_year: false,
     })
 }
 
-/// A date as nanoseconds since 1970 in UTC. If `format` has no time, one may follow in the cell.
-fn parse_date(cell: &str, format: &TimeFormat) -> Option<i128> {
-    let (fields, rest) = format.read(cell)?;
+/// A date as the time since 1970 in UTC. If `format` has no time, one may follow in the cell.
+fn parse_date(cell: &str, format: &TimeFormat) -> Option<CellValue> {
+    let (mut fields, rest) = format.read(cell)?;
+    // `%Y` would also take the 3 of the version 1.2.3, and the 24 of 1/31/24.
+    if fields.year().is_some_and(|year| year < 1000) && !cell.starts_with("000") {
+        return None;
+    }
+    // With points, only the full width of 31.01.24 tells a date from a version.
+    if format.text == "%d.%m.%y" && cell.len() - rest.len() < "31.01.24".len() {
+        return None;
+    }
+    let mut has_ambiguous_year = false;
+    if let (Some(digits), None) = (fields.year_mod_100(), fields.year_div_100()) {
+        match format.earliest_year.map(i64::from) {
+            Some(earliest) => {
+                let year = earliest + (i64::from(digits) - earliest).rem_euclid(100);
+                fields.set_year(year).ok()?;
+            }
+            None => has_ambiguous_year = AMBIGUOUS_YEARS.contains(&digits),
+        }
+    }
     let moment = if format.has_zone {
         fields.to_datetime().ok().filter(|_| rest.is_empty())?.naive_utc()
     } else if format.has_time {
         fields.to_naive_datetime_with_offset(0).ok().filter(|_| rest.is_empty())?
     } else {
         let day = fields.to_naive_date().ok()?;
-        // `%Y` would also take the 3 of the version 1.2.3.
-        let day = Some(day).filter(|day| day.year() >= 1000 || cell.starts_with("000"))?;
         let (time, zone) = parse_time_and_zone(rest)?;
         day.and_time(time).checked_sub_offset(zone)?
     };
-    Some(nanos(moment - DateTime::UNIX_EPOCH.naive_utc()))
+    let value = CellValue::of_nanos(nanos(moment - DateTime::UNIX_EPOCH.naive_utc()));
+    Some(CellValue { has_ambiguous_year, ..value })
 }
 
 /// The time at the start of `text`, and the rest of it.

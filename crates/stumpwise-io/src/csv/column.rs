@@ -36,7 +36,7 @@ impl ColumnBuffer {
 }
 
 /// A finished column, and what the user should hear about it.
-pub(super) struct ParsedColumn {
+pub(crate) struct ParsedColumn {
     pub column: Column<'static>,
     pub warning: Option<String>,
 }
@@ -63,6 +63,15 @@ impl ColumnParser {
             InferredType::Values(format) => Some(format),
             _ => None,
         };
+        Self::with_format(name, read_as, format, conventions)
+    }
+
+    pub fn with_format(
+        name: &str,
+        read_as: ReadAs,
+        format: Option<CellFormat>,
+        conventions: &Conventions,
+    ) -> Self {
         let fast_path = match format {
             Some(CellFormat::Number(mark)) if conventions.missing.numbers.is_empty() => {
                 Some(mark.unwrap_or(DecimalMark::Point))
@@ -109,6 +118,14 @@ impl ColumnParser {
         }
         match format.parse(cell) {
             Some(value) if conventions.missing.numbers.contains(&value.number) => Ok(f64::NAN),
+            Some(value) if value.has_ambiguous_year => {
+                let problem = format!(
+                    "{} has a year of two digits that may be in the 1900s or the 2000s: give \
+                     --earliest-year, such as 1930 for past dates or 1970 for future ones",
+                    quoted(cell)
+                );
+                Err(Error::new(problem).in_column(&self.name))
+            }
             Some(value) => {
                 buffer.exact.extend(value.exact);
                 Ok(value.number)
@@ -162,7 +179,7 @@ impl ColumnParser {
     }
 
     /// Infers the type of cells that were kept as text, and parses each distinct one once.
-    fn finish_text(
+    pub fn finish_text(
         &self,
         text: &CategoryBuilder,
         conventions: &Conventions,

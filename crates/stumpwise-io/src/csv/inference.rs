@@ -14,7 +14,7 @@
 use foldhash::HashSet;
 use stumpwise::Unit;
 
-use super::cell_format::{CellFormat, DATE_FORMATS, MissingMarkers};
+use super::cell_format::{CellFormat, DATE_FORMATS, MissingMarkers, TimeFormat};
 use crate::error::quoted;
 use crate::reader::ReadAs;
 use crate::{DecimalMark, ReadOptions};
@@ -83,7 +83,8 @@ pub(super) struct Conventions {
     /// Whether `1.234` is a fraction unless the file shows otherwise. Semicolons between cells
     /// come from regions where it is a thousand and more.
     assumes_decimal_point: bool,
-    date_format: Option<String>,
+    pub date_format: Option<String>,
+    earliest_year: Option<i32>,
 }
 
 impl Conventions {
@@ -94,6 +95,7 @@ impl Conventions {
             decimal_mark: options.decimal.or((delimiter == b',').then_some(DecimalMark::Point)),
             assumes_decimal_point: delimiter != b';',
             date_format: options.date_format.clone(),
+            earliest_year: options.earliest_year,
         }
     }
 
@@ -152,12 +154,17 @@ impl Conventions {
         }
     }
 
+    /// Dates in a `strftime` format.
+    pub fn dates_like(&self, format: &str) -> CellFormat {
+        CellFormat::Date(TimeFormat::from(format).with_earliest_year(self.earliest_year))
+    }
+
     /// The format of a column whose cells do not show one.
     pub fn default_format(&self, read_as: ReadAs) -> CellFormat {
         match read_as {
             ReadAs::Time(Unit::Duration) => CellFormat::Duration,
             ReadAs::Time(Unit::Date) => {
-                CellFormat::Date(self.date_format.as_deref().unwrap_or(DATE_FORMATS[0]).into())
+                self.dates_like(self.date_format.as_deref().unwrap_or(DATE_FORMATS[0]))
             }
             _ => CellFormat::Number(self.decimal_mark),
         }
@@ -176,7 +183,7 @@ impl Conventions {
             Some(given) => vec![given.as_str(), DATE_FORMATS[0]],
             None => DATE_FORMATS.to_vec(),
         };
-        let dates = date_formats.into_iter().map(|format| CellFormat::Date(format.into()));
+        let dates = date_formats.into_iter().map(|format| self.dates_like(format));
         let all = dates.chain(numbers).chain([CellFormat::Duration]);
         let unit = if let ReadAs::Time(unit) = read_as { Some(unit) } else { None };
         all.filter(|format| read_as == ReadAs::Inferred || format.unit() == unit).collect()

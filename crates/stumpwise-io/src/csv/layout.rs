@@ -5,6 +5,9 @@
 //! row, among the first 50, that has the *expected names*: the target's, or those of the model's
 //! features. If none has them, it is the first full row, provided that it is unlike the rows below.
 //! Rows above the header are titles, and are skipped.
+//!
+//! Two writers have habits of their own. R's `write.table` puts *row names* in a first column that
+//! the header leaves out. `numpy.savetxt` writes its header and footer as *comments*, after `# `.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,7 +16,7 @@ use csv_nose::{Quote, Sniffer};
 use foldhash::{HashMap, HashSet};
 
 use super::cell_format::{CellFormat, DATE_FORMATS, MissingMarkers};
-use super::tokenizer::{Dialect, Tokenizer, lines};
+use super::tokenizer::{Dialect, Tokenizer, is_comment, lines};
 use crate::header::normalized_name;
 use crate::{DecimalMark, Error, ReadOptions, Result};
 
@@ -33,8 +36,15 @@ const HEADER_SEARCH_ROWS: usize = 50;
 /// A row of the sample.
 pub(super) struct SampleRow<'a> {
     pub cells: Vec<Cow<'a, str>>,
-    /// Where it starts and ends in the text.
-    span: Range<usize>,
+    span: Span,
+}
+
+/// Where a row starts and ends in the sample.
+#[derive(Clone, Default)]
+pub(super) struct Span {
+    pub bytes: Range<usize>,
+    /// Counted from 0.
+    pub lines: Range<u64>,
 }
 
 pub(super) struct Layout<'a> {
@@ -44,21 +54,23 @@ pub(super) struct Layout<'a> {
     /// The number of columns.
     pub width: usize,
     /// Where the header starts and ends in the text. The data follows it.
-    pub header_span: Range<usize>,
+    pub header_span: Span,
     /// The first rows of data.
     pub rows: Vec<SampleRow<'a>>,
+    pub has_row_names: bool,
+    pub has_comments: bool,
     /// How many of the expected names the header has.
     names_found: usize,
 }
 
 /// How well a dialect suits the sample. Scores are compared field by field, in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Score {
-    names_found: usize,
+pub(super) struct Score {
+    pub names_found: usize,
     /// A wrong delimiter gives one column, so a single column must prove itself by its name.
     is_table: bool,
     /// Whether all rows have as many cells as the header.
-    is_rectangular: bool,
+    pub is_rectangular: bool,
     /// False if some cell is still in apostrophes, which were then probably its quotes.
     is_unquoted: bool,
 }
@@ -72,7 +84,12 @@ struct HeaderRow {
 
 impl<'a> Layout<'a> {
     /// The layout with the best score. Of equal ones, the likelier dialect wins.
-    pub fn detect(text: &'a str, options: &ReadOptions, expected: &[&str]) -> Result<Self> {
+    pub fn detect(
+        text: &'a str,
+        dialects: &[Dialect],
+        options: &ReadOptions,
+        expected: &[&str],
+    ) -> Result<Self> {
         let expected: HashSet<String> = expected.iter().map(|name| normalized_name(name)).collect();
         let perfect = Score {
             names_found: expected.len(),
@@ -82,7 +99,7 @@ impl<'a> Layout<'a> {
         };
         let score_of = |layout: &Result<Self>| layout.as_ref().ok().map(Self::score);
         let mut best: Option<Result<Self>> = None;
-        for dialect in candidate_dialects(text, options) {
+        for &dialect in dialects {
             let layout = Self::with_dialect(text, dialect, options, &expected);
             let score = score_of(&layout);
             if best.as_ref().is_none_or(|best| score > score_of(best)) {
@@ -95,7 +112,7 @@ impl<'a> Layout<'a> {
         best.unwrap_or_else(|| Err(Error::usage("--delimiter and --quote must differ")))
     }
 
-    fn score(&self) -> Score {
+    pub fn score(&self) -> Score {
         let is_in_apostrophes =
             |cell: &Cow<str>| cell.len() > 2 && cell.starts_with('\'') && cell.ends_with('\'');
         Score {
@@ -113,39 +130,46 @@ impl<'a> Layout<'a> {
         expected: &HashSet<String>,
     ) -> Result<Self> {
         let mut rows = sample_rows(text, dialect)?;
-        let Some(HeaderRow { position, names_found }) = find_header(&rows, options, expected)
-        else {
-            let width = rows[0].cells.len();
-            return Ok(Self {
-                dialect,
-                names: None,
-                width,
-                header_span: 0..0,
-                rows,
-                names_found: 0,
-            });
-        };
-        let data = rows.split_off(position + 1);
-        let header = &rows[position];
-        let names = header_names(header, &data);
-        Ok(Self {
+        let has_comments = keep_only_commented_header(text, &mut rows, options);
+        let header = find_header(&rows, options, expected)
+            .or_else(|| header_above_row_names(text, dialect, &rows, options));
+        let mut layout = Self {
             dialect,
-            width: names.len(),
-            names: Some(names),
-            header_span: header.span.clone(),
-            rows: data,
-            names_found,
-        })
+            names: None,
+            width: rows[0].cells.len(),
+            header_span: Span::default(),
+            rows,
+            has_row_names: false,
+            has_comments,
+            names_found: 0,
+        };
+        if let Some(HeaderRow { position, names_found }) = header {
+            let data = layout.rows.split_off(position + 1);
+            let header = &layout.rows[position];
+            let mut names = header_names(header, &data);
+            if has_row_names(text, dialect, names.len(), &data) {
+                names.insert(0, String::new());
+                layout.has_row_names = true;
+                layout.dialect.has_escaped_quotes = true;
+            }
+            layout.width = names.len();
+            layout.names = Some(names);
+            layout.header_span = header.span.clone();
+            layout.rows = data;
+            layout.names_found = names_found;
+        }
+        Ok(layout)
     }
 }
 
 /// The dialects to try, the likeliest first.
-fn candidate_dialects(text: &str, options: &ReadOptions) -> Vec<Dialect> {
+pub(super) fn candidate_dialects(text: &str, options: &ReadOptions) -> Vec<Dialect> {
     let sniffed = Sniffer::new().sniff_bytes(sniffer_input(text)).ok().map(|found| found.dialect);
     // The sniffer also proposes such delimiters as `/`, for a single column of dates.
     let likely = sniffed.as_ref().map(|found| found.delimiter);
     let likely = likely.filter(|byte| COMMON_DELIMITERS.contains(byte) || *byte == b' ');
     let delimiters = match options.delimiter {
+        _ if options.whitespace => vec![b' '],
         Some(given) => vec![given],
         None => {
             let others = COMMON_DELIMITERS.into_iter().filter(|&byte| Some(byte) != likely);
@@ -159,7 +183,7 @@ fn candidate_dialects(text: &str, options: &ReadOptions) -> Vec<Dialect> {
         (.., Some(Quote::Some(b'\''))) => vec![Some(b'"'), Some(b'\'')],
         _ => vec![Some(b'"')],
     };
-    let with_quotes = |delimiter| quotes.iter().map(move |&quote| Dialect { delimiter, quote });
+    let with_quotes = |delimiter| quotes.iter().map(move |&quote| Dialect::new(delimiter, quote));
     let all = delimiters.into_iter().flat_map(with_quotes);
     all.filter(|dialect| Some(dialect.delimiter) != dialect.quote).collect()
 }
@@ -177,7 +201,7 @@ fn sniffer_input(text: &str) -> &[u8] {
 }
 
 /// The first rows that are not empty, of which there is at least one.
-fn sample_rows(text: &str, dialect: Dialect) -> Result<Vec<SampleRow<'_>>> {
+pub(super) fn sample_rows(text: &str, dialect: Dialect) -> Result<Vec<SampleRow<'_>>> {
     let mut tokenizer = Tokenizer::new(text, dialect);
     let mut rows = Vec::new();
     while !tokenizer.is_done() && rows.len() < SAMPLED_ROWS {
@@ -186,12 +210,15 @@ fn sample_rows(text: &str, dialect: Dialect) -> Result<Vec<SampleRow<'_>>> {
             continue;
         }
         match tokenizer.row() {
-            Ok(cells) => rows.push(SampleRow { cells, span: start..tokenizer.offset }),
+            Ok(cells) => {
+                let span = Span { bytes: start..tokenizer.offset, lines: line..tokenizer.line };
+                rows.push(SampleRow { cells, span });
+            }
             Err(problem) if rows.is_empty() => return Err(Error::new(problem).on_line(line)),
             // The sample may end inside quotes. A real fault is met again when the rows are read,
             // and meanwhile counts against this dialect as a row of the wrong length.
             Err(_) => {
-                rows.push(SampleRow { cells: Vec::new(), span: start..start });
+                rows.push(SampleRow { cells: Vec::new(), span: Span::default() });
                 break;
             }
         }
@@ -214,7 +241,7 @@ fn find_header(
     options: &ReadOptions,
     expected: &HashSet<String>,
 ) -> Option<HeaderRow> {
-    if options.no_header || (!options.names.is_empty() && !options.header) {
+    if !may_have_header(options) {
         return None;
     }
     let width = commonest_width(rows);
@@ -306,4 +333,99 @@ fn header_names(header: &SampleRow, data: &[SampleRow]) -> Vec<String> {
         names.resize(width, String::new());
     }
     names
+}
+
+/// Whether `data` starts with a column of row names that a header of `name_count` names leaves out.
+///
+/// A row may also be too long because a cell holds the delimiter, so there must be more evidence:
+/// the first cells are distinct and are no measurements, and they are in quotes or the delimiter is
+/// white space, as R writes them.
+fn has_row_names(text: &str, dialect: Dialect, name_count: usize, data: &[SampleRow]) -> bool {
+    // A row without cells is one that the end of the sample cut through.
+    let rows = || data.iter().filter(|row| !row.cells.is_empty());
+    if rows().next().is_none() || rows().any(|row| row.cells.len() != name_count + 1) {
+        return false;
+    }
+    let starts_with_quote =
+        |row: &SampleRow| text.as_bytes().get(row.span.bytes.start).copied() == dialect.quote;
+    // Under one name, two words on each line are more likely one column of text.
+    let is_spaced = name_count > 1 && matches!(dialect.delimiter, b' ' | b'\t');
+    let iso_date = CellFormat::Date(DATE_FORMATS[0].into());
+    let is_date_and_time = |pair: &[Cow<str>]| iso_date.parse(&pair.join(" ")).is_some();
+    let splits_a_date =
+        || dialect.delimiter == b' ' && data[0].cells.windows(2).any(is_date_and_time);
+    let is_fraction = |cell: &str| cell.parse::<f64>().is_ok_and(|number| number.fract() != 0.0);
+    let mut seen = HashSet::default();
+    rows().all(|row| seen.insert(&row.cells[0]))
+        && (rows().all(starts_with_quote)
+            || (is_spaced && !splits_a_date() && !rows().any(|row| is_fraction(&row.cells[0]))))
+}
+
+/// The first row, if it is a header that was overlooked because row names make it too short.
+fn header_above_row_names(
+    text: &str,
+    dialect: Dialect,
+    rows: &[SampleRow],
+    options: &ReadOptions,
+) -> Option<HeaderRow> {
+    let names = &rows[0].cells;
+    let is_header = may_have_header(options)
+        && !names.iter().any(|name| is_number(name))
+        && has_row_names(text, dialect, names.len(), &rows[1..]);
+    is_header.then_some(HeaderRow { position: 0, names_found: 0 })
+}
+
+fn may_have_header(options: &ReadOptions) -> bool {
+    !options.no_header && (options.names.is_empty() || options.header)
+}
+
+fn is_number(cell: &str) -> bool {
+    cell.parse::<f64>().is_ok()
+}
+
+/// Returns whether the table holds only numbers, so that a line which starts with `# ` can only be
+/// a comment. If so, the comments are removed from `rows`, but for one directly above the numbers
+/// that has a name for each column, which stays as the header.
+fn keep_only_commented_header(
+    text: &str,
+    rows: &mut Vec<SampleRow>,
+    options: &ReadOptions,
+) -> bool {
+    let is_commented = |row: &SampleRow| is_comment(&text[row.span.bytes.clone()]);
+    let missing = MissingMarkers::new(options);
+    let is_numeric = |row: &SampleRow| {
+        row.cells.iter().all(|cell| is_number(cell) || missing.is_missing_number(cell))
+    };
+    let Some(first) = rows.iter().position(|row| !is_commented(row)) else { return false };
+    if !rows[first + 1..].iter().all(|row| is_commented(row) || is_numeric(row)) {
+        return false;
+    }
+    let mut kept_line = None;
+    if !is_numeric(&rows[first]) {
+        // The first row is an ordinary header, unless it is the only one and so may be data.
+        if rows[first + 1..].iter().all(is_commented) {
+            return false;
+        }
+    } else if first > 0 && may_have_header(options) {
+        let width = rows[first].cells.len();
+        let header = &mut rows[first - 1];
+        remove_comment_mark(&mut header.cells, width);
+        if header.cells.len() == width && !header.cells.iter().all(|name| is_number(name)) {
+            kept_line = Some(header.span.lines.start);
+        }
+    }
+    rows.retain(|row| !is_commented(row) || Some(row.span.lines.start) == kept_line);
+    true
+}
+
+fn remove_comment_mark(names: &mut Vec<Cow<str>>, width: usize) {
+    if names[0] == "#" && names.len() == width + 1 {
+        names.remove(0);
+    } else if let Some(name) = names[0].strip_prefix("# ") {
+        // In `# of rooms,sale price`, the mark is a part of the name.
+        let is_one_word = |name: &str| !name.contains([' ', '#']);
+        if is_one_word(name) && names[1..].iter().all(|name| is_one_word(name)) {
+            names[0] = name.to_owned().into();
+        }
+    }
 }

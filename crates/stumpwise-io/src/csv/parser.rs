@@ -23,6 +23,10 @@ pub(super) struct BlockParser {
     pub requests_by_position: Vec<Vec<usize>>,
     /// Whether a row such as `,,` is a row whose features are all missing, and not a gap.
     pub keeps_empty_rows: bool,
+    /// Whether a blank line is such a row too.
+    pub keeps_blank_lines: bool,
+    /// Whether lines that start with `# ` are skipped.
+    pub has_comments: bool,
 }
 
 impl BlockParser {
@@ -37,10 +41,11 @@ impl BlockParser {
             block.content.push(buffer);
         }
         let mut tokenizer = Tokenizer::new(text, self.dialect);
-        // With one column, a blank line is how Polars writes a missing value.
-        let keeps_blank_lines = self.keeps_empty_rows && width == 1;
         while !tokenizer.is_done() {
-            if keeps_blank_lines || !tokenizer.skip_empty_row(!self.keeps_empty_rows) {
+            if self.has_comments && tokenizer.skip_comment() {
+                continue;
+            }
+            if self.keeps_blank_lines || !tokenizer.skip_empty_row(!self.keeps_empty_rows) {
                 let (start, line) = (tokenizer.offset, tokenizer.line);
                 self.parse_row(&mut tokenizer, &mut block.content).map_err(|error| {
                     self.ragged_row_error(&text[start..]).unwrap_or(error).on_line(line)

@@ -19,6 +19,11 @@ const MAX_PLAIN_NUMBER_BYTES: usize = 32;
 pub(crate) struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,
+    /// Whether `\"` in a quoted cell stands for a quote, as R's `write.table` has it.
+    pub has_escaped_quotes: bool,
+    /// Whether a line break inside quotes counts as a line. It does not in text that we made of
+    /// another format, whose own line numbers must hold.
+    pub counts_quoted_lines: bool,
 }
 
 /// Whether a character can be a delimiter or a quote.
@@ -28,6 +33,12 @@ pub(crate) fn can_be_delimiter(byte: u8) -> bool {
 
 fn is_line_end(byte: u8) -> bool {
     byte == b'\n' || byte == b'\r'
+}
+
+/// Whether a text starts with a comment as NumPy writes it. `#N/A` and `#12` are cells.
+#[inline]
+pub(super) fn is_comment(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'#'] | [b'#', b' ' | b'\r' | b'\n', ..])
 }
 
 /// The number of line ends, of which CR LF is one.
@@ -47,19 +58,40 @@ pub(crate) fn lines(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The position of the quote that closes the one at `open`. Two in a row stand for one.
-fn closing_quote(bytes: &[u8], open: usize) -> Option<usize> {
-    let mut from = open + 1;
-    loop {
-        let at = from + memchr::memchr(bytes[open], &bytes[from..])?;
-        if bytes.get(at + 1) != Some(&bytes[open]) {
-            return Some(at);
-        }
-        from = at + 2;
-    }
+/// Appends `text` as a quoted cell of [`Dialect::GENERATED`].
+pub(crate) fn quote_cell(text: &str, out: &mut String) {
+    out.push('"');
+    out.push_str(&if text.contains('"') {
+        text.replace('"', "\"\"").into()
+    } else {
+        Cow::from(text)
+    });
+    out.push('"');
 }
 
 impl Dialect {
+    /// The dialect of the text that we make of a sheet or an ARFF file.
+    pub const GENERATED: Self = Self { counts_quoted_lines: false, ..Self::new(b',', Some(b'"')) };
+
+    pub const fn new(delimiter: u8, quote: Option<u8>) -> Self {
+        Self { delimiter, quote, has_escaped_quotes: delimiter == b' ', counts_quoted_lines: true }
+    }
+
+    /// The position of the quote that closes the one at `open`. Two in a row stand for one.
+    pub fn closing_quote(self, bytes: &[u8], open: usize) -> Option<usize> {
+        let mut from = open + 1;
+        loop {
+            let at = from + memchr::memchr(bytes[open], &bytes[from..])?;
+            if self.has_escaped_quotes && bytes[at - 1] == b'\\' {
+                from = at + 1;
+            } else if bytes.get(at + 1) == Some(&bytes[open]) {
+                from = at + 2;
+            } else {
+                return Some(at);
+            }
+        }
+    }
+
     fn ends_cell(self, byte: u8) -> bool {
         byte == self.delimiter || is_line_end(byte)
     }
@@ -85,7 +117,7 @@ impl Dialect {
             let Some(quote) = next_quote else { return end };
             let before = bytes[..quote].iter().rfind(|&&byte| !self.is_padding(byte));
             let opens_cell = before.is_none_or(|&byte| self.ends_cell(byte));
-            let close = if opens_cell { closing_quote(bytes, quote) } else { Some(quote) };
+            let close = if opens_cell { self.closing_quote(bytes, quote) } else { Some(quote) };
             let Some(close) = close else { return end };
             from = close + 1;
         }
@@ -120,7 +152,7 @@ impl<'a> Tokenizer<'a> {
     /// `also_empty_cells`, a line such as `,,""` counts as blank too.
     #[inline]
     pub fn skip_empty_row(&mut self, also_empty_cells: bool) -> bool {
-        let (rest, Dialect { delimiter, quote }) = (self.rest(), self.dialect);
+        let (rest, Dialect { delimiter, quote, .. }) = (self.rest(), self.dialect);
         let mut length = 0;
         loop {
             length += match rest[length..] {
@@ -136,6 +168,18 @@ impl<'a> Tokenizer<'a> {
         }
         self.offset += length;
         self.finish_cell();
+        true
+    }
+
+    /// Moves past the next line if it is a comment, and returns whether it was.
+    #[inline]
+    pub fn skip_comment(&mut self) -> bool {
+        let rest = &self.text[self.offset..];
+        if !is_comment(rest) {
+            return false;
+        }
+        self.offset += lines(rest).next().map_or(0, str::len);
+        self.line += 1;
         true
     }
 
@@ -188,7 +232,7 @@ impl<'a> Tokenizer<'a> {
     }
 
     fn quoted_cell(&mut self, open: usize) -> Result<Cow<'a, str>, &'static str> {
-        let close = closing_quote(self.text.as_bytes(), open).ok_or(
+        let close = self.dialect.closing_quote(self.text.as_bytes(), open).ok_or(
             "a quote is never closed: the file is cut off, \
              or its quotes are only text (--no-quote)",
         )?;
@@ -204,12 +248,17 @@ impl<'a> Tokenizer<'a> {
                      if quotes are only text, give --no-quote"),
             };
         }
-        self.line += line_ends;
+        if self.dialect.counts_quoted_lines {
+            self.line += line_ends;
+        }
         let inner = trimmed(inner);
-        Ok(if inner.contains(quote) {
-            inner.replace(&quote.repeat(2), quote).into()
-        } else {
-            inner.into()
+        if !inner.contains(quote) {
+            return Ok(inner.into());
+        }
+        let doubled = quote.repeat(2);
+        Ok(match self.dialect.has_escaped_quotes {
+            true => inner.replace(&format!("\\{quote}"), &doubled).replace(&doubled, quote).into(),
+            false => inner.replace(&doubled, quote).into(),
         })
     }
 

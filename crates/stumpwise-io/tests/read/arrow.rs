@@ -1,9 +1,11 @@
-//! Arrow batches and Parquet files.
+//! Arrow batches, and Parquet and Feather files.
 
 use std::sync::Arc;
 
 use arrow_array::types::{Int8Type, Int32Type};
 use arrow_array::*;
+use arrow_ipc::CompressionType;
+use arrow_ipc::writer::{FileWriter, IpcWriteOptions};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use proptest::prelude::*;
@@ -11,7 +13,7 @@ use stumpwise_io::table_from_batches;
 
 use crate::*;
 
-fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
+pub fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
 }
 
@@ -19,14 +21,23 @@ fn table(batches: Vec<RecordBatch>) -> stumpwise::Result<Table<'static>> {
     table_from_batches(&batches[0].schema(), batches.leak(), Threads::default())
 }
 
-fn parquet(batch: &RecordBatch) -> Vec<u8> {
+pub fn parquet(batch: &RecordBatch) -> Vec<u8> {
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(2)).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     writer.write(batch).unwrap();
     writer.into_inner().unwrap()
 }
 
-fn mixed() -> RecordBatch {
+fn feather(batch: &RecordBatch, compression: Option<CompressionType>) -> Vec<u8> {
+    let options = IpcWriteOptions::default().try_with_compression(compression).unwrap();
+    let mut writer =
+        FileWriter::try_new_with_options(Vec::new(), &batch.schema(), options).unwrap();
+    writer.write(&batch.slice(0, 1)).unwrap();
+    writer.write(&batch.slice(1, batch.num_rows() - 1)).unwrap();
+    writer.into_inner().unwrap()
+}
+
+pub fn mixed() -> RecordBatch {
     let prices = Decimal128Array::from(vec![Some(1999), None, Some(-7)]);
     let moments =
         TimestampNanosecondArray::from(vec![Some(1_700_000_000_123_000_000), Some(-1_000), None]);
@@ -52,6 +63,9 @@ count,price,city,flag,day,moment,label
 fn arrow_parquet_and_csv_give_the_same_table() {
     let expected = read(MIXED);
     assert_eq!(content(&read(parquet(&mixed()))), content(&expected));
+    for compression in [None, Some(CompressionType::LZ4_FRAME), Some(CompressionType::ZSTD)] {
+        assert_eq!(content(&read(feather(&mixed(), compression))), content(&expected));
+    }
     let in_pieces = table(vec![mixed().slice(0, 1), mixed().slice(1, 2)]).unwrap();
     assert_eq!(columns(&in_pieces)[..6], columns(expected.data.table()));
 
@@ -148,8 +162,71 @@ fn parquet_has_the_missing_values_that_are_named() {
     assert_eq!([&found[0], &found[2]], ["1 _ _", "_ 'Köln' _"]);
 }
 
+#[test]
+fn ids_are_copied_exactly() {
+    let decimals = Decimal64Array::from(vec![Some(100_000_000_000_000_001), None]);
+    let cents = Decimal128Array::from(vec![Some(-123_456_789_012_345_678_900), None]);
+    let uuids = [Some(*b"\x12\x3e\x45\x67\xe8\x9b\x12\xd3\xa4\x56\x42\x66\x14\x17\x40\x00"), None];
+    let uuids = FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16);
+    let cases: [(ArrayRef, &str); 9] = [
+        (Arc::new(decimals.with_precision_and_scale(18, 0).unwrap()), "100000000000000001"),
+        (Arc::new(cents.with_precision_and_scale(30, 2).unwrap()), "-1234567890123456789.00"),
+        (Arc::new(uuids.unwrap()), "123e4567-e89b-12d3-a456-426614174000"),
+        (Arc::new(UInt64Array::from(vec![Some(u64::MAX), None])), "18446744073709551615"),
+        (Arc::new(Float32Array::from(vec![Some(0.1), None])), "0.1"),
+        (Arc::new(BinaryArray::from(vec![Some(&b"\xff\x00"[..]), None])), "ff00"),
+        (Arc::new(DictionaryArray::<Int8Type>::from_iter([Some(" a"), None])), " a"),
+        (
+            Arc::new(TimestampNanosecondArray::from(vec![Some(1_700_000_000_000_000_001), None])),
+            "2023-11-14 22:13:20.000000001",
+        ),
+        (
+            Arc::new(DurationNanosecondArray::from(vec![Some(-1_700_000_000_000_000_001), None])),
+            "-1700000000.000000001",
+        ),
+    ];
+    let setup = Setup::with(|setup| setup.roles.id = strings(&["id"]));
+    for (ids, expected) in cases {
+        let batch = batch(vec![("id", ids), ("x", Arc::new(Int8Array::from(vec![1, 2])))]);
+        for file in [parquet(&batch), feather(&batch, None)] {
+            let batches = setup.stream(file, &schema(&[("x", Kind::Number)])).unwrap();
+            let ids = batches.iter().flat_map(|batch| cells(&batch.ids[0], batch.table.rows()));
+            assert_eq!(ids.collect::<Vec<_>>(), [&format!("'{expected}'"), "_"]);
+        }
+    }
+}
+
+#[test]
+fn a_feather_file_that_unpacks_to_far_too_much_is_refused() {
+    let zeros: ArrayRef = Arc::new(Float64Array::from(vec![0.0; 9 << 20]));
+    let nulls: ArrayRef = Arc::new(NullArray::new(100 << 20));
+    for array in [zeros, nulls] {
+        let batch = batch(vec![("x", array.clone()), ("label", array)]);
+        assert_mentions(
+            &refusal(feather(&batch, Some(CompressionType::ZSTD))),
+            &["unpacks", "limit"],
+        );
+    }
+    let mut bytes = feather(&mixed(), None);
+    let footer_length = bytes.len() - 10;
+    bytes[footer_length..][..4].copy_from_slice(&i32::MAX.to_le_bytes());
+    assert_mentions(&refusal(bytes), &["Feather", "past its own end"]);
+}
+
 proptest! {
     #![proptest_config(properties::config(200))]
+
+    #[test]
+    fn damaged_feather_is_refused_or_read(at in any::<prop::sample::Index>(), byte: u8) {
+        let mut bytes = feather(&mixed(), Some(CompressionType::LZ4_FRAME));
+        let at = at.index(bytes.len() - 7) + 7;
+        assert_mentions(&refusal(&bytes[..at]), &["Feather", "cut off"]);
+        bytes[at] = byte;
+        match Setup::default().read(bytes) {
+            Ok(loaded) => prop_assert!(loaded.data.table().rows() <= 3),
+            Err(error) => prop_assert_eq!(error.file, "data"),
+        }
+    }
 
     #[test]
     fn damaged_parquet_is_refused_or_read(at in any::<prop::sample::Index>(), byte: u8) {

@@ -77,7 +77,7 @@ fn a_row_of_totals_is_never_trained_on() {
 
 #[test]
 fn other_kinds_of_file_are_named() {
-    assert_mentions(&refusal(b"PK\x03\x04\x14\0\0\0"), &["Excel", "CSV"]);
+    assert_mentions(&refusal(b"\xd0\xcf\x11\xe0\xa1\xb1"), &[".xls workbook", ".xlsx"]);
     assert_mentions(&refusal("{\"a\": 1, \"label\": 2}\n"), &["JSON"]);
 }
 

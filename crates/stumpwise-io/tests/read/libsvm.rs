@@ -55,3 +55,32 @@ fn times_of_day_do_not_make_a_table_libsvm() {
     let loaded = setup.read("1,1970-01-01 00:01\n0,1970-01-01 00:02\n").unwrap();
     assert_eq!(columns(loaded.data.table()), ["@60 @120"]);
 }
+
+#[test]
+fn a_weight_after_the_label_is_never_a_feature() {
+    let classifier = Schema { classes: Some(vec![1.into(), 2.into()]), ..model(3, Some(1)) };
+    let stream =
+        |setup: &Setup, text| setup.stream(text, &classifier).map(|all| columns(&all[0].table));
+    for weighted in [
+        "1:0.5 1:7 3:8\n2:2 3:9\n",
+        "-1:0.5 1:7 3:8\n1:2 3:9\n",
+        "0:0.5 1:7 3:8\n2:2 qid:1 3:9\n",
+        "2:0.5 1:7 3:8\n1:2 3:9\n",
+    ] {
+        assert_eq!(stream(&Setup::default(), weighted).unwrap(), ["7 0", "0 0", "8 9"]);
+        let loaded = read(weighted);
+        assert_eq!(loaded.data.weights(), Some(&[0.5, 2.0][..]));
+        assert_eq!(columns(loaded.data.table())[0], "7 0");
+    }
+    assert_eq!(stream(&Setup::default(), "1:5 3:8\n3:9\n").unwrap(), ["5 0", "0 0", "8 9"]);
+
+    let given = |answer| Setup::with(|setup| setup.options.label_weights = Some(answer));
+    for ambiguous in ["1:5 3:8\n2:6 3:9\n", "1:5 3:8\n2 3:9\n", "0:5 3:8\n0:6 3:9\n"] {
+        let message = stream(&Setup::default(), ambiguous).unwrap_err().to_string();
+        assert_mentions(&message, &["line 1", "--label-weights"]);
+        assert_mentions(&refusal(ambiguous), &["line 1", "--label-weights"]);
+        assert_eq!(stream(&given(true), ambiguous).unwrap(), ["0 0", "0 0", "8 9"]);
+    }
+    assert_eq!(stream(&given(false), "1:5 3:8\n2:6 3:9\n").unwrap(), ["5 0", "0 6", "8 9"]);
+    assert_mentions(&refusal("1:1 1:7\n2:-1 1:7\n"), &["line 2", "weight"]);
+}

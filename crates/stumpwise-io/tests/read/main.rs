@@ -1,13 +1,20 @@
 //! Reading files, through the public interface.
 
+mod archives;
+mod arff;
 mod arrow;
+mod encodings;
+mod excel;
 mod faults;
+mod folders;
 mod for_a_model;
 mod libsvm;
 mod properties;
 mod saved_files;
+mod spaced;
 mod values;
 
+use std::collections::BTreeSet;
 use std::io::Cursor;
 
 use stumpwise::{Column, Kind, Schema, Table, Target, Threads, Unit};
@@ -104,6 +111,23 @@ fn targets(loaded: &Loaded) -> String {
 /// All that a model could depend on.
 fn content(loaded: &Loaded) -> (Option<&[String]>, Vec<String>, String) {
     (loaded.data.table().names(), columns(loaded.data.table()), targets(loaded))
+}
+
+/// The schema of a model that is trained on a file, but for its classes.
+fn schema_of(loaded: &Loaded) -> Schema {
+    let table = loaded.data.table();
+    let kind = |column: &Column| match column {
+        Column::Categories { names, .. } => {
+            Kind::Categories(names.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect())
+        }
+        other => Kind::of(other),
+    };
+    Schema {
+        names: table.names().map(<[_]>::to_vec),
+        kinds: table.columns().iter().map(kind).collect(),
+        reading: loaded.reading.clone(),
+        ..Schema::default()
+    }
 }
 
 fn strings(words: &[&str]) -> Vec<String> {

@@ -199,3 +199,24 @@ fn columns_have_roles() {
     let mistyped = Setup::with(|setup| setup.roles.drop = strings(&["idd"]));
     assert_mentions(&mistyped.refusal(text), &["--drop", "\"idd\"", "\"id\", \"a\""]);
 }
+
+#[test]
+fn groups_are_exact_and_no_feature() {
+    let grouped = Setup::with(|setup| {
+        (setup.roles.group, setup.roles.drop_unlabelled) = (Some("g".into()), true);
+    });
+    let file = |groups: [&str; 3]| {
+        format!("g,a,label\n{},1,x\nz,2,\n{},3,y\n{},4,x\n", groups[0], groups[1], groups[2])
+    };
+    let long = ["9007199254740993", "9007199254740992", "9007199254740993"];
+    for (groups, expected) in [
+        (["b", "a", "b"], [0, 1, 0]),
+        (["007", "7", "7"], [0, 1, 1]),
+        (long, [(1 << 53) + 1, 1 << 53, (1 << 53) + 1]),
+    ] {
+        let loaded = grouped.read(file(groups)).unwrap();
+        assert_eq!(loaded.groups.unwrap(), expected);
+        assert_eq!(columns(loaded.data.table()), ["1 3 4"]);
+    }
+    assert_mentions(&grouped.refusal(file(["a", "NA", "b"])), &["line 4, column \"g\"", "missing"]);
+}

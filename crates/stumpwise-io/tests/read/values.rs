@@ -186,3 +186,24 @@ fn the_task_goes_by_the_target_unless_given() {
     let stray = labelled(None, &["0", "1", "0", "1o", "1"]).unwrap_err().to_string();
     assert_mentions(&stray, &["line 5", "\"1o\"", "--task classification"]);
 }
+
+#[test]
+fn a_two_digit_year_is_refused_where_conventions_differ_on_its_century() {
+    let in_full = |days: &[&str]| column(days);
+    assert_eq!(column(&["15-Jun-29", "15-Jun-70"]), in_full(&["2029-06-15", "1970-06-15"]));
+    for day in ["15-Jun-30", "6/15/69", "15.06.45", "15/06/45 13:30"] {
+        assert_mentions(&refusal(table_of(&[day])), &["line 2", day, "--earliest-year"]);
+    }
+    let from = |year| Setup::with(|setup| setup.options.earliest_year = Some(year));
+    let days = ["15-Jun-29", "15-Jun-30"];
+    assert_eq!(column_with(&from(1930), &days), in_full(&["2029-06-15", "1930-06-15"]));
+    assert_eq!(column_with(&from(1900), &days), in_full(&["1929-06-15", "1930-06-15"]));
+    let model = schema_of(&from(1900).read(table_of(&days)).unwrap());
+    let later = Setup::default().stream("x\n15-Jun-45\n", &model).unwrap();
+    assert_eq!(columns(&later[0].table), [in_full(&["1945-06-15"])]);
+    let given = Setup::with(|setup| setup.options.date_format = Some("%d/%m/%Y %H:%M".into()));
+    assert_mentions(
+        &given.refusal("x,label\n1/6/2024 1:00,a\n2/6/2024 1:00,a\n3/6/24 1:00,a\n"),
+        &["line 4"],
+    );
+}
