@@ -1,11 +1,13 @@
 """Python and the `stumpwise` command share their models."""
 
 import io
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from numpy.testing import assert_array_equal
 
 import stumpwise
@@ -33,3 +35,22 @@ def test_the_command_predicts_with_a_model_that_python_saved(tmp_path):
 def test_the_exit_status_reaches_the_shell(tmp_path):
     assert command("inspect", tmp_path / "absent.json").returncode == 1
     assert command("--no-such-flag").returncode == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs a pseudo-terminal")
+def test_predictions_are_escaped_on_a_terminal_only(tmp_path):
+    labels = ["plain", "\x1b[2J"]
+    model = stumpwise.AdaBoostClassifier().fit(pd.DataFrame({"x": [0, 1]}), labels)
+    model.save(path := tmp_path / "model.json")
+    (table := tmp_path / "table.csv").write_text("x\n1\n")
+    assert command("predict", path, table).stdout == "prediction\n\x1b[2J\n"
+    screen, terminal = os.openpty()
+    for output in ["-", "/dev/stdout"]:
+        words = [sys.executable, "-m", "stumpwise", "predict", path, table, "-o", output]
+        subprocess.run(words, stdout=terminal, check=True)
+        shown = b""
+        while shown.count(b"\n") < 2:
+            shown += os.read(screen, 100)
+        assert shown.split() == [b"prediction", rb"\u001b[2J"]
+    os.close(screen)
+    os.close(terminal)

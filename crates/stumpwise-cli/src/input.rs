@@ -9,11 +9,12 @@ use stumpwise::{Column, Error, Model, Params, Schema, Target, Task, Threads, Uni
 use stumpwise_io::{Input, Loaded, ReadOptions, Roles, Training, read_labelled, read_training};
 
 use crate::UsageError;
-use crate::output::{self, counted, some_of};
+use crate::output::{self, abbreviated, counted, some_of};
+use crate::paths::is_stdio;
 
 /// Reads a model file, or standard input for `-`.
 pub fn load_model(path: &Path) -> Result<Model> {
-    let loaded = if output::is_stdio(path) {
+    let loaded = if is_stdio(path) {
         let mut bytes = Vec::new();
         io::stdin().take(limits::MODEL_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         Model::from_bytes(&bytes)
@@ -28,7 +29,7 @@ pub fn load_model(path: &Path) -> Result<Model> {
 
 /// Refuses to take more than one file from standard input.
 pub fn check_one_stdin(paths: &[&Path]) -> Result<()> {
-    if paths.iter().filter(|path| output::is_stdio(path)).count() > 1 {
+    if paths.iter().filter(|path| is_stdio(path)).count() > 1 {
         bail!(UsageError("only one file can be read from standard input".into()));
     }
     Ok(())
@@ -88,7 +89,7 @@ impl TableFlags {
 pub struct ModelAndTable {
     /// The model file.
     pub model: PathBuf,
-    /// The table: CSV, Parquet or LibSVM, plain or gzipped.
+    /// The table: CSV, Excel, Parquet, Feather, ARFF or LibSVM, or a folder of Parquet parts.
     pub data: PathBuf,
     /// The most threads to use; -1 is every core. The default is every core, or OMP_NUM_THREADS.
     #[arg(long, allow_negative_numbers = true)]
@@ -123,9 +124,7 @@ fn task_allowed_by(asked: Option<Task>, params: &Params) -> Result<Option<Task>>
         [Ok(()), Ok(())] => Ok(None),
         [Ok(()), Err(_)] => Ok(Some(Task::Classification)),
         [Err(_), Ok(())] => Ok(Some(Task::Regression)),
-        [Err(_), Err(error)] if params.only_task() == Some(Task::Regression) => {
-            Err(error.into())
-        }
+        [Err(_), Err(error)] if params.only_task() == Some(Task::Regression) => Err(error.into()),
         [Err(error), Err(_)] => Err(error.into()),
     }
 }
@@ -164,7 +163,10 @@ fn describe_features(loaded: &Loaded) -> String {
 }
 
 fn describe_task(loaded: &Loaded, task_is_inferred: bool) -> String {
-    let name = loaded.target.as_ref().map_or("the label".into(), |name| format!("{name:?}"));
+    let name = loaded
+        .target
+        .as_ref()
+        .map_or("the label".into(), |name| format!("{:?}", abbreviated(name)));
     let (task, other_task) = match loaded.data.target() {
         Target::Values(_) => (format!("regression of {name}"), Some(Task::Classification)),
         Target::Classes { labels, .. } => {

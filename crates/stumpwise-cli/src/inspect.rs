@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use stumpwise::{Kind, Model, ModelDiagnostics, Tree, describe_params};
 
 use crate::input;
-use crate::output::{self, counted, format_table, printable, some_of};
+use crate::output::{self, abbreviated, counted, format_table, printable, some_of};
 
 /// Without `--top`, the most features and rounds that are listed.
 const DEFAULT_TOP: usize = 10;
@@ -44,16 +44,31 @@ impl Inspect {
 
 fn overview(model: &Model) -> String {
     let schema = model.schema();
-    let target = schema.target.as_ref().map(|name| format!(" of {name:?}")).unwrap_or_default();
+    let target = schema
+        .target
+        .as_ref()
+        .map(|name| format!(" of {:?}", abbreviated(name)))
+        .unwrap_or_default();
     let rounds = counted(model.trees().len(), "round", "rounds");
     let params = match model.params() {
-        Ok(params) => format!("{}; the rest are defaults", describe_params(&params).join(", ")),
-        Err(_) => json!(model.training().params).to_string(),
+        Ok(params) => {
+            let given = describe_params(&params);
+            let given: Vec<_> = given.iter().map(|param| abbreviated(param)).collect();
+            format!("{}; the rest are defaults", given.join(", "))
+        }
+        Err(_) => {
+            let shown = |(name, value)| abbreviated(&format!("{name}={value}")).into_owned();
+            model.training().params.iter().map(shown).collect::<Vec<_>>().join(", ")
+        }
     };
     let algorithm = algorithm_name(model).unwrap_or_else(|| "an unknown algorithm".into());
     let mut lines = vec![
         format!("Task:        {}{target}", model.task()),
-        format!("Model:       {rounds} of {}; {}", printable(&algorithm), model.stop_reason()),
+        format!(
+            "Model:       {rounds} of {}; {}",
+            printable(&abbreviated(&algorithm)),
+            model.stop_reason()
+        ),
         format!("Parameters:  {}", printable(&params)),
     ];
     if let Some(labels) = &schema.classes {

@@ -9,6 +9,7 @@ mod export;
 mod input;
 mod inspect;
 mod output;
+mod paths;
 mod predict;
 mod progress;
 mod report;
@@ -20,8 +21,9 @@ use std::io::{self, Write};
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
+use stumpwise::text::acts_on_terminal;
 
-/// Fast, exact AdaBoost for tables in CSV, Parquet or LibSVM files.
+/// Fast, exact AdaBoost for tables in CSV, Excel, Parquet and other files.
 ///
 /// Results go to standard output, and progress and warnings to standard error. A file called -
 /// is standard input or output. The exit status is 1 for bad data and 2 for bad usage.
@@ -57,13 +59,20 @@ struct UsageError(String);
 /// Runs a command line, whose first word is the program's name, and gives the exit status:
 /// 0 for success, 1 for bad data and 2 for bad usage.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let args: Vec<OsString> = args.into_iter().collect();
+    let has_controls = args.iter().any(|arg| arg.to_string_lossy().contains(acts_on_terminal));
     let parsed = Command::command()
         .try_get_matches_from(args)
         .and_then(|matches| Ok((Command::from_arg_matches(&matches)?, matches)));
     let status = match parsed {
         Ok((command, matches)) => command.run(&matches).map_or_else(print_error, |()| 0),
         Err(usage) => {
-            _ = usage.print();
+            // clap repeats an argument as it is, and a file's name may hold anything.
+            if has_controls && usage.use_stderr() {
+                output::print_message(usage.to_string().trim_end());
+            } else {
+                _ = usage.print();
+            }
             usage.exit_code() as u8
         }
     };

@@ -188,7 +188,7 @@ impl<'a> PredictionWriter<'a> {
                 let by_class = labels.iter().map(Label::to_string).zip(numbers.iter().copied());
                 line.insert("probabilities".into(), by_class.collect());
             }
-            serde_json::to_writer(&mut text, &line)?;
+            text.extend(output::escape_controls(&serde_json::to_string(&line)?).as_bytes());
             text.push(b'\n');
         }
         Ok(text)

@@ -42,7 +42,7 @@ pub fn create_report_file(
     inputs: &[&Path],
 ) -> Result<Option<Output>> {
     let Some(path) = path else { return Ok(None) };
-    if output::is_stdio(path) || model.map(absolute).transpose()? == Some(absolute(path)?) {
+    if crate::paths::is_stdout(path) || model.map(absolute).transpose()? == Some(absolute(path)?) {
         bail!(UsageError("--report needs a file of its own".into()));
     }
     Output::create(path, &[model.as_slice(), inputs].concat()).map(Some)

@@ -23,7 +23,7 @@ use crate::{UsageError, evaluate, report};
 
 #[derive(clap::Args)]
 pub struct Train {
-    /// The table: CSV, Parquet or LibSVM, plain or gzipped.
+    /// The table: CSV, Excel, Parquet, Feather, ARFF or LibSVM, or a folder of Parquet parts.
     data: PathBuf,
     /// Where to save the model: in binary if the name ends in .bin, and otherwise as JSON.
     #[arg(short, long, value_name = "FILE")]

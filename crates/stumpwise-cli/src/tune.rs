@@ -22,7 +22,7 @@ const MAX_LISTED_CANDIDATES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Tune {
-    /// The table: CSV, Parquet or LibSVM, plain or gzipped.
+    /// The table: CSV, Excel, Parquet, Feather, ARFF or LibSVM, or a folder of Parquet parts.
     data: PathBuf,
     /// Where to save the best model, fitted to all rows: in binary if the name ends in .bin.
     #[arg(short, long, value_name = "FILE")]

@@ -59,12 +59,31 @@ pub fn value(kind: &Kind, value: f64, digits: usize) -> String {
     }
 }
 
+/// Whether a terminal would act on a character, and not only show it: a control character, a
+/// Unicode line break, or one that reorders the text around it.
+pub fn acts_on_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// A user's name or label, with nothing in it that a terminal would act on.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if text.contains(char::is_control) {
+    if text.contains(acts_on_terminal) {
         text.escape_debug().to_string().into()
     } else {
         text.into()
+    }
+}
+
+/// A user's name or label, without its middle if it is longer than a line. Both ends stay, because
+/// long names often differ only at one of them.
+pub fn abbreviated(text: &str) -> Cow<'_, str> {
+    const CHARS_AT_EACH_END: usize = 40;
+    let starts = || text.char_indices().map(|(start, _)| start);
+    match (starts().nth(CHARS_AT_EACH_END), starts().nth_back(CHARS_AT_EACH_END - 1)) {
+        (Some(head_end), Some(tail_start)) if head_end + "…".len() < tail_start => {
+            format!("{}…{}", &text[..head_end], &text[tail_start..]).into()
+        }
+        _ => text.into(),
     }
 }
 
@@ -72,7 +91,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub fn some_of(names: impl ExactSizeIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 8;
     let more = names.len().saturating_sub(SHOWN);
-    let shown: Vec<_> = names.take(SHOWN).map(|name| name.to_string()).collect();
+    let shown: Vec<_> =
+        names.take(SHOWN).map(|name| abbreviated(&name.to_string()).into_owned()).collect();
     let shown = printable(&shown.join(", ")).into_owned();
     if more > 0 { format!("{shown} and {more} more") } else { shown }
 }
@@ -95,5 +115,8 @@ mod tests {
         assert_eq!(value(&Kind::Date, 1.7e9, 3), "2023-11-14 22:13:20");
         assert_eq!(value(&Kind::Date, -86_400.0, 3), "1969-12-31");
         assert_eq!(printable("a\u{1b}[2J\né"), "a\\u{1b}[2J\\né");
+        assert_eq!(printable("a\u{202e}b"), "a\\u{202e}b");
+        assert_eq!(abbreviated(&"é".repeat(80)), "é".repeat(80));
+        assert_eq!(abbreviated(&"é".repeat(999)), format!("{0}…{0}", "é".repeat(40)));
     }
 }

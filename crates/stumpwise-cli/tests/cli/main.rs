@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod inspect;
+mod output;
 mod predict;
 mod report;
 mod train;

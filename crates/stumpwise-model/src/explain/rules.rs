@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::text::{self, number, percent, printable};
+use crate::text::{self, abbreviated, number, percent, printable};
 use crate::{Combination, Kind, Leaf, LeafValue, Model, Node, SplitCondition, SplitRule, Tree};
 
 impl Model {
@@ -79,14 +79,14 @@ impl Model {
 
     fn condition_text(&self, condition: &SplitCondition) -> String {
         let name = self.schema.feature_name(condition.feature as usize);
-        let name = printable(&name);
+        let name = printable(&abbreviated(&name)).into_owned();
         let or_missing = if condition.missing_left { " or missing" } else { "" };
         match (&condition.rule, &self.schema.kinds[condition.feature as usize]) {
             (SplitRule::OneOf(codes), _) if codes.is_empty() && condition.missing_left => {
                 format!("{name} is missing")
             }
             (SplitRule::OneOf(codes), Kind::Categories(names)) => {
-                let quoted = |&code: &u32| format!("{:?}", names[code as usize]);
+                let quoted = |&code: &u32| format!("{:?}", abbreviated(&names[code as usize]));
                 let left: Vec<_> = codes.iter().map(quoted).collect();
                 format!("{name} in {{{}}}{or_missing}", left.join(", "))
             }
@@ -102,7 +102,9 @@ impl Model {
     }
 
     fn leaf_text(&self, leaf: &Leaf) -> String {
-        let label = |class: usize| printable(&self.schema.labels()[class].to_string()).into_owned();
+        let label = |class: usize| {
+            printable(&abbreviated(&self.schema.labels()[class].to_string())).into_owned()
+        };
         let signed =
             |value: f64| format!("{}{}", if value < 0.0 { "" } else { "+" }, number(value, 4));
         match (&leaf.value, self.schema.labels().len()) {

@@ -1,7 +1,7 @@
 //! Writes files so that a failure leaves what was there before.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
@@ -9,7 +9,7 @@ use atomic_write_file::AtomicWriteFile;
 use crate::{Error, Result};
 
 /// Links followed before a path counts as a loop, as on Linux.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Replaces the file at `path` with `bytes`, as [`OutputFile`] does.
 pub fn write_file(path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
@@ -53,6 +53,11 @@ impl OutputFile {
         .map_err(|source| Error::Io { path: self.path, source })
     }
 
+    /// Whether what is written goes to a terminal, as with `/dev/tty`.
+    pub fn is_terminal(&self) -> bool {
+        matches!(&self.destination, Destination::Direct(file) if file.is_terminal())
+    }
+
     fn file(&mut self) -> &mut File {
         match &mut self.destination {
             Destination::Replacement(file) => file,
@@ -79,9 +84,7 @@ impl Destination {
             opened => Some(opened?),
         };
         let mut target = path.to_owned();
-        // `/dev/stdout` may lead to an ordinary file, which its owner holds open.
-        let is_descriptor = |path: &Path| path.starts_with("/dev/fd") || path.starts_with("/proc");
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             match fs::read_link(&target) {
                 Ok(next) if !is_descriptor(&target) => target = target.with_file_name(next),
                 _ => break,
@@ -94,6 +97,14 @@ impl Destination {
             _ => AtomicWriteFile::open(target).map(Self::Replacement),
         }
     }
+}
+
+/// Whether a path names an open file descriptor, as `/dev/fd/1` does. That may lead to an ordinary
+/// file, which its owner holds open, and so must not be replaced. The folder is resolved first,
+/// because a path such as `/proc/self/cwd/model.json` only passes through `/proc`.
+fn is_descriptor(path: &Path) -> bool {
+    let folder = std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+    folder.is_some_and(|folder| folder.starts_with("/dev/fd") || folder.starts_with("/proc"))
 }
 
 #[cfg(test)]
@@ -122,6 +133,26 @@ mod tests {
             assert!(link.is_symlink());
             assert_eq!(fs::read(folder.path().join("real")).unwrap(), bytes);
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_file_that_is_reached_through_proc_is_replaced_and_a_descriptor_is_not() {
+        use std::os::fd::AsRawFd;
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model.json");
+        let open_folder = File::open(&folder).unwrap();
+        write_file(&path, b"old").unwrap();
+        for route in [
+            format!("/proc/self/root{}", path.display()),
+            format!("/dev/fd/{}/model.json", open_folder.as_raw_fd()),
+        ] {
+            write_file(route, b"new").unwrap();
+            assert_eq!(fs::read(&path).unwrap(), b"new");
+        }
+        let log = File::options().append(true).open(&path).unwrap();
+        write_file(format!("/dev/fd/{}", log.as_raw_fd()), b" and more").unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"new and more");
     }
 
     #[cfg(target_os = "linux")]
