@@ -1,9 +1,9 @@
 """The size of the model file and the time to save and load it, for each node, beside XGBoost's.
 
-Both libraries fit the same table with the same depth and rounds. Their trees differ in size, so
-every figure is divided by the library's own number of nodes. With more than two classes and an
-algorithm other than SAMME, each of our leaves has a value for every class, so XGBoost is asked
-for such leaves too.
+Both libraries fit the same table with the same depth and number of trees. Their trees differ in
+size, so every figure is divided by the library's own number of nodes. With more than two classes
+and an algorithm other than SAMME, each of our leaves has a value for every class, so XGBoost is
+asked for such leaves too.
 
 Our save waits until the file is on the disk, and XGBoost's does not. A `--folder` in memory, such
 as /dev/shm, leaves the disk out.
@@ -14,6 +14,8 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +26,6 @@ from typing import Any
 import stumpwise
 from benchmarks import workloads
 from benchmarks.contenders import Settings, estimator_of
-from benchmarks.measure import best_seconds
 from benchmarks.workloads import Workload
 
 #: Each case's algorithm and number of classes, where 0 is regression.
@@ -57,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rows", type=int, default=20_000)
     add("--repeats", type=int, default=9)
     add("--folder", type=Path, help="where to save (default: the system's temporary folder)")
+    add("--cpu-time", action="store_true", help="time the calling thread, for a busy machine")
     add("--earlier", type=Path, help="a folder with another release, to compare the JSON's size")
     add("--only-save", type=Path, help=argparse.SUPPRESS)
     return parser.parse_args()
@@ -66,8 +68,12 @@ def fit(library: str, case: str, depth: int, workload: Workload) -> Any:
     algorithm, classes = CASES[case]
     settings = Settings(depth, ROUNDS_BY_DEPTH[depth], 2, {"algorithm": algorithm})
     estimator = estimator_of(library, settings, workload)
-    if library == "xgboost" and classes > 2 and algorithm != "SAMME":
-        estimator.set_params(multi_strategy="multi_output_tree")
+    if library == "xgboost" and classes > 2:
+        if algorithm == "SAMME":
+            # It fits a tree for each class in a round, so this gives it as many trees as we have.
+            estimator.set_params(n_estimators=settings.rounds // classes)
+        else:
+            estimator.set_params(multi_strategy="multi_output_tree")
     return estimator.fit(workload.X, workload.y)
 
 
@@ -76,21 +82,24 @@ def cost_of(
     load: Callable[[Path], object],
     path: Path,
     nodes: int,
-    repeats: int,
+    arguments: argparse.Namespace,
 ) -> Cost:
-    saving = best_seconds(partial(save, path), repeats)
-    loading = best_seconds(partial(load, path), repeats)
+    clock = time.thread_time if arguments.cpu_time else time.perf_counter
+    saving, loading = (
+        min(timeit.repeat(partial(call, path), timer=clock, repeat=arguments.repeats, number=1))
+        for call in (save, load)
+    )
     return Cost(path.stat().st_size / nodes, saving / nodes, loading / nodes)
 
 
-def xgboost_cost(model: Any, folder: Path, repeats: int) -> Cost:
+def xgboost_cost(model: Any, folder: Path, arguments: argparse.Namespace) -> Cost:
     # A dump has a line for each node.
     nodes = sum(tree.count("\n") for tree in model.get_booster().get_dump())
 
     def load(path: Path) -> None:
         type(model)().load_model(path)
 
-    return cost_of(model.save_model, load, folder / "model.ubj", nodes, repeats)
+    return cost_of(model.save_model, load, folder / "model.ubj", nodes, arguments)
 
 
 def earlier_json_size(arguments: argparse.Namespace, case: str, depth: int, folder: Path) -> int:
@@ -103,13 +112,13 @@ def earlier_json_size(arguments: argparse.Namespace, case: str, depth: int, fold
 
 
 def compare(arguments: argparse.Namespace, case: str, depth: int, workload: Workload) -> list[str]:
-    model, repeats = fit("stumpwise", case, depth, workload), arguments.repeats
+    model = fit("stumpwise", case, depth, workload)
     nodes = 2 * int(model.feature_counts_.sum()) + len(model)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
         folder = Path(name)
-        theirs = xgboost_cost(fit("xgboost", case, depth, workload), folder, repeats)
-        binary = cost_of(model.save, stumpwise.load, folder / "model.bin", nodes, repeats)
-        json = cost_of(model.save, stumpwise.load, folder / "model.json", nodes, repeats)
+        theirs = xgboost_cost(fit("xgboost", case, depth, workload), folder, arguments)
+        binary = cost_of(model.save, stumpwise.load, folder / "model.bin", nodes, arguments)
+        json = cost_of(model.save, stumpwise.load, folder / "model.json", nodes, arguments)
         earlier = arguments.earlier and earlier_json_size(arguments, case, depth, folder) / nodes
     return [
         f"{nodes:,}",
