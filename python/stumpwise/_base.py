@@ -10,8 +10,9 @@ that fails or is interrupted leaves the estimator as it was.
 
 from __future__ import annotations
 
+import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
@@ -24,7 +25,9 @@ from sklearn.utils import Tags, get_tags
 
 from stumpwise import _engine
 from stumpwise._device import description_of, is_on_device
+from stumpwise._groups import encode_groups
 from stumpwise._learner import LearnerFitter, Learners, engine_tree_params, to_learner_input
+from stumpwise._monitor import round_callback
 from stumpwise._pickling import DefaultsOnUnpickleMixin
 from stumpwise._renamed import check_names
 from stumpwise._request import FitRequest, make_request
@@ -52,7 +55,19 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
     n_jobs: int | None
     warm_start: bool
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        eval_set: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        monitor: Callable[..., object] | None = None,
+    ) -> Self:
         """Build the ensemble. If this fails, the estimator stays as it was.
 
         Parameters
@@ -63,14 +78,25 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
             The label or number to predict.
         sample_weight : array-like of shape (n_samples,), default=None
             Only the ratios matter, and a row of weight 0 counts as absent.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group, such as one customer's, stay together in whatever early stopping
+            and calibration hold out.
         eval_set : (X, y) or (X, y, sample_weight), default=None
             Validation rows for early stopping and calibration.
+        X_val, y_val, sample_weight_val : array-like, default=None
+            The parts of `eval_set` one by one, so that a Pipeline's `transform_input` can name
+            `X_val`.
+        monitor : callable, default=None
+            Called after each round as ``monitor(i, estimator, locals)``, and ends the fit by
+            returning True. `i` counts from 0, `estimator` has the rounds so far, uncalibrated,
+            and ``locals["validation_loss"]`` is None without validation rows.
 
         Returns
         -------
         self : estimator
             The fitted estimator.
         """
+        eval_set = as_eval_set(eval_set, X_val, y_val, sample_weight_val)
         target = encode_target(y, self._task)
         request = self._request(target)
         run, learners = _engine.fit, None
@@ -91,6 +117,10 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         del target
         if eval_set is not None:
             request.validation = self._validation(request, eval_set)
+        request.groups = encode_groups(groups, table.shape[0])
+        if monitor is not None:
+            to_estimator = partial(self._copy_with, learners=learners, has_names=has_text_names(X))
+            request.after_round = round_callback(monitor, to_estimator)
         model, messages = run(data, request)
         self._set_fitted_model(model, messages, learners, has_names=has_text_names(X))
         return self
@@ -224,6 +254,8 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
             X = self._learners.prepare_features(X)
             # The fit appends to a copy of the list, so that a failure leaves ours as it was.
             learners = replace(self._learners, fitted=self._learners.fitted.copy())
+            if classes is not None and learners.classes is not None:
+                learners.classes = np.union1d(learners.classes, classes)
         return LearnerFitter(request.custom_learner, learners, X, target.array)
 
     def _validation(self, request: FitRequest, eval_set: Any) -> _engine.Dataset:
@@ -274,6 +306,14 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         for message in messages or ():
             warnings.warn(message, UserWarning, stacklevel=3)
 
+    def _copy_with(self, model: _engine.Model, learners: Learners | None, has_names: bool) -> Self:
+        """A copy of this estimator that holds the rounds of a fit which is still going on."""
+        estimator = copy.copy(self)
+        if learners is not None:
+            learners = replace(learners, fitted=learners.fitted.copy())
+        estimator._set_fitted_model(model, learners=learners, has_names=has_names)
+        return estimator
+
     def _table(self, X: Any) -> _engine.Table:
         """X for the fitted model's trees."""
         model = self._model
@@ -301,6 +341,19 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
             stages = learners.running_scores(model, learners.prepare_features(X))
             return (scores.read(output) for scores in stages)
         return _engine.Staged(model, self._table(X), output, self._checked_n_jobs())
+
+
+def as_eval_set(eval_set: Any, X_val: Any, y_val: Any, sample_weight_val: Any) -> Any:
+    """The validation rows under either of their names, as `eval_set` has them."""
+    if X_val is None and y_val is None and sample_weight_val is None:
+        return eval_set
+    if eval_set is not None:
+        raise ValueError(
+            "eval_set cannot be combined with X_val and y_val: they are the same thing"
+        )
+    if X_val is None or y_val is None:
+        raise ValueError("validation rows need both X_val and y_val")
+    return X_val, y_val, sample_weight_val
 
 
 def unpack_eval_set(eval_set: Any) -> tuple[Any, ...]:

@@ -60,7 +60,7 @@ class ClassifierParams:
     min_impurity_decrease : float, default=0.0
         The least by which a split must lower the tree's weighted impurity.
     max_features : str or int or float or None, default=None
-        How many randomly drawn features each split may choose from: a count, a fraction, sqrt
+        How many randomly chosen features each split may choose from: a count, a fraction, sqrt
         or log2. The default is all of them.
     class_weight : str or Mapping[Any, float] or None, default=None
         Factors on the starting weights: balanced gives every class the same total, and a
@@ -71,10 +71,10 @@ class ClassifierParams:
         The lowest and highest multiple of its starting weight that a row may hold, so that
         wrong labels cannot take over.
     subsample : float, default=1.0
-        The share of the rows, drawn afresh each round, that a tree is fitted to.
+        The share of the rows, sampled afresh each round, that a tree is fitted to.
     undersample : bool, default=False
-        Fit each tree to a fresh draw in which every class is about as small as the smallest
-        (RUSBoost).
+        Fit each tree to a fresh sample in which every class is about as small as the smallest
+        (RUSBoost). The classes then count equally, as with balanced class weights.
     weight_trimming : float, default=0.0
         Fit each tree without the lightest rows that together hold this share of the weight.
     early_stopping : bool, default=False
@@ -82,22 +82,28 @@ class ClassifierParams:
     validation_fraction : float, default=0.1
         The share of the rows that early stopping holds out, up to 100,000 rows, unless
         validation rows are given.
+    scoring : str, default="loss"
+        What early stopping watches: the loss, or a metric such as roc_auc or
+        neg_mean_absolute_error. A search maximises it too.
     n_iter_no_change : int, default=30
         How many rounds early stopping waits for a better validation loss.
     tol : float, default=0.0001
         The share by which the validation loss must fall to count as better.
     early_stopping_ratio : float or None, default=None
         Early stopping also stops once the validation loss is this many times the best so far.
+    time_ordered : bool, default=False
+        The rows are in time order, oldest first. Early stopping, calibration and a search then
+        hold out the latest rows, in place of random ones.
     calibration : str, default="auto"
-        How votes become probabilities: auto fits one factor on the votes, none leaves that
-        factor at 1, and sklearn is scikit-learn's formula. Trees and labels are the same for
+        How scores become probabilities: auto is a softmax with temperature scaling, none is a
+        plain softmax, and sklearn is scikit-learn's formula. Trees and labels are the same for
         all.
     categorical_features : str or Sequence[int | str], default="auto"
         Text, boolean and category columns are always split by category. This names more
         columns, by name or position, whose numbers are only codes.
     random_state : int or RandomState | Generator or None, default=None
-        The seed of every random draw. The default is a fixed seed, so fits repeat. In Python, a
-        NumPy generator is asked for a seed at each fit.
+        The seed of every random choice. The default is a fixed seed, so fits repeat. In Python,
+        a NumPy generator is asked for a seed at each fit.
     warm_start : bool, default=False
         Keep the rounds of the last fit, and add to them up to n_estimators.
     n_jobs : int or None, default=None
@@ -131,9 +137,11 @@ class ClassifierParams:
         "weight_trimming": 0.0,
         "early_stopping": False,
         "validation_fraction": 0.1,
+        "scoring": "loss",
         "n_iter_no_change": 30,
         "tol": 0.0001,
         "early_stopping_ratio": None,
+        "time_ordered": False,
         "calibration": "auto",
         "categorical_features": "auto",
         "random_state": None,
@@ -168,9 +176,11 @@ class ClassifierParams:
         weight_trimming: float = 0.0,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
+        scoring: str = "loss",
         n_iter_no_change: int = 30,
         tol: float = 0.0001,
         early_stopping_ratio: float | None = None,
+        time_ordered: bool = False,
         calibration: str = "auto",
         categorical_features: str | Sequence[int | str] = "auto",
         random_state: int | RandomState | Generator | None = None,
@@ -200,9 +210,11 @@ class ClassifierParams:
         self.weight_trimming = weight_trimming
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
+        self.scoring = scoring
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.early_stopping_ratio = early_stopping_ratio
+        self.time_ordered = time_ordered
         self.calibration = calibration
         self.categorical_features = categorical_features
         self.random_state = random_state
@@ -248,7 +260,7 @@ class RegressorParams:
     min_impurity_decrease : float, default=0.0
         The least by which a split must lower the tree's weighted impurity.
     max_features : str or int or float or None, default=None
-        How many randomly drawn features each split may choose from: a count, a fraction, sqrt
+        How many randomly chosen features each split may choose from: a count, a fraction, sqrt
         or log2. The default is all of them.
     learning_rate_decay : float, default=1.0
         Round t, counted from 0, uses learning_rate times this factor to the power t.
@@ -256,7 +268,7 @@ class RegressorParams:
         The lowest and highest multiple of its starting weight that a row may hold, so that
         wrong labels cannot take over.
     subsample : float, default=1.0
-        The share of the rows, drawn afresh each round, that a tree is fitted to.
+        The share of the rows, sampled afresh each round, that a tree is fitted to.
     weight_trimming : float, default=0.0
         Fit each tree without the lightest rows that together hold this share of the weight.
     early_stopping : bool, default=False
@@ -264,18 +276,24 @@ class RegressorParams:
     validation_fraction : float, default=0.1
         The share of the rows that early stopping holds out, up to 100,000 rows, unless
         validation rows are given.
+    scoring : str, default="loss"
+        What early stopping watches: the loss, or a metric such as roc_auc or
+        neg_mean_absolute_error. A search maximises it too.
     n_iter_no_change : int, default=30
         How many rounds early stopping waits for a better validation loss.
     tol : float, default=0.0001
         The share by which the validation loss must fall to count as better.
     early_stopping_ratio : float or None, default=None
         Early stopping also stops once the validation loss is this many times the best so far.
+    time_ordered : bool, default=False
+        The rows are in time order, oldest first. Early stopping, calibration and a search then
+        hold out the latest rows, in place of random ones.
     categorical_features : str or Sequence[int | str], default="auto"
         Text, boolean and category columns are always split by category. This names more
         columns, by name or position, whose numbers are only codes.
     random_state : int or RandomState | Generator or None, default=None
-        The seed of every random draw. The default is a fixed seed, so fits repeat. In Python, a
-        NumPy generator is asked for a seed at each fit.
+        The seed of every random choice. The default is a fixed seed, so fits repeat. In Python,
+        a NumPy generator is asked for a seed at each fit.
     warm_start : bool, default=False
         Keep the rounds of the last fit, and add to them up to n_estimators.
     n_jobs : int or None, default=None
@@ -307,9 +325,11 @@ class RegressorParams:
         "weight_trimming": 0.0,
         "early_stopping": False,
         "validation_fraction": 0.1,
+        "scoring": "loss",
         "n_iter_no_change": 30,
         "tol": 0.0001,
         "early_stopping_ratio": None,
+        "time_ordered": False,
         "categorical_features": "auto",
         "random_state": None,
         "warm_start": False,
@@ -341,9 +361,11 @@ class RegressorParams:
         weight_trimming: float = 0.0,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
+        scoring: str = "loss",
         n_iter_no_change: int = 30,
         tol: float = 0.0001,
         early_stopping_ratio: float | None = None,
+        time_ordered: bool = False,
         categorical_features: str | Sequence[int | str] = "auto",
         random_state: int | RandomState | Generator | None = None,
         warm_start: bool = False,
@@ -370,9 +392,11 @@ class RegressorParams:
         self.weight_trimming = weight_trimming
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
+        self.scoring = scoring
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.early_stopping_ratio = early_stopping_ratio
+        self.time_ordered = time_ordered
         self.categorical_features = categorical_features
         self.random_state = random_state
         self.warm_start = warm_start

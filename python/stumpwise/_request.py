@@ -14,6 +14,7 @@ import numpy as np
 from stumpwise import _engine
 from stumpwise._columns import to_python_scalar
 from stumpwise._learner import LearnerFitter, engine_tree_params
+from stumpwise._monitor import RoundCallback
 from stumpwise._params import RUN_OPTIONS, TREE_PARAMS
 
 #: Takes the rounds done, the rounds in all, and the error and vote of each new round.
@@ -33,7 +34,10 @@ class FitRequest:
     target_name: str | None = None
     label_type: str | None = None
     validation: _engine.Dataset | None = None
+    #: A number for each row, from `encode_groups`.
+    groups: np.ndarray | None = None
     warm_start: _engine.Model | None = None
+    after_round: RoundCallback | None = None
     on_progress: ProgressCallback | None = None
     loss: Loss | None = None
     learner: LearnerFitter | None = None

@@ -5,6 +5,7 @@ of rounds, and becomes a row of `cv_results_`. The engine runs the whole search.
 the candidates, and any folds or scorer that only scikit-learn can make.
 """
 
+import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -19,14 +20,13 @@ from sklearn.utils.validation import check_is_fitted
 from stumpwise import _engine
 from stumpwise._device import HostScoreMixin, on_host
 from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise._groups import encode_groups
 from stumpwise._params import RUN_OPTIONS
 from stumpwise._pickling import DefaultsOnUnpickleMixin
 from stumpwise._request import params_from_model, to_python_value
 from stumpwise._tables import check_not_empty, has_text_names, to_table
 from stumpwise._targets import Target, check_sample_weight, encode_target
 
-# The number of folds under `groups` if `cv` is None: scikit-learn's default, and the engine's.
-_DEFAULT_FOLDS = 5
 # The parameters of the search itself. All others are passed on to every candidate.
 _SEARCH_PARAMS = ("param_grid", "cv", "scoring")
 
@@ -76,6 +76,8 @@ class SearchRequest:
     run_options: dict[str, Any]
     #: A number of folds, or the training and test rows of each.
     folds: int | list[tuple[np.ndarray, ...]] | None
+    #: A number for each row, from `encode_groups`.
+    groups: np.ndarray | None
     target_name: str | None
     label_type: str | None
     scoring: str | None = None
@@ -120,6 +122,7 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
             grid=[self._engine_params(candidate, target) for candidate in candidates],
             run_options=request.run_options,
             folds=self._folds(X, target, groups),
+            groups=encode_groups(groups, table.shape[0]),
             target_name=target.name,
             label_type=target.label_type,
             on_outcomes=_print_outcomes if self.verbose else None,
@@ -207,16 +210,13 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
         return named | request.params
 
     def _folds(self, X: Any, target: Target, groups: Any) -> Any:
-        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+        from sklearn.model_selection import check_cv
 
         cv = self.cv
         if isinstance(cv, Integral) and int(cv) < 2:
             raise ValueError(f"cv must be at least 2, but is {cv}")
         if cv is None or isinstance(cv, Integral):
-            if groups is None:
-                return cv
-            splitter = GroupKFold if target.labels is None else StratifiedGroupKFold
-            cv = splitter(cv or _DEFAULT_FOLDS)
+            return cv
         rows = np.arange(len(target.array), dtype=np.uint32)
         splits = check_cv(cv).split(X, target.array, groups)
         # Indexing takes masks as well as positions. An empty list would be an array of floats.
@@ -229,6 +229,11 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
             raise ValueError(f"scoring must be one name or function, but is {self.scoring!r}")
         scorer = check_scoring(self._estimator_class(), self.scoring)
         (X,) = indexable(X)
+        if weights is not None and not _takes_weights(scorer):
+            # GridSearchCV does the same.
+            message = "scoring takes no sample_weight, so the folds are scored without weights"
+            warnings.warn(message, UserWarning, stacklevel=3)
+            weights = None
 
         def score(model: _engine.Model, rows: np.ndarray) -> float:
             estimator = self._candidate(params_from_model(model, self._estimator_class._defaults))
@@ -244,7 +249,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
     __doc__ = "Chooses an AdaBoostClassifier's algorithm, depth, rate and rounds." + _DOC.format(
         plain="AdaBoostClassifier",
         scoring="log loss",
-        shared="class_weight, calibration, categorical_features, random_state",
+        shared="class_weight, calibration, categorical_features, time_ordered, random_state",
     )
 
     _estimator_class = AdaBoostClassifier
@@ -258,6 +263,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         class_weight: str | Mapping[Any, float] | None = None,
         calibration: str = "auto",
         categorical_features: Any = "auto",
+        time_ordered: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
         device: str = "cpu",
@@ -266,6 +272,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         self.param_grid, self.cv, self.scoring = param_grid, cv, scoring
         self.class_weight, self.calibration = class_weight, calibration
         self.categorical_features, self.random_state = categorical_features, random_state
+        self.time_ordered = time_ordered
         self.n_jobs, self.device, self.verbose = n_jobs, device, verbose
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -283,7 +290,9 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
 
 class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
     __doc__ = "Chooses an AdaBoostRegressor's algorithm, depth, rate and rounds." + _DOC.format(
-        plain="AdaBoostRegressor", scoring="RMSE", shared="categorical_features, random_state"
+        plain="AdaBoostRegressor",
+        scoring="RMSE",
+        shared="categorical_features, time_ordered, random_state",
     )
 
     _estimator_class = AdaBoostRegressor
@@ -295,6 +304,7 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Any = "auto",
+        time_ordered: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
         device: str = "cpu",
@@ -302,7 +312,14 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
     ) -> None:
         self.param_grid, self.cv, self.scoring = param_grid, cv, scoring
         self.categorical_features, self.random_state = categorical_features, random_state
+        self.time_ordered = time_ordered
         self.n_jobs, self.device, self.verbose = n_jobs, device, verbose
+
+
+def _takes_weights(scorer: Any) -> bool:
+    # A scorer from make_scorer takes any keyword, and passes it on to its metric.
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    return any(own.name == "sample_weight" or own.kind is own.VAR_KEYWORD for own in parameters)
 
 
 def _cv_results(outcomes: list[dict[str, Any]]) -> dict[str, Any]:

@@ -100,8 +100,13 @@ impl Train {
     /// The fit, and the validation file if there is one.
     fn fit(&self, loaded: &Loaded, warm_start: Option<&Model>) -> Result<(Fit, Option<Loaded>)> {
         let threads = Threads::new(self.run.n_jobs);
-        let mut trainer =
-            Trainer::on_device(loaded.data.view(), &self.params, &self.run, GpuBackend::new)?;
+        let mut trainer = Trainer::on_device(
+            loaded.data.view(),
+            &self.params,
+            &self.run,
+            warm_start.map(Model::schema),
+            GpuBackend::new,
+        )?;
         let mut schema = trainer.schema().clone();
         (schema.target, schema.reading) = (loaded.target.clone(), loaded.reading.clone());
         let validation = self.validation.as_deref();

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
-use stumpwise::tune::{self, Folds, Outcome, Scoring, Search, SearchProgress, Settings, Tuned};
+use stumpwise::tune::{self, Folds, Outcome, Search, SearchProgress, Settings, Tuned};
 use stumpwise::{Params, RunOptions, Task, Threads, Trainer};
 use stumpwise_gpu::GpuBackend;
 
@@ -37,9 +37,6 @@ pub struct Tune {
     /// The number of folds. The default is 5, of which large tables use only the first few.
     #[arg(long, value_name = "FOLDS")]
     cv: Option<usize>,
-    /// What to maximise. The default is neg_log_loss or neg_root_mean_squared_error.
-    #[arg(long)]
-    scoring: Option<Scoring>,
     /// Also write an HTML report on the best model.
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -75,24 +72,28 @@ impl Tune {
             &[&self.data],
         )?;
         let grid = if self.grid.is_empty() { Vec::new() } else { tune::grid(self.grid.clone())? };
-        let (threads, task) = (Threads::new(self.run.n_jobs), self.scoring.map(Scoring::task));
+        let (threads, task) = (Threads::new(self.run.n_jobs), self.params.scoring.task());
         // Only the candidates' parameters are complete, and the search checks those.
         let categorical_features = self.params.categorical_features.clone();
         let mut shared = Params { categorical_features, ..Params::default() };
         let loaded =
             self.table.read_training(&self.data, self.task.or(task), &mut shared, threads)?;
         self.params.categorical_features = shared.categorical_features.clone();
+        let mut fixed = train::params_given_as_flags(&self.params, flags)?;
+        // Here it ranks the candidates, none of which stops early.
+        fixed.shift_remove("scoring");
         let mut tuned = {
             let mut observer = observer(self.run.verbose > 0);
             let search = Search {
-                fixed: train::params_given_as_flags(&self.params, flags)?,
+                fixed,
                 grid,
                 folds: self.cv.map_or(Folds::Auto, Folds::Count),
-                scoring: self.scoring,
+                groups: None,
+                scoring: Some(self.params.scoring),
                 scorer: None,
                 observer: Some(&mut observer),
             };
-            Trainer::on_device(loaded.data.view(), &shared, &self.run, GpuBackend::new)?
+            Trainer::on_device(loaded.data.view(), &shared, &self.run, None, GpuBackend::new)?
                 .tune(search)?
         };
         output::warn(&tuned.fit.warnings);

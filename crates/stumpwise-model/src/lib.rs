@@ -52,6 +52,7 @@ mod samples;
 mod threads;
 mod tree;
 mod validate;
+mod widen;
 mod work;
 
 pub use ndarray;

@@ -73,6 +73,10 @@ pub enum StopReason {
     LearningRateDecayed,
     /// R2's training loss rose, and the model went back to its best round.
     TrainingLossRose,
+    /// The steps overshot, and the residuals or gradients grew without end.
+    Diverged,
+    /// The caller's monitor ended the fit.
+    Monitor,
     /// The observer stopped the fit, or the back end was lost.
     Interrupted,
     /// The model file gives no reason, or one that only a later release knows.
@@ -89,6 +93,8 @@ impl fmt::Display for StopReason {
             Self::EarlyStopping => "the validation loss stopped falling",
             Self::LearningRateDecayed => "the learning rate had decayed too far to matter",
             Self::TrainingLossRose => "the training loss rose in later rounds",
+            Self::Diverged => "the fit diverged",
+            Self::Monitor => "the monitor ended the fit",
             Self::Interrupted => "the fit was interrupted",
             Self::Unknown => "why the fit ended is not known",
         })
@@ -105,7 +111,7 @@ pub struct TrainingRecord {
     /// The validation loss after each round, with those that were rolled back. Empty if the
     /// fit had no validation rows.
     pub validation_loss: Vec<f64>,
-    /// If early stopping held some rows out: how many rows of positive weight the fit was given,
+    /// If early stopping held groups of rows out: how many rows of positive weight the fit was given,
     /// with those. Diagnostics recognise the training table by it.
     pub rows_before_holdout: Option<u64>,
     /// The other entries of the file's `metadata`, such as those of a later release. They are
@@ -304,6 +310,16 @@ impl Model {
         assert_eq!(scores.len(), self.base_scores.len(), "the number of base scores is fixed");
         self.cache = PredictorCache::default();
         self.base_scores = scores;
+    }
+
+    /// Replaces the [class shares](Model::class_shares).
+    ///
+    /// # Panics
+    /// If their number changes.
+    pub fn set_class_shares(&mut self, shares: Vec<f64>) {
+        assert_eq!(shares.len(), self.class_shares.len(), "the number of classes is fixed");
+        self.cache = PredictorCache::default();
+        self.class_shares = shares;
     }
 
     /// Replaces the factor of a [`Link::Softmax`]. Other links stay as they are.

@@ -1,13 +1,14 @@
 //! Runs a fit with the GIL released.
 
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stumpwise::{Device, Error, Fit, FitOptions, Params, RunOptions, Threads, Trainer};
+use stumpwise::{Device, Error, Fit, FitOptions, Model, Params, RunOptions, Threads, Trainer};
 use stumpwise_gpu::{DeviceMatrix, GpuBackend};
 
 use crate::dataset::PyDataset;
 use crate::errors::Result;
-use crate::hooks::{PyLearner, PyLoss, PyObserver};
+use crate::hooks::{PyLearner, PyLoss, PyMonitor, PyObserver};
 use crate::model::PyModel;
 use crate::params::settings_of;
 
@@ -19,7 +20,9 @@ pub struct FitRequest<'py> {
     target_name: Option<String>,
     label_type: Option<String>,
     validation: Option<Py<PyDataset>>,
+    groups: Option<PyReadonlyArray1<'py, u64>>,
     warm_start: Option<Py<PyModel>>,
+    after_round: Option<Py<PyAny>>,
     on_progress: Option<Py<PyAny>>,
     loss: Option<Py<PyAny>>,
     learner: Option<PyLearner>,
@@ -33,10 +36,15 @@ impl FitRequest<'_> {
     ) -> Result<(PyModel, Vec<String>)> {
         let (params, run_options) = (settings_of(&self.params)?, settings_of(&self.run_options)?);
         let (mut observer, mut loss) = (PyObserver(self.on_progress), self.loss.map(PyLoss));
+        let groups = self.groups.map(|groups| groups.as_array().to_vec());
+        let mut monitor =
+            self.after_round.map(|call| PyMonitor::new(call, self.label_type.clone()));
         let Fit { mut model, warnings } = self.params.py().detach(|| {
             let options = FitOptions {
                 validation: self.validation.as_ref().map(|data| data.get().dataset()),
                 warm_start: self.warm_start.as_ref().map(|model| &model.get().0),
+                groups: groups.as_deref(),
+                monitor: monitor.as_mut().map(|monitor| monitor as _),
                 observer: Some(&mut observer),
                 loss: loss.as_mut().map(|loss| loss as _),
                 learner: self.learner.as_mut().map(|learner| learner as _),
@@ -53,7 +61,8 @@ impl FitRequest<'_> {
 #[pyfunction]
 pub fn fit(data: &PyDataset, request: FitRequest) -> Result<(PyModel, Vec<String>)> {
     request.run(|params, run, options| {
-        Trainer::on_device(data.dataset().view(), params, run, GpuBackend::new)?
+        let known = options.warm_start.map(Model::schema);
+        Trainer::on_device(data.dataset().view(), params, run, known, GpuBackend::new)?
             .fit(params, options)
     })
 }
@@ -77,6 +86,7 @@ pub fn fit_device_array(
         // SAFETY: the caller holds the array that it describes until this returns.
         let backend =
             unsafe { GpuBackend::on_device(matrix, data.dataset().view(), gpu, threads) }?;
-        Trainer::new(backend, params, threads)?.fit(params, options)
+        let known = options.warm_start.map(Model::schema);
+        Trainer::with_known_schema(backend, params, threads, known)?.fit(params, options)
     })
 }

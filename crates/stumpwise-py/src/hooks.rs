@@ -6,9 +6,12 @@ use numpy::ndarray::{ArrayView2, ArrayViewMut2};
 use numpy::{PyReadonlyArray2, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stumpwise::{CustomLoss, Learner, Observer, Predictions, Progress, Result, TrainingSample};
+use stumpwise::{
+    CustomLoss, Learner, Model, Monitor, Observer, Predictions, Progress, Result, TrainingSample,
+};
 
 use crate::errors::call_python;
+use crate::model::PyModel;
 use crate::predict::predictions_of;
 
 /// Raises what Ctrl-C asked for, and calls `on_progress(done, total, [(error, vote), ...])`.
@@ -23,6 +26,49 @@ impl Observer for PyObserver {
                 on_progress.call1(py, (progress.done, progress.total, Vec::from_iter(rounds)))?;
             }
             Ok(ControlFlow::Continue(()))
+        })
+    }
+}
+
+/// The rounds of a fit that is still going on. It grows by a tree each round, since a copy of the
+/// whole model in every round would take time in the square of their number.
+#[pyclass(name = "ModelSoFar", module = "stumpwise._engine")]
+pub struct PyModelSoFar(Model);
+
+#[pymethods]
+impl PyModelSoFar {
+    fn first_rounds(&self, rounds: usize) -> crate::errors::Result<PyModel> {
+        Ok(PyModel(self.0.truncated(rounds)?))
+    }
+}
+
+/// Calls `after_round(index, model_so_far, validation_loss)`, and ends the fit if that is true.
+pub struct PyMonitor {
+    after_round: Py<PyAny>,
+    label_type: Option<String>,
+    so_far: Option<Py<PyModelSoFar>>,
+}
+
+impl PyMonitor {
+    pub fn new(after_round: Py<PyAny>, label_type: Option<String>) -> Self {
+        Self { after_round, label_type, so_far: None }
+    }
+}
+
+impl Monitor for PyMonitor {
+    fn after_round(&mut self, model: &Model, loss: Option<f64>) -> Result<ControlFlow<()>> {
+        let index = model.trees().len() - 1;
+        call_python(|py| {
+            if let Some(so_far) = &self.so_far {
+                so_far.try_borrow_mut(py)?.0.push_tree(model.trees()[index].clone());
+            } else {
+                let mut copy = model.clone();
+                copy.describe_target(None, self.label_type.clone());
+                self.so_far = Some(Py::new(py, PyModelSoFar(copy))?);
+            }
+            let stops =
+                self.after_round.bind(py).call1((index, &self.so_far, loss))?.is_truthy()?;
+            Ok(if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })
     }
 }

@@ -37,6 +37,7 @@ mod _engine {
             shap_values, step_chart, step_functions, summary, tree_rules, truncated, write_onnx,
         },
         fit::{fit, fit_device_array},
+        hooks::PyModelSoFar,
         labels::{factorize, label_name},
         model::PyModel,
         params::{check_params, parameter_schemas},

@@ -20,6 +20,7 @@ pub struct SearchRequest<'py> {
     grid: Vec<Bound<'py, PyDict>>,
     run_options: Bound<'py, PyDict>,
     folds: Option<GivenFolds<'py>>,
+    groups: Option<PyReadonlyArray1<'py, u64>>,
     scoring: Bound<'py, PyAny>,
     scorer: Option<Py<PyAny>>,
     on_outcomes: Option<Py<PyAny>>,
@@ -66,6 +67,7 @@ pub fn tune<'py>(
     let grid = request.grid.iter().map(settings_of).collect::<Result<_>>()?;
     let scoring = depythonize(&request.scoring).map_err(PyErr::from)?;
     let folds = request.folds.map(Folds::from).unwrap_or_default();
+    let groups = request.groups.map(|groups| groups.as_array().to_vec());
     let SearchRequest { scorer, on_outcomes, target_name, label_type, .. } = request;
     let described = |mut model: Model| {
         model.describe_target(target_name.clone(), label_type.clone());
@@ -82,8 +84,10 @@ pub fn tune<'py>(
         let mut observer =
             |progress: SearchProgress| call_python(|py| observe(py, progress, &on_outcomes));
         let scorer = scorer.as_mut().map(|scorer| scorer as _);
-        let search = Search { fixed, grid, folds, scoring, scorer, observer: Some(&mut observer) };
-        Trainer::on_device(data.dataset().view(), &shared, &run, GpuBackend::new)?.tune(search)
+        let (groups, observer) = (groups.as_deref(), Some(&mut observer as _));
+        let search = Search { fixed, grid, folds, groups, scoring, scorer, observer };
+        Trainer::on_device(data.dataset().view(), &shared, &run, None, GpuBackend::new)?
+            .tune(search)
     })?;
     let outcomes = pythonize(py, &tuned.outcomes).map_err(PyErr::from)?;
     Ok((described(tuned.fit.model), tuned.fit.warnings, outcomes, tuned.best))

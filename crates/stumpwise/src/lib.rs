@@ -64,11 +64,11 @@ pub use stumpwise_model::{
 pub use loss::{Loss, R2Loss};
 pub use params::{
     Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, Device,
-    MaxFeatures, Params, RowCount, RunOptions, WeightBounds,
+    MaxFeatures, Params, RowCount, RunOptions, Scoring, WeightBounds,
 };
 
 // Training.
-pub use boost::{CustomLoss, Learner, Observer, Progress, TrainingSample};
+pub use boost::{CustomLoss, Learner, Monitor, Observer, Progress, TrainingSample};
 pub use cpu::CpuBackend;
 pub use train::{Fit, FitOptions, Trainer, fit};
 

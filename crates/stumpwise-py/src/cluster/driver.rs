@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 use stumpwise::backend::{Backend, Location, Reply, Step};
-use stumpwise::{Error, Fit, Threads, Trainer};
+use stumpwise::{Error, Fit, Model, Threads, Trainer};
 
 use super::{decode, encode};
 use crate::errors::{Exception, Result, call_python};
@@ -101,8 +101,9 @@ pub fn fit_on_cluster(
 ) -> Result<(PyModel, Vec<String>, Option<Py<PyBaseException>>)> {
     let mut failure = None;
     let (model, warnings) = request.run(|params, run, options| {
-        let mut trainer =
-            Trainer::new(ClusterBackend::new(exchange), params, Threads::new(run.n_jobs))?;
+        let (backend, threads) = (ClusterBackend::new(exchange), Threads::new(run.n_jobs));
+        let known = options.warm_start.map(Model::schema);
+        let mut trainer = Trainer::with_known_schema(backend, params, threads, known)?;
         trainer.fit(params, options).or_else(|error| {
             let Some(model) = trainer.take_unfinished() else { return Err(error) };
             failure = Some(error);

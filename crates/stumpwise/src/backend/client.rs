@@ -102,6 +102,11 @@ impl<'a> Client<'a> {
         Ok(classes)
     }
 
+    /// Whether any row of the caller's table has no number, for having a sample weight of 0.
+    pub fn skips_rows(&self) -> bool {
+        self.backend.kept_rows().is_some()
+    }
+
     /// Where the row with this number is in the caller's table.
     pub fn position_of(&self, row: u64) -> usize {
         self.backend.kept_rows().map_or(row as usize, |kept| kept[row as usize] as usize)

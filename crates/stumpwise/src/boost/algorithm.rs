@@ -7,8 +7,8 @@
 use stumpwise_model::{Combination, ImportanceRule, LeafValue, Model, Result, Tree};
 
 use super::weight_replay::WeightRule;
-use super::{CheckedParams, CustomLoss, FitContext};
-use crate::backend::{Channels, Client, NodeId};
+use super::{CheckedParams, CustomLoss, EvalSet, FitContext};
+use crate::backend::{Channels, Client, NodeId, Step};
 use crate::loss::Loss;
 use crate::params::Algorithm;
 use crate::tree::{NodeStats, Objective};
@@ -54,7 +54,6 @@ pub struct Properties {
     /// leaf that is pure in the sample would vote hard against the rows left out.
     pub sets_leaves_from_all_rows: bool,
     pub custom_learners: CustomLearners,
-    pub takes_custom_loss: bool,
     /// Whether scikit-learn has a formula for its probabilities.
     pub has_scikit_learn_link: bool,
     /// The learning rate from which every step overshoots so far that the loss cannot fall.
@@ -73,7 +72,6 @@ impl Properties {
             resamples_by_weight: false,
             sets_leaves_from_all_rows: true,
             custom_learners: CustomLearners::Refused,
-            takes_custom_loss: false,
             has_scikit_learn_link: false,
             overshooting_rate: 2.0,
         }
@@ -151,6 +149,12 @@ pub trait Strategy: Send {
     /// every row if it has no nodes.
     fn observe_tree(&mut self, _model: &Model, _tree: &Tree, _custom_values: &[LeafValue]) {}
 
+    /// The algorithm's own loss on the validation rows, after each round. With `None`, they are
+    /// measured by their calibrated log loss or their squared error.
+    fn validation_loss(&mut self, _model: &Model, _rows: &EvalSet) -> Result<Option<f64>> {
+        Ok(None)
+    }
+
     /// Once the fit has ended: the number of rounds to keep, if the later ones made it worse.
     fn rounds_to_keep(&self, _context: &FitContext, _model: &Model) -> Option<usize> {
         None
@@ -166,6 +170,8 @@ pub struct RoundTarget {
     /// By active class, what a row's weight in the back end is multiplied by to give its share of
     /// all weight.
     pub weight_scales: Vec<f64>,
+    /// With `undersample`, the step that gave the rows their contributions, if one did.
+    pub contribution_step: Option<Step>,
 }
 
 /// A weak learner's leaves, and their values.
@@ -215,6 +221,8 @@ pub enum RoundStatus {
     Useless,
     /// It is useless and ends the fit, but is kept, since a model needs at least one round.
     UselessButFirst,
+    /// The rounds before it have overshot without end. It is dropped, and ends the fit.
+    Diverged,
 }
 
 /// Leaf values smaller than this, before the learning rate, are rounding and not signal.

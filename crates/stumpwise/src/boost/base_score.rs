@@ -2,8 +2,8 @@
 
 use stumpwise_model::{Error, Result};
 
-use super::eval_set::weighted_quantile;
-use super::{EvalSet, FitContext};
+use super::FitContext;
+use super::quantile::ResidualQuantile;
 use crate::backend::{AddScores, Client, ComputeGradients, GradientSource, ROOT};
 use crate::loss::Loss;
 use crate::tree::Objective;
@@ -13,7 +13,7 @@ const MAX_SPREAD: f64 = 1e150;
 
 /// The state of rows whose only score has been moved from 0 to the median target.
 pub struct Centre {
-    /// The weighted median of a sample of the targets.
+    /// The weighted median of the targets.
     pub median: f64,
     pub largest_residual: f64,
 }
@@ -21,10 +21,9 @@ pub struct Centre {
 impl Centre {
     /// Sums of targets lose digits if the targets lie far from 0, so all sums are of residuals.
     pub fn on_median(client: &mut Client, context: &FitContext) -> Result<Self> {
-        let sample =
-            client.fetch_targets(context.spec.sample_training_rows(EvalSet::SAMPLE_ROWS))?;
-        let targets = sample.target().values().iter().copied();
-        let median = weighted_quantile(targets, sample.weights(), 0.5);
+        let (largest, rows) = (add_to_all_scores(client, vec![0.0])?, context.training_rows());
+        let median =
+            ResidualQuantile { share: 0.5, is_absolute: false, largest, rows }.find(client)?;
         let largest_residual = add_to_all_scores(client, vec![median])?;
         let problem = if largest_residual > MAX_SPREAD {
             "the targets lie more than 1e150 apart, so their squares overflow"

@@ -10,7 +10,7 @@ use super::algorithm::{FittedLeaves, Round, RoundStatus, Strategy, StrategyStart
 use super::sampler::Sampler;
 use super::stopping::{self, Validation};
 use super::weak_learner::{LearnerInput, WeakLearner};
-use super::{EvalSet, FitContext, FitSpec, Hooks, ValidationRows};
+use super::{EvalSet, FitContext, FitSpec, Hooks, Monitor, ValidationRows};
 use crate::backend::{Backend, Client};
 
 /// How many samples a round may try before the fit gives up.
@@ -24,6 +24,7 @@ pub struct Booster<'a> {
     learner: WeakLearner<'a>,
     sampler: Sampler,
     validation: Option<Validation>,
+    monitor: Option<&'a mut dyn Monitor>,
     pub model: Model,
     /// Why the fit has ended, once it has.
     pub stop_reason: Option<StopReason>,
@@ -34,7 +35,10 @@ pub struct FinishedFit {
     pub model: Model,
     pub validation: Option<Validation>,
     pub training_rows: u64,
-    /// The class weight of each class of the schema.
+    /// Whether it is a warm start's earlier model as it came, because the fit ended before all the
+    /// old rounds were replayed.
+    pub is_unchanged: bool,
+    /// What a row of each class of the schema counts for.
     pub class_factors: Vec<f64>,
 }
 
@@ -69,24 +73,41 @@ impl<'a> Booster<'a> {
         };
         let validation =
             validation_rows.map(|rows| Validation::new(rows, !spec.is_calibration_fold));
+        let monitor = hooks.monitor.filter(|_| !spec.is_calibration_fold);
         let stop_reason = (model.present_classes() == 1).then_some(StopReason::PerfectFit);
-        Ok(Self { client, context, strategy, learner, sampler, validation, model, stop_reason })
+        Ok(Self {
+            client,
+            context,
+            strategy,
+            learner,
+            sampler,
+            validation,
+            monitor,
+            model,
+            stop_reason,
+        })
     }
 
     /// Fits or replays the next round, and notes it if that ends the fit.
     pub fn run_round(&mut self) -> Result<()> {
         let (spec, index) = (self.context.spec, self.model.trees().len());
-        let own_reason = match spec.warm_start.and_then(|earlier| earlier.trees().get(index)) {
+        let mut reason = match spec.warm_start.and_then(|earlier| earlier.trees().get(index)) {
             Some(tree) => self.replay_round(tree)?,
             None => self.fit_round(stopping::learning_rate(spec.params, index))?,
         };
-        self.stop_reason = own_reason.or_else(|| {
-            stopping::reason_to_stop(
-                spec.params,
-                self.model.trees().len(),
-                self.validation.as_ref(),
-            )
-        });
+        let rounds = self.model.trees().len();
+        // Nothing may end a warm start, or take it back, before it has all its old rounds.
+        if rounds < spec.old_rounds() {
+            return Ok(());
+        } else if index < spec.old_rounds() {
+            self.validation.iter_mut().for_each(Validation::keep_rounds_so_far);
+        } else if let Some(monitor) = self.monitor.as_mut().filter(|_| rounds > index) {
+            let loss = self.validation.as_ref().and_then(|own| own.losses.last().copied());
+            let asks_to_stop = monitor.after_round(&self.model, loss)?.is_break();
+            reason = reason.or(asks_to_stop.then_some(StopReason::Monitor));
+        }
+        self.stop_reason = reason
+            .or_else(|| stopping::reason_to_stop(spec.params, rounds, self.validation.as_ref()));
         Ok(())
     }
 
@@ -106,6 +127,7 @@ impl<'a> Booster<'a> {
             match outcome.status {
                 RoundStatus::Useless if self.sampler.is_worth_retrying(attempt) => continue,
                 RoundStatus::Useless => break,
+                RoundStatus::Diverged => return Ok(Some(StopReason::Diverged)),
                 RoundStatus::Perfect => {
                     outcome.vote += self.strategy.extra_vote_if_perfect(client, round)?;
                 }
@@ -124,8 +146,7 @@ impl<'a> Booster<'a> {
     /// On other data an old tree may be useless or perfect, but it stays in the model. Only the
     /// last one can end the fit again, as it did before.
     fn replay_round(&mut self, tree: &Tree) -> Result<Option<StopReason>> {
-        let old_rounds = self.context.spec.warm_start.map_or(0, |earlier| earlier.trees().len());
-        let is_last = old_rounds == self.model.trees().len() + 1;
+        let is_last = self.context.spec.old_rounds() == self.model.trees().len() + 1;
         if is_last {
             // Its status may depend on what it would have been fitted to.
             self.strategy.prepare_round(&mut self.client)?;
@@ -149,37 +170,68 @@ impl<'a> Booster<'a> {
         let custom_values = self.learner.custom_values();
         self.strategy.observe_tree(&self.model, &tree, custom_values);
         if let Some(validation) = &mut self.validation {
-            validation.add_tree(self.context.spec.params, &self.model, &tree, custom_values);
+            validation.rows.add_tree(&self.model, &tree, custom_values);
+            validation.record_loss(
+                self.context.spec.params,
+                &mut self.model,
+                &mut *self.strategy,
+            )?;
         }
         self.model.push_tree(tree);
         Ok(match status {
             RoundStatus::Perfect => Some(StopReason::PerfectFit),
             RoundStatus::UselessButFirst => Some(StopReason::NoBetterThanChance),
-            RoundStatus::Useful | RoundStatus::Useless => None,
+            RoundStatus::Useful | RoundStatus::Useless | RoundStatus::Diverged => None,
         })
     }
 
     /// Ends the fit, and drops the rounds after the best one where that applies.
-    pub fn finish(self) -> FinishedFit {
-        let Self { context, strategy, validation, mut model, stop_reason, .. } = self;
-        let mut stop_reason = stop_reason.unwrap_or(StopReason::Interrupted);
-        let stops_early = context.spec.params.early_stopping;
-        let (kept, reason_if_dropped) = match validation.as_ref().filter(|_| stops_early) {
-            Some(validation) => (Some(validation.best_round + 1), StopReason::EarlyStopping),
-            None => (strategy.rounds_to_keep(&context, &model), StopReason::TrainingLossRose),
-        };
-        if let Some(kept) = kept.filter(|&kept| kept < model.trees().len()) {
-            model.truncate(kept);
-            stop_reason = reason_if_dropped;
+    pub fn finish(mut self) -> FinishedFit {
+        let spec = self.context.spec;
+        let unreplayed = spec.warm_start.filter(|_| self.model.trees().len() < spec.old_rounds());
+        match unreplayed {
+            Some(earlier) => (self.model, self.validation) = (earlier.clone(), None),
+            None => {
+                let stop_reason =
+                    self.roll_back(self.stop_reason.unwrap_or(StopReason::Interrupted));
+                let losses = self.validation.iter().flat_map(|own| own.losses.clone()).collect();
+                let record = self.model.training_mut();
+                (record.stop_reason, record.validation_loss) = (stop_reason, losses);
+            }
         }
-        let record = model.training_mut();
-        record.stop_reason = stop_reason;
-        record.validation_loss = validation.iter().flat_map(|own| own.losses.clone()).collect();
+        if self.stop_reason.is_none() {
+            self.model.training_mut().stop_reason = StopReason::Interrupted;
+        }
         FinishedFit {
-            model,
-            validation,
-            training_rows: context.training_rows(),
-            class_factors: context.factor_of_each_class(),
+            model: self.model,
+            validation: self.validation,
+            training_rows: self.context.training_rows(),
+            is_unchanged: unreplayed.is_some(),
+            class_factors: self.context.factor_of_each_class(),
+        }
+    }
+
+    /// Goes back to the best round, and gives the reason that is then true of the model.
+    fn roll_back(&mut self, reason: StopReason) -> StopReason {
+        use StopReason::{
+            EarlyStopping, Interrupted, NoBetterThanChance, PerfectFit, TrainingLossRose,
+        };
+        let spec = self.context.spec;
+        let validation = self.validation.as_ref().filter(|_| spec.params.early_stopping);
+        let best = match validation {
+            Some(validation) => Some(validation.best_round + 1),
+            None => self.strategy.rounds_to_keep(&self.context, &self.model),
+        };
+        let kept = best.map(|best| best.max(spec.old_rounds()));
+        let Some(kept) = kept.filter(|&kept| kept < self.model.trees().len()) else {
+            return reason;
+        };
+        self.model.truncate(kept);
+        match (validation, reason) {
+            // These speak of the last tree, which is gone. The others still say why the fit ended.
+            (Some(_), PerfectFit | NoBetterThanChance) => EarlyStopping,
+            (Some(_), _) | (None, Interrupted) => reason,
+            (None, _) => TrainingLossRose,
         }
     }
 }

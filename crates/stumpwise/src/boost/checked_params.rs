@@ -8,7 +8,7 @@ use super::algorithm::{BoostingAlgorithm, ErrorBound, LossChoice, Properties};
 use super::algorithms;
 use crate::backend::Workload;
 use crate::loss::Loss;
-use crate::params::{Algorithm, Calibration, ClassWeight, Criterion, Params};
+use crate::params::{Algorithm, Calibration, ClassWeight, Criterion, Params, Scoring};
 use crate::tree::TreeParams;
 
 /// scikit-learn's signature makes this the default `loss` of every regressor, so it counts as no
@@ -94,6 +94,18 @@ impl CheckedParams {
         Ok(checked)
     }
 
+    /// The same for a fit that is given a loss of the caller's own, which they then record.
+    pub fn with_custom_loss(given: &Params, task: Task) -> Result<Self> {
+        let name = given.algorithm_for(task);
+        let choices = algorithms::loss_choices(name, task);
+        let is_free = matches!(given.loss, None | Some(UNCHOSEN_REGRESSION_LOSS | Loss::Custom));
+        if !is_free || !choices.iter().any(|choice| choice.loss == Some(Loss::Custom)) {
+            let reason = "it needs algorithm=gradient and no other loss";
+            return Err(Error::conflict("a loss of your own", format!("algorithm={name}"), reason));
+        }
+        Self::new(&Params { loss: Some(Loss::Custom), ..given.clone() }, task)
+    }
+
     /// Those with which a model was fitted.
     pub fn of(model: &Model) -> Result<Self> {
         let params = Self::new(&Params::of(model)?, model.task())?;
@@ -122,14 +134,6 @@ impl CheckedParams {
         self.subsample < 1.0 || self.undersample || self.weight_trimming > 0.0
     }
 
-    /// Whether the `algorithm` and `loss` parameters leave room for a loss of the caller's own.
-    pub fn takes_custom_loss(&self, task: Task) -> bool {
-        // An alias such as logit stands for an algorithm together with its loss.
-        let is_alias = self.algorithm_for(task) != self.properties.name;
-        let names_loss = self.given.loss.is_some_and(|loss| loss != UNCHOSEN_REGRESSION_LOSS);
-        self.properties.takes_custom_loss && !is_alias && !names_loss
-    }
-
     /// The most leaves that a tree may have.
     pub fn max_leaves(&self) -> f64 {
         (self.max_depth as f64).exp2().min(self.max_leaf_nodes.map_or(f64::MAX, |most| most as f64))
@@ -154,7 +158,8 @@ impl CheckedParams {
 
     /// The same, for exactly this many rounds.
     pub fn with_rounds(&self, n_estimators: usize) -> Self {
-        let given = Params { n_estimators, early_stopping: false, ..self.given.clone() };
+        let scoring = Scoring::Loss;
+        let given = Params { n_estimators, early_stopping: false, scoring, ..self.given.clone() };
         Self { given, ..self.clone() }
     }
 
@@ -212,10 +217,17 @@ impl CheckedParams {
             let settings = [("calibration=sklearn", self.calibration == Calibration::Sklearn)];
             refuse(&settings, &algorithm, "scikit-learn has no formula for it")?;
         }
+        self.scoring.check_task(task)?;
+        if self.loss == Some(Loss::Custom) && self.scoring == Scoring::Loss {
+            let settings = [("early_stopping_ratio", self.early_stopping_ratio.is_some())];
+            let reason = "its derivatives tell how much it changes, but not how large it is";
+            refuse(&settings, "a loss of your own", reason)?;
+        }
         if !self.early_stopping {
             let settings = [
                 ("validation_fraction", self.validation_fraction != usual.validation_fraction),
                 ("tol", self.tol != usual.tol),
+                ("scoring", self.scoring != usual.scoring),
                 ("early_stopping_ratio", self.early_stopping_ratio.is_some()),
             ];
             refuse(&settings, "early_stopping=False", "only early stopping uses it")?;
@@ -233,7 +245,8 @@ fn resolve_loss(params: &Params, task: Task) -> Result<LossChoice> {
     let is_chosen = |&loss: &Loss| (task, loss) != (Task::Regression, UNCHOSEN_REGRESSION_LOSS);
     let Some(asked) = params.loss.filter(is_chosen) else { return Ok(default) };
     choices.iter().find(|choice| choice.loss == Some(asked)).copied().ok_or_else(|| {
-        let names: Vec<_> = choices.iter().filter_map(|own| Some(own.loss?.to_string())).collect();
+        let built_in = choices.iter().filter_map(|own| own.loss).filter(|&own| own != Loss::Custom);
+        let names: Vec<_> = built_in.map(|own| own.to_string()).collect();
         let reason = match names.as_slice() {
             [] => "it has a loss of its own; algorithm=gradient offers a choice".to_owned(),
             names => format!("for {task} it takes {}", names.join(" or ")),

@@ -4,6 +4,7 @@ use stumpwise_model::{Dataset, Error, Label, Model, ModelSpec, Result, Task, Thr
 
 use super::CheckedParams;
 use crate::backend::{Channels, Client, INACTIVE, NodeCounts, ROOT, RootCounts, StartFit};
+use crate::holdout::Groups;
 use crate::params::ClassWeight;
 use crate::prepare::PreparedData;
 use crate::random::{self, Purpose};
@@ -29,6 +30,7 @@ pub struct FitSpec<'a> {
     /// The numbers of the rows that are not trained on, ascending.
     pub held_out: &'a [u64],
     pub validation: ValidationRows<'a>,
+    pub groups: Option<&'a Groups>,
     pub warm_start: Option<&'a Model>,
     /// Whether the fit only serves to calibrate another.
     pub is_calibration_fold: bool,
@@ -46,6 +48,11 @@ pub enum ValidationRows<'a> {
 }
 
 impl FitSpec<'_> {
+    /// The number of rounds that a warm start brings along.
+    pub fn old_rounds(&self) -> usize {
+        self.warm_start.map_or(0, |earlier| earlier.trees().len())
+    }
+
     pub fn trains_on(&self, row: u64) -> bool {
         self.held_out.binary_search(&row).is_err()
     }
@@ -134,26 +141,46 @@ impl<'a> FitContext<'a> {
         self.class_factors.iter().map(|factor| factor * self.weight_unit).collect()
     }
 
-    /// The class weight of each class of the schema, which is 0 for one that is not active.
+    /// By active class, the chance with which `undersample` keeps a row. It is 1 without that.
+    pub fn undersampling_chances(&self) -> Vec<f64> {
+        let fewest = self.rows_by_class().iter().min().map_or(0.0, |&rows| rows as f64);
+        let chance =
+            |&rows: &u64| if self.spec.params.undersample { fewest / rows as f64 } else { 1.0 };
+        self.rows_by_class().iter().map(chance).collect()
+    }
+
+    /// By active class, what a row counts for in the loss that the fit minimises. A row that is
+    /// seldom sampled counts for less, so errors, base scores and calibration must all say so.
+    fn loss_factors(&self) -> Vec<f64> {
+        let pairs = self.class_factors.iter().zip(self.undersampling_chances());
+        pairs.map(|(factor, chance)| factor * chance).collect()
+    }
+
+    /// The same for each class of the schema, with 0 for one that is not active.
     pub fn factor_of_each_class(&self) -> Vec<f64> {
-        let factor = |&active: &u16| self.class_factors.get(usize::from(active)).copied();
-        self.active_class_of.iter().map(|active| factor(active).unwrap_or(0.0)).collect()
+        let factors = self.loss_factors();
+        let factor = |&active: &u16| factors.get(usize::from(active)).copied().unwrap_or(0.0);
+        self.active_class_of.iter().map(factor).collect()
     }
 
-    fn starting_weight_by_class(&self) -> impl Iterator<Item = f64> {
-        let pairs = self.cover_by_class.iter().zip(&self.class_factors);
-        pairs.map(|(&cover, factor)| cover as f64 * factor)
+    fn covers_times(&self, factors: &[f64]) -> Vec<f64> {
+        self.cover_by_class
+            .iter()
+            .zip(factors)
+            .map(|(&cover, factor)| cover as f64 * factor)
+            .collect()
     }
 
-    /// The starting weight of all training rows, in weight units.
+    /// The weight with which all training rows start in the back end, in weight units.
     pub fn starting_weight(&self) -> f64 {
-        self.starting_weight_by_class().sum()
+        self.covers_times(&self.class_factors).iter().sum()
     }
 
-    /// Each active class's share of the starting weight.
+    /// Each active class's share of the loss before the first round.
     pub fn class_shares(&self) -> Vec<f64> {
-        let total = self.starting_weight();
-        self.starting_weight_by_class().map(|weight| weight / total).collect()
+        let weights = self.covers_times(&self.loss_factors());
+        let total: f64 = weights.iter().sum();
+        weights.iter().map(|weight| weight / total).collect()
     }
 
     /// The root, with these sums.

@@ -1,7 +1,6 @@
 //! Rows on the host whose scores are followed round by round: validation rows, or a sample of the
 //! training rows.
 
-use stumpwise_model::support::math::ordered;
 use stumpwise_model::{Dataset, LeafValue, Model, Result, RunningScores, Scores, Tree};
 
 use super::FitContext;
@@ -18,7 +17,7 @@ pub struct EvalSet {
 }
 
 impl EvalSet {
-    /// Enough rows to know a mean or a quantile to a few percent.
+    /// Enough rows to know a mean to a few percent.
     pub const SAMPLE_ROWS: usize = 4096;
 
     /// The back end's rows with these numbers.
@@ -90,13 +89,6 @@ impl EvalSet {
     pub fn mean_squared_error(&self, scores: &Scores) -> f64 {
         mean_squared_error(self.data.target().values(), &scores.flat(), self.weights())
     }
-
-    /// A quantile of its absolute residuals.
-    pub fn residual_quantile(&self, share: f64) -> f64 {
-        let pairs = self.data.target().values().iter().zip(&self.scores().values);
-        let residuals = pairs.map(|(target, prediction)| (target - prediction).abs());
-        weighted_quantile(residuals, self.data.weights(), share)
-    }
 }
 
 /// Multiplies encoded rows' weights by the factor of their class. The result always has weights.
@@ -106,26 +98,4 @@ pub fn with_class_weights(data: Dataset<'static>, factors: &[f64]) -> Dataset<'s
         Some(&class) => weight * factors[class as usize],
         None => weight,
     })
-}
-
-/// The first value at which the ascending values' weights reach this share of their total.
-pub fn weighted_quantile(
-    values: impl Iterator<Item = f64>,
-    weights: Option<&[f64]>,
-    share: f64,
-) -> f64 {
-    let weight = |at: usize| weights.map_or(1.0, |weights| weights[at]);
-    let mut pairs: Vec<_> = values.enumerate().map(|(at, value)| (value, weight(at))).collect();
-    let total = |pairs: &[(f64, f64)]| pairs.iter().map(|&(_, weight)| weight).sum::<f64>();
-    let mut wanted = share * total(&pairs);
-    // Quickselect, which keeps the half in which the wanted weight is reached.
-    let mut rest = &mut pairs[..];
-    while rest.len() > 1 {
-        let middle = rest.len() / 2;
-        rest.select_nth_unstable_by_key(middle, |&(value, _)| ordered(value));
-        let (lower, upper) = rest.split_at_mut(middle);
-        let below = total(lower);
-        (rest, wanted) = if below >= wanted { (lower, wanted) } else { (upper, wanted - below) };
-    }
-    rest.first().map_or(0.0, |&(value, _)| value)
 }

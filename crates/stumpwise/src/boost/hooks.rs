@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
-use stumpwise_model::{Error, Predictions, Result, Tree};
+use stumpwise_model::{Error, Model, Predictions, Result, Tree};
 
 /// How far a fit has come.
 #[derive(Clone, Copy, Debug)]
@@ -30,15 +30,30 @@ impl<F: FnMut(Progress) -> Result<ControlFlow<()>>> Observer for F {
     }
 }
 
+/// Is called on the caller's thread after each new round, and may end the fit there.
+///
+/// Unlike an [`Observer`], it sees every round and the whole model, so its decision does not depend
+/// on the speed of the machine, and a fit that it ends is calibrated as usual.
+pub trait Monitor: Send {
+    /// `model` has the rounds so far, uncalibrated. `validation_loss` is that of the last, if the
+    /// fit has validation rows.
+    fn after_round(
+        &mut self,
+        model: &Model,
+        validation_loss: Option<f64>,
+    ) -> Result<ControlFlow<()>>;
+}
+
 /// A loss of the caller's own, for [`Algorithm::Gradient`](crate::Algorithm::Gradient).
 /// It is called on the caller's thread.
 pub trait CustomLoss: Send {
     /// Writes the loss's first and second derivatives with respect to each score.
     ///
-    /// `targets` holds each row's number, or its class's position among those that have weight.
-    /// The arrays have a row for each of those, and one column,
-    /// or one for each class if there are more than two.
-    /// Row weights are applied afterwards.
+    /// `targets` holds each row's number, or its class's position among the model's classes. The
+    /// arrays have a row for each target, and one column, or one for each class if there are more
+    /// than two. Row weights are applied afterwards.
+    ///
+    /// It is also called to find the base scores, and on any validation rows.
     fn derivatives(
         &mut self,
         targets: &[f64],
@@ -83,6 +98,7 @@ pub trait Learner: Send {
 pub struct Hooks<'a> {
     pub loss: Option<&'a mut dyn CustomLoss>,
     pub learner: Option<&'a mut dyn Learner>,
+    pub monitor: Option<&'a mut dyn Monitor>,
 }
 
 impl Hooks<'_> {
@@ -91,11 +107,12 @@ impl Hooks<'_> {
         Hooks {
             loss: self.loss.as_mut().map(|loss| &mut **loss as _),
             learner: self.learner.as_mut().map(|learner| &mut **learner as _),
+            monitor: self.monitor.as_mut().map(|monitor| &mut **monitor as _),
         }
     }
 
     /// Whether there is any. A fit with hooks has to stay on the caller's thread.
     pub fn any(&self) -> bool {
-        self.loss.is_some() || self.learner.is_some()
+        self.loss.is_some() || self.learner.is_some() || self.monitor.is_some()
     }
 }

@@ -23,6 +23,8 @@ pub struct LeafReweighting {
     channels: Channels,
     criterion: Criterion,
     training_rows: u64,
+    /// With `undersample`, each active class's chance to be sampled.
+    chances: Option<Vec<f64>>,
     /// By leaf and active class, the weight of all training rows under the learner last evaluated.
     leaf_sums: Vec<u64>,
 }
@@ -40,6 +42,7 @@ impl LeafReweighting {
             channels: context.channels,
             criterion: context.spec.params.criterion,
             training_rows: context.training_rows(),
+            chances: context.spec.params.undersample.then(|| context.undersampling_chances()),
             leaf_sums: Vec::new(),
         })
     }
@@ -52,6 +55,7 @@ impl LeafReweighting {
             objective: Objective::of_classes(self.channels, self.criterion, scales.clone()),
             root_sums: totals.iter().copied().chain(count).collect(),
             weight_scales: scales.clone(),
+            contribution_step: None,
         }
     }
 
@@ -82,7 +86,13 @@ impl LeafReweighting {
                 wrong[class] += sums[class];
             }
         }
-        Ok(self.class_weights(&wrong).iter().sum::<f64>().min(1.0))
+        let wrong = self.class_weights(&wrong);
+        let Some(chances) = &self.chances else { return Ok(wrong.iter().sum::<f64>().min(1.0)) };
+        // The tree was fitted to a sample, so it is judged on the weight that a sample can expect.
+        // On the whole weight, a good tree for the rare classes would look worse than chance.
+        let expected =
+            |weights: &[f64]| weights.iter().zip(chances).map(|(w, c)| w * c).sum::<f64>();
+        Ok((expected(&wrong) / expected(&self.class_weights(&self.weights.totals))).min(1.0))
     }
 
     /// Reweights the rows for the learner last evaluated, and returns the log of the normalizer.

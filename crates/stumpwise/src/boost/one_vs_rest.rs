@@ -55,6 +55,7 @@ impl CurrentWeights {
             offset,
             class_factors: context.class_factors_in_units(),
         };
+        let contribution_step = context.spec.params.undersample.then(|| step.clone().into());
         let root_sums = client.send(step)?.0;
         let total: f64 = root_sums[..2 * classes].iter().map(|&sum| sum as f64).sum();
         let (criterion, scales) = (context.spec.params.criterion, vec![1.0 / total; 2 * classes]);
@@ -62,6 +63,7 @@ impl CurrentWeights {
             target: RoundTarget {
                 objective: Objective::of_classes(context.channels, criterion, scales),
                 root_sums,
+                contribution_step,
                 // A row's single weight is the mean of its weights for all classes.
                 weight_scales: vec![classes as f64 / total; classes],
             },

@@ -8,7 +8,9 @@ use stumpwise_model::Result;
 
 use super::FitContext;
 use super::algorithm::RoundTarget;
-use crate::backend::{Channels, Client, INACTIVE, ReadRows, RowField, SampleRows};
+use crate::backend::{
+    Channels, Client, INACTIVE, NodeId, ReadRows, RowField, SampleRows, Step, SumLeaves,
+};
 use crate::random::{Purpose, mix};
 
 /// The threshold for trimming is a quantile of this many rows' weights, which is right to about a
@@ -60,12 +62,9 @@ impl Sampler {
         context: &FitContext,
         learner_needs_resample: bool,
     ) -> Result<Self> {
-        let (params, rows_by_class) = (context.spec.params, context.rows_by_class());
+        let params = context.spec.params;
         let by_weight = learner_needs_resample || params.resamples_by_weight();
-        let fewest = rows_by_class.iter().min().map_or(0.0, |&rows| rows as f64);
-        let chance = |&rows: &u64| {
-            params.subsample * if params.undersample { fewest / rows as f64 } else { 1.0 }
-        };
+        let chance = |kept: &f64| params.subsample * kept;
         let trimming_rows = match params.weight_trimming > 0.0 {
             true => ClassifiedRows::sample(client, context, TRIMMING_SAMPLE_ROWS)?,
             false => ClassifiedRows::default(),
@@ -73,7 +72,7 @@ impl Sampler {
         Ok(Self {
             key: Purpose::Rows.key(params.seed),
             chances: (by_weight || params.samples_rows())
-                .then(|| rows_by_class.iter().map(chance).collect()),
+                .then(|| context.undersampling_chances().iter().map(chance).collect()),
             by_weight,
             // An algorithm that always resamples ends at a useless tree by definition.
             retries_useless_rounds: params.subsample < 1.0
@@ -106,6 +105,10 @@ impl Sampler {
         let Some(chances) = &self.chances else {
             return Ok(Some(RowSample { root_sums: target.root_sums.clone(), has_all_rows: true }));
         };
+        if let Some(step) = target.contribution_step.as_ref().filter(|_| attempt > 0) {
+            // The attempt before may have changed the contributions, in `expected_leaf_sums`.
+            client.send_step(step)?;
+        }
         let min_share =
             if self.trims(attempt) { self.trimming_threshold(client, target)? } else { 0.0 };
         let min_weight = |scale: &f64| if min_share > 0.0 { min_share / scale } else { 0.0 };
@@ -146,4 +149,29 @@ impl Sampler {
         });
         Ok(first_kept.or(shares.last()).map_or(0.0, |share| share * (1.0 - TRIMMING_TOLERANCE)))
     }
+}
+
+/// The leaves' sums over all rows, with each row counted by its chance under `undersample`. That is
+/// what a sample has on average, without the noise of its few rows.
+pub fn expected_leaf_sums(
+    client: &mut Client,
+    context: &FitContext,
+    target: &RoundTarget,
+    leaves: Vec<NodeId>,
+) -> Result<Vec<u64>> {
+    let chances = context.undersampling_chances();
+    let Some(mut step) = target.contribution_step.clone() else {
+        // Each class has a channel of its own. A class that has rows keeps a sum above 0.
+        let sums = client.send(SumLeaves { leaves })?.0.into_iter().zip(chances.iter().cycle());
+        return Ok(sums.map(|(sum, chance)| (sum as f64 * chance).ceil() as u64).collect());
+    };
+    // Here a channel mixes the classes, so the rows have to work their contributions out again.
+    let factors = match &mut step {
+        Step::ComputeGradients(step) => &mut step.class_factors,
+        Step::ComputeOneVsRestWeights(step) => &mut step.class_factors,
+        other => unreachable!("{} gives no contributions", other.name()),
+    };
+    factors.iter_mut().zip(chances).for_each(|(factor, chance)| *factor *= chance);
+    client.send_step(&step)?;
+    Ok(client.send(SumLeaves { leaves })?.0)
 }

@@ -1,10 +1,11 @@
 //! When a fit ends: the learning rate's decay, and early stopping on validation rows.
 
 use stumpwise_model::support::math;
-use stumpwise_model::{LeafValue, Model, StopReason, Task, Tree};
+use stumpwise_model::{Error, Model, Result, StopReason, Task};
 
+use super::algorithm::Strategy;
 use super::{CheckedParams, EvalSet};
-use crate::loss::Loss;
+use crate::params::Scoring;
 use crate::temperature::TemperatureScaler;
 
 /// Once the rate has decayed to this share of the first, all later rounds together weigh that
@@ -25,6 +26,7 @@ pub struct Validation {
     pub rows: EvalSet,
     /// Whether the losses are wanted, as opposed to the final scores alone.
     records_losses: bool,
+    /// What `scoring` names, as a distance from a perfect score.
     pub losses: Vec<f64>,
     /// For a classifier, the inverse temperature that suits these rows after each round.
     pub inverse_temperatures: Vec<f64>,
@@ -46,40 +48,35 @@ impl Validation {
         }
     }
 
-    /// Adds a round, as [`EvalSet::add_tree`] does, and records the loss.
-    pub fn add_tree(
+    /// Measures the round that was last added to the rows.
+    pub fn record_loss(
         &mut self,
         params: &CheckedParams,
-        model: &Model,
-        tree: &Tree,
-        custom_values: &[LeafValue],
-    ) {
-        self.rows.add_tree(model, tree, custom_values);
+        model: &mut Model,
+        strategy: &mut dyn Strategy,
+    ) -> Result<()> {
         if !self.records_losses {
-            return;
+            return Ok(());
         }
-        let loss = match model.task() {
-            Task::Regression => self.regression_loss(params),
+        let usual_loss = match model.task() {
+            Task::Regression => self.rows.mean_squared_error(self.rows.scores()),
             Task::Classification => self.calibrated_log_loss(model),
+        };
+        let loss = match params.scoring {
+            Scoring::Loss => strategy.validation_loss(model, &self.rows)?.unwrap_or(usual_loss),
+            scoring => self.distance_from_perfect(scoring, model)?,
         };
         self.losses.push(loss);
         let round = self.losses.len() - 1;
         if loss < self.losses[self.best_round] {
             self.best_round = round;
         }
-        if loss < self.losses[self.last_improvement] * (1.0 - params.tol) {
+        // A custom loss is measured from its start, and so may be negative.
+        let to_beat = self.losses[self.last_improvement];
+        if loss < to_beat * (1.0 - params.tol * to_beat.signum()) {
             self.last_improvement = round;
         }
-    }
-
-    fn regression_loss(&self, params: &CheckedParams) -> f64 {
-        let (rows, scores) = (&self.rows, self.rows.scores());
-        match params.loss.and_then(Loss::differentiable) {
-            Some(loss) => {
-                loss.validation_loss(rows.data.target().values(), &scores.flat(), rows.weights())
-            }
-            None => rows.mean_squared_error(scores),
-        }
+        Ok(())
     }
 
     /// The log loss at the best temperature for this round. At a fixed one, the loss would rise
@@ -91,6 +88,28 @@ impl Validation {
         let inverse_temperature = scaler.fit(TemperatureScaler::HELD_OUT_SMOOTHING, guess);
         self.inverse_temperatures.push(inverse_temperature);
         scaler.log_loss(inverse_temperature)
+    }
+
+    /// The model has this round's temperature only while it is scored.
+    fn distance_from_perfect(&self, scoring: Scoring, model: &mut Model) -> Result<f64> {
+        model.set_inverse_temperature(self.inverse_temperatures.last().copied().unwrap_or(1.0));
+        let score = scoring.of(model, self.rows.scores(), &self.rows.data);
+        model.set_inverse_temperature(1.0);
+        match scoring.distance_from_perfect(score?) {
+            distance if distance.is_nan() => Err(Error::Data(format!(
+                "scoring={scoring} is not defined on the validation rows, which lack a class: \
+                 raise validation_fraction, or give validation rows of your own"
+            ))),
+            distance => Ok(distance.min(f64::MAX)),
+        }
+    }
+
+    /// Rules out going back before the last round so far, which ends the rounds of a warm start.
+    pub fn keep_rounds_so_far(&mut self) {
+        let last = self.losses.len().saturating_sub(1);
+        if self.best_round != last {
+            (self.best_round, self.last_improvement) = (last, last);
+        }
     }
 
     fn has_stopped_improving(&self, params: &CheckedParams) -> bool {

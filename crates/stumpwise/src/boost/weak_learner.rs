@@ -6,7 +6,7 @@
 use stumpwise_model::{Error, Leaf, LeafValue, Node, Predictions, Result, Split, Tree};
 
 use super::algorithm::{FittedLeaves, Round, RoundOutcome, RoundTarget, Strategy};
-use super::sampler::{ClassifiedRows, RowSample};
+use super::sampler::{ClassifiedRows, RowSample, expected_leaf_sums};
 use super::{FitContext, Learner, TrainingSample};
 use crate::backend::{Channels, Client, IsolateRows, NodeId, ReadRows, RowField, SumLeaves};
 use crate::random::{Purpose, mix};
@@ -120,22 +120,24 @@ fn grow_tree(client: &mut Client, input: LearnerInput) -> Result<FittedLearner> 
     let tree = grower.grow(client, round.context.root(sample.root_sums), key)?;
     let mut stats = tree.leaves;
 
-    // Undersampling is there to change the leaves' values, so it keeps those of its sample.
+    let is_undersampled = spec.params.undersample;
     let sums_again = !sample.has_all_rows
-        && !spec.params.undersample
-        && spec.params.properties.sets_leaves_from_all_rows;
+        && (is_undersampled || spec.params.properties.sets_leaves_from_all_rows);
     if sums_again {
-        let sums =
-            client.send(SumLeaves { leaves: stats.iter().map(|leaf| leaf.node).collect() })?;
+        let leaves = stats.iter().map(|leaf| leaf.node).collect();
+        let sums = match is_undersampled {
+            true => expected_leaf_sums(client, round.context, target, leaves)?,
+            false => client.send(SumLeaves { leaves })?.0,
+        };
         let width = target.objective.channels.width_without_count();
-        for (leaf, sums) in stats.iter_mut().zip(sums.0.chunks_exact(width)) {
+        for (leaf, sums) in stats.iter_mut().zip(sums.chunks_exact(width)) {
             leaf.sums[..width].copy_from_slice(sums);
         }
     }
     let leaves = FittedLeaves {
         values: stats.iter().map(|leaf| strategy.leaf_value(round, target, &leaf.sums)).collect(),
         stats,
-        sums_cover_all_rows: sample.has_all_rows || sums_again,
+        sums_cover_all_rows: sample.has_all_rows || (sums_again && !is_undersampled),
         squared_errors: Vec::new(),
     };
     Ok(FittedLearner { splits: tree.splits, leaves })

@@ -4,10 +4,10 @@ use stumpwise_model::Result;
 
 use crate::backend::Client;
 use crate::boost::{FitSpec, ValidationRows};
-use crate::holdout::{HoldoutPool, union};
+use crate::holdout::{HeldOutRows, HoldoutPool, union};
 use crate::random::Purpose;
 
-/// Folds are added until they hold out this many rows together, or are [`MAX_FOLDS`]. Each costs a
+/// Folds are added until they hold out this many rows or groups together, or are [`MAX_FOLDS`]. Each costs a
 /// whole fit, and `python -m benchmarks.calibration` shows what more would gain.
 const ENOUGH_HELD_OUT_ROWS: f64 = 400.0;
 const MAX_FOLDS: usize = 3;
@@ -32,20 +32,25 @@ struct CalibrationFold {
 impl CalibrationFolds {
     /// The folds for the model that `spec` describes.
     pub fn choose(client: &mut Client, spec: FitSpec) -> Result<Self> {
-        let available = spec.prepared.rows as f64 - spec.held_out.len() as f64;
+        let available =
+            super::independent_rows(spec, spec.prepared.rows - spec.held_out.len() as u64);
         let one_is_enough = available * SMALL_SHARE >= ENOUGH_HELD_OUT_ROWS;
         let share = if one_is_enough { SMALL_SHARE } else { LARGE_SHARE };
         let count = ((ENOUGH_HELD_OUT_ROWS / (share * available)).ceil() as usize).min(MAX_FOLDS);
         let pool = HoldoutPool {
             rows: spec.prepared.rows,
             excluded: spec.held_out,
+            groups: spec.groups,
+            is_time_ordered: spec.params.time_ordered,
             max_rows: MAX_POOL_ROWS,
             key: Purpose::Calibration.key(spec.params.seed),
         };
-        let shuffled = pool.shuffle(client)?;
-        let fold =
-            |scored: Vec<u64>| CalibrationFold { held_out: union(spec.held_out, &scored), scored };
-        Ok(Self((0..count).map(|at| fold(shuffled.fold(share, at))).collect()))
+        let splitter = pool.splitter(client)?;
+        let fold = |at: usize| {
+            let HeldOutRows { left_out, scored } = splitter.fold(share, at);
+            CalibrationFold { held_out: union(spec.held_out, &left_out), scored }
+        };
+        Ok(Self((0..count).map(fold).collect()))
     }
 
     /// Each fold's fit, which is otherwise that of `spec`.

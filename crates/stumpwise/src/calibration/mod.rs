@@ -44,6 +44,14 @@ pub fn is_wanted(spec: FitSpec) -> bool {
         && spec.prepared.schema.task() == Task::Classification
 }
 
+/// How many of these rows tell the model something new. A split can memorise a whole group of
+/// near-copies at once, so a group counts as one.
+fn independent_rows(spec: FitSpec, rows: u64) -> f64 {
+    let rows_per_group =
+        spec.groups.map_or(1.0, |own| spec.prepared.rows as f64 / own.count as f64);
+    rows as f64 / rows_per_group
+}
+
 /// The folds, if they are likely to be needed and there are threads to fit them beside the model.
 /// Its nodes are then small, and threads gain more from a fit each than from sharing one.
 pub fn folds_to_start_early(
@@ -55,7 +63,8 @@ pub fn folds_to_start_early(
     let is_likely = is_wanted(spec)
         && matches!(spec.validation, ValidationRows::None)
         && rows >= MIN_ROWS_FOR_FOLDS
-        && most_splits > MAX_SPLITS_PER_UNIT_OF_LOSS * USUAL_LOG_LOSS * rows as f64;
+        && most_splits
+            > MAX_SPLITS_PER_UNIT_OF_LOSS * USUAL_LOG_LOSS * independent_rows(spec, rows);
     if !is_likely || spec.threads.count() == 1 {
         return Ok(None);
     }
@@ -109,7 +118,9 @@ impl Calibrator<'_, '_> {
 
         let splits: usize = model.trees().iter().map(|tree| tree.nodes.len() / 2).sum();
         let mean_loss = scaler.log_loss(inverse_temperature);
-        let allowed_splits = MAX_SPLITS_PER_UNIT_OF_LOSS * mean_loss * fit.training_rows as f64;
+        let allowed_splits = MAX_SPLITS_PER_UNIT_OF_LOSS
+            * mean_loss
+            * independent_rows(self.spec, fit.training_rows);
         Ok(TrainingEstimate { inverse_temperature, is_reliable: splits as f64 <= allowed_splits })
     }
 

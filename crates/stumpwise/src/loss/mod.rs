@@ -37,6 +37,8 @@ words! {
         SquaredError = "squared_error",
         /// Gradient, for regression with outliers.
         Huber = "huber",
+        /// Marks a model that was fitted with a function of your own. Give that function to refit.
+        Custom = "custom",
     }
 }
 
@@ -48,7 +50,7 @@ impl Loss {
             Self::LogLoss => Some(&log_loss::LogLoss),
             Self::SquaredError => Some(&squared_error::SquaredError),
             Self::Huber => Some(&huber::Huber),
-            Self::Linear | Self::Square | Self::Exponential => None,
+            Self::Linear | Self::Square | Self::Exponential | Self::Custom => None,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The one parameter list. Command-line flags, Python signatures and the reference derive from it.
 
 mod ranges;
+mod scoring;
 mod values;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,7 @@ use serde_json::{Map, Value};
 use stumpwise_model::{Error, Model, Result};
 
 use crate::loss::Loss;
+pub use scoring::Scoring;
 pub use values::{
     Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, MaxFeatures,
     RowCount, WeightBounds,
@@ -76,7 +78,7 @@ pub struct Params {
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().subsample))]
     pub subsample: f64,
     /// Fit each tree to a fresh sample in which every class is about as small as the smallest
-    /// (RUSBoost).
+    /// (RUSBoost). The classes then count equally, as with balanced class weights.
     #[cfg_attr(feature = "clap", arg(long))]
     pub undersample: bool,
     /// Fit each tree without the lightest rows that together hold this share of the weight.
@@ -90,6 +92,10 @@ pub struct Params {
     /// validation rows are given.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().validation_fraction))]
     pub validation_fraction: f64,
+    /// What early stopping watches: the loss, or a metric such as roc_auc or
+    /// neg_mean_absolute_error. A search maximises it too.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().scoring))]
+    pub scoring: Scoring,
     /// How many rounds early stopping waits for a better validation loss.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().n_iter_no_change))]
     pub n_iter_no_change: usize,
@@ -100,6 +106,10 @@ pub struct Params {
     #[cfg_attr(feature = "clap", arg(long))]
     pub early_stopping_ratio: Option<f64>,
 
+    /// The rows are in time order, oldest first. Early stopping, calibration and a search then hold
+    /// out the latest rows, in place of random ones.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub time_ordered: bool,
     /// How scores become probabilities: auto is a softmax with temperature scaling, none is a plain
     /// softmax, and sklearn is scikit-learn's formula. Trees and labels are the same for all.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().calibration))]
@@ -136,9 +146,11 @@ impl Default for Params {
             weight_trimming: 0.0,
             early_stopping: false,
             validation_fraction: 0.1,
+            scoring: Scoring::Loss,
             n_iter_no_change: 30,
             tol: 1e-4,
             early_stopping_ratio: None,
+            time_ordered: false,
             calibration: Calibration::Auto,
             categorical_features: CategoricalFeatures::default(),
             random_state: None,

@@ -12,7 +12,7 @@ mod edges;
 
 use std::sync::Arc;
 
-use stumpwise_model::{Error, Result, Schema, Task, Threads};
+use stumpwise_model::{Error, Result, Schema, Task, Threads, limits};
 
 use crate::backend::{
     Backend, BinFeatures, BinOccupancy, Binning, Client, CountShards, DescribeTable, EncodeTable,
@@ -35,14 +35,16 @@ pub struct PreparedData {
 
 impl PreparedData {
     /// Encodes and bins a back end's rows. `workload` is asked once the task is known, and an error
-    /// from it ends the work before anything slow is done.
+    /// from it ends the work before anything slow is done. The schema includes the classes and
+    /// categories of the `known` one.
     pub fn new(
         backend: &mut dyn Backend,
         categorical: &CategoricalFeatures,
+        known: Option<&Schema>,
         threads: Threads,
         workload: impl FnOnce(Task) -> Result<Workload>,
     ) -> Result<Self> {
-        let (summary, schema) = describe(&mut Client::new(backend), categorical)?;
+        let (summary, schema) = describe(&mut Client::new(backend), categorical, known)?;
         backend.expect_workload(workload(schema.task())?);
 
         let mut client = Client::new(backend);
@@ -75,6 +77,7 @@ impl PreparedData {
 fn describe(
     client: &mut Client,
     categorical: &CategoricalFeatures,
+    known: Option<&Schema>,
 ) -> Result<(TableSummary, Arc<Schema>)> {
     let mut describe = |rows| client.send(DescribeTable { categorical: categorical.clone(), rows });
     let summary = describe(None)?;
@@ -87,8 +90,12 @@ fn describe(
         true => Some(describe(Some(sample_of(&summary, TableSummary::NAME_SAMPLE)))?),
         false => None,
     };
-    let schema = Arc::new(summary.schema(of_sample.as_ref())?);
-    Ok((summary, schema))
+    let mut schema = summary.schema(of_sample.as_ref())?;
+    if let Some(known) = known {
+        schema.include(known, |feature| summary.kinds[feature].is_none());
+        limits::check("classes", schema.labels().len(), limits::CLASSES)?;
+    }
+    Ok((summary, Arc::new(schema)))
 }
 
 /// The numbers of up to `count` rows, which are the same for every seed.

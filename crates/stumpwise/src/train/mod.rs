@@ -5,6 +5,8 @@
 
 mod fallback;
 mod options;
+mod progress_check;
+mod warm_start;
 mod warnings;
 
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use crate::backend::{Backend, Client};
 use crate::boost::{CheckedParams, FinishedFit, FitSpec, Hooks, Runner, ValidationRows};
 use crate::calibration::{self, Calibrator};
 use crate::cpu::CpuBackend;
-use crate::holdout;
+use crate::holdout::{self, Groups, HoldoutPool};
 use crate::params::{Device, Params, RunOptions};
 use crate::prepare::PreparedData;
 pub(crate) use fallback::learned_nothing;
@@ -50,11 +52,13 @@ impl<'a> Trainer<Box<dyn Backend + 'a>> {
     /// Bins the rows on the device that `run` names. It never falls back to another.
     ///
     /// This crate has no GPU code, so `open_gpu` makes the back end for the GPU with a given
-    /// number. Pass `stumpwise_gpu::GpuBackend::new`.
+    /// number. Pass `stumpwise_gpu::GpuBackend::new`. `known` is as in
+    /// [`Trainer::with_known_schema`].
     pub fn on_device<G: Backend + 'a>(
         data: Dataset<'a>,
         params: &Params,
         run: &RunOptions,
+        known: Option<&Schema>,
         open_gpu: impl FnOnce(Dataset<'a>, u32, Threads) -> Result<G>,
     ) -> Result<Self> {
         let threads = Threads::new(run.n_jobs);
@@ -62,17 +66,33 @@ impl<'a> Trainer<Box<dyn Backend + 'a>> {
             Device::Cpu => Box::new(CpuBackend::new(data, threads)),
             Device::Cuda(number) => Box::new(open_gpu(data, number, threads)?),
         };
-        Self::new(backend, params, threads)
+        Self::with_known_schema(backend, params, threads, known)
     }
 }
 
 impl<B: Backend> Trainer<B> {
     /// Finds the schema and bins the rows. Of the parameters, only `categorical_features` is
     /// fixed from here on.
-    pub fn new(mut backend: B, params: &Params, threads: Threads) -> Result<Self> {
+    pub fn new(backend: B, params: &Params, threads: Threads) -> Result<Self> {
+        Self::with_known_schema(backend, params, threads, None)
+    }
+
+    /// The same, for a warm start from a model of the `known` schema. Its classes and categories
+    /// are kept, whether or not the rows have them.
+    pub fn with_known_schema(
+        mut backend: B,
+        params: &Params,
+        threads: Threads,
+        known: Option<&Schema>,
+    ) -> Result<Self> {
         let workload = |task| Ok(CheckedParams::new(params, task)?.workload());
-        let prepared =
-            PreparedData::new(&mut backend, &params.categorical_features, threads, workload)?;
+        let prepared = PreparedData::new(
+            &mut backend,
+            &params.categorical_features,
+            known,
+            threads,
+            workload,
+        )?;
         Ok(Self::of_prepared(backend, Arc::new(prepared), threads))
     }
 
@@ -115,40 +135,81 @@ struct FitStages<'a> {
 impl FitStages<'_> {
     fn run(self, params: &Params, options: FitOptions) -> Result<Fit> {
         let Self { backend, prepared, threads, unfinished } = self;
-        let params = &CheckedParams::new(params, prepared.schema.task())?;
-        options.check(params, &prepared.schema)?;
-
-        let client = &mut Client::new(backend);
-        let excluded = options.held_out_numbers(client, prepared.rows)?;
-        let validation_rows = match options.validation.is_none() && params.early_stopping {
-            true => holdout::choose_early_stopping_rows(client, params, prepared.rows, &excluded)?,
-            false => Vec::new(),
+        let schema = &prepared.schema;
+        let params = &match options.loss {
+            Some(_) => CheckedParams::with_custom_loss(params, schema.task())?,
+            None => CheckedParams::new(params, schema.task())?,
         };
+        options.check(params, schema)?;
+        let earlier = options
+            .warm_start
+            .map(|earlier| warm_start::prepare(earlier, params, schema, options.learner.is_some()));
+        let earlier = earlier.transpose()?;
+
+        let held_out = HeldOut::choose(&mut Client::new(backend), prepared, params, &options)?;
         let spec = FitSpec {
             params,
             prepared,
-            held_out: &holdout::union(&excluded, &validation_rows),
+            held_out: &held_out.all,
             validation: match options.validation {
                 Some(data) => ValidationRows::Given(data),
-                None if params.early_stopping => ValidationRows::HeldOut(&validation_rows),
+                None if params.early_stopping => ValidationRows::HeldOut(&held_out.validation),
                 None => ValidationRows::None,
             },
-            warm_start: options.warm_start.filter(|earlier| !learned_nothing(earlier)),
+            groups: held_out.groups.as_ref(),
+            // Class frequencies are no rounds to build on.
+            warm_start: earlier.as_deref().filter(|earlier| !learned_nothing(earlier)),
             is_calibration_fold: false,
             threads,
         };
 
-        let hooks = Hooks { loss: options.loss, learner: options.learner };
+        let hooks =
+            Hooks { loss: options.loss, learner: options.learner, monitor: options.monitor };
         let stays_on_this_thread = hooks.any() || backend.needs_callers_thread();
         let loop_threads = if stays_on_this_thread { Threads::ONE } else { threads };
         let mut runner = Runner::new(options.observer, loop_threads, params.n_estimators);
-        match boost_and_calibrate(backend, spec, hooks, &mut runner) {
-            Ok(model) => Ok(Fit { warnings: warnings::of(&model, params, prepared.rows), model }),
-            Err(error) => {
-                *unfinished = runner.unfinished.filter(|model| !model.trees().is_empty());
-                Err(error)
-            }
+        let outcome = boost_and_calibrate(backend, spec, hooks, &mut runner);
+        let restore_classes = |model: &mut Model| {
+            spec.warm_start.and_then(|earlier| warm_start::restore_classes(model, earlier))
+        };
+        let mut fit = outcome.inspect_err(|_| {
+            *unfinished = runner.unfinished.filter(|model| !model.trees().is_empty());
+            unfinished.as_mut().map(restore_classes);
+        })?;
+        fit.warnings.extend(restore_classes(&mut fit.model));
+        fit.warnings.extend(warnings::of(&fit.model, params, prepared.rows));
+        if spec.groups.is_some() && !held_out.validation.is_empty() {
+            fit.model.training_mut().rows_before_holdout = Some(prepared.rows);
         }
+        Ok(fit)
+    }
+}
+
+/// The rows that a fit does not train on, by ascending number.
+struct HeldOut {
+    all: Vec<u64>,
+    /// Those of them that early stopping watches.
+    validation: Vec<u64>,
+    groups: Option<Groups>,
+}
+
+impl HeldOut {
+    fn choose(
+        client: &mut Client,
+        prepared: &PreparedData,
+        params: &Params,
+        options: &FitOptions,
+    ) -> Result<Self> {
+        let groups = options.groups.map(|given| Groups::new(given, client, prepared.rows));
+        let groups = groups.transpose()?;
+        let excluded = &options.held_out_numbers(client, prepared.rows)?;
+        let mut validation = Vec::new();
+        if params.early_stopping && options.validation.is_none() {
+            let pool = HoldoutPool::for_early_stopping(params, prepared.rows);
+            let pool = HoldoutPool { excluded, groups: groups.as_ref(), ..pool };
+            validation = pool.early_stopping_rows(client, params.validation_fraction)?;
+        }
+        Ok(Self { all: holdout::union(excluded, &validation), validation, groups })
     }
 }
 
@@ -157,19 +218,26 @@ fn boost_and_calibrate(
     spec: FitSpec,
     mut hooks: Hooks,
     runner: &mut Runner,
-) -> Result<Model> {
+) -> Result<Fit> {
     let mut fits = boost(backend, spec, hooks.reborrow(), runner)?;
-    let mut fit = fits.remove(0);
-    if learned_nothing(&fit.model) {
+    let (mut fit, mut warnings) = (fits.remove(0), Vec::new());
+    if fit.is_unchanged {
+        if !runner.was_stopped {
+            warnings.push("These rows are all of one class, so no round was added.".into());
+        }
+    } else if learned_nothing(&fit.model) {
         fallback::predict_class_frequencies(&mut fit.model, fit.training_rows);
-    } else if calibration::is_wanted(spec) {
-        let hooks = hooks.reborrow();
-        let calibrator = Calibrator { backend, runner, spec, hooks, early_folds: fits };
-        let found = calibrator.inverse_temperature(&fit);
-        let found = found.inspect_err(|_| runner.unfinished = Some(fit.model.clone()))?;
-        fit.model.set_inverse_temperature(found);
+    } else {
+        let mut finish = || {
+            warnings.extend(progress_check::warning(&mut Client::new(backend), spec, &fit)?);
+            let (hooks, early_folds) = (hooks.reborrow(), std::mem::take(&mut fits));
+            let calibrator = Calibrator { backend, runner, spec, hooks, early_folds };
+            calibration::is_wanted(spec).then(|| calibrator.inverse_temperature(&fit)).transpose()
+        };
+        let found = finish().inspect_err(|_| runner.unfinished = Some(fit.model.clone()))?;
+        found.into_iter().for_each(|found| fit.model.set_inverse_temperature(found));
     }
-    Ok(fit.model)
+    Ok(Fit { model: fit.model, warnings })
 }
 
 /// The model's own fit, and then those of any calibration folds that ran beside it.

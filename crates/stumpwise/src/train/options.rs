@@ -3,19 +3,25 @@
 use stumpwise_model::{Dataset, Error, Model, Result, Schema};
 
 use crate::backend::Client;
-use crate::boost::{CheckedParams, CustomLearners, CustomLoss, Learner, Observer};
+use crate::boost::{CheckedParams, CustomLearners, CustomLoss, Learner, Monitor, Observer};
+use crate::loss::Loss;
 
 /// What a fit can be given beside its parameters.
 #[derive(Default)]
 pub struct FitOptions<'a> {
     /// Rows for early stopping and calibration, in place of rows held out of training.
     pub validation: Option<&'a Dataset<'a>>,
-    /// A model to add rounds to, up to `n_estimators` in all.
+    /// A number for each row of the table. Rows of one number stay together in whatever is held out.
+    pub groups: Option<&'a [u64]>,
+    /// A model to add rounds to, up to `n_estimators` in all. If its classes or categories may
+    /// differ from the rows', make the trainer with [`Trainer::with_known_schema`](super::Trainer).
     pub warm_start: Option<&'a Model>,
     /// Rows to leave out, ascending, as cross-validation does.
     pub held_out: &'a [u32],
     /// Is told of progress, and may stop the fit.
     pub observer: Option<&'a mut dyn Observer>,
+    /// Is shown the model after every round, and may end the fit.
+    pub monitor: Option<&'a mut dyn Monitor>,
     /// Replaces the `loss` parameter.
     pub loss: Option<&'a mut dyn CustomLoss>,
     /// Replaces the built-in trees.
@@ -26,10 +32,14 @@ impl FitOptions<'_> {
     /// Refuses options that do not go with the parameters or the table.
     pub(super) fn check(&self, params: &CheckedParams, schema: &Schema) -> Result<()> {
         let name = params.algorithm_for(schema.task());
-        if self.loss.is_some() && !params.takes_custom_loss(schema.task()) {
-            let reason = "it needs algorithm=gradient and no other loss";
-            return Err(Error::conflict("a loss of your own", format!("algorithm={name}"), reason));
+        if self.loss.is_none() && params.loss == Some(Loss::Custom) {
+            return Err(Error::Unsupported(
+                "loss=custom marks a model that was fitted with a function of your own, which its \
+                 file cannot hold: give that function as the loss again, or name another loss"
+                    .into(),
+            ));
         }
+        params.scoring.check_classes(schema.labels().len())?;
         match self.learner.as_ref().map(|_| params.properties.custom_learners) {
             Some(CustomLearners::Refused) => {
                 let reason = "only SAMME, SAMME.R and R2 boost other estimators";
@@ -49,33 +59,6 @@ impl FitOptions<'_> {
         }
         if self.validation.is_some_and(has_no_weight) {
             return Err(Error::Data("the validation data has no rows of positive weight".into()));
-        }
-        self.warm_start.map_or(Ok(()), |earlier| self.check_warm_start(earlier, params, schema))
-    }
-
-    fn check_warm_start(
-        &self,
-        earlier: &Model,
-        params: &CheckedParams,
-        schema: &Schema,
-    ) -> Result<()> {
-        let refuse = |what: &str, reason: &str| Err(Error::conflict("warm_start", what, reason));
-        let (old_params, old) = (CheckedParams::of(earlier)?, earlier.schema());
-        if old.names != schema.names || old.kinds != schema.kinds || old.classes != schema.classes {
-            return refuse(
-                "this data",
-                "its columns, categories or classes differ from the model's",
-            );
-        }
-        let is_same_kind = old_params.properties.name == params.properties.name
-            && old_params.loss == params.loss
-            && earlier.has_custom_learner() == self.learner.is_some();
-        if !is_same_kind {
-            let reason = "rounds can only be added to a model of the same kind";
-            return refuse("another algorithm, loss or estimator", reason);
-        }
-        if params.n_estimators < earlier.trees().len() {
-            return refuse("a smaller n_estimators", "the model already has more rounds than that");
         }
         Ok(())
     }

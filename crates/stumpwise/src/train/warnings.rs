@@ -40,10 +40,15 @@ pub fn of(model: &Model, params: &CheckedParams, rows: u64) -> Vec<String> {
             params.learning_rate
         ));
     }
-    if labels.len() > MANY_CLASSES
-        && labels.len() as u64 * FEW_ROWS_PER_CLASS > rows
-        && !matches!(labels[0], Label::Text(_))
-    {
+    let is_text = matches!(labels.first(), Some(Label::Text(_)));
+    if is_text && labels.len() > MANY_CLASSES && labels.len() as u64 * 2 > rows {
+        warnings.push(format!(
+            "The target has {} distinct labels in {rows} rows, so it looks like ids or free text, \
+             and not like classes. Check that it is the right column.",
+            labels.len()
+        ));
+    }
+    if labels.len() > MANY_CLASSES && labels.len() as u64 * FEW_ROWS_PER_CLASS > rows && !is_text {
         warnings.push(format!(
             "The target has {} distinct numbers in {rows} rows, and each is taken as a class. \
              If it is a quantity, use the regressor (AdaBoostRegressor, or --task regression).",

@@ -56,6 +56,10 @@ pub fn combined(own: &Settings, fixed: &Settings, task: Task) -> Result<Params> 
         let reason = "the rows are binned once, so it must be fixed";
         return Err(Error::conflict("categorical_features", "the grid", reason));
     }
+    if own.contains_key("time_ordered") {
+        let reason = "all candidates are scored on the same folds, so it must be fixed";
+        return Err(Error::conflict("time_ordered", "the grid", reason));
+    }
     let params = params_of(&fixed.clone().into_iter().chain(own.clone()).collect())?;
     if params.early_stopping {
         let reason = "the search chooses the number of rounds itself";

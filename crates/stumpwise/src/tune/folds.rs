@@ -3,7 +3,7 @@
 use stumpwise_model::{Dataset, Error, Result, limits};
 
 use crate::backend::Client;
-use crate::holdout::HoldoutPool;
+use crate::holdout::{Groups, HoldoutPool};
 use crate::params::Params;
 use crate::random::Purpose;
 
@@ -23,7 +23,8 @@ pub enum Folds {
     /// Five random folds that keep the class shares. Large tables use only the first few.
     #[default]
     Auto,
-    /// This many random folds that keep the class shares.
+    /// This many random folds that keep the class shares. With `time_ordered`, the rows are cut
+    /// into one block more, and each block but the first is scored by a fit to those before it.
     Count(usize),
     /// The caller's own.
     Given(Vec<FoldRows>),
@@ -48,7 +49,14 @@ pub struct Fold {
 }
 
 impl Folds {
-    pub(super) fn make(self, client: &mut Client, all: u64, params: &Params) -> Result<Vec<Fold>> {
+    pub(super) fn make(
+        self,
+        client: &mut Client,
+        all: u64,
+        params: &Params,
+        groups: Option<&[u64]>,
+    ) -> Result<Vec<Fold>> {
+        let groups = groups.map(|given| Groups::new(given, client, all)).transpose()?;
         let key = Purpose::Validation.key(params.random_state.unwrap_or(0));
         let (count, used, max_rows) = match self {
             Self::Given(splits) if splits.is_empty() => return Err(bad_folds("given no folds")),
@@ -65,15 +73,19 @@ impl Folds {
                 (DEFAULT_FOLDS, needed.min(DEFAULT_FOLDS), MAX_FOLD_ROWS * DEFAULT_FOLDS)
             }
         };
-        let shuffled = HoldoutPool { rows: all, excluded: &[], max_rows, key }.shuffle(client)?;
-        let tested = (0..used).map(|fold| shuffled.fold(1.0 / count as f64, fold));
-        let folds = tested.filter(|tested| !tested.is_empty()).map(|tested| {
-            let held_out = positions_of(client, &tested);
-            Fold::new(client, held_out, tested)
+        let (groups, is_time_ordered) = (groups.as_ref(), params.time_ordered);
+        let pool = HoldoutPool { rows: all, excluded: &[], groups, is_time_ordered, max_rows, key };
+        let (splitter, blocks) = (pool.splitter(client)?, count + usize::from(is_time_ordered));
+        // With fewer groups than folds, some would come twice.
+        let used = groups.map_or(used, |groups| used.min(groups.count));
+        let folds = (0..used).map(|fold| splitter.fold(1.0 / blocks as f64, fold));
+        let folds = folds.filter(|rows| !rows.scored.is_empty()).map(|rows| {
+            let held_out = positions_of(client, &rows.left_out);
+            Fold::new(client, held_out, rows.scored)
         });
         let folds = folds.collect::<Result<Vec<_>>>()?;
         if folds.is_empty() {
-            let problem = "cross-validation needs more than one sample, and of the same class if \
+            let problem = "cross-validation needs more than one sample or group, and of the same class if \
                            there are classes";
             return Err(Error::Data(problem.into()));
         }

@@ -32,11 +32,11 @@ mod trial;
 use std::ops::ControlFlow;
 
 use serde::Serialize;
-use stumpwise_model::{Error, Model, Result};
+use stumpwise_model::{Error, Model, Result, Task};
 
+pub use crate::params::Scoring;
 pub use candidates::{Settings, grid};
 pub use folds::{FoldRows, Folds};
-pub use scoring::Scoring;
 
 use crate::backend::{Backend, Client};
 use crate::boost::Progress;
@@ -62,6 +62,9 @@ pub struct Search<'a> {
     pub grid: Vec<Settings>,
     /// How the rows are split.
     pub folds: Folds,
+    /// A number for each row of the table. Rows of one number stay in one fold, unless the folds
+    /// are given, and together in whatever the last fit holds out.
+    pub groups: Option<&'a [u64]>,
     /// The default is log loss under any fixed `class_weight`, or the root of squared error.
     pub scoring: Option<Scoring>,
     /// Replaces `scoring`. It is called on the caller's thread.
@@ -120,19 +123,26 @@ impl<B: Backend> Trainer<B> {
     /// Cross-validates the candidates, and fits the best to all rows. The result is the same for
     /// any number of threads.
     pub fn tune(&mut self, search: Search) -> Result<Tuned> {
-        let Search { fixed, mut grid, folds, scoring, scorer, observer } = search;
+        let Search { fixed, mut grid, folds, groups, scoring, scorer, observer } = search;
         if self.backend.needs_callers_thread() {
             return Err(Error::Unsupported("this back end cannot run a search".into()));
         }
         let (shared, task) = (candidates::params_of(&fixed)?, self.schema().task());
-        let weighs_classes = scoring.is_none() && shared.class_weight.is_some();
-        let scoring = scoring.unwrap_or(Scoring::default_for(task));
-        scoring.check(self.schema())?;
+        let scoring = scoring.filter(|&scoring| scoring != Scoring::Loss);
+        let weighs_classes =
+            scoring.is_none() && (shared.class_weight.is_some() || shared.undersample);
+        let scoring = scoring.unwrap_or(match task {
+            Task::Classification => Scoring::NegLogLoss,
+            Task::Regression => Scoring::NegRootMeanSquaredError,
+        });
+        scoring.check_task(task)?;
+        scoring.check_classes(self.schema().labels().len())?;
         if grid.is_empty() {
             grid = defaults::candidates(&self.prepared, &fixed)?;
         }
         let mut trials = candidates::trials(&grid, &fixed, task)?;
-        let folds = folds.make(&mut Client::new(&mut self.backend), self.prepared.rows, &shared)?;
+        let folds =
+            folds.make(&mut Client::new(&mut self.backend), self.prepared.rows, &shared, groups)?;
         let scoring = scorer.is_none().then_some(scoring);
         let fold_scorer = FoldScorer { folds: &folds, scoring, weighs_classes };
         let mut reporter = ProgressReporter::new(observer);
@@ -143,11 +153,8 @@ impl<B: Backend> Trainer<B> {
         outcomes.sort_by_key(|outcome| (outcome.candidate, outcome.rounds));
         let best = best_of(&outcomes)?;
         let settings = fixed.into_iter().chain(outcomes[best].params.clone()).collect();
-        let fit = self.refit(
-            &candidates::params_of(&settings)?,
-            outcomes[best].scaled_inverse_temperature,
-            reporter,
-        )?;
+        let (params, outcome) = (candidates::params_of(&settings)?, &outcomes[best]);
+        let fit = self.refit(&params, groups, outcome.scaled_inverse_temperature, reporter)?;
         Ok(Tuned { fit, outcomes, best, scoring })
     }
 
@@ -155,6 +162,7 @@ impl<B: Backend> Trainer<B> {
     fn refit(
         &mut self,
         params: &Params,
+        groups: Option<&[u64]>,
         scaled_inverse_temperature: Option<f64>,
         mut reporter: ProgressReporter,
     ) -> Result<Fit> {
@@ -162,7 +170,10 @@ impl<B: Backend> Trainer<B> {
             let mut observer = |progress: Progress| {
                 reporter.report_refit(progress.new_rounds.len()).map(ControlFlow::Continue)
             };
-            self.fit(params, FitOptions { observer: Some(&mut observer), ..FitOptions::default() })
+            self.fit(
+                params,
+                FitOptions { groups, observer: Some(&mut observer), ..FitOptions::default() },
+            )
         };
         if let Some(scaled_inverse_temperature) = scaled_inverse_temperature {
             let Fit { mut model, warnings } = fit(&trial::uncalibrated(params))?;

@@ -1,109 +1,14 @@
 //! Scores the folds' models on the rows that they did not see.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-use stumpwise_model::{
-    Dataset, Error, Metrics, Model, Result, RunningScores, Schema, Scores, Table, Target, Task,
-};
+use stumpwise_model::{Dataset, Model, Result, RunningScores, Table, Task};
 
 use super::Outcome;
 use super::folds::Fold;
 use super::scheduler::SharedProgress;
 use super::trial::Trial;
-use crate::params::Calibration;
+use crate::params::{Calibration, Scoring};
 use crate::temperature::TemperatureScaler;
 use crate::train::learned_nothing;
-
-/// What a search maximises, named and defined as in scikit-learn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "clap", derive(clap::ValueEnum), value(rename_all = "snake_case"))]
-#[serde(rename_all = "snake_case")]
-pub enum Scoring {
-    /// Minus the log loss, with the temperature fitted on all folds together.
-    NegLogLoss,
-    /// The share of right labels.
-    Accuracy,
-    /// The mean of that share over the classes.
-    BalancedAccuracy,
-    /// The area under the ROC curve, for two classes.
-    RocAuc,
-    /// Minus the root of the mean squared error.
-    NegRootMeanSquaredError,
-    /// Minus the mean squared error.
-    NegMeanSquaredError,
-    /// Minus the mean absolute error.
-    NegMeanAbsoluteError,
-    /// The share of the variance that is explained.
-    R2,
-}
-
-impl fmt::Display for Scoring {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl Scoring {
-    pub(super) fn default_for(task: Task) -> Self {
-        match task {
-            Task::Classification => Self::NegLogLoss,
-            Task::Regression => Self::NegRootMeanSquaredError,
-        }
-    }
-
-    /// The task whose models it scores.
-    pub fn task(self) -> Task {
-        use Scoring::*;
-        match self {
-            NegLogLoss | Accuracy | BalancedAccuracy | RocAuc => Task::Classification,
-            NegRootMeanSquaredError | NegMeanSquaredError | NegMeanAbsoluteError | R2 => {
-                Task::Regression
-            }
-        }
-    }
-
-    pub(super) fn check(self, schema: &Schema) -> Result<()> {
-        let (name, classes) = (format!("scoring={self}"), schema.labels().len());
-        if self.task() != schema.task() {
-            return Err(Error::conflict(name, schema.task(), "it is for the other task"));
-        }
-        if self == Self::RocAuc && classes != 2 {
-            return Err(Error::conflict(name, format!("{classes} classes"), "it is for two"));
-        }
-        Ok(())
-    }
-
-    fn of(self, model: &Model, scores: &Scores, truth: &Dataset) -> Result<f64> {
-        Ok(match (self, model.metrics(scores, truth.target(), truth.weights())?) {
-            (Self::RocAuc, _) => area_under_roc(&scores.flat(), truth),
-            (Self::Accuracy, Metrics::Classes(metrics)) => metrics.accuracy,
-            (Self::BalancedAccuracy, Metrics::Classes(metrics)) => metrics.balanced_accuracy,
-            (_, Metrics::Classes(metrics)) => -metrics.log_loss,
-            (Self::R2, Metrics::Values(metrics)) => metrics.r2,
-            (Self::NegMeanAbsoluteError, Metrics::Values(metrics)) => -metrics.mae,
-            (Self::NegMeanSquaredError, Metrics::Values(metrics)) => -metrics.rmse.powi(2),
-            (_, Metrics::Values(metrics)) => -metrics.rmse,
-        })
-    }
-}
-
-/// The chance that a row of the second class outranks one of the first. A tie counts half.
-fn area_under_roc(leads: &[f64], truth: &Dataset) -> f64 {
-    let Target::Classes { codes, .. } = truth.target() else { return f64::NAN };
-    let mut ranked: Vec<usize> = (0..leads.len()).collect();
-    ranked.sort_by(|&a, &b| leads[a].total_cmp(&leads[b]));
-    let (mut area, mut below) = (0.0, [0.0; 2]);
-    for tied in ranked.chunk_by(|&a, &b| leads[a] == leads[b]) {
-        let mut here = [0.0; 2];
-        for &row in tied {
-            here[codes[row] as usize] += truth.weights().map_or(1.0, |weights| weights[row]);
-        }
-        area += here[1] * (below[0] + here[0] / 2.0);
-        below = [below[0] + here[0], below[1] + here[1]];
-    }
-    area / (below[0] * below[1])
-}
 
 #[derive(Clone, Copy)]
 pub struct FoldScorer<'a> {
@@ -122,7 +27,8 @@ impl FoldScorer<'_> {
         outcomes: Vec<Outcome>,
         shared: &SharedProgress,
     ) -> Result<Vec<(Outcome, f64)>> {
-        let (models, has_class_weight) = (&mut trial.models, trial.params.class_weight.is_some());
+        let (models, has_class_weight) =
+            (&mut trial.models, trial.params.class_weight.is_some() || trial.params.undersample);
         let is_calibrated = trial.params.calibration == Calibration::Auto
             && models[0].task() == Task::Classification;
         let (mut running, weighted): (Vec<_>, Vec<_>) = (models.iter().zip(self.folds))

@@ -4,7 +4,7 @@
 //! than two classes a round is still one tree, whose leaves hold a step for every class.
 
 use stumpwise_model::support::math;
-use stumpwise_model::{ImportanceRule, LeafValue, Model, Result, Task, Tree};
+use stumpwise_model::{ImportanceRule, LeafValue, Model, Result, Task};
 
 use super::gentle::EXPONENTIAL_GRADIENT;
 use crate::backend::{AddScores, Channels, Client, ComputeGradients, GradientSource};
@@ -14,6 +14,7 @@ use crate::boost::algorithm::{
 };
 use crate::boost::base_score::{Centre, add_to_all_scores};
 use crate::boost::custom_loss::{CustomLossRows, ScaledGradients};
+use crate::boost::quantile::ResidualQuantile;
 use crate::boost::weight_replay::{ReplayedRows, WeightRule};
 use crate::boost::{CheckedParams, EvalSet, FitContext};
 use crate::loss::{BaseScore, DifferentiableLoss, Loss, ResidualSizes};
@@ -23,7 +24,7 @@ use crate::tree::Objective;
 /// A classifier whose mean gradient is at most this has nothing left to learn.
 const FITTED_GRADIENT: f64 = 1e-9;
 
-/// A fit ends once its largest residual has grown by this factor, well before it overflows. Too
+/// A fit ends once its mean gradient has grown by this factor, well before it overflows. Too
 /// high a learning rate does that.
 const DIVERGED_GROWTH: f64 = 1e30;
 
@@ -44,6 +45,7 @@ pub fn loss_choices(task: Task) -> Vec<LossChoice> {
         choices
             .push(LossChoice { loss: Some(Loss::Exponential), algorithm: &EXPONENTIAL_GRADIENT });
     }
+    choices.push(LossChoice { loss: Some(Loss::Custom), algorithm: &Gradient });
     choices
 }
 
@@ -60,7 +62,6 @@ impl BoostingAlgorithm for Gradient {
             importance_rule: ImportanceRule::TotalGain,
             splits_by_squared_error: true,
             reweights: false,
-            takes_custom_loss: true,
             ..Properties::of_adaboost(Algorithm::Gradient)
         }
     }
@@ -71,12 +72,25 @@ impl BoostingAlgorithm for Gradient {
 
     fn start<'a>(&self, start: StrategyStart<'_, '_, 'a>) -> Result<Box<dyn Strategy + 'a>> {
         let StrategyStart { client, context, model, custom_loss, .. } = start;
-        let named = context.spec.params.loss.and_then(|name| Some((name, name.differentiable()?)));
-        let (loss_name, loss) = named.expect("only differentiable losses choose this algorithm");
+        // A custom loss takes its limit on steps, and its first guess at the base scores, from the
+        // task's default.
+        let names = context.spec.params.loss.into_iter().chain(loss_choices(model.task())[0].loss);
+        let (loss_name, loss) = names
+            .filter_map(|name| Some((name, name.differentiable()?)))
+            .next()
+            .expect("each task's default loss is differentiable");
+        let custom = custom_loss.map(|custom| CustomLossRows::new(custom, client, context));
+        let mut custom = custom.transpose()?;
 
-        let base = match context.spec.warm_start {
-            Some(earlier) => LeafValue::Values(earlier.base_scores().to_vec()),
-            None => base_value(client, context, model, loss.base_score())?,
+        let base = match (context.spec.warm_start, &mut custom) {
+            (Some(earlier), _) => continued_base_value(earlier, model),
+            (None, None) => base_value(client, context, model, loss.base_score())?,
+            (None, Some(custom)) => {
+                let usual = base_value(client, context, model, loss.base_score())?;
+                let round = Round { context, model, rate: 1.0 };
+                round
+                    .leaf_value_of(custom.base_scores(backend_scores(round, &[usual]))?.into_iter())
+            }
         };
         let round = Round { context, model, rate: 1.0 };
         let largest_residual =
@@ -85,21 +99,20 @@ impl BoostingAlgorithm for Gradient {
         base.add_to(1.0, &mut base_scores);
         model.set_base_scores(base_scores);
 
-        let custom = custom_loss.map(|custom| CustomLossRows::new(custom, client, context));
-        let custom = custom.transpose()?;
-        let quantile_rows =
-            loss.residual_quantile().map(|_| EvalSet::training_sample(client, context, model));
         Ok(Box::new(GradientFit {
             loss_name,
             loss,
             custom,
-            quantile_rows: quantile_rows.transpose()?,
+            undersamples: context.spec.params.undersample,
+            training_rows: context.training_rows(),
             outputs: context.channels.scores_per_row(),
             class_factors: context.class_factors_in_units(),
             starting_weight: context.starting_weight(),
             largest_residual,
             first_largest_residual: largest_residual,
             mean_gradient: 1.0,
+            first_mean_gradient: None,
+            hessian_scale: 1.0,
         }))
     }
 
@@ -128,6 +141,22 @@ fn base_value(
     Ok(LeafValue::Values(vec![score]))
 }
 
+/// The base scores of a warm start. A class that is new to the model starts with the probability
+/// that is its share of the new rows.
+fn continued_base_value(earlier: &Model, model: &Model) -> LeafValue {
+    let (mut scores, shares) = (earlier.base_scores().to_vec(), model.class_shares());
+    let is_known = |class: &usize| earlier.class_shares()[*class] > 0.0;
+    if scores.len() > 1 {
+        let known = || (0..shares.len()).filter(is_known);
+        let known_odds: f64 = known().map(|class| math::exp(scores[class])).sum();
+        let known_share: f64 = known().map(|class| shares[class]).sum();
+        for class in (0..shares.len()).filter(|class| !is_known(class) && shares[*class] > 0.0) {
+            scores[class] = math::ln(known_odds * shares[class] / known_share.max(shares[class]));
+        }
+    }
+    LeafValue::Values(scores)
+}
+
 /// What these leaves add to the back end's scores, which are for the active classes alone.
 fn backend_scores(round: Round, leaves: &[LeafValue]) -> Vec<f64> {
     let (classes, mut scores) = (&round.context.classes, Vec::new());
@@ -149,23 +178,28 @@ struct GradientFit<'a> {
     loss: &'static dyn DifferentiableLoss,
     /// Gives the derivatives in place of `loss`.
     custom: Option<CustomLossRows<'a>>,
-    /// The rows on which the loss's quantile of the residuals is measured, if it wants one.
-    quantile_rows: Option<EvalSet>,
+    training_rows: u64,
+    undersamples: bool,
     outputs: usize,
     class_factors: Vec<f64>,
     starting_weight: f64,
     /// In regression, the largest absolute residual now and before the first round.
     largest_residual: f64,
     first_largest_residual: f64,
-    /// The mean size of the gradient in this round.
+    /// The mean size of the gradient in this round, and in the first.
     mean_gradient: f64,
+    first_mean_gradient: Option<f64>,
+    /// What the Hessians of this round were divided by.
+    hessian_scale: f64,
 }
 
 impl GradientFit<'_> {
-    fn residual_sizes(&self) -> ResidualSizes {
-        let wanted = self.quantile_rows.as_ref().zip(self.loss.residual_quantile());
-        let quantile = wanted.map_or(0.0, |(rows, share)| rows.residual_quantile(share));
-        ResidualSizes { largest: self.largest_residual, quantile }
+    fn residual_sizes(&self, client: &mut Client) -> Result<ResidualSizes> {
+        let (largest, rows) = (self.largest_residual, self.training_rows);
+        let find =
+            |share| ResidualQuantile { share, is_absolute: true, largest, rows }.find(client);
+        let quantile = self.loss.residual_quantile().map_or(Ok(0.0), find)?;
+        Ok(ResidualSizes { largest, quantile })
     }
 
     fn is_regression(&self) -> bool {
@@ -175,7 +209,7 @@ impl GradientFit<'_> {
 
 impl Strategy for GradientFit<'_> {
     fn prepare_round(&mut self, client: &mut Client) -> Result<RoundTarget> {
-        let residuals = self.residual_sizes();
+        let residuals = self.residual_sizes(client)?;
         let ScaledGradients { source, gradient_scale, hessian_scale } = match &mut self.custom {
             Some(custom) => custom.gradients(client, self.outputs)?,
             None => {
@@ -185,15 +219,18 @@ impl Strategy for GradientFit<'_> {
             }
         };
         let class_factors = self.class_factors.clone();
-        let root_sums =
-            client.send(ComputeGradients { source, class_factors, uses_sample_weights: true })?.0;
+        let step = ComputeGradients { source, class_factors, uses_sample_weights: true };
+        let contribution_step = self.undersamples.then(|| step.clone().into());
+        let root_sums = client.send(step)?.0;
 
         let by_output = root_sums.as_chunks::<3>().0.iter();
         let sizes: f64 = by_output.map(|&[_, up, down]| up as f64 + down as f64).sum();
         // With an output for each class, what one class lacks the others have, and counts twice.
         let counted = self.outputs.min(2) as f64;
         self.mean_gradient = sizes * gradient_scale / self.starting_weight / counted;
+        self.first_mean_gradient.get_or_insert(self.mean_gradient);
 
+        self.hessian_scale = hessian_scale;
         let step_unit = gradient_scale / hessian_scale;
         let mut max_step = self.loss.max_step(residuals) / step_unit;
         if self.custom.is_some() && self.is_regression() {
@@ -203,6 +240,7 @@ impl Strategy for GradientFit<'_> {
         Ok(RoundTarget {
             objective: Objective::of_newton_steps(self.outputs, &root_sums, max_step, step_unit),
             root_sums,
+            contribution_step,
             weight_scales: vec![0.0; self.class_factors.len()],
         })
     }
@@ -219,16 +257,21 @@ impl Strategy for GradientFit<'_> {
         round: Round,
         leaves: &mut FittedLeaves,
     ) -> Result<RoundOutcome> {
-        let score_size = if self.is_regression() { self.mean_gradient } else { 1.0 };
+        let score_size =
+            if self.is_regression() { self.mean_gradient / self.hessian_scale } else { 1.0 };
         let has_no_signal = round.has_no_signal(leaves, score_size);
-        let is_fitted = match self.is_regression() {
-            true => self.largest_residual <= f64::EPSILON * self.first_largest_residual,
-            false => has_no_signal && self.mean_gradient <= FITTED_GRADIENT,
+        let first_mean_gradient = self.first_mean_gradient.unwrap_or(self.mean_gradient);
+        // A custom loss's scores may be on any scale, so its residuals mean nothing.
+        let is_fitted = match (&self.custom, self.is_regression()) {
+            (Some(_), _) => self.mean_gradient <= f64::EPSILON * first_mean_gradient,
+            (None, true) => self.largest_residual <= f64::EPSILON * self.first_largest_residual,
+            (None, false) => has_no_signal && self.mean_gradient <= FITTED_GRADIENT,
         };
-        let has_diverged = self.largest_residual > DIVERGED_GROWTH * self.first_largest_residual;
         let status = if is_fitted {
             RoundStatus::Perfect
-        } else if has_diverged || has_no_signal {
+        } else if self.mean_gradient > DIVERGED_GROWTH * first_mean_gradient {
+            RoundStatus::Diverged
+        } else if has_no_signal {
             round.useless_unless_first()
         } else {
             RoundStatus::Useful
@@ -249,10 +292,14 @@ impl Strategy for GradientFit<'_> {
         Ok(0.0)
     }
 
-    fn observe_tree(&mut self, model: &Model, tree: &Tree, _: &[LeafValue]) {
-        if let Some(rows) = &mut self.quantile_rows {
-            rows.add_tree(model, tree, &[]);
+    fn validation_loss(&mut self, model: &Model, rows: &EvalSet) -> Result<Option<f64>> {
+        if let Some(custom) = &mut self.custom {
+            return custom.validation_loss(rows, model.base_scores()).map(Some);
         }
+        let (targets, scores) = (rows.data.target().values(), rows.scores().flat());
+        Ok(self
+            .is_regression()
+            .then(|| self.loss.validation_loss(targets, &scores, rows.weights())))
     }
 }
 

@@ -115,6 +115,7 @@ impl Strategy for R2Fit {
             objective: self.objective.clone(),
             root_sums: self.root_sums.clone(),
             weight_scales: self.weights.scales.clone(),
+            contribution_step: None,
         })
     }
 
