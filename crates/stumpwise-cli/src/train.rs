@@ -93,6 +93,10 @@ impl Train {
         self.params = warm_start_params(&warm_start.params()?, &self.params, flags)?;
         self.params.validate(warm_start.task())?;
         let loaded = self.table.read_with_known_labels(&self.data, warm_start.schema(), threads)?;
+        // A file that is read for a model may lack the column, as a validation file may.
+        if let (Some(column), None) = (&self.table.roles.group, &loaded.groups) {
+            bail!("{}: there is no column {column:?} for --group", self.data.display());
+        }
         input::print_summary(&loaded, false);
         Ok(loaded)
     }
@@ -119,6 +123,7 @@ impl Train {
             let options = FitOptions {
                 validation: validation.as_ref(),
                 warm_start,
+                groups: loaded.groups.as_deref(),
                 observer: Some(&mut bar),
                 ..FitOptions::default()
             };

@@ -88,7 +88,7 @@ impl Tune {
                 fixed,
                 grid,
                 folds: self.cv.map_or(Folds::Auto, Folds::Count),
-                groups: None,
+                groups: loaded.groups.as_deref(),
                 scoring: Some(self.params.scoring),
                 scorer: None,
                 observer: Some(&mut observer),

@@ -153,3 +153,24 @@ fn a_killed_run_leaves_the_model_file() {
     assert!(!child.wait().unwrap().success());
     assert_eq!(folder.read("model.json"), "kept");
 }
+
+#[test]
+fn whole_groups_or_the_latest_rows_are_held_out() {
+    let folder = Folder::new();
+    // The first 270 rows are two shops, and the last 30 are a third.
+    let shop = |row: usize| ["north", "south", "west"][row / 135];
+    let rows = (0..300).map(|row| format!("{},{},{}\n", shop(row), row % 10, row % 10 < 4));
+    folder.write("sales.csv", &rows.fold("shop,size,sold\n".to_owned(), |text, row| text + &row));
+    let rows_trained_on = |flags: &str| {
+        let line = format!("train sales.csv --target sold --early-stopping -o m.json {flags}");
+        folder.succeed(&line);
+        let model = stumpwise::Model::from_json(folder.read("m.json").as_bytes()).unwrap();
+        model.trees()[0].leaves().map(|leaf| leaf.rows).sum::<u64>()
+    };
+    assert_eq!(rows_trained_on("--validation-fraction 0.2"), 240);
+    assert!([165, 270].contains(&rows_trained_on("--validation-fraction 0.2 --group shop")));
+    assert_eq!(rows_trained_on("--validation-fraction 0.2 --group shop --time-ordered"), 270);
+    let line = "train pets.csv --target pet --drop tag -o model.json";
+    folder.succeed(line);
+    folder.fail(&format!("{line} --warm-start model.json --group owner"), 1, &["owner"]);
+}

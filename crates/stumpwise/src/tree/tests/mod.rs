@@ -90,7 +90,8 @@ impl GrownTree {
         let mut backend = ForcedBackend::at(data, location);
         let (categorical, usual) =
             (CategoricalFeatures::default(), |task| Ok(Workload::usual(task)));
-        let prepared = PreparedData::new(&mut backend, &categorical, Threads::ONE, usual).unwrap();
+        let prepared =
+            PreparedData::new(&mut backend, &categorical, None, Threads::ONE, usual).unwrap();
         let mut client = Client::new(&mut backend);
         let start = StartFit {
             held_out: Vec::new(),
