@@ -163,7 +163,7 @@ def report(case: Case) -> list[str]:
 
 
 def files(case: Case) -> list[str]:
-    """Saving and loading in each library's binary format, if it has one, and building `estimators_`."""
+    """Saving and loading in binary where a library can, and building `estimators_`."""
     saving, loading, sizes = {}, {}, {}
     with tempfile.TemporaryDirectory() as folder:
         for name, (model, _) in case.contenders().items():

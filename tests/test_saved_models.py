@@ -7,6 +7,8 @@ import base64
 import json
 import pickle
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -155,6 +157,18 @@ def test_the_path_chooses_the_encoding_and_pickle_is_binary(tmp_path):
     assert binary in pickle.dumps(model)
     (tmp_path / "misnamed.json").write_bytes(binary)
     assert saved_bytes(stumpwise.load(tmp_path / "misnamed.json")) == saved_bytes(model)
+
+
+@pytest.mark.parametrize("verb", [["train"], ["tune", "--grid", "n_estimators=3"]])
+def test_the_command_writes_binary_and_reads_it_from_a_pipe(verb, tmp_path):
+    command = [sys.executable, "-m", "stumpwise"]
+    (table := tmp_path / "table.csv").write_text("x,y\n" + "1,no\n2,yes\n" * 20)
+    path = tmp_path / "model.bin"
+    subprocess.run([*command, *verb, table, "--target", "y", "-o", path], check=True)
+    stumpwise.load(path).save(tmp_path / "again.bin")
+    assert (tmp_path / "again.bin").read_bytes() == path.read_bytes()
+    shown = subprocess.check_output([*command, "inspect", "-", "--json"], input=path.read_bytes())
+    assert json.loads(shown)["classes"] == TWO
 
 
 @pytest.mark.parametrize(
