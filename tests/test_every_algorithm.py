@@ -90,11 +90,17 @@ def test_saving_and_pickling_change_nothing(case, tmp_path):
         assert saved_bytes(copy) == saved_bytes(model)
 
 
-def test_threads_change_nothing(case):
-    model, X, y = case
-    assert saved_bytes(clone(model).set_params(n_jobs=1).fit(X[:400], y[:400])) == saved_bytes(
-        model
-    )
+@pytest.mark.parametrize(("options", "classes"), VARIANTS, ids=str)
+@pytest.mark.parametrize("shape", [(45_000, 2), (5_000, 50)], ids=["by rows", "by features"])
+def test_threads_change_nothing(options, classes, shape):
+    """Smaller tables than these are fitted on one thread, whatever `n_jobs` is."""
+    X = np.random.default_rng(0).normal(size=shape)
+    score = X[:, 0] + X[:, -1] ** 2 + np.random.default_rng(1).normal(size=len(X))
+    kind = AdaBoostClassifier if classes else AdaBoostRegressor
+    y = into_classes(score, classes) if classes else score
+    params = {"n_estimators": 3, "max_depth": 2, **options}
+    one, two = (saved_bytes(kind(n_jobs=n_jobs, **params).fit(X, y)) for n_jobs in (1, 2))
+    assert one == two
 
 
 def test_a_warm_start_equals_one_longer_fit(case):

@@ -28,6 +28,12 @@ pub enum Error {
     /// The input is past one of the [`limits`](crate::limits).
     #[error("{found} {what} is past the limit of {limit}")]
     Limit { what: &'static str, found: u64, limit: u64 },
+    /// An array is too large for the memory that this process can have.
+    #[error("there is not enough memory for {what}, which would take {:.1} GB", *bytes as f64 / 1e9)]
+    OutOfMemory { what: &'static str, bytes: u64 },
+    /// The check that was given to [`interruptible`](crate::interruptible) has failed.
+    #[error("the work was interrupted")]
+    Interrupted,
     /// A model file is damaged, or is not a model.
     #[error("not a valid stumpwise model: {0}")]
     InvalidModel(String),
@@ -46,6 +52,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// An [`Error::OutOfMemory`].
+    pub fn out_of_memory(what: &'static str, bytes: usize) -> Self {
+        Self::OutOfMemory { what, bytes: bytes as u64 }
+    }
+
     /// An [`Error::Conflict`] between two settings.
     pub fn conflict(first: impl ToString, second: impl ToString, reason: &str) -> Self {
         let (first, second) = (first.to_string(), second.to_string());

@@ -43,6 +43,7 @@ mod data;
 mod error;
 mod explain;
 mod file;
+mod interrupt;
 pub mod limits;
 mod metrics;
 mod model;
@@ -63,6 +64,7 @@ pub use data::{
 pub use error::{Error, Result};
 pub use explain::{ShapValues, StepFunction, StepFunctions};
 pub use file::ModelEncoding;
+pub use interrupt::interruptible;
 pub use metrics::{ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ValueMetrics};
 pub use model::{Combination, ImportanceRule, Link, Model, ModelSpec, StopReason, TrainingRecord};
 pub use predict::{Predictions, RunningScores, Scores, Staged};

@@ -1,6 +1,6 @@
 //! The core's errors as the exceptions that Python users expect.
 
-use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use stumpwise::Error;
 
@@ -38,6 +38,7 @@ impl From<Error> for Exception {
                 )),
                 _ => std::io::Error::new(source.kind(), error.to_string()).into(),
             },
+            Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
             Error::Backend(message) => PyRuntimeError::new_err(message),
             other => PyValueError::new_err(other.to_string()),
         })

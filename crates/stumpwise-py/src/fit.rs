@@ -9,6 +9,7 @@ use stumpwise_gpu::{DeviceMatrix, GpuBackend};
 use crate::dataset::PyDataset;
 use crate::errors::Result;
 use crate::hooks::{PyLearner, PyLoss, PyMonitor, PyObserver};
+use crate::interrupt::train_interruptibly;
 use crate::model::PyModel;
 use crate::params::settings_of;
 
@@ -39,7 +40,7 @@ impl FitRequest<'_> {
         let groups = self.groups.map(|groups| groups.as_array().to_vec());
         let mut monitor =
             self.after_round.map(|call| PyMonitor::new(call, self.label_type.clone()));
-        let Fit { mut model, warnings } = self.params.py().detach(|| {
+        let Fit { mut model, warnings } = train_interruptibly(self.params.py(), || {
             let options = FitOptions {
                 validation: self.validation.as_ref().map(|data| data.get().dataset()),
                 warm_start: self.warm_start.as_ref().map(|model| &model.get().0),

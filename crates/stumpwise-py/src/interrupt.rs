@@ -11,6 +11,16 @@ use crate::errors::{Result, call_python};
 /// Attaching can take milliseconds while another thread runs Python.
 const BETWEEN_CHECKS: Duration = Duration::from_millis(50);
 
+/// Runs a fit or a search detached from Python. It ends early if a signal's handler raises an
+/// exception.
+pub fn train_interruptibly<T: Send>(
+    py: Python,
+    train: impl Send + FnOnce() -> stumpwise::Result<T>,
+) -> Result<T> {
+    let check = || call_python(|py| py.check_signals());
+    Ok(py.detach(|| stumpwise::interruptible(check, train))?)
+}
+
 /// Runs `call` detached from Python. It ends early if a signal's handler raises an exception.
 pub fn interruptibly<T: Send>(
     py: Python,

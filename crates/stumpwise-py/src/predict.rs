@@ -1,13 +1,12 @@
 //! A model's outputs: at once, round by round, or from a custom learner's predictions.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use stumpwise::{Features, Model, Predictions, RunningScores, Scores, SparseRows, Staged, Threads};
 
 use crate::borrowed::{Borrowed, extend};
 use crate::dataset::copy_of;
-use crate::errors::Result;
+use crate::errors::{Result, value_error};
 use crate::interrupt::interruptibly;
 use crate::model::PyModel;
 use crate::table::PyTable;
@@ -18,13 +17,16 @@ fn output_of<'py>(
     model: &Model,
     scores: &Scores,
     output: &str,
-) -> PyResult<Bound<'py, PyAny>> {
+) -> Result<Bound<'py, PyAny>> {
+    if output != "classes" {
+        model.check_memory_for_predictions(scores.values.nrows())?;
+    }
     Ok(match output {
         "classes" => model.classes(scores).into_pyarray(py).into_any(),
         "probabilities" => model.probabilities(scores).into_pyarray(py).into_any(),
         "decisions" => model.decisions(scores).into_pyarray(py).into_any(),
         "scores" => scores.values.to_pyarray(py).into_any(),
-        _ => return Err(PyValueError::new_err(format!("there is no output {output:?}"))),
+        _ => return Err(value_error(format!("there is no output {output:?}"))),
     })
 }
 
@@ -123,13 +125,16 @@ impl PyStaged {
         this
     }
 
-    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    fn __next__<'py>(&mut self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
         let (model, output) = (&self.model.get().0, self.output.as_str());
         self.staged.with_mut(|staged| {
             if output == "probabilities" {
-                let advance =
-                    || staged.advance(model).is_some().then(|| staged.probabilities(model));
-                return Ok(py.detach(advance).map(|next| next.into_pyarray(py).into_any()));
+                let next = py.detach(|| {
+                    let Some(scores) = staged.advance(model) else { return Ok(None) };
+                    let has_room = model.check_memory_for_predictions(scores.values.nrows());
+                    has_room.map(|()| Some(staged.probabilities(model)))
+                })?;
+                return Ok(next.map(|next| next.into_pyarray(py).into_any()));
             }
             let scores = py.detach(|| staged.advance(model));
             scores.map(|scores| output_of(py, model, scores, output)).transpose()
@@ -147,8 +152,9 @@ pub struct PyRunningScores {
 #[pymethods]
 impl PyRunningScores {
     #[new]
-    fn new(model: Py<PyModel>, rows: usize) -> Self {
-        Self { running: RunningScores::new(&model.get().0, rows), model }
+    fn new(model: Py<PyModel>, rows: usize) -> Result<Self> {
+        model.get().0.check_memory_for_rounds(rows)?;
+        Ok(Self { running: RunningScores::new(&model.get().0, rows), model })
     }
 
     /// Adds what the learner of a round predicts.
@@ -162,7 +168,7 @@ impl PyRunningScores {
     }
 
     /// The output of the rounds so far.
-    fn read<'py>(&self, py: Python<'py>, output: &str) -> PyResult<Bound<'py, PyAny>> {
+    fn read<'py>(&self, py: Python<'py>, output: &str) -> Result<Bound<'py, PyAny>> {
         output_of(py, &self.model.get().0, self.running.scores(), output)
     }
 }

@@ -181,6 +181,7 @@ pub fn leaf_values<'py>(
 ) -> Result<Bound<'py, PyArray2<f64>>> {
     let (tree, model) = (model.tree(round)?, &model.0);
     let encoded = model.schema().encode(table.table().view())?;
+    model.check_memory_for_predictions(encoded.rows())?;
     let mut values = Array2::zeros((encoded.rows(), value_count(model)));
     for (row, value) in values.rows_mut().into_iter().enumerate() {
         write_value(model, tree.leaf(|feature| encoded.columns()[feature].get(row)), value);

@@ -10,6 +10,7 @@ use stumpwise_gpu::GpuBackend;
 
 use crate::dataset::PyDataset;
 use crate::errors::{Result, call_python};
+use crate::interrupt::train_interruptibly;
 use crate::model::PyModel;
 use crate::params::settings_of;
 
@@ -73,7 +74,7 @@ pub fn tune<'py>(
         model.describe_target(target_name.clone(), label_type.clone());
         PyModel(model)
     };
-    let tuned = py.detach(|| {
+    let tuned = train_interruptibly(py, || {
         let mut scorer = scorer.as_ref().map(|scorer| {
             move |model, rows: &[u32]| {
                 call_python(|py| {

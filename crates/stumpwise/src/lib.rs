@@ -88,7 +88,7 @@ pub use stumpwise_model::{
 };
 
 // What every call shares.
-pub use stumpwise_model::{Error, Result, Threads, Work, limits};
+pub use stumpwise_model::{Error, Result, Threads, Work, interruptible, limits};
 
 /// Property tests that try the same cases in every run.
 #[cfg(test)]

@@ -3,7 +3,9 @@
 //! b is the *inverse temperature*. It changes how sure the probabilities are, and never which class
 //! is predicted. A row's *gap* for a class is how far that class's score is below the row's highest.
 
+use stumpwise_model::Result;
 use stumpwise_model::support::math;
+use stumpwise_model::support::{check_interrupt, check_memory};
 use stumpwise_model::{Dataset, Model, Scores, vectorized};
 
 /// b is sought where the mean gap times b lies between these. Beyond them, all
@@ -44,6 +46,15 @@ impl TemperatureScaler {
 
     pub fn new(model: &Model) -> Self {
         Self { classes: model.present_classes(), gaps: Vec::new(), rows: Vec::new() }
+    }
+
+    /// Fails if there is too little memory for this many rows: for their scores, their odds, and
+    /// their gaps, whose list may grow to twice its length.
+    pub fn check_memory(model: &Model, rows: usize) -> Result<()> {
+        check_memory::<f64>(
+            "the scores of the held-out rows",
+            &[4, rows, model.base_scores().len()],
+        )
     }
 
     /// Adds encoded, weighted rows, with their scores multiplied by `scale`. It ignores those of a
@@ -95,7 +106,8 @@ impl TemperatureScaler {
         let (mut low, mut high) = (MIN_SCALED_GAP / mean_gap, MAX_SCALED_GAP / mean_gap);
         let mut current = guess.unwrap_or(1.0 / mean_gap).clamp(low, high);
         let mut odds = vec![0.0; self.gaps.len()];
-        for _ in 0..MAX_ITERATIONS {
+        // An interrupted fit has no use for the result.
+        for _ in (0..MAX_ITERATIONS).take_while(|_| check_interrupt().is_ok()) {
             write_odds(&self.gaps, current, &mut odds);
             let (slope, curvature) = self.derivatives(&odds, smoothed_share);
             if slope > 0.0 {

@@ -147,7 +147,7 @@ mod tests {
             }
             let encoded = model.encode(generator.table(&model, 50)).unwrap();
             let functions = model.step_functions().unwrap();
-            let scores = model.scores_of_encoded(&encoded, Threads::ONE).values;
+            let scores = model.scores_of_encoded(&encoded, Threads::ONE).unwrap().values;
             for ((row, score), expected) in scores.indexed_iter() {
                 let step = |function: &super::StepFunction| {
                     let value = encoded.columns[function.feature].get(row);

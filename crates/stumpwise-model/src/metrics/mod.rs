@@ -10,6 +10,7 @@ use serde::Serialize;
 
 pub use ranking::{OperatingPoint, Ranking, RankingMetrics};
 
+use crate::support::check_memory;
 use crate::support::math;
 use crate::{Dataset, Error, Model, Result, Scores, Target, Threads};
 
@@ -75,6 +76,7 @@ impl Model {
     ) -> Result<Metrics> {
         Ok(match target {
             Target::Classes { codes, .. } => {
+                self.check_memory_for_predictions(codes.len())?;
                 let probabilities = self.probabilities(scores);
                 let predicted = self.classes(scores);
                 Metrics::Classes(ClassMetrics::new(
@@ -106,6 +108,7 @@ impl ClassMetrics {
         if truth.iter().chain(predicted).any(|&class| class as usize >= classes) {
             return Err(Error::Data(format!("a class is not one of the {classes} predicted")));
         }
+        check_memory::<f64>("the confusion matrix", &[2, classes, classes])?;
         let mut cells = Array2::<f64>::zeros((classes, classes));
         for (row, (&truth, &predicted)) in truth.iter().zip(predicted).enumerate() {
             cells[[truth as usize, predicted as usize]] += weights.of(row);

@@ -5,11 +5,12 @@
 
 use std::borrow::Cow;
 
-use ndarray::{Array, Array2, ArrayView1, Dimension, ShapeBuilder};
+use bytemuck::Zeroable;
+use ndarray::{Array, Array2, ArrayView1, Dimension, IntoDimension};
 
 use super::blocks::BLOCK;
-use crate::support::{ask_for_huge_pages, math};
-use crate::{Combination, Link, Model, Tree, vectorized};
+use crate::support::{ask_for_huge_pages, math, try_zeroed_vec};
+use crate::{Combination, Error, Link, Model, Result, Tree, vectorized};
 
 /// The scores of some rows after some rounds of a model.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,12 +24,20 @@ pub struct Scores {
 
 /// Zeros to write results into, on huge pages: faulting in small ones would take longer than the
 /// writing.
-pub(crate) fn large_zeros<T: Clone + Default, D: Dimension>(
-    shape: impl ShapeBuilder<Dim = D>,
-) -> Array<T, D> {
-    let array = Array::from_elem(shape, T::default());
+pub(super) fn large_zeros(rows: usize, columns: usize) -> Array2<f64> {
+    let array = Array2::zeros((rows, columns));
     ask_for_huge_pages(array.as_slice().unwrap_or_default());
     array
+}
+
+/// The same in any shape, or an error that names `what` if they do not fit in memory.
+pub(crate) fn try_zeros<T: Zeroable, D: Dimension>(
+    what: &'static str,
+    shape: impl IntoDimension<Dim = D>,
+) -> Result<Array<T, D>> {
+    let shape = shape.into_dimension();
+    let zeros = try_zeroed_vec(what, shape.slice())?;
+    Array::from_shape_vec(shape, zeros).map_err(|error| Error::Data(error.to_string()))
 }
 
 impl Scores {
@@ -93,7 +102,7 @@ impl Model {
     /// Each row's probability of each class.
     pub fn probabilities(&self, scores: &Scores) -> Array2<f64> {
         let factor = self.softmax_factor(scores.total_weight);
-        let mut out = large_zeros((scores.values.nrows(), self.class_shares.len()));
+        let mut out = large_zeros(scores.values.nrows(), self.class_shares.len());
         self.write_softmax(&scores.flat(), factor, out.as_slice_mut().unwrap_or_default());
         out
     }

@@ -20,12 +20,13 @@ mod running_scores;
 pub(crate) mod scorer;
 mod staged;
 
+use bytemuck::Zeroable;
 use ndarray::Array2;
 
 use crate::{Error, Features, Label, Model, Result, Table, Task, Threads, Work};
 use blocks::KeyWidth;
 pub use link::Scores;
-pub(crate) use link::large_zeros;
+pub(crate) use link::try_zeros;
 pub use running_scores::{Predictions, RunningScores};
 use scorer::{FinishScores, TreeScorer};
 pub use staged::Staged;
@@ -93,12 +94,15 @@ impl Model {
 
     /// [`Model::scores`] of an [encoded](crate::Schema::encode) table, for a model that may still
     /// change. The flattened trees are not kept for the next call.
-    pub fn scores_of_encoded(&self, encoded: &Table, threads: Threads) -> Scores {
+    pub fn scores_of_encoded(&self, encoded: &Table, threads: Threads) -> Result<Scores> {
         let scorer = TreeScorer::of_model(self, KeyWidth::of(encoded.into()));
-        let values =
-            scorer.map_scores(encoded.into(), threads.into(), self.base_scores.len(), &copy_scores);
-        let values = values.unwrap_or_else(|_| unreachable!("nothing interrupts plain threads"));
-        Scores { values, total_weight: self.total_weight() }
+        let values = scorer.map_scores(
+            encoded.into(),
+            threads.into(),
+            self.base_scores.len(),
+            &copy_scores,
+        )?;
+        Ok(Scores { values, total_weight: self.total_weight() })
     }
 
     /// As [`Model::scores_of_encoded`], for a finished model, which keeps them.
@@ -109,7 +113,7 @@ impl Model {
         Ok(Scores { values, total_weight: self.properties().total_weight })
     }
 
-    fn map_scores<T: Copy + Default + Send>(
+    fn map_scores<T: Zeroable + Send>(
         &self,
         rows: Features,
         work: Work,

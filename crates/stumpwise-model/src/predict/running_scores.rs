@@ -7,7 +7,7 @@ use ndarray::Array2;
 
 use super::median::RunningMedian;
 use super::scorer::TreeScorer;
-use crate::support::math;
+use crate::support::{check_memory, math};
 use crate::{Combination, Error, LeafValue, Model, Result, Scores, Table, Tree};
 
 /// Fewer rows are quicker to walk through a tree than any tree is to flatten.
@@ -73,6 +73,22 @@ impl Predictions {
 }
 
 impl Model {
+    /// Fails if there is too little memory to follow this many rows round by round: for their
+    /// scores, and for a median each row's value of every tree, with that tree's vote.
+    pub fn check_memory_for_rounds(&self, rows: usize) -> Result<()> {
+        let per_row = match self.combination {
+            Combination::WeightedMedian => 2 * self.trees.len(),
+            _ => self.base_scores.len(),
+        };
+        check_memory::<f64>("the scores of all rows", &[rows, per_row])
+    }
+
+    /// Fails if there is too little memory for [`Model::probabilities`] or [`Model::decisions`] of
+    /// this many rows.
+    pub fn check_memory_for_predictions(&self, rows: usize) -> Result<()> {
+        check_memory::<f64>("the predictions for all rows", &[rows, self.class_shares.len().max(1)])
+    }
+
     /// The scores of `rows` rows before the first round.
     pub(super) fn scores_at_start(&self, rows: usize) -> Scores {
         let base = &self.base_scores;

@@ -6,10 +6,11 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use bytemuck::Zeroable;
 use ndarray::Array2;
 
 use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable, RankedMedians};
-use super::large_zeros;
+use super::try_zeros;
 use crate::{Combination, Features, Model, Result, Table, Tree, Work};
 
 /// The most rows in a task, and the scores of a row up to which that holds. Together they keep a
@@ -86,7 +87,7 @@ impl TreeScorer {
     }
 
     /// Gives `finish` the scores of some rows at a time, to write `columns` results for each.
-    pub(super) fn map_scores<T: Copy + Default + Send>(
+    pub(super) fn map_scores<T: Zeroable + Send>(
         &self,
         encoded: Features,
         work: Work,
@@ -94,7 +95,7 @@ impl TreeScorer {
         finish: &FinishScores<T>,
     ) -> Result<Array2<T>> {
         let rows = encoded.rows();
-        let mut results = large_zeros((rows, columns));
+        let mut results = try_zeros("the predictions for all rows", (rows, columns))?;
         let out = results.as_slice_mut().unwrap_or_default();
         let work = work.for_work(rows * self.row_nanoseconds);
         let task_rows = self.rows_in_task(rows, work.threads.count());

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable};
-use super::large_zeros;
+use super::link::large_zeros;
 use super::median::RunningMedian;
 use super::pack::pack_columns;
 use super::scorer::TreeScorer;
@@ -34,6 +34,7 @@ impl Model {
     /// Starts scoring a table round by round. Its last scores are exactly [`Model::scores`].
     pub fn staged<'a>(&self, table: Table<'a>, threads: Threads) -> Result<Staged<'a>> {
         let mut encoded = self.encode(table)?;
+        self.check_memory_for_rounds(encoded.rows)?;
         let medians =
             if self.combination == Combination::WeightedMedian { encoded.rows } else { 0 };
         let threads =
@@ -77,7 +78,7 @@ impl Staged<'_> {
     pub fn probabilities(&self, model: &Model) -> Array2<f64> {
         let (scores, classes) = (self.scores.flat(), model.class_shares.len());
         let factor = model.softmax_factor(self.scores.total_weight);
-        let mut out = large_zeros((self.encoded.rows, classes));
+        let mut out = large_zeros(self.encoded.rows, classes);
         let tasks =
             out.as_slice_mut().unwrap_or_default().chunks_mut(ROWS_IN_TASK * classes.max(1));
         let tasks = tasks.zip(scores.chunks(ROWS_IN_TASK * model.base_scores.len()));

@@ -2,16 +2,19 @@
 //! release.
 
 pub mod math;
+mod memory;
 #[cfg(feature = "files")]
 mod output;
 mod pages;
 mod vectorized;
 
+pub use memory::{check_memory, memory_capacity, try_zeroed_vec};
 #[cfg(feature = "files")]
 pub use output::{OutputFile, write_file};
 pub use pages::{ask_for_huge_pages, large_copy, large_vec};
 
 pub use crate::data::column_title;
+pub use crate::interrupt::check_interrupt;
 pub use crate::metrics::{Ranking, row_log_loss, unit_of};
 pub use crate::predict::blocks::BLOCK;
 pub use crate::predict::pack::pack_columns;

@@ -9,10 +9,13 @@
 use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::interrupt;
 
 /// How long a thread polls for more work before it sleeps: longer than the serial part between two
 /// steps of a small fit. `benchmarks/scaling.py` shows the effect, in its fits on all threads.
@@ -39,7 +42,7 @@ pub(super) fn map<T: Send, R: Send>(
         return items.into_iter().map(work).collect();
     };
     if items.len() <= MOST_SINGLE_ITEMS_PER_THREAD * threads {
-        return pool.threads.install(|| pool.share(items, work));
+        return pool.run(|| pool.share(items, work));
     }
     let batch_size = items.len() / (BATCHES_PER_THREAD * threads);
     let (mut items, mut batches) = (items.into_iter(), Vec::new());
@@ -47,13 +50,13 @@ pub(super) fn map<T: Send, R: Send>(
         batches.push(items.by_ref().take(batch_size).collect::<Vec<T>>());
     }
     let work_on_batch = |batch: Vec<T>| batch.into_iter().map(&work).collect::<Vec<R>>();
-    pool.threads.install(|| pool.share(batches, work_on_batch)).into_iter().flatten().collect()
+    pool.run(|| pool.share(batches, work_on_batch)).into_iter().flatten().collect()
 }
 
 /// Runs `work` on a thread of the pool of this size.
 pub(super) fn enter<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> R {
     match Pool::of_size(threads) {
-        Some(pool) => pool.threads.install(work),
+        Some(pool) => pool.run(work),
         None => work(),
     }
 }
@@ -102,6 +105,30 @@ impl Pool {
         Some(pool)
     }
 
+    /// Runs `work` on one of its threads, and waits for that. A caller that has a check for
+    /// interrupts goes on running it meanwhile.
+    fn run<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        if self.threads.current_thread_index().is_some() {
+            return work();
+        }
+        let flag = interrupt::current_flag();
+        let work = || interrupt::with_flag(flag, work);
+        if !interrupt::has_check() {
+            return self.threads.install(work);
+        }
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let result = self.threads.in_place_scope(|scope| {
+            scope.spawn(move |_| drop(sender.send(work())));
+            loop {
+                match receiver.recv_timeout(interrupt::CHECK_INTERVAL) {
+                    Err(RecvTimeoutError::Timeout) => interrupt::run_check_if_due(),
+                    received => break received.ok(),
+                }
+            }
+        });
+        result.expect("only a panic sends no result, and the scope passes that on")
+    }
+
     /// Shares the items out from a thread of the pool, which takes the first itself. With
     /// two items, each then mostly runs on the same core in every round, and finds its data cached.
     fn share<T: Send, R: Send>(
@@ -124,8 +151,9 @@ impl Pool {
         self.keep_awake(helpers);
         self.threads.in_place_scope(|scope| {
             for _ in 0..helpers {
-                scope.spawn(|_| {
-                    run(None);
+                let (flag, run, busy) = (interrupt::current_flag(), &run, &busy);
+                scope.spawn(move |_| {
+                    interrupt::with_flag(flag, || run(None));
                     busy.fetch_sub(1, Relaxed);
                 });
             }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use stumpwise_model::support::check_interrupt;
 use stumpwise_model::{Dataset, Error, Result};
 
 use super::reply_shape::FitShape;
@@ -38,6 +39,7 @@ impl<'a> Client<'a> {
 
     /// As [`Client::send`], for a step that several clients send, and so only borrow.
     pub fn send_step(&mut self, step: &Step) -> Result<Reply> {
+        check_interrupt()?;
         let reply = self.backend.execute(step)?;
         self.check(step, &reply)?;
         Ok(reply)
@@ -46,6 +48,7 @@ impl<'a> Client<'a> {
     /// Carries out a tuple of steps in order, in one round trip, and gives a tuple of replies.
     pub fn send_batch<B: StepBatch>(&mut self, batch: B) -> Result<B::Replies> {
         let steps = batch.into_steps();
+        check_interrupt()?;
         let replies = self.backend.execute_batch(&steps)?;
         steps.iter().zip(&replies).try_for_each(|(step, reply)| self.check(step, reply))?;
         B::typed_replies(replies)

@@ -4,6 +4,7 @@
 //! schema if there are more than two. The back end keeps scores for the active classes alone.
 
 use ndarray::{Array2, ArrayView2, Axis};
+use stumpwise_model::support::check_memory;
 use stumpwise_model::{Dataset, Error, Result, Target};
 
 use super::{CustomLoss, EvalSet, FitContext};
@@ -77,6 +78,8 @@ impl<'a> CustomLossRows<'a> {
         let mut weights = data.weights().unwrap_or_default().to_vec();
         spec.held_out.iter().for_each(|&row| weights[row as usize] = 0.0);
         let model_outputs = spec.prepared.schema.score_count();
+        // The scores, gradients and Hessians, here and in the caller's own arrays.
+        check_memory::<f64>("the arrays of the loss", &[6, weights.len(), model_outputs])?;
         Ok(Self {
             loss,
             targets: targets_of(&data),

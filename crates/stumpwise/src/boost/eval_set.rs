@@ -6,6 +6,7 @@ use stumpwise_model::{Dataset, LeafValue, Model, Result, RunningScores, Scores, 
 use super::FitContext;
 use crate::backend::Client;
 use crate::loss::mean_squared_error;
+use crate::temperature::TemperatureScaler;
 
 pub struct EvalSet {
     /// Encoded, and weighted by sample weight times class weight.
@@ -28,7 +29,7 @@ impl EvalSet {
         numbers: Vec<u64>,
     ) -> Result<Self> {
         let positions = numbers.iter().map(|&row| client.position_of(row)).collect();
-        Ok(Self::new(client.fetch_rows(numbers)?, Some(positions), context, model))
+        Self::new(client.fetch_rows(numbers)?, Some(positions), context, model)
     }
 
     /// About [`EvalSet::SAMPLE_ROWS`] of the training rows.
@@ -47,7 +48,7 @@ impl EvalSet {
         // Taking the rows makes each column contiguous, which every round then gains from.
         let all: Vec<u32> = (0..data.table().rows() as u32).collect();
         let data = data.view().encoded(model.schema())?.take(&all);
-        Ok(Self::new(data.map_weights(|_, weight| weight / heaviest), None, context, model))
+        Self::new(data.map_weights(|_, weight| weight / heaviest), None, context, model)
     }
 
     fn new(
@@ -55,9 +56,10 @@ impl EvalSet {
         positions: Option<Vec<usize>>,
         context: &FitContext,
         model: &Model,
-    ) -> Self {
+    ) -> Result<Self> {
+        TemperatureScaler::check_memory(model, data.table().rows())?;
         let data = with_class_weights(data, &context.factor_of_each_class());
-        Self { scores: RunningScores::new(model, data.table().rows()), data, positions }
+        Ok(Self { scores: RunningScores::new(model, data.table().rows()), data, positions })
     }
 
     /// Adds a round: a tree, or else a custom learner that gave the caller's rows these values.

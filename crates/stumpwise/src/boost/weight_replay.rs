@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use ndarray::aview1;
+use stumpwise_model::support::check_memory;
 use stumpwise_model::support::{BLOCK, TreeScorer, math, unit_of};
 use stumpwise_model::{Error, Model, Result, Table, Target, Threads, Tree, vectorized};
 
@@ -98,6 +99,7 @@ impl<'a> WeightReplay<'a> {
         let params = CheckedParams::of(model)?;
         let rule = params.algorithm.weight_rule(&params, model);
         let (initial, count) = (rule.initial_state(model), rows.encoded.rows());
+        check_memory::<f64>("the scores of all rows", &[count, initial.len()])?;
         // With many classes a chunk has fewer rows, so that its states stay in the cache.
         let chunk_rows = 16 * BLOCK / model.base_scores().len().div_ceil(4).min(16);
         let chunk = |first: usize| {

@@ -107,10 +107,11 @@ impl Calibrator<'_, '_> {
             .clamp(EvalSet::SAMPLE_ROWS, MAX_SAMPLE_ROWS);
         let sample = Client::new(self.backend).fetch_rows(self.spec.sample_training_rows(count))?;
         let (model, sample) = (&fit.model, with_class_weights(sample, &fit.class_factors));
+        TemperatureScaler::check_memory(model, sample.table().rows())?;
         let mut scaler = TemperatureScaler::new(model);
         scaler.add(
             model,
-            &model.scores_of_encoded(sample.table(), self.spec.threads),
+            &model.scores_of_encoded(sample.table(), self.spec.threads)?,
             &sample,
             1.0,
         );

@@ -4,9 +4,13 @@
 //! All sums wrap. So adding a negated contribution takes a row out of a cell again, and adding the
 //! difference of two contributions updates it.
 
-use stumpwise_model::vectorized;
+use stumpwise_model::support::check_interrupt;
+use stumpwise_model::{Result, vectorized};
 
 use crate::backend::Channels;
+
+/// Adding this many contributions takes far longer than a check for an interrupt.
+const LONG_BATCH: usize = 2048;
 
 /// Rows to add, with what each adds.
 #[derive(Default)]
@@ -48,6 +52,12 @@ impl RowBatch {
         self.rows.clear();
         self.classes.clear();
         self.contributions.clear();
+    }
+
+    /// Checks for an interrupt, unless adding these rows is too quick to be worth it.
+    #[inline]
+    pub fn check_interrupt_if_long(&self) -> Result<()> {
+        if self.contributions.len() >= LONG_BATCH { check_interrupt() } else { Ok(()) }
     }
 
     /// Makes adding the rows take them out.

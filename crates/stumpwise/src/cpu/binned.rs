@@ -9,7 +9,8 @@
 
 use std::ops::Range;
 
-use stumpwise_model::{Column, Table, Threads};
+use stumpwise_model::support::{check_interrupt, check_memory};
+use stumpwise_model::{Column, Result, Table, Threads};
 
 use super::bin_mapper::BinMapper;
 use super::buffer::AlignedBuffer;
@@ -27,6 +28,9 @@ const MAX_CACHED_VALUES: usize = 1 << 22;
 
 /// The rough time to bin one value, by which [`Threads::for_work`] decides.
 const NANOSECONDS_PER_VALUE: usize = 5;
+
+/// What the error says if they do not fit in memory.
+const BINS: &str = "the bins of all values";
 
 /// The bins of all features, for one shard's rows.
 pub struct BinnedRows {
@@ -91,7 +95,7 @@ impl BinnedRows {
         binning: &Binning,
         blocks: &[Range<usize>],
         threads: Threads,
-    ) -> Self {
+    ) -> Result<Self> {
         let ranges: Vec<_> =
             blocks.iter().flat_map(|block| group_ranges(binning, block.clone())).collect();
         let mut group_of = Vec::with_capacity(binning.features.len());
@@ -107,7 +111,7 @@ impl BinnedRows {
             };
             input.into_group(features)
         });
-        Self { groups, group_of }
+        Ok(Self { groups: groups.into_iter().collect::<Result<_>>()?, group_of })
     }
 
     pub fn occupancy(&self) -> BinOccupancy {
@@ -234,14 +238,14 @@ struct GroupInput<'a> {
 }
 
 impl GroupInput<'_> {
-    fn into_group(self, features: Range<usize>) -> FeatureGroup {
+    fn into_group(self, features: Range<usize>) -> Result<FeatureGroup> {
         let mut index = BinIndex::new(self.bins);
         let mut is_mixed = vec![false; index.bin_ends.len()];
         let by_row = match self.bins[0].is_sparse {
-            true => self.bin_sparse(&mut index, &mut is_mixed),
-            false => self.bin_dense(&mut index, &mut is_mixed),
+            true => self.bin_sparse(&mut index, &mut is_mixed)?,
+            false => self.bin_dense(&mut index, &mut is_mixed)?,
         };
-        FeatureGroup { features, by_row, index, is_mixed }
+        Ok(FeatureGroup { features, by_row, index, is_mixed })
     }
 
     /// The bins for each row. A row that straddles two cache lines costs two misses, so rows are
@@ -255,14 +259,15 @@ impl GroupInput<'_> {
         if is_cheap || saves_misses { padded } else { features }
     }
 
-    fn bin_dense(&self, index: &mut BinIndex, is_mixed: &mut [bool]) -> BinsByRow {
+    fn bin_dense(&self, index: &mut BinIndex, is_mixed: &mut [bool]) -> Result<BinsByRow> {
         let (rows, stride) = (self.rows.len(), self.dense_stride());
-        let mut by_row = AlignedBuffer::zeroed(rows * stride + MAX_GROUP_FEATURES);
+        let mut by_row = AlignedBuffer::zeroed(BINS, rows * stride + MAX_GROUP_FEATURES)?;
         // Until a feature is added to the index, its part of the index holds its rows' bins.
-        index.rows = AlignedBuffer::zeroed(rows * self.bins.len());
+        index.rows = AlignedBuffer::zeroed(BINS, rows * self.bins.len())?;
         let mappers: Vec<_> = self.bins.iter().map(BinMapper::new).collect();
         let mut values = vec![0.0; ROWS_BINNED_TOGETHER.min(rows)];
         for first in (0..rows).step_by(ROWS_BINNED_TOGETHER) {
+            check_interrupt()?;
             let values = &mut values[..ROWS_BINNED_TOGETHER.min(rows - first)];
             for (at, feature) in self.bins.iter().enumerate() {
                 let bins = &mut index.rows[at * rows + first..][..values.len()];
@@ -281,18 +286,23 @@ impl GroupInput<'_> {
                 }
             }
         }
+        check_memory::<u16>(BINS, &[rows])?;
         let mut bins = Vec::with_capacity(rows);
         for at in 0..self.bins.len() {
+            check_interrupt()?;
             bins.clear();
             bins.extend(index.rows[at * rows..][..rows].iter().map(|&bin| bin as u16));
             index.add_feature(bins.iter().zip(0..).map(|(&bin, row)| BinnedRow { bin, row }));
         }
-        BinsByRow::Dense { bins: by_row, stride }
+        Ok(BinsByRow::Dense { bins: by_row, stride })
     }
 
-    fn bin_sparse(&self, index: &mut BinIndex, is_mixed: &mut [bool]) -> BinsByRow {
-        let (mut stored, mut feature_starts) = (Vec::new(), vec![0]);
+    fn bin_sparse(&self, index: &mut BinIndex, is_mixed: &mut [bool]) -> Result<BinsByRow> {
+        let most_stored = (0..self.bins.len()).map(|at| self.stored_entries(at).0.len()).sum();
+        check_memory::<(BinnedRow, SparseEntry, u32)>(BINS, &[most_stored])?;
+        let (mut stored, mut feature_starts) = (Vec::with_capacity(most_stored), vec![0]);
         for (at, feature) in self.bins.iter().enumerate() {
+            check_interrupt()?;
             for (row, value) in self.stored_values(at) {
                 let bin = feature.bin_of(value);
                 is_mixed[index.first_bin[at] + usize::from(bin)] |=
@@ -309,8 +319,9 @@ impl GroupInput<'_> {
             row_starts[at] += row_starts[at - 1];
         }
         let mut entries = vec![SparseEntry::default(); stored.len()];
-        index.rows = AlignedBuffer::zeroed(stored.len());
+        index.rows = AlignedBuffer::zeroed(BINS, stored.len())?;
         for (own, feature) in feature_starts.windows(2).zip(0..) {
+            check_interrupt()?;
             let stored = &stored[own[0]..own[1]];
             index.add_feature(stored.iter().copied());
             for &BinnedRow { bin, row } in stored {
@@ -319,19 +330,22 @@ impl GroupInput<'_> {
                 *next += 1;
             }
         }
-        BinsByRow::Sparse { entries, row_starts }
+        Ok(BinsByRow::Sparse { entries, row_starts })
+    }
+
+    /// The rows and values that a sparse column stores within the shard.
+    fn stored_entries(&self, feature: usize) -> (&[u32], &[f64]) {
+        let Column::Sparse { rows, values } = &self.columns[feature] else { return (&[], &[]) };
+        let position_of = |first: usize| rows.partition_point(|&row| (row as usize) < first);
+        let own = position_of(self.rows.start)..position_of(self.rows.end);
+        (&rows[own.clone()], &values[own])
     }
 
     /// The shard's rows in which a sparse feature is not zero, each with its value.
     fn stored_values(&self, feature: usize) -> impl Iterator<Item = (u32, f64)> {
-        let (rows, values): (&[u32], &[f64]) = match &self.columns[feature] {
-            Column::Sparse { rows, values } => (rows, values),
-            _ => (&[], &[]),
-        };
-        let position_of = |first: usize| rows.partition_point(|&row| (row as usize) < first);
-        let own = position_of(self.rows.start)..position_of(self.rows.end);
-        let rows = rows[own.clone()].iter().map(|row| row - self.rows.start as u32);
-        rows.zip(values[own].iter().copied()).filter(|&(_, value)| value != 0.0)
+        let (rows, values) = self.stored_entries(feature);
+        let rows = rows.iter().map(|row| row - self.rows.start as u32);
+        rows.zip(values.iter().copied()).filter(|&(_, value)| value != 0.0)
     }
 }
 

@@ -1,11 +1,22 @@
 //! Memory for the hot loops: aligned to cache lines, reused from node to node, and prefetched.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
-use stumpwise_model::support::ask_for_huge_pages;
+use bytemuck::Zeroable;
+use stumpwise_model::support::{memory_capacity, try_zeroed_vec};
+use stumpwise_model::{Error, Result, limits};
 
 const CACHE_LINE_BYTES: usize = 64;
+
+/// The bytes in all buffers of at least [`MIN_COUNTED_BYTES`]. The system counts a buffer only once
+/// it is written to, so without this, shards that start together would each find room for theirs.
+static COUNTED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// Smaller buffers come and go too often for threads to share a counter of them.
+const MIN_COUNTED_BYTES: usize = 1 << 20;
 
 /// A slice that starts on a cache line and, if large, asks for huge pages.
 pub struct AlignedBuffer<T> {
@@ -14,12 +25,30 @@ pub struct AlignedBuffer<T> {
     len: usize,
 }
 
-impl<T: Copy + Default> AlignedBuffer<T> {
-    pub fn zeroed(len: usize) -> Self {
-        let memory = vec![T::default(); len + CACHE_LINE_BYTES / size_of::<T>()];
-        ask_for_huge_pages(&memory);
+impl<T: Zeroable> AlignedBuffer<T> {
+    /// `what` names its contents, for the error if it does not fit in memory.
+    pub fn zeroed(what: &'static str, len: usize) -> Result<Self> {
+        let memory: Vec<T> = try_zeroed_vec(what, &[len + CACHE_LINE_BYTES / size_of::<T>()])?;
         let start = memory.as_ptr().align_offset(CACHE_LINE_BYTES).min(memory.len() - len);
-        Self { memory, start, len }
+        if let Some(bytes) = counted_bytes::<T>(len) {
+            let add = |all: usize| Some(all + bytes).filter(|&all| all <= memory_capacity());
+            COUNTED_BYTES
+                .fetch_update(Relaxed, Relaxed, add)
+                .map_err(|_| Error::out_of_memory(what, bytes))?;
+        }
+        Ok(Self { memory, start, len })
+    }
+}
+
+fn counted_bytes<T>(len: usize) -> Option<usize> {
+    Some(len * size_of::<T>()).filter(|&bytes| bytes >= MIN_COUNTED_BYTES)
+}
+
+impl<T> Drop for AlignedBuffer<T> {
+    fn drop(&mut self) {
+        if let Some(bytes) = counted_bytes::<T>(self.len) {
+            COUNTED_BYTES.fetch_sub(bytes, Relaxed);
+        }
     }
 }
 
@@ -60,15 +89,21 @@ impl BufferPool {
     /// But this many stay whatever their size, which is enough for a pair of children.
     const MIN_BUFFERS: usize = 2;
 
-    pub fn zeroed(&self, len: usize) -> AlignedBuffer<u64> {
-        let Some(mut buffer) = self.take(len) else { return AlignedBuffer::zeroed(len) };
+    pub fn zeroed(&self, len: usize) -> Result<AlignedBuffer<u64>> {
+        let Some(mut buffer) = self.take(len) else { return Self::allocate(len) };
         buffer.fill(0);
-        buffer
+        Ok(buffer)
     }
 
     /// A buffer with any contents, for a caller that overwrites all of it.
-    pub fn for_overwriting(&self, len: usize) -> AlignedBuffer<u64> {
-        self.take(len).unwrap_or_else(|| AlignedBuffer::zeroed(len))
+    pub fn for_overwriting(&self, len: usize) -> Result<AlignedBuffer<u64>> {
+        self.take(len).map_or_else(|| Self::allocate(len), Ok)
+    }
+
+    fn allocate(len: usize) -> Result<AlignedBuffer<u64>> {
+        // The loop that fills a histogram has offsets of 32 bits.
+        limits::check("sums in the histogram of neighbouring features", len, u32::MAX as usize)?;
+        AlignedBuffer::zeroed("a node's histogram", len)
     }
 
     fn take(&self, len: usize) -> Option<AlignedBuffer<u64>> {
@@ -107,4 +142,16 @@ pub fn prefetch<T>(address: *const T) {
 pub fn prefetch_lines<T>(items: &[T], lines: usize) {
     let by_line = items.chunks(CACHE_LINE_BYTES / size_of::<T>());
     by_line.take(lines).for_each(|line| prefetch(line.as_ptr()));
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buffers_that_are_not_written_yet_count_against_the_memory() {
+        let allocate = || AlignedBuffer::<u8>::zeroed("the scores", memory_capacity() / 5 * 3);
+        let both = [allocate(), allocate()];
+        assert!(matches!(both[1], Err(Error::OutOfMemory { what: "the scores", .. })));
+    }
 }

@@ -3,6 +3,8 @@
 //! The root's histogram is never released or used up here. Steps that change weights keep it up to
 //! date, so the next round finds it ready.
 
+use stumpwise_model::Result;
+
 use super::batch::RowBatch;
 use super::histogram::NodeHistogram;
 use super::shard::ShardData;
@@ -15,47 +17,48 @@ impl FitState {
         data: ShardData,
         step: &BuildHistograms,
         batch: &mut RowBatch,
-    ) -> CoarseHistograms {
+    ) -> Result<CoarseHistograms> {
         for &node in step.release.iter().filter(|&&node| node != ROOT) {
             self.node_mut(node).histogram.release(data.pool);
         }
         let mut coarse = Vec::with_capacity(2 * step.jobs.len());
         for &job in &step.jobs {
-            self.run_job(data, job, batch);
+            self.run_job(data, job, batch)?;
             // At once, while the cells are still in the cache.
             for spec in job.specs() {
                 let histogram = &self.nodes[spec.node as usize].histogram;
-                coarse.push(histogram.coarse_cells(data, self.channels, spec.coarse_resolution));
+                coarse.push(histogram.coarse_cells(data, self.channels, spec.coarse_resolution)?);
             }
         }
-        CoarseHistograms(coarse)
+        Ok(CoarseHistograms(coarse))
     }
 
     /// Gives the job's nodes their histograms.
-    fn run_job(&mut self, data: ShardData, job: HistogramJob, batch: &mut RowBatch) {
+    fn run_job(&mut self, data: ShardData, job: HistogramJob, batch: &mut RowBatch) -> Result<()> {
         match job {
             HistogramJob::Direct(spec) => {
                 // A root that was carried over from the last round has its histogram already.
                 if self.nodes[spec.node as usize].histogram.resolution() != Some(spec.resolution) {
                     self.nodes[spec.node as usize].histogram =
-                        self.histogram_of_rows(data, spec.node, spec.resolution, batch);
+                        self.histogram_of_rows(data, spec.node, spec.resolution, batch)?;
                 }
             }
             HistogramJob::Subtract { parent, larger, smaller, keep } => {
-                let mut of_larger = self.parent_histogram(data, parent, larger.resolution);
+                let mut of_larger = self.parent_histogram(data, parent, larger.resolution)?;
                 let of_smaller = if keep.is_some_and(|keep| keep.resolution >= larger.resolution) {
                     let of_smaller =
-                        self.histogram_of_rows(data, smaller, larger.resolution, batch);
+                        self.histogram_of_rows(data, smaller, larger.resolution, batch)?;
                     of_larger.subtract(&of_smaller);
                     of_smaller
                 } else {
                     let resolution = keep.map(|keep| keep.resolution);
-                    self.move_rows_out(data, &mut of_larger, smaller, resolution, batch)
+                    self.move_rows_out(data, &mut of_larger, smaller, resolution, batch)?
                 };
                 self.nodes[larger.node as usize].histogram = of_larger;
                 self.nodes[smaller as usize].histogram = of_smaller;
             }
         }
+        Ok(())
     }
 
     /// Takes a parent's histogram, or a copy of the root's, at a resolution that is no finer.
@@ -64,7 +67,7 @@ impl FitState {
         data: ShardData,
         parent: NodeId,
         resolution: u8,
-    ) -> NodeHistogram {
+    ) -> Result<NodeHistogram> {
         let histogram = &mut self.nodes[parent as usize].histogram;
         match parent {
             ROOT => histogram.coarsened(data, self.channels, resolution),
@@ -81,15 +84,15 @@ impl FitState {
         child: NodeId,
         resolution: Option<u8>,
         batch: &mut RowBatch,
-    ) -> NodeHistogram {
+    ) -> Result<NodeHistogram> {
         let zeroed = |resolution| NodeHistogram::zeroed(data, self.channels, resolution);
-        let mut of_child = resolution.map(zeroed).unwrap_or_default();
+        let mut of_child = resolution.map(zeroed).transpose()?.unwrap_or_default();
         self.for_each_batch(data, self.sampled_rows(child), batch, |batch| {
-            of_child.add(data, self.channels, batch);
+            of_child.add(data, self.channels, batch)?;
             batch.negate();
-            of_parent.add(data, self.channels, batch);
-        });
-        of_child
+            of_parent.add(data, self.channels, batch)
+        })?;
+        Ok(of_child)
     }
 
     fn histogram_of_rows(
@@ -98,11 +101,11 @@ impl FitState {
         node: NodeId,
         resolution: u8,
         batch: &mut RowBatch,
-    ) -> NodeHistogram {
-        let mut histogram = NodeHistogram::zeroed(data, self.channels, resolution);
+    ) -> Result<NodeHistogram> {
+        let mut histogram = NodeHistogram::zeroed(data, self.channels, resolution)?;
         self.for_each_batch(data, self.sampled_rows(node), batch, |batch| {
-            histogram.add(data, self.channels, batch);
-        });
-        histogram
+            histogram.add(data, self.channels, batch)
+        })?;
+        Ok(histogram)
     }
 }

@@ -41,7 +41,7 @@ vectorized! {
     pub fn add_dense(sums: &mut [u64], bins: DenseBins, mapping: &CellMapping, channels: Channels, batch: &RowBatch) {
         let width = channels.width();
         let Some(last_cell) = (sums.len() / width).checked_sub(1) else { return };
-        assert!(sums.len() <= u32::MAX as usize, "a group's cells are bounded by the resolution");
+        assert!(sums.len() <= u32::MAX as usize, "the pool gives out no larger histogram");
         let bounds = CellBounds { last_cell: last_cell as u32, width: width as u32 };
         let may_straddle_lines = !bins.stride.is_power_of_two();
         let prefetch_row = |row: &u32| {

@@ -3,7 +3,8 @@
 //! Reading a node's rows misses the cache, and adding them to cells does not. Keeping the two in
 //! separate loops lets the misses overlap, and all feature groups then share one gathering.
 
-use stumpwise_model::vectorized;
+use stumpwise_model::support::check_interrupt;
+use stumpwise_model::{Result, vectorized};
 
 use super::batch::RowBatch;
 use super::buffer::prefetch;
@@ -12,34 +13,59 @@ use super::shard::ShardData;
 use super::state::FitState;
 use crate::backend::quantize::quantize_weight;
 
+/// About the most contributions in a batch, 16 MiB. Only rows of very many classes reach it.
+const MAX_BATCH_CONTRIBUTIONS: usize = 1 << 21;
+
 impl FitState {
+    /// The most rows that are gathered at once.
+    pub fn max_gathered_rows(&self) -> usize {
+        MAX_BATCH_CONTRIBUTIONS / self.channels.contributions_per_row()
+    }
+
     /// Visits the rows with their contributions, a batch at a time.
     pub fn for_each_batch(
         &self,
         data: ShardData,
         rows: &RowSet,
         batch: &mut RowBatch,
-        mut visit: impl FnMut(&mut RowBatch),
-    ) {
+        mut visit: impl FnMut(&mut RowBatch) -> Result<()>,
+    ) -> Result<()> {
+        let batch_rows = data.batch_rows().min(self.max_gathered_rows());
         batch.reset_for_rows();
-        rows.for_each_chunk(|rows| {
-            if batch.rows.len() >= data.batch_rows() {
-                visit(batch);
-                batch.reset_for_rows();
+        rows.try_for_each_chunk(|chunk| -> Result<()> {
+            for rows in chunk.chunks(batch_rows) {
+                if batch.rows.len() >= batch_rows {
+                    check_interrupt()?;
+                    visit(batch)?;
+                    batch.reset_for_rows();
+                }
+                self.gather(rows, batch);
             }
-            self.gather(rows, batch);
-        });
-        visit(batch);
+            Ok(())
+        })?;
+        visit(batch)
+    }
+
+    /// Adds rows to one cell, each as many times as `counts` says, or once if that is empty.
+    pub fn add_rows_to(
+        &self,
+        rows: &[u32],
+        counts: &[u32],
+        batch: &mut RowBatch,
+        cell: &mut [u64],
+    ) -> Result<()> {
+        for rows in rows.chunks(self.max_gathered_rows()) {
+            batch.reset_for_rows();
+            self.gather_with_counts(rows, counts, batch);
+            batch.check_interrupt_if_long()?;
+            batch.add_all_to(self.channels, cell);
+        }
+        Ok(())
     }
 
     /// Appends these sampled rows, with their contributions for as many times as they count.
     pub fn gather(&self, rows: &[u32], batch: &mut RowBatch) {
         self.gather_with_counts(rows, &self.sample_counts, batch);
-    }
-
-    /// Appends these rows, each once whether it is sampled or not.
-    pub fn gather_once(&self, rows: &[u32], batch: &mut RowBatch) {
-        self.gather_with_counts(rows, &[], batch);
     }
 
     fn gather_with_counts(&self, rows: &[u32], counts: &[u32], batch: &mut RowBatch) {

@@ -8,10 +8,9 @@
 
 use std::ops::Range;
 
-use stumpwise_model::support::math;
+use stumpwise_model::support::{check_interrupt, check_memory, math};
 use stumpwise_model::{Error, Result, vectorized};
 
-use super::buffer::AlignedBuffer;
 use super::shard::ShardData;
 use super::state::FitState;
 use crate::backend::quantize::{quantize_derivatives, quantize_weight};
@@ -19,6 +18,9 @@ use crate::backend::{
     ComputeGradients, ComputeOneVsRestWeights, GradientSource, INACTIVE, ROOT, RootSums,
 };
 use crate::loss::{BlockColumn, LOSS_BLOCK_ROWS, LossBlock};
+
+/// Interrupts are checked for after this many contributions, which take about a millisecond.
+const CONTRIBUTIONS_BETWEEN_CHECKS: usize = 1 << 20;
 
 /// What each row's contributions are multiplied by.
 #[derive(Clone, Copy)]
@@ -39,7 +41,7 @@ impl FitState {
             sample_weights: data.sample_weights().filter(|_| step.uses_sample_weights),
         };
         let outputs = self.channels.scores_per_row();
-        Ok(match &step.source {
+        match &step.source {
             &GradientSource::Loss { loss, scale } => {
                 let no_gradient = || Error::Backend(format!("the loss {loss} has no gradient"));
                 let loss = loss.differentiable().ok_or_else(no_gradient)?;
@@ -67,14 +69,14 @@ impl FitState {
                     quantize_block(block);
                 })
             }
-        })
+        }
     }
 
     pub fn compute_one_vs_rest(
         &mut self,
         data: ShardData,
         step: &ComputeOneVsRestWeights,
-    ) -> RootSums {
+    ) -> Result<RootSums> {
         let factors =
             RowFactors { by_class: &step.class_factors, sample_weights: data.sample_weights() };
         let outputs = self.channels.scores_per_row();
@@ -94,24 +96,25 @@ impl FitState {
         data: ShardData,
         factors: RowFactors,
         mut fill: impl FnMut(&mut Self, Range<usize>, &mut ContributionBlock),
-    ) -> RootSums {
+    ) -> Result<RootSums> {
         let width = self.channels.width();
-        if self.contributions.is_empty() {
-            self.contributions = AlignedBuffer::zeroed(data.rows * width);
-        }
         self.sample_counts.clear();
         self.replace_sample_mask(Vec::new());
         self.nodes[ROOT as usize].histogram.release(data.pool);
         let mut root_sums = vec![0; width];
-        let mut block = ContributionBlock::new(self.channels.scores_per_row(), width);
+        let mut block = ContributionBlock::new(self.channels.scores_per_row(), width)?;
+        let blocks_between_checks = CONTRIBUTIONS_BETWEEN_CHECKS.div_ceil(width * LOSS_BLOCK_ROWS);
         for start in (0..data.rows).step_by(LOSS_BLOCK_ROWS) {
+            if (start / LOSS_BLOCK_ROWS + 1).is_multiple_of(blocks_between_checks) {
+                check_interrupt()?;
+            }
             let rows = start..data.rows.min(start + LOSS_BLOCK_ROWS);
             block.begin(&self.classes, factors, rows.clone());
             fill(self, rows.clone(), &mut block);
             let by_row = &mut self.contributions[rows.start * width..rows.end * width];
             store_block(&mut block, by_row, &mut root_sums);
         }
-        RootSums(root_sums)
+        Ok(RootSums(root_sums))
     }
 }
 
@@ -129,14 +132,15 @@ struct ContributionBlock {
 }
 
 impl ContributionBlock {
-    fn new(outputs: usize, width: usize) -> Self {
-        Self {
+    fn new(outputs: usize, width: usize) -> Result<Self> {
+        check_memory::<BlockColumn>("the gradients of a block of rows", &[2 * outputs + width])?;
+        Ok(Self {
             classes: [INACTIVE; LOSS_BLOCK_ROWS],
             factors: [0.0; LOSS_BLOCK_ROWS],
             scores: vec![[0.0; LOSS_BLOCK_ROWS]; outputs],
             hessians: vec![[0.0; LOSS_BLOCK_ROWS]; outputs],
             contributions: vec![[0; LOSS_BLOCK_ROWS]; width],
-        }
+        })
     }
 
     /// Takes the classes and factors of these rows of the shard.

@@ -8,7 +8,8 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use stumpwise_model::vectorized;
+use stumpwise_model::support::check_memory;
+use stumpwise_model::{Result, vectorized};
 
 use super::batch::{RowBatch, channel_totals, write_total};
 use super::binned::{BinsByRow, DenseBins, FeatureGroup, MAX_GROUP_FEATURES, SparseEntry};
@@ -30,12 +31,13 @@ pub struct NodeHistogram {
 }
 
 impl NodeHistogram {
-    pub fn zeroed(data: ShardData, channels: Channels, resolution: u8) -> Self {
-        let zeroed = |layout: GroupLayout| {
-            let len = layout.len(data.binning.layout(resolution));
-            GroupCells { sums: data.pool.zeroed(len), resolution }
-        };
-        Self { groups: GroupLayout::of_all(data, channels).map(zeroed).collect() }
+    pub fn zeroed(data: ShardData, channels: Channels, resolution: u8) -> Result<Self> {
+        let mut groups = Vec::with_capacity(data.groups.len());
+        for layout in GroupLayout::of_all(data, channels) {
+            let sums = data.pool.zeroed(layout.len(data.binning.layout(resolution)))?;
+            groups.push(GroupCells { sums, resolution });
+        }
+        Ok(Self { groups })
     }
 
     /// Its resolution, or `None` if it is empty.
@@ -48,12 +50,14 @@ impl NodeHistogram {
         self.groups.drain(..).for_each(|cells| pool.give_back(cells.sums));
     }
 
-    pub fn add(&mut self, data: ShardData, channels: Channels, batch: &RowBatch) {
+    pub fn add(&mut self, data: ShardData, channels: Channels, batch: &RowBatch) -> Result<()> {
         if !batch.rows.is_empty() {
             for (cells, layout) in self.groups.iter_mut().zip(GroupLayout::of_all(data, channels)) {
+                batch.check_interrupt_if_long()?;
                 cells.add(layout, batch);
             }
         }
+        Ok(())
     }
 
     /// Takes out the histogram of some of its rows, which has the same resolution.
@@ -64,30 +68,41 @@ impl NodeHistogram {
     }
 
     /// A copy at a resolution that is no finer.
-    pub fn coarsened(&self, data: ShardData, channels: Channels, resolution: u8) -> Self {
+    pub fn coarsened(&self, data: ShardData, channels: Channels, resolution: u8) -> Result<Self> {
         let groups = self.groups.iter().zip(GroupLayout::of_all(data, channels));
         let coarsened =
             groups.map(|(cells, layout)| cells.coarsened(layout, resolution, data.pool));
-        Self { groups: coarsened.collect() }
+        Ok(Self { groups: coarsened.collect::<Result<_>>()? })
     }
 
     /// [`NodeHistogram::coarsened`], without a copy if the resolution is its own.
-    pub fn into_coarsened(mut self, data: ShardData, channels: Channels, resolution: u8) -> Self {
+    pub fn into_coarsened(
+        mut self,
+        data: ShardData,
+        channels: Channels,
+        resolution: u8,
+    ) -> Result<Self> {
         for (cells, layout) in self.groups.iter_mut().zip(GroupLayout::of_all(data, channels)) {
             if cells.resolution != resolution {
-                let coarse = cells.coarsened(layout, resolution, data.pool);
+                let coarse = cells.coarsened(layout, resolution, data.pool)?;
                 data.pool.give_back(std::mem::replace(cells, coarse).sums);
             }
         }
-        self
+        Ok(self)
     }
 
     /// The cells for the host, in the [coarse layout](Binning::coarse_layout) of this resolution.
-    pub fn coarse_cells(&self, data: ShardData, channels: Channels, resolution: u8) -> Vec<u64> {
+    pub fn coarse_cells(
+        &self,
+        data: ShardData,
+        channels: Channels,
+        resolution: u8,
+    ) -> Result<Vec<u64>> {
         let starts = &data.binning.coarse_layout(resolution).starts;
         let cells_of =
             |group: &FeatureGroup| starts[group.features.end] - starts[group.features.start];
         let cells: usize = data.groups.iter().map(cells_of).sum();
+        check_memory::<u64>("a node's histogram", &[cells, channels.width()])?;
         let mut coarse = Vec::with_capacity(cells * channels.width());
         for (cells, layout) in self.groups.iter().zip(GroupLayout::of_all(data, channels)) {
             match layout.group.by_row {
@@ -99,7 +114,7 @@ impl NodeHistogram {
                 }
             }
         }
-        coarse
+        Ok(coarse)
     }
 
     /// Writes a query's cells, and says whether it could. It cannot if the query asks for rows, for
@@ -229,11 +244,11 @@ impl GroupCells {
         }
     }
 
-    fn coarsened(&self, layout: GroupLayout, resolution: u8, pool: &BufferPool) -> Self {
+    fn coarsened(&self, layout: GroupLayout, resolution: u8, pool: &BufferPool) -> Result<Self> {
         let coarse = layout.binning.layout(resolution);
-        let mut sums = pool.for_overwriting(layout.len(coarse));
+        let mut sums = pool.for_overwriting(layout.len(coarse))?;
         self.merge_into(layout, coarse, &mut sums);
-        Self { sums, resolution }
+        Ok(Self { sums, resolution })
     }
 
     /// Appends the total of each feature of a sparse group.

@@ -25,6 +25,8 @@
 //!
 //! - The table and its bins never change once they are made, and all blocks and forks share them.
 //! - Every feature block gets every step, so all have the same weights, scores and nodes.
+//! - A step may stop halfway, for lack of memory or on an interrupt. That ends the fit, and the next
+//!   one starts from nothing but the bins.
 
 mod batch;
 mod bin_mapper;
@@ -100,6 +102,7 @@ impl<'a> CpuBackend<'a> {
         let shards = self.threads.map(self.division.row_ranges(table), |rows| {
             Shard::new(self.store.clone(), rows, binning, &block_features, self.threads)
         });
+        let shards = shards.into_iter().collect::<Result<Vec<_>>>()?;
         let block = |features| CpuFeatureBlock::new(features, &shards, self.threads);
         self.blocks = block_features.into_iter().map(block).collect();
         Reply::merge_all(shards.iter().map(|shard| Ok(shard.occupancy().into())))

@@ -17,11 +17,11 @@ use crate::loss::R2Loss;
 
 impl FitState {
     pub fn max_abs_error(&mut self, data: ShardData, step: &MaxAbsError) -> Maximum {
-        let targets = data.targets();
+        let (targets, errors) = (data.targets(), &mut *self.scores);
         for (&leaf, value) in step.leaves.iter().zip(&step.values) {
             rows_of(&self.nodes, leaf).for_each_chunk(|rows| {
                 for &row in rows {
-                    self.scores[row as usize] = (targets[row as usize] - value).abs();
+                    errors[row as usize] = (targets[row as usize] - value).abs();
                 }
             });
         }

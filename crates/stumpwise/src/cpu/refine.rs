@@ -4,6 +4,9 @@
 //! A query matches few rows, which lie far apart. So the rows of many queries are found first and
 //! then gathered together, and their cache misses overlap.
 
+use stumpwise_model::Result;
+use stumpwise_model::support::check_memory;
+
 use super::batch::{RowBatch, RowRun, add_row_runs};
 use super::find::{FinderScratch, RowFinder};
 use super::shard::ShardData;
@@ -73,10 +76,30 @@ impl UnsummedRows {
     }
 
     /// Adds the rows to their cells, and forgets them.
-    fn drain_into(&mut self, state: &FitState, batch: &mut RowBatch, cells: &mut [u64]) {
-        batch.reset_for_rows();
-        state.gather(&self.rows, batch);
-        add_row_runs(batch, &self.runs, state.channels, cells);
+    fn drain_into(
+        &mut self,
+        state: &FitState,
+        batch: &mut RowBatch,
+        cells: &mut [u64],
+    ) -> Result<()> {
+        if self.rows.len() <= state.max_gathered_rows() {
+            batch.reset_for_rows();
+            state.gather(&self.rows, batch);
+            batch.check_interrupt_if_long()?;
+            add_row_runs(batch, &self.runs, state.channels, cells);
+        } else {
+            let (width, mut start) = (state.channels.width(), 0);
+            for &RowRun { end, cell } in &self.runs {
+                let cell = &mut cells[cell * width..][..width];
+                state.add_rows_to(&self.rows[start..end], &state.sample_counts, batch, cell)?;
+                start = end;
+            }
+        }
+        self.clear();
+        Ok(())
+    }
+
+    fn clear(&mut self) {
         self.rows.clear();
         self.runs.clear();
     }
@@ -89,10 +112,10 @@ impl FitState {
         step: &Refine,
         batch: &mut RowBatch,
         scratch: &mut RefineScratch,
-    ) -> Refinements {
+    ) -> Result<Refinements> {
         let answers =
             step.requests.iter().map(|request| self.answer(data, request, batch, scratch));
-        Refinements(answers.collect())
+        answers.collect::<Result<_>>().map(Refinements)
     }
 
     fn answer(
@@ -101,17 +124,19 @@ impl FitState {
         request: &RefineRequest,
         batch: &mut RowBatch,
         scratch: &mut RefineScratch,
-    ) -> Refinement {
+    ) -> Result<Refinement> {
         let RefineScratch { finder, row_queries, listed, unsummed } = scratch;
         let mut finder = RowFinder::new(data, self.sampled_rows(request.node), finder);
-        let mut cells = self.answer_from_histogram(data, request, &finder, row_queries);
+        let mut cells = self.answer_from_histogram(data, request, &finder, row_queries)?;
         let mut ends = Vec::with_capacity(row_queries.len());
         listed.clear();
+        // An interrupted answer may have left some.
+        unsummed.clear();
         for row_query @ RowQuery { query, uses_index, .. } in &*row_queries {
             if let Some(shift) = query.shift {
                 unsummed.find(data, &mut finder, row_query, shift);
                 if unsummed.rows.len() >= ROWS_SUMMED_TOGETHER {
-                    unsummed.drain_into(self, batch, &mut cells);
+                    unsummed.drain_into(self, batch, &mut cells)?;
                 }
             } else {
                 match uses_index {
@@ -122,9 +147,9 @@ impl FitState {
             }
         }
         if !unsummed.rows.is_empty() {
-            unsummed.drain_into(self, batch, &mut cells);
+            unsummed.drain_into(self, batch, &mut cells)?;
         }
-        Refinement { cells, listed: vec![self.list_rows(data, request, listed, ends, batch)] }
+        Ok(Refinement { cells, listed: vec![self.list_rows(data, request, listed, ends, batch)?] })
     }
 
     /// The cells of all queries. Those that need rows are left at 0, and noted in `row_queries`.
@@ -134,10 +159,11 @@ impl FitState {
         request: &RefineRequest,
         finder: &RowFinder,
         row_queries: &mut Vec<RowQuery>,
-    ) -> Vec<u64> {
+    ) -> Result<Vec<u64>> {
         let (histogram, width) =
             (&self.nodes[request.node as usize].histogram, self.channels.width());
         let cell_count: usize = request.queries.iter().map(BinQuery::cells).sum();
+        check_memory::<u64>("the finer cells of a node", &[cell_count, width])?;
         let mut cells = vec![0; cell_count * width];
         let mut first_cell = 0;
         row_queries.clear();
@@ -157,7 +183,7 @@ impl FitState {
                 own.iter_mut().for_each(|own| own.uses_index = true);
             }
         }
-        cells
+        Ok(cells)
     }
 
     /// The values, classes and contributions of the `rows` that a request's queries list. Each
@@ -169,7 +195,10 @@ impl FitState {
         rows: &[u32],
         ends: Vec<usize>,
         batch: &mut RowBatch,
-    ) -> ListedRows {
+    ) -> Result<ListedRows> {
+        // The batch and the reply each have a copy.
+        let shape = [2, rows.len(), self.channels.contributions_per_row()];
+        check_memory::<u64>("the rows that the split search sorts", &shape)?;
         let mut values = Vec::with_capacity(rows.len());
         let listing = request.queries.iter().filter(|query| query.shift.is_none());
         for (query, &end) in listing.zip(&ends) {
@@ -181,6 +210,6 @@ impl FitState {
             self.append_classes(rows, &mut batch.classes);
         }
         let (classes, contributions) = (batch.classes.clone(), batch.contributions.clone());
-        ListedRows { ends, values, classes, contributions }
+        Ok(ListedRows { ends, values, classes, contributions })
     }
 }

@@ -19,10 +19,11 @@ impl FitState {
     ) -> Vec<ResidualBucket> {
         let mut buckets = vec![ResidualBucket::EMPTY; query.buckets as usize];
         let (targets, sample_weights) = (data.targets(), data.sample_weights());
+        let scores = &*self.scores;
         let (scale, unit_cover) = (query.scale(), quantize_weight(self.weight_unit));
         rows_of(&self.nodes, query.node).for_each_chunk(|rows| {
             for row in rows.iter().map(|&row| row as usize) {
-                let signed = targets[row] - self.scores[row];
+                let signed = targets[row] - scores[row];
                 let residual = if is_absolute { signed.abs() } else { signed + 0.0 };
                 // One comparison of both ends is predictable, where that of either end is not.
                 if (query.low <= residual) & (residual <= query.high) {

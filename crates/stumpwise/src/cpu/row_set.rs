@@ -1,5 +1,7 @@
 //! The rows of a node: a mask over the shard while they are many, and a list once they are few.
 
+use std::convert::Infallible;
+
 use stumpwise_model::vectorized;
 
 use crate::bitmask::{MaskedRows, append_selected, count_bits, has_bit};
@@ -53,11 +55,35 @@ impl RowSet {
     }
 
     /// Visits all rows, ascending, a chunk at a time.
-    pub fn for_each_chunk(&self, visit: impl FnMut(&[u32])) {
-        match self {
-            Self::List(list) => list.chunks(CHUNK_ROWS).for_each(visit),
-            Self::Mask { words, .. } => for_each_chunk_of_mask(words, visit),
+    pub fn for_each_chunk(&self, mut visit: impl FnMut(&[u32])) {
+        let Ok(()) = self.try_for_each_chunk(|chunk| {
+            visit(chunk);
+            Ok::<(), Infallible>(())
+        });
+    }
+
+    /// The same, until a visit fails.
+    pub fn try_for_each_chunk<E>(
+        &self,
+        mut visit: impl FnMut(&[u32]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let words = match self {
+            Self::List(list) => return list.chunks(CHUNK_ROWS).try_for_each(visit),
+            Self::Mask { words, .. } => words,
+        };
+        let (mut rows, mut first) = (Vec::new(), 0);
+        while first < words.len() {
+            let end = first + words_in_chunk(&words[first..]);
+            rows.clear();
+            append_selected(
+                &mut rows,
+                MaskedRows::StartingAt(64 * first as u32),
+                &words[first..end],
+            );
+            visit(&rows)?;
+            first = end;
         }
+        Ok(())
     }
 
     /// Those of the rows whose bit is set in `mask`.
@@ -72,17 +98,6 @@ impl RowSet {
                 Self::List(kept)
             }
         }
-    }
-}
-
-fn for_each_chunk_of_mask(words: &[u64], mut visit: impl FnMut(&[u32])) {
-    let (mut rows, mut first) = (Vec::new(), 0);
-    while first < words.len() {
-        let end = first + words_in_chunk(&words[first..]);
-        rows.clear();
-        append_selected(&mut rows, MaskedRows::StartingAt(64 * first as u32), &words[first..end]);
-        visit(&rows);
-        first = end;
     }
 }
 

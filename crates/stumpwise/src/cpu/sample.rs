@@ -1,6 +1,6 @@
 //! Decides how many times each row counts in the next tree.
 
-use stumpwise_model::vectorized;
+use stumpwise_model::{Result, vectorized};
 
 use super::batch::RowBatch;
 use super::gradients::look_up_by_class;
@@ -29,7 +29,7 @@ impl FitState {
         data: ShardData,
         step: &SampleRows,
         batch: &mut RowBatch,
-    ) -> RootSums {
+    ) -> Result<RootSums> {
         self.sample_counts.resize(data.rows, 0);
         let mut mask = vec![0; data.rows.div_ceil(64)];
         let chunks =
@@ -43,20 +43,27 @@ impl FitState {
             sample_chunk(step, rows, counts, mask);
         }
         let last_mask = self.replace_sample_mask(mask);
-        self.update_root_histogram(data, &last_mask, batch);
+        self.update_root_histogram(data, &last_mask, batch)?;
         let mut sums = vec![0; self.channels.width()];
         self.for_each_batch(data, self.sampled_rows(ROOT), batch, |batch| {
             batch.add_all_to(self.channels, &mut sums);
-        });
-        RootSums(sums)
+            Ok(())
+        })?;
+        Ok(RootSums(sums))
     }
 
     /// Carries the root's histogram over from the last sample if most rows stay, and otherwise
     /// releases it.
-    fn update_root_histogram(&mut self, data: ShardData, last_mask: &[u64], batch: &mut RowBatch) {
+    fn update_root_histogram(
+        &mut self,
+        data: ShardData,
+        last_mask: &[u64],
+        batch: &mut RowBatch,
+    ) -> Result<()> {
         let mut histogram = std::mem::take(&mut self.nodes[ROOT as usize].histogram);
         if last_mask.is_empty() || !self.sums_weights() {
-            return histogram.release(data.pool);
+            histogram.release(data.pool);
+            return Ok(());
         }
         let only_in = |own: &[u64], other: &[u64]| {
             RowSet::of_mask(own.iter().zip(other).map(|(own, other)| own & !other).collect())
@@ -65,16 +72,18 @@ impl FitState {
         let leaving = only_in(last_mask, &self.sample_mask);
         let changed = (joining.len() + leaving.len()) as f64;
         if changed > MAX_UPDATED_SHARE * count_bits(&self.sample_mask) as f64 {
-            return histogram.release(data.pool);
+            histogram.release(data.pool);
+            return Ok(());
         }
         self.for_each_batch(data, &joining, batch, |batch| {
             histogram.add(data, self.channels, batch)
-        });
+        })?;
         self.for_each_batch(data, &leaving, batch, |batch| {
             batch.negate();
-            histogram.add(data, self.channels, batch);
-        });
+            histogram.add(data, self.channels, batch)
+        })?;
         self.nodes[ROOT as usize].histogram = histogram;
+        Ok(())
     }
 }
 

@@ -3,29 +3,36 @@
 //! Maxima are taken over *keys*: integers that sort as the floats do, whose maximum becomes vector
 //! code. The key 0 is below that of every number, and stands for no row.
 
+use stumpwise_model::support::check_interrupt;
 use stumpwise_model::support::math::{ordered, unordered};
-use stumpwise_model::vectorized;
+use stumpwise_model::{Result, vectorized};
 
 use super::shard::ShardData;
 use super::state::{FitState, rows_of};
 use crate::backend::{AddScores, Channels, INACTIVE, Maximum};
 
 impl FitState {
-    pub fn add_scores(&mut self, data: ShardData, step: &AddScores) -> Maximum {
+    pub fn add_scores(&mut self, data: ShardData, step: &AddScores) -> Result<Maximum> {
         let outputs = self.channels.scores_per_row();
         let is_one_vs_rest = matches!(self.channels, Channels::OneVsRest { .. });
+        let scores = &mut *self.scores;
         let own_classes = is_one_vs_rest.then_some(&self.classes[..]);
         for (&leaf, values) in step.leaves.iter().zip(step.values.chunks_exact(outputs)) {
-            rows_of(&self.nodes, leaf).for_each_chunk(|rows| match values {
-                &[value] => rows.iter().for_each(|&row| self.scores[row as usize] += value),
-                _ => add_to_rows(&mut self.scores, rows, values, own_classes),
-            });
+            rows_of(&self.nodes, leaf).try_for_each_chunk(|rows| -> Result<()> {
+                if let &[value] = values {
+                    rows.iter().for_each(|&row| scores[row as usize] += value);
+                } else {
+                    check_interrupt()?;
+                    add_to_rows(scores, rows, values, own_classes);
+                }
+                Ok(())
+            })?;
         }
-        match data.targets() {
+        Ok(match data.targets() {
             _ if is_one_vs_rest => self.max_score(),
             [] => Maximum(None),
             targets => self.max_abs_residual(Some(targets)),
-        }
+        })
     }
 
     /// The largest score of any active row.

@@ -54,9 +54,9 @@ impl<'a> Shard<'a> {
         binning: &Binning,
         blocks: &[Range<usize>],
         threads: Threads,
-    ) -> Self {
-        let binned = BinnedRows::new(store.data().table(), rows.clone(), binning, blocks, threads);
-        Self::of_binned(store, rows, Arc::new(binned))
+    ) -> Result<Self> {
+        let binned = BinnedRows::new(store.data().table(), rows.clone(), binning, blocks, threads)?;
+        Ok(Self::of_binned(store, rows, Arc::new(binned)))
     }
 
     fn of_binned(store: Arc<RowStore<'a>>, rows: Range<usize>, binned: Arc<BinnedRows>) -> Self {
@@ -106,22 +106,22 @@ impl Backend for Shard<'_> {
             // The last fit's memory is freed before the new one's is taken.
             self.state = None;
             let classes = self.store.active_classes(step, self.rows.clone());
-            return Ok(self.state.insert(FitState::new(data, step, classes)).root_counts().into());
+            return Ok(self.state.insert(FitState::new(data, step, classes)?).root_counts().into());
         }
         let (state, batch) = (self.state.as_mut().ok_or_else(out_of_order)?, &mut self.batch);
         Ok(match step {
-            Step::BuildHistograms(step) => state.build_histograms(data, step, batch).into(),
-            Step::Refine(step) => state.refine(data, step, batch, &mut self.refine_scratch).into(),
+            Step::BuildHistograms(step) => state.build_histograms(data, step, batch)?.into(),
+            Step::Refine(step) => state.refine(data, step, batch, &mut self.refine_scratch)?.into(),
             Step::PartitionNodes(step) => state.partition_nodes(data, step).into(),
             Step::IsolateRows(_) => state.isolate_rows(data).into(),
-            Step::SumLeaves(step) => state.sum_leaves(step, batch).into(),
-            Step::MultiplyWeights(step) => state.multiply_weights(data, step, batch).into(),
-            Step::ClipWeights(step) => state.clip_weights(data, step, batch).into(),
-            Step::SampleRows(step) => state.sample_rows(data, step, batch).into(),
-            Step::ReadRows(step) => state.read_rows(data, step).into(),
-            Step::AddScores(step) => state.add_scores(data, step).into(),
+            Step::SumLeaves(step) => state.sum_leaves(step, batch)?.into(),
+            Step::MultiplyWeights(step) => state.multiply_weights(data, step, batch)?.into(),
+            Step::ClipWeights(step) => state.clip_weights(data, step, batch)?.into(),
+            Step::SampleRows(step) => state.sample_rows(data, step, batch)?.into(),
+            Step::ReadRows(step) => state.read_rows(data, step)?.into(),
+            Step::AddScores(step) => state.add_scores(data, step)?.into(),
             Step::ComputeGradients(step) => state.compute_gradients(data, step)?.into(),
-            Step::ComputeOneVsRestWeights(step) => state.compute_one_vs_rest(data, step).into(),
+            Step::ComputeOneVsRestWeights(step) => state.compute_one_vs_rest(data, step)?.into(),
             Step::BucketResiduals(step) => state.bucket_residuals(data, step).into(),
             Step::MaxAbsError(step) => state.max_abs_error(data, step).into(),
             Step::SumR2Loss(step) => state.sum_r2_loss(step).into(),

@@ -12,6 +12,9 @@
 
 use std::sync::OnceLock;
 
+use stumpwise_model::Result;
+use stumpwise_model::support::check_memory;
+
 use super::buffer::AlignedBuffer;
 use super::histogram::NodeHistogram;
 use super::row_set::RowSet;
@@ -51,7 +54,7 @@ pub struct FitState {
     /// The quantized weights, summed by class.
     pub weight_totals: Vec<u64>,
     /// For each row in turn, its [scores](Channels::scores_per_row).
-    pub scores: Vec<f64>,
+    pub scores: AlignedBuffer<f64>,
     /// For each row in turn, its contribution to each channel. It stays empty for class weights,
     /// where the contribution follows from the weight.
     pub contributions: AlignedBuffer<u64>,
@@ -64,9 +67,9 @@ pub struct FitState {
 
 impl FitState {
     /// The state in which a fit starts, for rows of these active classes.
-    pub fn new(data: ShardData, start: &StartFit, classes: Vec<u16>) -> Self {
+    pub fn new(data: ShardData, start: &StartFit, classes: Vec<u16>) -> Result<Self> {
         let (active_classes, sample_weights) = (start.active_classes(), data.sample_weights());
-        let mut weights = AlignedBuffer::zeroed(data.rows);
+        let mut weights = AlignedBuffer::zeroed("the weights of all rows", data.rows)?;
         let mut root_mask = vec![0; data.rows.div_ceil(64)];
         let masked_classes = if active_classes <= MAX_MASKED_CLASSES { active_classes } else { 0 };
         let mut class_masks = vec![root_mask.clone(); masked_classes];
@@ -88,7 +91,20 @@ impl FitState {
         }
         let counts = NodeCounts { rows_by_class, cover: weight_totals.iter().sum() };
         let rows = RowSet::Mask { words: root_mask, count: counts.rows() as usize };
-        Self {
+        // Both are allocated now, so that a fit that lacks the memory fails before it does any work.
+        let stored_contributions = match start.channels {
+            Channels::ClassWeights { .. } => 0,
+            channels => channels.width(),
+        };
+        let contributions = AlignedBuffer::zeroed(
+            "the gradients of all rows and classes",
+            data.rows * stored_contributions,
+        )?;
+        let scores = AlignedBuffer::zeroed(
+            "the scores of all rows and classes",
+            data.rows * start.channels.scores_per_row(),
+        )?;
+        Ok(Self {
             channels: start.channels,
             weight_unit: start.weight_unit,
             classes,
@@ -96,12 +112,12 @@ impl FitState {
             class_masks,
             weights,
             weight_totals,
-            scores: vec![0.0; data.rows * start.channels.scores_per_row()],
-            contributions: AlignedBuffer::default(),
+            scores,
+            contributions,
             sample_counts: Vec::new(),
             sample_mask: Vec::new(),
             nodes: vec![ShardNode { rows, counts, ..ShardNode::default() }],
-        }
+        })
     }
 
     /// The reply to [`StartFit`], while the weights are still the sample weights.
@@ -142,7 +158,7 @@ impl FitState {
         std::mem::replace(&mut self.sample_mask, mask)
     }
 
-    pub fn read_rows(&self, data: ShardData, step: &ReadRows) -> RowValues {
+    pub fn read_rows(&self, data: ShardData, step: &ReadRows) -> Result<RowValues> {
         let first_row = data.first_row_number;
         let rows = rows_within(&step.rows, first_row..first_row + data.rows as u64);
         let rows = rows.map(|row| row as usize);
@@ -153,10 +169,14 @@ impl FitState {
                 rows.map(|row| self.sample_counts.get(row).map_or(1.0, |&n| n.into())).collect()
             }
             RowField::Scores => {
+                check_memory::<f64>(
+                    "the scores of all rows and classes",
+                    &[step.rows.len().min(data.rows), outputs],
+                )?;
                 rows.flat_map(|row| &self.scores[row * outputs..][..outputs]).copied().collect()
             }
         };
-        RowValues(vec![ShardPiece { first_row, content }])
+        Ok(RowValues(vec![ShardPiece { first_row, content }]))
     }
 }
 

@@ -4,7 +4,7 @@
 //! integers add exactly. So that histogram is carried from round to round, and only the rows whose
 //! weight changes are visited. This is why AdaBoost's stumps cost so little.
 
-use stumpwise_model::vectorized;
+use stumpwise_model::{Result, vectorized};
 
 use super::batch::RowBatch;
 use super::row_set::{RowSet, extend_where};
@@ -28,20 +28,17 @@ struct ChangingRows {
 }
 
 impl FitState {
-    pub fn sum_leaves(&self, step: &SumLeaves, batch: &mut RowBatch) -> LeafSums {
+    pub fn sum_leaves(&self, step: &SumLeaves, batch: &mut RowBatch) -> Result<LeafSums> {
         let without_count = self.channels.width_without_count();
         let mut all = Vec::with_capacity(step.leaves.len() * without_count);
         let mut sums = vec![0; self.channels.width()];
         for &leaf in &step.leaves {
             sums.fill(0);
-            rows_of(&self.nodes, leaf).for_each_chunk(|rows| {
-                batch.reset_for_rows();
-                self.gather_once(rows, batch);
-                batch.add_all_to(self.channels, &mut sums);
-            });
+            rows_of(&self.nodes, leaf)
+                .try_for_each_chunk(|rows| self.add_rows_to(rows, &[], batch, &mut sums))?;
             all.extend_from_slice(&sums[..without_count]);
         }
-        LeafSums(all)
+        Ok(LeafSums(all))
     }
 
     pub fn multiply_weights(
@@ -49,7 +46,7 @@ impl FitState {
         data: ShardData,
         step: &MultiplyWeights,
         changes: &mut RowBatch,
-    ) -> WeightTotals {
+    ) -> Result<WeightTotals> {
         changes.reset_for_changes();
         let mut filtered = Vec::new();
         for (&leaf, factors) in
@@ -59,7 +56,7 @@ impl FitState {
                 continue;
             }
             let ChangingRows { rows, needs_filter } = self.changing_rows(leaf, factors);
-            rows.for_each_chunk(|chunk| {
+            rows.try_for_each_chunk(|chunk| {
                 if needs_filter {
                     let class_of = |row: u32| usize::from(self.classes[row as usize]);
                     filtered.clear();
@@ -67,11 +64,11 @@ impl FitState {
                 }
                 let rows = if needs_filter { &filtered } else { chunk };
                 self.set_weights(rows, changes, |_, class, weight| weight * factors[class]);
-                self.apply_changes_if_full(data, changes);
-            });
+                self.apply_changes_if_full(data, changes)
+            })?;
         }
-        self.apply_changes(data, changes);
-        WeightTotals(self.weight_totals.clone())
+        self.apply_changes(data, changes)?;
+        Ok(WeightTotals(self.weight_totals.clone()))
     }
 
     /// The rows of a leaf whose class's factor is not 1, as far as masks can tell.
@@ -93,7 +90,7 @@ impl FitState {
         data: ShardData,
         ClipWeights { low, high }: &ClipWeights,
         changes: &mut RowBatch,
-    ) -> WeightTotals {
+    ) -> Result<WeightTotals> {
         changes.reset_for_changes();
         let sample_weights = data.sample_weights();
         let clipped = |row: usize, class: usize, weight: f64| {
@@ -101,17 +98,17 @@ impl FitState {
             weight.min(sample_weight * high[class]).max(sample_weight * low[class])
         };
         let mut outside = Vec::new();
-        self.nodes[ROOT as usize].rows.clone().for_each_chunk(|rows| {
+        self.nodes[ROOT as usize].rows.clone().try_for_each_chunk(|rows| {
             outside.clear();
             extend_where(&mut outside, rows, |row| {
                 let weight = self.weights[row as usize];
                 clipped(row as usize, self.classes[row as usize].into(), weight) != weight
             });
             self.set_weights(&outside, changes, clipped);
-            self.apply_changes_if_full(data, changes);
-        });
-        self.apply_changes(data, changes);
-        WeightTotals(self.weight_totals.clone())
+            self.apply_changes_if_full(data, changes)
+        })?;
+        self.apply_changes(data, changes)?;
+        Ok(WeightTotals(self.weight_totals.clone()))
     }
 
     /// Gives rows the weights that `new_weight` finds from their row, class and weight, and appends
@@ -141,14 +138,15 @@ impl FitState {
     }
 
     #[inline]
-    fn apply_changes_if_full(&mut self, data: ShardData, changes: &mut RowBatch) {
+    fn apply_changes_if_full(&mut self, data: ShardData, changes: &mut RowBatch) -> Result<()> {
         if changes.rows.len() >= BATCHES_PER_UPDATE * data.batch_rows() {
-            self.apply_changes(data, changes);
+            self.apply_changes(data, changes)?;
         }
+        Ok(())
     }
 
     /// Adds the changes to the totals and to the root's histogram, and empties the batch.
-    fn apply_changes(&mut self, data: ShardData, changes: &mut RowBatch) {
+    fn apply_changes(&mut self, data: ShardData, changes: &mut RowBatch) -> Result<()> {
         let by_class = Channels::ClassWeights { classes: self.active_classes, counted: false };
         changes.add_all_to(by_class, &mut self.weight_totals);
         let sums_weights = self.sums_weights();
@@ -159,8 +157,9 @@ impl FitState {
         if histogram.resolution().is_some() && !self.sample_mask.is_empty() {
             changes.retain(|row| has_bit(&self.sample_mask, row));
         }
-        histogram.add(data, self.channels, changes);
+        histogram.add(data, self.channels, changes)?;
         changes.clear();
+        Ok(())
     }
 }
 

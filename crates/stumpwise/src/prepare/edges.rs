@@ -4,8 +4,9 @@
 //! quick: bins that hold about equally many rows, and bins that hold a single value, whose rows
 //! never have to be listed. `benchmarks.grid --groups Values` measures the values in this file.
 
+use stumpwise_model::support::check_interrupt;
 use stumpwise_model::support::math::{ordered, unordered};
-use stumpwise_model::{Column, Kind, Schema, Table, Threads};
+use stumpwise_model::{Column, Kind, Result, Schema, Table, Threads};
 
 use crate::backend::{FeatureBins, TableSummary};
 
@@ -39,7 +40,7 @@ pub fn choose_bins(
     summary: &TableSummary,
     bins: usize,
     threads: Threads,
-) -> Vec<FeatureBins> {
+) -> Result<Vec<FeatureBins>> {
     let is_whole_table = sample.rows() as u64 == summary.rows;
     // The quantiles lie closer together in the tails, where boosted trees mostly split.
     let quantile =
@@ -47,7 +48,7 @@ pub fn choose_bins(
     let quantiles: Vec<f64> = (0..=bins).map(quantile).collect();
     let columns = sample.columns();
     let threads = threads.for_work(NANOSECONDS_PER_VALUE * sample.rows() * columns.len());
-    threads.map(0..columns.len(), |feature| match &schema.kinds[feature] {
+    let bins_of = |feature: usize| match &schema.kinds[feature] {
         Kind::Categories(names) => FeatureBins {
             edges: (0..names.len()).map(|category| category as f64).collect(),
             is_categorical: true,
@@ -59,7 +60,9 @@ pub fn choose_bins(
             let is_sparse = summary.is_sparse[feature];
             FeatureSample { values, is_whole_table, is_sparse }.bins(&quantiles)
         }
-    })
+    };
+    let checked = |feature| check_interrupt().map(|()| bins_of(feature));
+    threads.map(0..columns.len(), checked).into_iter().collect()
 }
 
 /// A column's values that are not missing, ascending. A sparse column gives its stored ones.

@@ -56,7 +56,7 @@ impl PreparedData {
         ))?;
         let plan = Plan::new(&summary, shards.0, client.location());
         let sample = sample.into_dataset();
-        let features = edges::choose_bins(sample.table(), &schema, &summary, plan.bins(), threads);
+        let features = edges::choose_bins(sample.table(), &schema, &summary, plan.bins(), threads)?;
 
         let binning = Arc::new(Binning::new(features));
         let occupancy = client.send(BinFeatures { binning: binning.clone() })?;

@@ -44,7 +44,7 @@ pub fn warning(client: &mut Client, spec: FitSpec, fit: &FinishedFit) -> Result<
     }
     let sample = client.fetch_rows(spec.sample_training_rows(SAMPLE_ROWS))?;
     let sample = with_class_weights(sample, &fit.class_factors);
-    let Errors { of_model, of_constant } = row_errors(model, &sample, spec);
+    let Errors { of_model, of_constant } = row_errors(model, &sample, spec)?;
     let weights = sample.weights().unwrap_or_default();
     let total: f64 = weights.iter().sum();
     let mean = |errors: &[f64]| errors.iter().zip(weights).map(|(e, w)| e * w / total).sum::<f64>();
@@ -80,23 +80,23 @@ struct Errors {
     of_constant: Vec<f64>,
 }
 
-fn row_errors(model: &Model, sample: &Dataset, spec: FitSpec) -> Errors {
-    let scores = model.scores_of_encoded(sample.table(), spec.threads);
+fn row_errors(model: &Model, sample: &Dataset, spec: FitSpec) -> Result<Errors> {
+    let scores = model.scores_of_encoded(sample.table(), spec.threads)?;
     if model.task() == Task::Regression {
         let (targets, weights) = (sample.target().values(), sample.weights().unwrap_or_default());
         let total: f64 = weights.iter().sum();
         let mean: f64 = targets.iter().zip(weights).map(|(target, w)| target * (w / total)).sum();
         let pairs = targets.iter().zip(&scores.values);
-        return Errors {
+        return Ok(Errors {
             of_model: pairs.map(|(target, prediction)| (target - prediction).abs()).collect(),
             of_constant: targets.iter().map(|target| (target - mean).abs()).collect(),
-        };
+        });
     }
     let (classes, shares) = (sample.target().codes(), model.class_shares());
     let largest = (0..shares.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b])).unwrap_or(0);
     let pairs = classes.iter().zip(model.classes(&scores));
-    Errors {
+    Ok(Errors {
         of_model: pairs.map(|(&class, predicted)| f64::from(class != predicted)).collect(),
         of_constant: classes.iter().map(|&class| f64::from(class as usize != largest)).collect(),
-    }
+    })
 }

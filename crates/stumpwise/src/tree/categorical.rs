@@ -16,7 +16,11 @@
 //! The limits below change models, unlike those of the [`Plan`](crate::plan::Plan).
 //! `benchmarks.accuracy` measures their effect on tables with categories.
 
+use stumpwise_model::Result;
+use stumpwise_model::support::{check_interrupt, check_memory};
+
 use super::candidates::SplitCandidates;
+use super::cost::PADDING;
 use super::evaluator::SplitEvaluator;
 
 /// Up to this many categories in a node, every subset is tried. That makes 128 candidates, about
@@ -29,6 +33,10 @@ const MAX_ONE_VS_REST_CATEGORIES: usize = 5;
 /// The most classes or outputs whose order is tried. Each order costs a pass over all classes, so
 /// without a limit the time would grow with their square.
 const MAX_ORDERS: usize = 32;
+
+/// Orders are scored together only while their candidates have this many sums, 8 MiB. This limit
+/// changes no model.
+const MAX_SCORED_SUMS: usize = 1 << 20;
 
 /// The cells of one categorical feature in a node's histogram.
 #[derive(Clone, Copy)]
@@ -75,15 +83,38 @@ pub fn best_categorical_split(
     cells: CategoryCells,
     max_cost: f64,
     candidates: &mut SplitCandidates,
-) -> Option<CategoricalSplit> {
+) -> Result<Option<CategoricalSplit>> {
     let present = cells.present_bins();
     if present.len() < 2 {
-        return None;
+        return Ok(None);
     }
-    let subsets = Subsets::choose(evaluator, cells, &present);
+    let mut best_of = |subsets| best_subset(evaluator, cells, subsets, max_cost, candidates);
+    let Some(orders) = orders_to_try(evaluator, cells, &present) else {
+        return Ok(best_of(Subsets { present: &present, orders: None }));
+    };
+    let sums_per_order = orders[0].len() * evaluator.cost.channels.len();
+    check_memory::<u64>("the subsets of a feature's categories", &[sums_per_order])?;
+    let mut best: Option<CategoricalSplit> = None;
+    for orders in orders.chunks(MAX_SCORED_SUMS.div_ceil(sums_per_order)) {
+        check_interrupt()?;
+        let found = best_of(Subsets { present: &present, orders: Some(orders) });
+        best = best.into_iter().chain(found).reduce(|a, b| if b.cost < a.cost { b } else { a });
+    }
+    Ok(best)
+}
+
+/// The first of the cheapest valid splits among some subsets.
+fn best_subset(
+    evaluator: &SplitEvaluator,
+    cells: CategoryCells,
+    subsets: Subsets,
+    max_cost: f64,
+    candidates: &mut SplitCandidates,
+) -> Option<CategoricalSplit> {
+    let present = subsets.present;
     candidates.reset(evaluator);
     for (column, &channel) in candidates.columns.iter_mut().zip(&evaluator.cost.channels) {
-        subsets.push_left_sums(&present, |bin| cells.of_bin(bin)[channel], column);
+        subsets.push_left_sums(|bin| cells.of_bin(bin)[channel], column);
     }
     candidates.score(evaluator);
     let costs = &candidates.costs;
@@ -91,7 +122,7 @@ pub fn best_categorical_split(
         .filter(|&at| costs[at] <= max_cost && candidates.is_valid(evaluator, at))
         .reduce(|best, at| if costs[at] < costs[best] { at } else { best })?;
 
-    let mut chosen = subsets.bins(&present, best);
+    let mut chosen = subsets.bins(best);
     chosen.sort_unstable();
     let others = present.iter().copied().filter(|bin| chosen.binary_search(bin).is_err()).collect();
     let chosen_sums = candidates.left_sums(best);
@@ -105,70 +136,71 @@ pub fn best_categorical_split(
     Some(CategoricalSplit { cost: costs[best], bins, left_sums })
 }
 
-/// The subsets that are tried, in the order in which they are listed as candidates.
-enum Subsets {
-    /// Every subset without the first category, since a split is the same when mirrored. Bit b of
-    /// a candidate's position says whether it holds the category at position b + 1.
-    All,
-    /// Every prefix of each of these lists of bins, which are equally long.
-    Prefixes(Vec<Vec<usize>>),
+/// Equally long lists of bins whose prefixes are tried, or `None` if every subset is.
+fn orders_to_try(
+    evaluator: &SplitEvaluator,
+    cells: CategoryCells,
+    present: &[usize],
+) -> Option<Vec<Vec<usize>>> {
+    let (categories, terms) = (present.len(), evaluator.cost.terms());
+    // A minimum leaf size can rule out every prefix while another subset is valid.
+    let one_order_is_exact = terms == 1 && evaluator.constraints.are_trivial();
+    if categories == 2 {
+        None
+    } else if evaluator.is_class_stump
+        && categories <= MAX_ONE_VS_REST_CATEGORIES
+        && terms > categories
+    {
+        Some(present.iter().map(|&bin| vec![bin]).collect())
+    } else if categories <= MAX_EXHAUSTIVE_CATEGORIES && !one_order_is_exact {
+        None
+    } else {
+        Some(sorted_orders(evaluator, cells, present))
+    }
 }
 
-impl Subsets {
-    fn choose(evaluator: &SplitEvaluator, cells: CategoryCells, present: &[usize]) -> Self {
-        let (categories, terms) = (present.len(), evaluator.cost.terms());
-        // A minimum leaf size can rule out every prefix while another subset is valid.
-        let one_order_is_exact = terms == 1 && evaluator.constraints.are_trivial();
-        if categories == 2 {
-            Self::All
-        } else if evaluator.is_class_stump
-            && categories <= MAX_ONE_VS_REST_CATEGORIES
-            && terms > categories
-        {
-            Self::Prefixes(present.iter().map(|&bin| vec![bin]).collect())
-        } else if categories <= MAX_EXHAUSTIVE_CATEGORIES && !one_order_is_exact {
-            Self::All
-        } else {
-            Self::Prefixes(sorted_orders(evaluator, cells, present))
-        }
-    }
+/// Subsets that are scored together.
+#[derive(Clone, Copy)]
+struct Subsets<'a> {
+    /// The bins in which the node has rows.
+    present: &'a [usize],
+    /// The subsets are every prefix of each of these lists in turn. Without lists, they are all
+    /// subsets that lack the first bin, since a split is the same when mirrored. Bit b of a
+    /// candidate's position then says whether it holds `present[b + 1]`.
+    orders: Option<&'a [Vec<usize>]>,
+}
 
+impl Subsets<'_> {
     /// Appends each subset's sum in one channel, given that of each bin.
-    fn push_left_sums(
-        &self,
-        present: &[usize],
-        sum_of: impl Fn(usize) -> u64,
-        column: &mut Vec<u64>,
-    ) {
-        match self {
-            Self::All => {
-                column.push(0);
-                for &bin in &present[1..] {
-                    for subset in 0..column.len() {
-                        column.push(column[subset] + sum_of(bin));
-                    }
+    fn push_left_sums(self, sum_of: impl Fn(usize) -> u64, column: &mut Vec<u64>) {
+        let Some(orders) = self.orders else {
+            column.push(0);
+            for &bin in &self.present[1..] {
+                for subset in 0..column.len() {
+                    column.push(column[subset] + sum_of(bin));
                 }
             }
-            Self::Prefixes(orders) => {
-                for order in orders {
-                    let mut sum = 0;
-                    column.extend(order.iter().map(|&bin| {
-                        sum += sum_of(bin);
-                        sum
-                    }));
-                }
-            }
+            return;
+        };
+        // Growing for the padding alone would double the column.
+        column.reserve(orders.len() * orders[0].len() + PADDING);
+        for order in orders {
+            let mut sum = 0;
+            column.extend(order.iter().map(|&bin| {
+                sum += sum_of(bin);
+                sum
+            }));
         }
     }
 
     /// The bins of the subset at this position.
-    fn bins(&self, present: &[usize], candidate: usize) -> Vec<usize> {
-        match self {
-            Self::All => {
+    fn bins(self, candidate: usize) -> Vec<usize> {
+        match self.orders {
+            None => {
                 let is_member = |at: &usize| (candidate >> (at - 1)) & 1 == 1;
-                (1..present.len()).filter(is_member).map(|at| present[at]).collect()
+                (1..self.present.len()).filter(is_member).map(|at| self.present[at]).collect()
             }
-            Self::Prefixes(orders) => {
+            Some(orders) => {
                 let len = orders[0].len();
                 orders[candidate / len][..=candidate % len].to_vec()
             }
@@ -188,13 +220,16 @@ fn sorted_orders(
     if terms.len() > MAX_ORDERS {
         let mut node_sums = Vec::new();
         evaluator.expand_to_channels(cost.totals.iter().copied(), &mut node_sums);
-        let size = |term: usize| cost.category_sort_key(term, &node_sums).abs();
+        let key_of = cost.category_sort_keys(&node_sums);
+        let size = |term: usize| key_of(term).abs();
         terms.sort_by(|&a, &b| size(b).total_cmp(&size(a)));
         terms.truncate(MAX_ORDERS);
     }
+    let keys_of = |&bin: &usize| cost.category_sort_keys(cells.of_bin(bin));
+    let keys: Vec<_> = present.iter().map(keys_of).collect();
     let sorted_for = |term: usize| {
-        let keyed = |&bin: &usize| (cost.category_sort_key(term, cells.of_bin(bin)), bin);
-        let mut keyed: Vec<_> = present.iter().map(keyed).collect();
+        let mut keyed: Vec<_> =
+            keys.iter().zip(present).map(|(key_of, &bin)| (key_of(term), bin)).collect();
         keyed.sort_unstable_by(|(a_key, a_bin), (b_key, b_bin)| {
             a_key.total_cmp(b_key).then(a_bin.cmp(b_bin))
         });

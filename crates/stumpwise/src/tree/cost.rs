@@ -139,17 +139,21 @@ impl CostFunction {
         }
     }
 
-    /// What categories are sorted by for one term: the class's share of the category's weight, or
+    /// For each term, what categories are sorted by: the class's share of the category's weight, or
     /// the category's Newton step. `cell` has the category's sums in all channels.
-    pub fn category_sort_key(&self, term: usize, cell: &[u64]) -> f64 {
-        let weight = |column: usize| cell[self.channels[column]] as f64 * self.scales[column];
-        let first = term * self.columns_per_term();
-        match self.formula {
-            CostFormula::Binary(_) => weight(first + 1) / (weight(first) + weight(first + 1)),
-            CostFormula::Multiclass(_) | CostFormula::MulticlassError => {
-                weight(first) / (0..self.scales.len()).map(weight).sum::<f64>()
+    pub fn category_sort_keys(&self, cell: &[u64]) -> impl Fn(usize) -> f64 {
+        let weight = move |column: usize| cell[self.channels[column]] as f64 * self.scales[column];
+        let is_multiclass = self.columns_per_term() == 1;
+        let total: f64 = if is_multiclass { (0..self.scales.len()).map(weight).sum() } else { 0.0 };
+        move |term| {
+            let first = term * self.columns_per_term();
+            match self.formula {
+                CostFormula::Binary(_) => weight(first + 1) / (weight(first) + weight(first + 1)),
+                CostFormula::Multiclass(_) | CostFormula::MulticlassError => weight(first) / total,
+                CostFormula::Newton { .. } => {
+                    (weight(first + 1) - weight(first + 2)) / weight(first)
+                }
             }
-            CostFormula::Newton { .. } => (weight(first + 1) - weight(first + 2)) / weight(first),
         }
     }
 

@@ -115,13 +115,14 @@ impl BlockSearcher<'_> {
         let parts = usable_threads.div_ceil(positions.len().max(1)).max(1);
         let start_of = |part: usize| features.start + features.len() * part / parts;
         let tasks = positions.iter().flat_map(|&at| (0..parts).map(move |part| (at, part)));
-        let mut searches = threads.map(tasks, |(at, part)| {
+        let searches = threads.map(tasks, |(at, part)| {
             let node = &batch.nodes[at];
             let coarse = CoarseCells { sums: &histograms[at], first_feature: features.start };
             let draw = FeatureDraw::new(node, drawn_features);
             let own_features = start_of(part)..start_of(part + 1);
             SplitSearch::new(node, coarse, own_features, |feature| draw.contains(feature))
         });
+        let mut searches = searches.into_iter().collect::<Result<Vec<_>>>()?;
         while self.refine(&mut searches)? {}
         let mut found = searches.into_iter().map(SplitSearch::finish);
         Ok(positions.iter().map(|_| first_of_the_best(found.by_ref().take(parts))).collect())
@@ -143,7 +144,8 @@ impl BlockSearcher<'_> {
         let sums: usize = answers.iter().map(|answer| answer.cells.len()).sum();
         let work = NANOSECONDS_PER_LISTED_ROW * rows + NANOSECONDS_PER_SUM * sums;
         let answered = searches.into_iter().zip(answers);
-        self.threads.for_work(work).map(answered, |(search, answer)| search.take_answer(answer));
+        let take = |(search, answer): (&mut SplitSearch, _)| search.take_answer(answer);
+        self.threads.for_work(work).map(answered, take).into_iter().collect::<Result<()>>()?;
         Ok(true)
     }
 }

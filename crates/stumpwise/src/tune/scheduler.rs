@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use stumpwise_model::{Model, Result};
+use stumpwise_model::{Error, Model, Result, interruptible};
 
 use super::{Outcome, SearchObserver, SearchProgress};
 use crate::backend::{Backend, Forks};
@@ -62,19 +62,26 @@ impl<'a> ProgressReporter<'a> {
     /// Runs `work` on another thread, since Python notices Ctrl-C only on this one.
     pub fn during<T: Send>(&mut self, work: impl FnOnce(&SharedProgress) -> T + Send) -> Result<T> {
         let shared = &SharedProgress::default();
+        // This stops the fits in the middle of their rounds, once the observer has failed.
+        let observer_failed = Arc::new(AtomicBool::new(false));
+        let has_failed = observer_failed.clone();
+        let check = move || if has_failed.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
         // Nothing is ever sent. The channel closes when the worker ends, even by a panic.
         let (alive, ended) = mpsc::channel::<()>();
         std::thread::scope(|scope| {
             let worker = scope.spawn(move || {
                 let _alive = alive;
-                work(shared)
+                interruptible(check, || Ok(work(shared)))
             });
             while ended.recv_timeout(REPORT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 self.rounds += shared.rounds.swap(0, Relaxed);
-                self.report(&[]).inspect_err(|_| shared.is_abandoned.store(true, Relaxed))?;
+                self.report(&[]).inspect_err(|_| {
+                    shared.is_abandoned.store(true, Relaxed);
+                    observer_failed.store(true, Relaxed);
+                })?;
             }
             self.rounds += shared.rounds.load(Relaxed);
-            Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 }

@@ -31,6 +31,8 @@ impl FoldScorer<'_> {
             (&mut trial.models, trial.params.class_weight.is_some() || trial.params.undersample);
         let is_calibrated = trial.params.calibration == Calibration::Auto
             && models[0].task() == Task::Classification;
+        let tested_rows = self.folds.iter().map(|fold| fold.tested.len()).sum();
+        TemperatureScaler::check_memory(&models[0], tested_rows)?;
         let (mut running, weighted): (Vec<_>, Vec<_>) = (models.iter().zip(self.folds))
             .map(|(model, fold)| {
                 (

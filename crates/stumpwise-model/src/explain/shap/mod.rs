@@ -7,6 +7,7 @@ mod explainer;
 
 use ndarray::{Array2, Array3};
 
+use crate::predict::try_zeros;
 use crate::{Combination, Error, LeafValue, Model, Node, Result, Scores, Table, Tree, Work};
 use explainer::TreeExplainer;
 
@@ -31,7 +32,8 @@ impl Model {
         self.require_sum("SHAP values")?;
         let encoded = self.encode(table.view())?;
         let shape = (encoded.rows, self.schema.kinds.len(), self.base_scores.len());
-        let (work, mut values) = (work.into(), zeros(shape)?);
+        let work = work.into();
+        let mut values = try_zeros("the SHAP values of all rows", shape)?;
         let nodes = self.trees.iter().map(|tree| tree.nodes.len()).max().unwrap_or(1);
         let out = values.as_slice_mut().unwrap_or_default();
         touch_pages(out, work)?;
@@ -68,18 +70,6 @@ fn touch_pages(zeros: &mut [f64], work: Work) -> Result<()> {
         }
     };
     work.for_work(zeros.len()).map(zeros.chunks_mut(VALUES_IN_HUGE_PAGE), touch).map(drop)
-}
-
-/// A wide, sparse table can ask for more values than there is memory.
-fn zeros((rows, features, scores): (usize, usize, usize)) -> Result<Array3<f64>> {
-    let count = rows.saturating_mul(features).saturating_mul(scores);
-    if Vec::<f64>::new().try_reserve_exact(count).is_err() {
-        return Err(Error::Data(format!(
-            "{rows} x {features} x {scores} SHAP values do not fit in memory; \
-             explain fewer rows at a time"
-        )));
-    }
-    Ok(crate::predict::large_zeros((rows, features, scores)))
 }
 
 impl Tree {

@@ -190,18 +190,19 @@ impl Strategy for R2Fit {
         let mut shorter = model.clone();
         // It must be called with ever fewer rounds, since it drops the others.
         let mut loss_after = |rounds: usize| match self.custom_learner_losses.get(rounds - 1) {
-            Some(&loss) => loss,
+            Some(&loss) => Some(loss),
             None => {
                 shorter.truncate(rounds);
                 let scores = shorter.scores_of_encoded(rows.data.table(), context.spec.threads);
-                rows.mean_squared_error(&scores)
+                Some(rows.mean_squared_error(&scores.ok()?))
             }
         };
-        let last_loss = (all > 1).then(|| loss_after(all))?;
+        let last_loss = (all > 1).then(|| loss_after(all))??;
         let next = |rounds: &usize| Some(rounds + (rounds / ROLL_BACK_SPACING).max(1));
         let compared: Vec<usize> =
             std::iter::successors(Some(1), next).take_while(|&rounds| rounds < all).collect();
-        let losses = compared.into_iter().rev().map(|rounds| (loss_after(rounds), rounds));
+        let losses =
+            compared.into_iter().rev().map_while(|rounds| Some((loss_after(rounds)?, rounds)));
         let (least_loss, rounds) =
             losses.reduce(|best, fewer| if fewer.0 <= best.0 { fewer } else { best })?;
         (last_loss > ROLL_BACK_RATIO * least_loss).then_some(rounds)

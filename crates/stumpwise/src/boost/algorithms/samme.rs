@@ -112,7 +112,7 @@ impl Strategy for SammeFit {
         for first in (0..spec.prepared.rows).step_by(rows_per_fetch) {
             let numbers = first..spec.prepared.rows.min(first + rows_per_fetch as u64);
             let data = client.fetch_rows(numbers.filter(|&row| spec.trains_on(row)).collect())?;
-            let scores = model.scores_of_encoded(data.table(), spec.threads);
+            let scores = model.scores_of_encoded(data.table(), spec.threads)?;
             largest = largest.max(largest_deficit(model, &scores, &data));
         }
         Ok(largest)

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use stumpwise_model::support::math::{ordered, unordered};
-use stumpwise_model::vectorized;
+use stumpwise_model::support::{check_interrupt, check_memory};
+use stumpwise_model::{Result, vectorized};
 
 use super::{
     CellRun, CoarseCells, FeatureDirection, PendingRange, SearchScratch, Segment, SegmentKind,
@@ -54,7 +55,7 @@ impl SplitSearch<'_> {
         coarse: CoarseCells,
         features: Range<usize>,
         is_drawn: impl Fn(usize) -> bool,
-    ) {
+    ) -> Result<()> {
         let (binning, width) = (self.node.binning, self.node.evaluator.width());
         let layout = binning.coarse_layout(self.node.histogram.coarse_resolution);
         let start_of =
@@ -63,7 +64,7 @@ impl SplitSearch<'_> {
         for &feature in binning.categorical(features.clone()) {
             if is_drawn(feature) {
                 let cells = cells_of(feature..feature + 1);
-                self.try_categories(feature, cells, &mut scratch.candidates);
+                self.try_categories(feature, cells, &mut scratch.candidates)?;
             }
         }
         self.clear(scratch);
@@ -75,12 +76,13 @@ impl SplitSearch<'_> {
                 let run = CellRun { first_bin, last_bin, shift: layout.shifts[feature] };
                 self.push_whole_feature(scratch, feature as u32, run, cells);
             }
-            self.score_and_prune_if_full(scratch);
+            self.score_and_prune_if_full(scratch)?;
         }
         self.score_and_prune(scratch);
         for run in binning.sparse_runs(features) {
-            self.screen_rare_features(scratch, run.start, cells_of(run.clone()), &is_drawn);
+            self.screen_rare_features(scratch, run.start, cells_of(run.clone()), &is_drawn)?;
         }
+        Ok(())
     }
 
     /// Scores the rare ones among the sparse features from `first` on, given the total of each.
@@ -91,7 +93,7 @@ impl SplitSearch<'_> {
         first: usize,
         totals: &[u64],
         is_drawn: impl Fn(usize) -> bool,
-    ) {
+    ) -> Result<()> {
         let evaluator = &self.node.evaluator;
         let (width, is_rare) = (evaluator.width(), &self.node.binning.rare()[first..]);
         let mut prunable = scratch.candidates.prunable_sums(evaluator, self.to_beat.cost);
@@ -108,12 +110,14 @@ impl SplitSearch<'_> {
                 }
             }
             if scratch.candidates.len() >= CANDIDATES_PER_SCREEN {
+                check_interrupt()?;
                 self.score_and_prune(scratch);
                 prunable = scratch.candidates.prunable_sums(evaluator, self.to_beat.cost);
                 self.clear(scratch);
             }
         }
         self.score_and_prune(scratch);
+        Ok(())
     }
 
     /// Adds all stored rows of a sparse feature as one interval, if the node has any.
@@ -194,7 +198,7 @@ impl SplitSearch<'_> {
         }
         match range.saved_at {
             Some(at) => {
-                let before = self.saved_sums[at..].iter().copied();
+                let before = self.saved_sums.at_start(at).iter().copied();
                 self.push_cells(scratch, range.direction, run, before, cells);
             }
             None => self.push_whole_feature(scratch, range.direction.feature, run, cells),
@@ -209,13 +213,18 @@ impl SplitSearch<'_> {
         range: &PendingRange,
         shards: &[ListedRows],
         list: usize,
-    ) {
+    ) -> Result<()> {
         let SearchScratch { candidates, segments, values, sorted_rows, value_cells, .. } = scratch;
         let evaluator = &self.node.evaluator;
         let (width, first) = (evaluator.width(), values.len());
         let bins = &self.node.binning.features[range.direction.feature as usize];
         let default_value = self.default_bin_within(range).and_then(|bin| bins.only_value(bin));
         sort_listed_rows(shards, list, default_value, sorted_rows);
+        // Each row may get a cell, and a candidate.
+        check_memory::<u64>(
+            "the rows that the split search sorts",
+            &[2, sorted_rows.len(), width],
+        )?;
         let channels = evaluator.objective.channels;
         if let Some(default) = sum_by_value(sorted_rows, shards, channels, values, value_cells) {
             self.add_default_rows(range, value_cells, default);
@@ -228,13 +237,14 @@ impl SplitSearch<'_> {
         }
         let start = candidates.len();
         // Only parts of features are listed, and their sums are always saved.
-        let before = self.saved_sums[range.saved_at.unwrap_or(0)..].iter().copied();
+        let before = self.saved_sums.at_start(range.saved_at.unwrap_or(0)).iter().copied();
         candidates.push_prefix_sums(evaluator, before, value_cells);
         segments.push(Segment {
             direction: range.direction,
             candidates: start..candidates.len(),
             kind: SegmentKind::DistinctValues { first },
         });
+        Ok(())
     }
 
     /// The feature's default bin, if the range holds it.
@@ -250,8 +260,7 @@ impl SplitSearch<'_> {
         for (column, &channel) in cost.channels.iter().enumerate() {
             let total = match range.saved_at {
                 Some(at) => {
-                    self.saved_sums[at + cost.channels.len() + column]
-                        - self.saved_sums[at + column]
+                    self.saved_sums.at_end(at)[column] - self.saved_sums.at_start(at)[column]
                 }
                 None => cost.totals[column],
             };

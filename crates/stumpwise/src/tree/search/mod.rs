@@ -27,20 +27,28 @@
 
 mod collect;
 mod prune;
+mod saved_sums;
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
+
+use stumpwise_model::Result;
 
 use super::candidates::SplitCandidates;
 use super::categorical::BinSubsets;
 use super::evaluator::SplitEvaluator;
 use crate::backend::{BinQuery, Binning, HistogramSpec, RefineRequest, Refinement};
 use crate::plan::Plan;
+use saved_sums::SavedSums;
 
 /// The most queries in one request, which bounds the size of a reply. Those with the lowest
 /// bounds go first, and what they find often prunes the rest.
 const MAX_QUERIES: usize = 1024;
+
+/// With many classes a request has fewer, so that queries times channels stay below this. A query
+/// is answered by some tens of cells or rows, which keeps a reply to some tens of megabytes.
+const MAX_QUERIED_CHANNELS: usize = 1 << 17;
 
 /// What all searches of one node share.
 pub struct NodeContext<'a> {
@@ -133,8 +141,7 @@ struct PendingRange {
     query: BinQuery,
     /// No split within these bins costs less.
     bound: f64,
-    /// Where in [`SplitSearch::saved_sums`] the left sums at its start lie, followed by those at
-    /// its end. It is `None` if the range is a whole feature.
+    /// The position of its [`SavedSums`], or `None` if the range is a whole feature.
     saved_at: Option<usize>,
 }
 
@@ -178,7 +185,16 @@ struct SearchScratch {
     value_cells: Vec<u64>,
 }
 
-thread_local!(static SCRATCH: RefCell<SearchScratch> = RefCell::default());
+/// Lends `work` this thread's scratch memory. It is taken and not borrowed, because a check for
+/// interrupts runs the caller's code, which may start another search.
+#[inline]
+fn with_scratch<R>(work: impl FnOnce(&mut SearchScratch) -> R) -> R {
+    thread_local!(static SCRATCH: Cell<Option<Box<SearchScratch>>> = const { Cell::new(None) });
+    let mut scratch = SCRATCH.take().unwrap_or_default();
+    let result = work(&mut scratch);
+    SCRATCH.set(Some(scratch));
+    result
+}
 
 /// The lowest of some distinct values of a feature that were scored together.
 struct RunStart {
@@ -197,8 +213,7 @@ pub struct SplitSearch<'a> {
     pending: Vec<PendingRange>,
     /// The ranges of the last request.
     requested: Vec<PendingRange>,
-    /// Left sums by column, for [`PendingRange::saved_at`].
-    saved_sums: Vec<u64>,
+    saved_sums: SavedSums,
     /// If the best split follows the last value of a run, the next value starts another.
     run_starts: Vec<RunStart>,
     features_with_missing: Vec<u32>,
@@ -211,21 +226,19 @@ impl<'a> SplitSearch<'a> {
         coarse: CoarseCells,
         features: Range<usize>,
         is_drawn: impl Fn(usize) -> bool,
-    ) -> Self {
+    ) -> Result<Self> {
         let mut search = Self {
             node,
             to_beat: RankedCost::of_any_feature(node.evaluator.cost.max_useful_cost()),
             best: None,
             pending: Vec::with_capacity(16),
             requested: Vec::new(),
-            saved_sums: Vec::with_capacity(64),
+            saved_sums: SavedSums::new(node.evaluator.cost.channels.len()),
             run_starts: Vec::with_capacity(16),
             features_with_missing: Vec::new(),
         };
-        SCRATCH.with_borrow_mut(|scratch| {
-            search.score_coarse_cells(scratch, coarse, features, is_drawn);
-        });
-        search
+        with_scratch(|scratch| search.score_coarse_cells(scratch, coarse, features, is_drawn))?;
+        Ok(search)
     }
 
     /// What to refine next. It has no queries once the search is over.
@@ -233,12 +246,23 @@ impl<'a> SplitSearch<'a> {
         self.share_cost_to_beat();
         let to_beat = self.to_beat;
         self.pending.retain(|range| {
-            RankedCost { cost: range.bound, feature: range.direction.feature } <= to_beat
+            let is_kept =
+                RankedCost { cost: range.bound, feature: range.direction.feature } <= to_beat;
+            if !is_kept {
+                self.saved_sums.release(range.saved_at);
+            }
+            is_kept
         });
-        if self.pending.len() > MAX_QUERIES {
-            self.pending.select_nth_unstable_by(MAX_QUERIES, |a, b| a.bound.total_cmp(&b.bound));
+        let max_queries = MAX_QUERIES.min(MAX_QUERIED_CHANNELS / self.node.evaluator.width());
+        if self.pending.len() > max_queries {
+            // With many classes the finest ranges go first, which keeps few sums waiting.
+            let fineness =
+                |range: &PendingRange| range.query.shift.filter(|_| max_queries < MAX_QUERIES);
+            self.pending.select_nth_unstable_by(max_queries, |a, b| {
+                fineness(a).cmp(&fineness(b)).then(a.bound.total_cmp(&b.bound))
+            });
         }
-        self.requested = self.pending.drain(..self.pending.len().min(MAX_QUERIES)).collect();
+        self.requested = self.pending.drain(..self.pending.len().min(max_queries)).collect();
         self.requested.sort_unstable_by_key(|range| range.direction.feature);
         RefineRequest {
             node: self.node.histogram.node,
@@ -247,10 +271,10 @@ impl<'a> SplitSearch<'a> {
     }
 
     /// Scores the candidates in the answer to the last request.
-    pub fn take_answer(&mut self, mut answer: Refinement) {
+    pub fn take_answer(&mut self, mut answer: Refinement) -> Result<()> {
         let width = self.node.evaluator.width();
         let (mut next_sum, mut next_list) = (0, 0);
-        SCRATCH.with_borrow_mut(|scratch| {
+        with_scratch(|scratch| {
             self.clear(scratch);
             for range in std::mem::take(&mut self.requested) {
                 if let Some(shift) = range.query.shift {
@@ -258,13 +282,15 @@ impl<'a> SplitSearch<'a> {
                     next_sum += cells.len();
                     self.push_finer_cells(scratch, &range, shift, cells);
                 } else {
-                    self.push_listed_rows(scratch, &range, &answer.listed, next_list);
+                    self.push_listed_rows(scratch, &range, &answer.listed, next_list)?;
                     next_list += 1;
                 }
-                self.score_and_prune_if_full(scratch);
+                self.saved_sums.release(range.saved_at);
+                self.score_and_prune_if_full(scratch)?;
             }
             self.score_and_prune(scratch);
-        });
+            Ok(())
+        })
     }
 
     /// The best valid split, if there is any.

@@ -4,7 +4,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use stumpwise_model::Result;
 use stumpwise_model::support::math::{ordered, unordered};
+use stumpwise_model::support::{check_interrupt, check_memory};
 
 use super::{
     BestSplit, CellRun, FeatureDirection, PendingRange, RankedCost, RunStart, SearchScratch,
@@ -44,13 +46,15 @@ impl SplitSearch<'_> {
         feature: usize,
         sums: &[u64],
         candidates: &mut SplitCandidates,
-    ) {
+    ) -> Result<()> {
         let evaluator = &self.node.evaluator;
         let first_bin = self.node.binning.features[feature].cells(0).start;
         let cells = CategoryCells { first_bin, sums, width: evaluator.width() };
-        let split = best_categorical_split(evaluator, cells, self.to_beat.cost, candidates);
+        let split = best_categorical_split(evaluator, cells, self.to_beat.cost, candidates)?;
         // Only lower features were tried before this one, so it loses a tie.
-        let Some(split) = split.filter(|split| split.cost < self.to_beat.cost) else { return };
+        let Some(split) = split.filter(|split| split.cost < self.to_beat.cost) else {
+            return Ok(());
+        };
         let mut left_sums = Vec::new();
         evaluator.expand_to_channels(split.left_sums.into_iter(), &mut left_sums);
         self.to_beat = RankedCost { cost: split.cost, feature: feature as u32 };
@@ -61,14 +65,19 @@ impl SplitSearch<'_> {
             left_sums,
             has_missing: false,
         });
+        Ok(())
     }
 
     #[inline]
-    pub(super) fn score_and_prune_if_full(&mut self, scratch: &mut SearchScratch) {
+    pub(super) fn score_and_prune_if_full(&mut self, scratch: &mut SearchScratch) -> Result<()> {
         let capacity = SUMS_PER_SCORING / scratch.candidates.columns.len();
         if scratch.candidates.len() >= capacity.max(MIN_CANDIDATES_PER_SCORING) {
+            check_interrupt()?;
+            // The saved sums may double.
+            check_memory::<u64>("the sums of the split search", &[2, self.saved_sums.len()])?;
             self.score_and_prune(scratch);
         }
+        Ok(())
     }
 
     /// Scores the collected candidates, deals with the intervals that are not pruned, and empties
@@ -273,10 +282,9 @@ impl SplitSearch<'_> {
     ) {
         let bounds = &candidates.bounds[intervals.clone()];
         let bound = bounds.iter().copied().fold(f64::MAX, crate::tree::impurity::min);
-        let saved_at = Some(self.saved_sums.len());
+        let sums = candidates.left_sums(intervals.start).chain(candidates.left_sums(intervals.end));
+        let saved_at = Some(self.saved_sums.insert(sums));
         self.pending.push(PendingRange { direction, query, bound, saved_at });
-        self.saved_sums.extend(candidates.left_sums(intervals.start));
-        self.saved_sums.extend(candidates.left_sums(intervals.end));
     }
 
     /// Tries the split after each of these distinct values, which are the intervals from

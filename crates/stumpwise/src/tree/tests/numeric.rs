@@ -5,6 +5,8 @@ use proptest::prelude::*;
 use stumpwise_model::{Column, Split, SplitRule, Table};
 
 use super::{GrownTree, Settings, TOLERANCE, any_settings};
+use crate::backend::Location;
+use crate::params::Criterion;
 use crate::random::{mix, uniform};
 use crate::tree::cost::CostFunction;
 
@@ -112,6 +114,18 @@ fn check_tree(rows: usize, settings: Settings) {
     let table = Table::new(rows, columns.into()).unwrap();
     let tree = GrownTree::new(table, &signal, settings, MAX_DEPTH);
     tree.check_nodes(|split, rows, depth| check_node(&tree, split, rows, depth));
+}
+
+/// So many channels make the search send short requests, and use its memory again.
+#[test]
+fn a_search_among_many_classes_finds_the_split_of_a_sorted_scan() {
+    for (seed, criterion) in [(1, Criterion::Gini), (2, Criterion::Error), (3, Criterion::Gini)] {
+        let location = Location::Host;
+        check_tree(
+            500,
+            Settings { seed, classes: 2000, criterion, min_rows: 1, max_step: 0.0, location },
+        );
+    }
 }
 
 proptest! {

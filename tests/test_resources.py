@@ -1,0 +1,75 @@
+"""Too little memory is a MemoryError, and Ctrl-C is heard in the middle of a round."""
+
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV
+
+#: Each call needs several gigabytes, in a process that may take one more than it has.
+TOO_LARGE = """
+import resource
+import numpy as np, psutil
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+
+def classifier(**params):
+    return AdaBoostClassifier(**{"n_estimators": 1, "n_jobs": 1, "calibration": "none", **params})
+
+X, y = np.random.default_rng(0).normal(size=(500_000, 2)), np.arange(500_000) % 1000
+model = classifier().fit(X[:2000], y[:2000])
+median = AdaBoostRegressor(n_estimators=500, learning_rate=0.01, n_jobs=1).fit(X[:200], X[:200, 0])
+wide = np.broadcast_to(np.float32(0), (500_000, 1000))
+calls = {
+    "gradients": lambda: classifier(algorithm="logit").fit(X, y),
+    "one-vs-rest weights": lambda: classifier(algorithm="gentle").fit(X, y),
+    "validation rows": lambda: classifier(early_stopping=True, validation_fraction=0.9).fit(X, y),
+    "bins": lambda: classifier().fit(wide, y % 2),
+    "predict_proba": lambda: model.predict_proba(X),
+    "decision_function": lambda: model.decision_function(X),
+    "staged_predict": lambda: next(model.staged_predict(X)),
+    "staged medians": lambda: list(map(len, median.staged_predict(X))),
+    "shap_values": lambda: model.shap_values(X),
+    "diagnose": lambda: model.diagnose(X, y),
+}
+limit = psutil.Process().memory_info().vms + 2**30
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+for name, call in calls.items():
+    try:
+        call()
+    except MemoryError as error:
+        assert "there is not enough memory for the" in str(error), (name, error)
+    else:
+        raise AssertionError(name)
+assert model.predict(X[:10]).shape == (10,)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_too_little_memory_is_a_memory_error():
+    done = subprocess.run([sys.executable, "-c", TOO_LARGE], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("is_search", [False, True])
+def test_ctrl_c_is_heard_inside_the_first_round(sigint_raises, n_jobs, is_search):
+    X, y = np.random.default_rng(0).normal(size=(12_000, 50)), np.arange(12_000) % 300
+    params = {"algorithm": "logit", "max_depth": 1000, "n_estimators": 1}
+    model = AdaBoostClassifier(n_jobs=n_jobs, **params)
+    if is_search:
+        model = AdaBoostClassifierCV({name: [params[name]] for name in params}, n_jobs=n_jobs)
+    sent = []
+
+    def interrupt():
+        sent.append(time.process_time())
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Timer(0.3, interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    # The round takes minutes. This is processor time, which a busy machine does not stretch.
+    assert time.process_time() - sent[0] < n_jobs
