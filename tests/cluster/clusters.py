@@ -21,7 +21,7 @@ KINDS = {"classes": "AdaBoostClassifier", "numbers": "AdaBoostRegressor"}
 
 
 @contextmanager
-def local_client(workers, processes=False, threads=1, **options):
+def local_client(workers, processes=False, threads=1, memory_limit=0, **options):
     """Workers in this process start at once, but only those in their own can be killed."""
     loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with (
@@ -29,7 +29,7 @@ def local_client(workers, processes=False, threads=1, **options):
             n_workers=workers,
             threads_per_worker=threads,
             processes=processes,
-            memory_limit=0,
+            memory_limit=memory_limit,
             scheduler_kwargs={"dashboard": False},
             silence_logs=100,
             **loopback,
@@ -68,6 +68,24 @@ def before_steps(monkeypatch, action):
         return exchange(pool, *step)
 
     monkeypatch.setattr(ActorPool, "exchange", watched)
+
+
+def at_trips(monkeypatch, trips, action, stage="round_trips"):
+    """Acts once before each of these steps, counted among the rounds' or the setup's."""
+    due = set(trips)
+
+    def act(pool):
+        if (trip := getattr(pool.stats, stage)) in due:
+            due.remove(trip)
+            action(pool)
+
+    before_steps(monkeypatch, act)
+    return due
+
+
+def close_workers(client, number):
+    for worker in list(client.cluster.workers.values())[:number]:
+        client.sync(worker.close)
 
 
 def leftovers(dask_worker):

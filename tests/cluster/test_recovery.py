@@ -10,10 +10,11 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from clusters import array_in, assert_nothing_stays, before_steps, local_client, pair
+from clusters import array_in, assert_nothing_stays, at_trips, close_workers, local_client, pair
 
 import stumpwise
 from stumpwise.dask import AdaBoostClassifier, ClusterError, _actors, _cluster
+from stumpwise.dask._actors import ActorPool
 from support import classes_data, numbers_data, saved_bytes
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
@@ -49,19 +50,6 @@ def drop_an_actor(client, pool):
     actor = pool._actors[0].address
     [worker] = (it for it in client.cluster.workers.values() if it.address == actor.worker)
     worker.state.actors[actor.key]._log_position = -1
-
-
-def at_trips(monkeypatch, trips, action, stage="round_trips"):
-    """Acts once before each of these steps, counted among the rounds' or the setup's."""
-    due = set(trips)
-
-    def act(pool):
-        if (trip := getattr(pool.stats, stage)) in due:
-            due.remove(trip)
-            action(pool)
-
-    before_steps(monkeypatch, act)
-    return due
 
 
 def die_once(block, marker):
@@ -126,7 +114,7 @@ def test_lost_scattered_data_is_an_error_that_can_be_resumed(processes, monkeypa
     scattered = da.concatenate([da.from_delayed(half, (300, 6), float) for half in halves])
     at_trips(monkeypatch, [20], partial(signal_a_worker, processes))
     ours, local = pair(processes, n_estimators=15, subsample=0.8, random_state=1)
-    with pytest.raises(ClusterError, match="cannot compute it again") as error:
+    with pytest.raises(ClusterError, match="scattered data was lost") as error:
         ours.fit(scattered, Y)
     unfinished, expected = error.value.unfinished, saved_bytes(local.fit(X, Y))
     assert 0 < len(unfinished) < 15 and not hasattr(ours, "classes_")
@@ -166,9 +154,28 @@ def test_a_step_that_keeps_killing_workers_is_given_up(client, monkeypatch):
     assert_nothing_stays(client)
 
 
-def close_workers(client, number):
-    for worker in list(client.cluster.workers.values())[:number]:
-        client.sync(worker.close)
+def test_a_warm_start_that_fails_at_any_point_keeps_its_old_rounds(client, monkeypatch):
+    lazy = array_in(X, BORDERS)
+    model = AdaBoostClassifier(n_estimators=3, client=client, warm_start=True).fit(lazy, Y)
+    old_votes, exchange = model.estimator_weights_.tolist(), ActorPool.exchange
+    model.set_params(n_estimators=20)
+    lengths = set()
+    # The first fit's number of steps is too few for all the new rounds.
+    most = model.cluster_stats_.setup_trips + model.cluster_stats_.round_trips
+    for steps in range(most, -1, -4):
+        left = iter(range(steps))
+
+        def fail_later(pool, *step, left=left):
+            if next(left, None) is None:
+                raise ClusterError("cut off")
+            return exchange(pool, *step)
+
+        monkeypatch.setattr(ActorPool, "exchange", fail_later)
+        with pytest.raises(ClusterError, match="cut off") as error:
+            model.fit(lazy, Y)
+        assert error.value.unfinished.estimator_weights_[:3].tolist() == old_votes
+        lengths.add(len(error.value.unfinished))
+    assert min(lengths) == len(model) == 3 < max(lengths)
 
 
 def test_the_survivor_takes_over_if_no_worker_comes_back(monkeypatch):

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -13,7 +14,7 @@ from clusters import array_in, assert_nothing_stays, frame_in, frame_of, local_c
 from sklearn.tree import DecisionTreeClassifier
 
 from stumpwise.dask._actors import choose_workers
-from stumpwise.dask._partitions import group_partitions
+from stumpwise.dask._partitions import _cut_again, group_partitions
 from support import classes_data, into_classes, mixed_frame, numbers_data, saved_bytes
 
 BORDERS = [0, 0, 130, 131, 131, 420, 600, 600]
@@ -73,6 +74,31 @@ def test_read_parquet(client, tmp_path):
     assert saved_bytes(ours) == saved_bytes(local)
 
 
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+def test_values_that_dask_cuts_differently(client, tmp_path):
+    X, y = classes_data(300)
+    table = pd.DataFrame(X).add_prefix("x").assign(y=np.where(y, "yes", "no"), w=np.arange(300) % 3)
+    for start in range(0, 300, 50):
+        table[start : start + 50].to_parquet(tmp_path / f"{start:03}.parquet")
+    lazy = dd.read_parquet(tmp_path)
+    data = lazy.drop(columns=["y", "w"]).values, lazy.y.values, lazy.w
+    assert len({part.npartitions for part in data}) == 3
+    ours, local = pair(client, n_estimators=3)
+    assert saved_bytes(ours.fit(*data)) == saved_bytes(local.fit(X, table.y.values, table.w))
+    assert ours.score(*data) == pytest.approx(local.score(X, table.y, table.w))
+    with pytest.raises(ValueError, match="X has 300 rows, but y has 200"):
+        ours.fit(data[0], lazy.y[lazy.w > 0])
+
+
+def test_a_column_is_cut_again_at_any_borders():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        old, new = ([0, *np.sort(rng.integers(0, 7, count)), 6] for count in (3, 4))
+        column = array_in(np.arange(6), old)
+        parts = dask.compute(*_cut_again(column, np.diff(old), np.diff(new), "y"), scheduler="sync")
+        assert [part.tolist() for part in parts] == [list(range(*ends)) for ends in pairwise(new)]
+
+
 def test_many_small_partitions_are_joined(client):
     frame, score = mixed_frame(600)
     lazy = frame_in(frame.assign(y=score, w=score > 1), range(0, 601, 10))
@@ -112,6 +138,23 @@ def test_a_validation_set_a_generator_and_a_warm_start(client):
             model.set_params(n_estimators=rounds, random_state=np.random.RandomState(1))
         ours.fit(*lazy, eval_set=tuple(map(da.from_array, held)))
         assert saved_bytes(ours) == saved_bytes(local.fit(X[:400], y[:400], eval_set=held))
+
+
+@pytest.mark.filterwarnings("ignore:These rows give no weight")
+@pytest.mark.parametrize("algorithm", ["SAMME", "logit"])
+def test_a_warm_start_on_batches_with_other_classes_and_categories(client, algorithm):
+    frame, score = mixed_frame(600)
+    table = frame.assign(y=np.array(["low", "mid", "high"])[into_classes(score, 3)])
+    ours, local = pair(client, algorithm=algorithm, max_depth=2, warm_start=True)
+    colours = table.colour.dropna().unique()
+    # The second batch adds a class and a category, and lacks one of each.
+    for rounds, label, colour in ((3, "high", colours[0]), (6, "low", colours[1])):
+        batch = table[(table.y != label) & (table.colour != colour)]
+        lazy = frame_in(batch, [0, 100, len(batch)])
+        ours.set_params(n_estimators=rounds).fit(lazy[list(frame)], lazy.y)
+        local.set_params(n_estimators=rounds).fit(batch[list(frame)], batch.y)
+        assert saved_bytes(ours) == saved_bytes(local)
+    assert len(ours) == 6 and ours.classes_.tolist() == ["high", "low", "mid"]
 
 
 def test_two_fits_at_once_on_the_same_partitions(client):

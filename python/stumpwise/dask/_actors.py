@@ -141,6 +141,8 @@ class ActorPool:
         return results
 
     def _remove_lost(self, actor: _Actor) -> None:
+        # A restart or a cancellation takes the actors too, and is no loss of a worker.
+        self._cluster.check_not_cancelled(block.data for block in actor.blocks)
         worker = actor.address.worker
         logger.warning("Lost the worker %s. Rebuilding its %s rows.", worker, f"{actor.rows:,}")
         actor.future.release()
@@ -153,11 +155,12 @@ class ActorPool:
         """Starts actors for the unassigned blocks, and returns them once they have caught up."""
         if not self._unassigned:
             return []
-        workers = self._cluster.usable_workers(self._lost_workers)
         blocks, self._unassigned = self._unassigned, []
+        workers = self._cluster.usable_workers(self._lost_workers, [block.data for block in blocks])
         self._lost_workers = set()
         actors = self._start_actors(self._blocks_by_worker(blocks, workers))
         self._actors += actors
+        self._cluster.reserve({actor.address.worker for actor in self._actors})
         fingerprints = self._call(actors, "fingerprints")
         for actor, found in fingerprints.items():
             _check_unchanged(actor.blocks, found)
@@ -193,20 +196,16 @@ class ActorPool:
                 key=f"stumpwise-shard-{uuid.uuid4().hex}",
                 actor=True,
                 workers=[worker],
-                allow_other_workers=True,
             )
             for worker, blocks in blocks_by_worker.items()
         )
-        # Dask may start an actor on another worker, or lose it and start it again.
-        while True:
-            cluster.wait(futures)
-            holders = cluster.locate(futures)
-            if all(holders):
-                break
-        started = zip(futures, holders, blocks_by_worker.values(), strict=True)
+        # The actors are pinned, or an idle worker could steal one and hold twice its share. If a
+        # worker goes meanwhile, the first call to its actor finds that out.
+        workers = dict(zip(futures, blocks_by_worker, strict=True))
+        cluster.wait(futures, pinned=workers)
         return [
-            _Actor(future, ActorAddress(workers[0], str(future.key)), blocks)
-            for future, workers, blocks in started
+            _Actor(future, ActorAddress(worker, str(future.key)), blocks_by_worker[worker])
+            for future, worker in workers.items()
         ]
 
 

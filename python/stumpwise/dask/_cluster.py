@@ -7,15 +7,18 @@ signs of life, and raises `ClusterError` once there have been none for `Cluster.
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping, Sequence
 from concurrent import futures as threaded
 from typing import Any, NamedTuple, cast
 
 import dask
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, futures_of
 from distributed.actor import ProxyRPC
+from distributed.client import ClosedClientError, FuturesCancelledError
 from distributed.protocol import to_serialize
+
+from stumpwise.dask._reservations import Reservations
 
 TIMEOUT_SETTING = "stumpwise.timeout"
 #: While a wait goes on, the scheduler is asked about the workers once in this many seconds.
@@ -31,6 +34,29 @@ _WORKER_POLL_SECONDS = 0.05
 _TASK_POLL_SECONDS = 0.005
 _POLL_SECONDS_PER_TASK = 1e-5
 _NO_WORKERS = "the cluster has had no workers"
+#: Dask's error for an actor whose worker has gone. It has no type of its own.
+_ACTOR_LOST = "Worker holding Actor was lost"
+#: What Dask's reasons for cancelling a future mean. Each can bring on the later ones, so the first
+#: that is found is the cause.
+_CANCELLATION_CAUSES = {
+    "scheduler-restart": (
+        "the cluster was restarted, which discards all its tasks and data. "
+        "Persist any persisted data anew, and fit again."
+    ),
+    "scheduler-connection-lost": (
+        "the client lost its connection to the scheduler, which discards its tasks and data. "
+        "Persist any persisted data anew, and fit again."
+    ),
+    "already forgotten": (
+        "scattered data was lost with its worker, and Dask cannot compute it again: "
+        "read it from files instead."
+    ),
+    "lost dependencies": (
+        "the data depends on futures that the cluster does not have: "
+        "they were cancelled or released, or belong to another cluster."
+    ),
+}
+_CANCELLED = "the fit's tasks, or the data that they depend on, were cancelled"
 
 
 class ClusterError(RuntimeError):
@@ -54,24 +80,37 @@ class ActorAddress(NamedTuple):
 
 
 class Cluster:
-    """One fit's use of a client. Leaving it releases all that the fit put on the workers."""
+    """One fit's use of a client. Leaving it releases the workers, and all that was put on them.
 
-    def __init__(self, client: Client) -> None:
+    `inputs` are the fit's arguments, whose own futures can tell why a task was cancelled.
+    """
+
+    def __init__(self, client: Client, inputs: Iterable[Any]) -> None:
         if client.asynchronous:
             raise ValueError("stumpwise.dask needs a blocking client, not asynchronous=True")
         self.client = client
         self.timeout: float = parse_timedelta(dask.config.get(TIMEOUT_SETTING, "60s"))
+        self._inputs = [data for data in inputs if dask.is_dask_collection(data)]
         self._held_futures: list[Future] = []
+        self._reservations = Reservations(client)
         self._is_direct: bool | None = client.direct_to_workers
         self._known_workers = self.workers()
 
     def __enter__(self) -> "Cluster":
+        self.reserve(self._known_workers)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self.reserve(())
         # A traceback keeps the futures alive, so counting references would not free them.
         for future in self._held_futures:
             future.release()
+        if isinstance(error, ClosedClientError):
+            raise self._disconnected() from error
+
+    def reserve(self, workers: Collection[str]) -> None:
+        """Keeps an adaptive cluster from closing these workers, and lets the others go."""
+        self._reservations.keep_only(workers)
 
     def hold(self, futures: Iterable[Future]) -> list[Future]:
         """Keeps futures until the fit ends, and returns them."""
@@ -90,11 +129,13 @@ class Cluster:
             if info["status"] in ("running", "paused")
         }
 
-    def usable_workers(self, lost: set[str]) -> list[str]:
-        """At least one worker. It first waits briefly for the `lost` ones to be replaced."""
+    def usable_workers(self, lost: set[str], data: Sequence[Future]) -> list[str]:
+        """At least one worker for `data`. It first waits briefly for the `lost` to be replaced."""
         start = time.monotonic()
         while True:
+            self.check_not_cancelled(data)
             workers, waited = self.workers(), time.monotonic() - start
+            self.reserve(workers)
             # A worker that has gone is expected back if it has a nanny to restart it.
             expected = sum(
                 address in workers or bool(info["nanny"])
@@ -111,8 +152,11 @@ class Cluster:
                 raise self._timed_out(_NO_WORKERS)
             time.sleep(_WORKER_POLL_SECONDS)
 
-    def wait(self, futures: Sequence[Future]) -> None:
-        """Waits for tasks, and raises the first failure."""
+    def wait(self, futures: Sequence[Future], pinned: Mapping[Future, str] | None = None) -> None:
+        """Waits for tasks, and raises the first failure. Workers that join are reserved.
+
+        `pinned` has the only worker on which a task may run. If that goes, the task is given up.
+        """
         pending = list(futures)
         last_checked = last_healthy = time.monotonic()
         while pending := [future for future in pending if not self._has_finished(future)]:
@@ -120,14 +164,24 @@ class Cluster:
             now = time.monotonic()
             if now - last_checked > _CHECK_SECONDS:
                 last_checked = now
-                reason = _reason_for_stall(self.workers())
+                workers = self.workers()
+                self.reserve(workers)
+                if pinned:
+                    pending = [future for future in pending if pinned[future] in workers]
+                reason = _reason_for_stall(workers)
                 if not reason:
                     last_healthy = now
                 elif now - last_healthy > self.timeout:
                     raise self._timed_out(reason)
 
+    def compute(self, values: Sequence[Any]) -> list[Any]:
+        """The values, with the Dask collections among them computed and brought here."""
+        started = self.client.compute(list(values), traverse=False)
+        results = iter(self.gather(self.hold(it for it in started if isinstance(it, Future))))
+        return [next(results) if isinstance(it, Future) else it for it in started]
+
     def gather(self, futures: Sequence[Future]) -> list[Any]:
-        """The small results of some tasks."""
+        """The results of some tasks."""
         self.wait(futures)
         call = self._schedule(lambda: self.client.gather(list(futures), asynchronous=True))
         try:
@@ -145,6 +199,20 @@ class Cluster:
         keys = [future.key for future in futures]
         holders = self._ask_scheduler(lambda: self.client.scheduler.who_has(keys=keys))
         return [list(holders.get(key, ())) for key in keys]
+
+    def check_not_cancelled(self, futures: Iterable[Future]) -> None:
+        """Raises an error that names the cause, if any of these futures is cancelled."""
+        if not any(future.cancelled() for future in futures):
+            return
+        # A closed client cancels its futures too, and gives no reason.
+        self._check_scheduler()
+        reasons = set()
+        try:
+            futures_of([*self._held_futures, *self._inputs], self.client)
+        except FuturesCancelledError as error:
+            reasons = {group.reason for group in error.error_groups}
+        causes = (cause for reason, cause in _CANCELLATION_CAUSES.items() if reason in reasons)
+        raise ClusterError(next(causes, _CANCELLED))
 
     def call(
         self,
@@ -229,12 +297,7 @@ class Cluster:
     def _has_finished(self, future: Future) -> bool:
         status = future.status
         if status == "cancelled":
-            # A closed client cancels its futures too, and that deserves its own message.
-            self._check_scheduler()
-            raise ClusterError(
-                "part of the data was lost or cancelled, and Dask cannot compute it again. "
-                "Scattered data goes with its worker: read it from files instead."
-            )
+            self.check_not_cancelled([future])
         if status == "error":
             try:
                 future.result(self.timeout)
@@ -242,6 +305,11 @@ class Cluster:
                 raise ClusterError(
                     "workers keep dying while they prepare the data, perhaps for lack of memory"
                 ) from error
+            except RuntimeError as error:
+                # Such an actor did start. The first call to it finds that it is lost.
+                if str(error) != _ACTOR_LOST:
+                    raise
+                return True
         return status == "finished"
 
     def _schedule(
@@ -254,7 +322,7 @@ class Cluster:
 
         loop = cast(Any, self.client.loop).asyncio_loop
         if self.client.status != "running" or loop.is_closed():
-            raise ClusterError("the client is closed, or has lost its scheduler")
+            raise self._disconnected()
         return asyncio.run_coroutine_threadsafe(run(), loop)
 
     def _ask_scheduler(self, question: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
@@ -266,10 +334,15 @@ class Cluster:
                 if self.client.status != "running":
                     break
             if not call.done() or call.cancelled() or call.exception():
-                raise ClusterError("the client is closed, or has lost its scheduler")
+                raise self._disconnected()
             return call.result()
         finally:
             call.cancel()
+
+    def _disconnected(self) -> ClusterError:
+        if self.client.status in ("closing", "closed"):
+            return ClusterError("the client is closed")
+        return ClusterError("the client has lost its connection to the scheduler")
 
     def _timed_out(self, what: str) -> ClusterError:
         return ClusterError(
@@ -282,7 +355,8 @@ def _reason_for_stall(workers: dict[str, dict[str, Any]]) -> str:
     if not workers:
         return _NO_WORKERS
     counts = [info["metrics"].get("task_counts", {}) for info in workers.values()]
-    is_busy = any(count.get(state) for count in counts for state in ("executing", "long-running"))
+    # Long-running tasks are no sign of progress, since every reservation is one.
+    is_busy = any(count.get("executing") for count in counts)
     if not is_busy and any(info["status"] == "paused" for info in workers.values()):
         return "no task has run, with a worker paused for lack of memory,"
     return ""

@@ -3,20 +3,29 @@
 import copy
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
-import dask
 import numpy as np
 from distributed import Client, get_client
 
 from stumpwise import _engine, _estimators
-from stumpwise._base import BaseAdaBoost, unpack_eval_set
+from stumpwise._base import BaseAdaBoost, as_eval_set, unpack_eval_set
+from stumpwise._learner import Learners
+from stumpwise._monitor import round_callback
 from stumpwise._request import FitRequest
-from stumpwise._targets import Target, encode_target
+from stumpwise._targets import encode_target
 from stumpwise.dask import _predict
 from stumpwise.dask._actors import ActorPool
 from stumpwise.dask._cluster import Cluster, ClusterError
-from stumpwise.dask._partitions import aligned_partitions, compute_blocks, is_lazy
+from stumpwise.dask._groups import gather_groups, group_tasks
+from stumpwise.dask._partitions import (
+    aligned_partitions,
+    compute_blocks,
+    is_lazy,
+    prepare_partitions,
+)
 from stumpwise.dask._progress import ProgressBar
 from stumpwise.dask._worker import ShardSettings
 
@@ -59,13 +68,40 @@ def _refuse_lazy(X: Any) -> None:
         )
 
 
+@dataclass(frozen=True)
+class _FitData:
+    """The data that `fit` was given, lazy or not."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
+    #: The parts of `eval_set`, or none.
+    validation: tuple[Any, ...]
+
+    def arguments(self) -> list[Any]:
+        return [self.X, self.y, self.sample_weight, self.groups, *self.validation]
+
+
 class _DaskMixin(BaseAdaBoost):
     """What the two estimators on a cluster share."""
 
     _local_class: ClassVar[type[Any]]
     client: Client | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        eval_set: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        monitor: Callable[..., object] | None = None,
+    ) -> Self:
         """Boost on rows that stay on the workers. If this fails, the estimator stays as it was.
 
         Parameters
@@ -74,35 +110,49 @@ class _DaskMixin(BaseAdaBoost):
             Numbers, text, categories, booleans and dates, with or without missing values.
         y, sample_weight : Dask array or series of shape (n_samples,)
             In the same partitions as X. For an array X of known chunks, any array-like.
+        groups : Dask array or series, or array-like, of shape (n_samples,), default=None
+            Rows of one group stay together in whatever early stopping and calibration hold out.
+            A number for each row is brought to this process.
         eval_set : (X, y) or (X, y, sample_weight), default=None
             Validation rows for early stopping and calibration. They are brought to this process.
+        X_val, y_val, sample_weight_val : Dask collection or array-like, default=None
+            The parts of `eval_set` one by one.
+        monitor : callable, default=None
+            Called in this process after each round, as ``monitor(i, estimator, locals)``. It ends
+            the fit by returning True.
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
 
         Raises
         ------
         ClusterError
             If the cluster fails past recovery. Its `unfinished` holds the finished rounds.
         """
-        print_rounds = self._check_request().on_progress
-        rounds = self.get_params()["n_estimators"]
-        partitions = aligned_partitions(X, y, sample_weight)
-        with (
-            Cluster(self.client or get_client()) as cluster,
-            ProgressBar(print_rounds, rounds) as bar,
-        ):
-            bar.stage("reading")
-            blocks, target = compute_blocks(cluster, partitions, self._task)
-            request = self._cluster_request(target, eval_set, cluster.client)
-            settings = ShardSettings(self._task, target.array.dtype, self._checked_n_jobs())
-            pool = ActorPool(cluster, blocks, settings)
-            request.on_progress = bar
-            bar.stats = pool.stats
-            bar.stage("binning")
-            model, messages, failure = _engine.fit_on_cluster(pool.exchange, request)
+        eval_set = as_eval_set(eval_set, X_val, y_val, sample_weight_val)
+        validation = () if eval_set is None else unpack_eval_set(eval_set)
+        data = _FitData(X, y, sample_weight, groups, validation)
         has_names = all(isinstance(label, str) for label in getattr(X, "columns", ()))
-        if isinstance(failure, ClusterError):
-            failure.unfinished = self._unfinished_estimator(model, request.warm_start, has_names)
-        if failure is not None:
-            raise failure
+        to_estimator = partial(self._copy_with, learners=None, has_names=has_names)
+        after_round = None if monitor is None else round_callback(monitor, to_estimator)
+        bar = ProgressBar(self._check_request().on_progress, self.get_params()["n_estimators"])
+        model = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+        try:
+            with bar, Cluster(self.client or get_client(), data.arguments()) as cluster:
+                bar.stage("reading")
+                pool, request = self._read(cluster, data)
+                request.on_progress, request.after_round = bar, after_round
+                bar.stats = pool.stats
+                bar.stage("binning")
+                model, messages, failure = _engine.fit_on_cluster(pool.exchange, request)
+                if failure is not None:
+                    raise failure
+        except ClusterError as error:
+            if model is not None:
+                error.unfinished = self._unfinished_estimator(model, has_names)
+            raise
         self._set_fitted_model(model, messages, has_names=has_names)
         self.cluster_stats_ = pool.stats
         return self
@@ -174,22 +224,34 @@ class _DaskMixin(BaseAdaBoost):
             raise ValueError(f"device must be cpu on a cluster, but is {device!r}")
         return request
 
-    def _cluster_request(self, target: Target, eval_set: Any, client: Client) -> FitRequest:
+    def _read(self, cluster: Cluster, data: _FitData) -> tuple[ActorPool, FitRequest]:
+        """Computes the training rows on the workers, and brings the rest of the data here."""
+        partitions = aligned_partitions(data.X, data.y, data.sample_weight, cluster.compute)
+        row_tasks = prepare_partitions(partitions, self._task)
+        # In a graph of their own, the groups could be shuffled in another way than the rows.
+        tasks = row_tasks + group_tasks(data.groups)
+        futures = cluster.hold(cluster.client.compute(tasks, optimize_graph=False))
+        blocks, target = compute_blocks(cluster, futures[: len(row_tasks)], self._task)
         request = self._request(target)
-        if eval_set is not None:
-            parts = dask.compute(*unpack_eval_set(eval_set), traverse=False, scheduler=client)
-            request.validation = self._validation(request, parts)
-        return request
+        request.groups = gather_groups(cluster, data.groups, futures[len(row_tasks) :], blocks)
+        if data.validation:
+            request.validation = self._validation(request, tuple(cluster.compute(data.validation)))
+        settings = ShardSettings(self._task, target.array.dtype, self._checked_n_jobs())
+        return ActorPool(cluster, blocks, settings), request
 
-    def _unfinished_estimator(
-        self, model: _engine.Model, earlier: _engine.Model | None, has_names: bool
-    ) -> Self:
-        # A warm start can fail while it is still replaying the rounds that it began with.
-        if earlier is not None and earlier.n_rounds > model.n_rounds:
-            model = earlier
+    def _copy_with(self, model: _engine.Model, learners: Learners | None, has_names: bool) -> Self:
+        # Copying goes through `__getstate__`, which drops the client.
+        estimator = super()._copy_with(model, learners, has_names)
+        estimator.client = self.client
+        return estimator
+
+    def _unfinished_estimator(self, model: _engine.Model, has_names: bool) -> Self:
         unfinished = self.__sklearn_clone__().set_params(warm_start=True)
-        # A random generator would give the remaining rounds another seed.
-        unfinished.set_params(random_state=model.params.get("random_state"))
+        if isinstance(
+            self.get_params()["random_state"], np.random.RandomState | np.random.Generator
+        ):
+            # The generator would give the remaining rounds another seed.
+            unfinished.set_params(random_state=model.params.get("random_state"))
         unfinished._set_fitted_model(model, has_names=has_names)
         return unfinished
 

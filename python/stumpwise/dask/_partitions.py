@@ -6,7 +6,9 @@ why the partitioning cannot change the model.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +20,13 @@ from distributed import Future
 from stumpwise._tables import check_not_empty, check_two_dimensions
 from stumpwise._targets import Target, encode_target
 from stumpwise.dask._cluster import Cluster
-from stumpwise.dask._worker import PartitionInfo, join_partitions, partition_info, prepare_partition
+from stumpwise.dask._worker import (
+    PartitionInfo,
+    concatenate,
+    join_partitions,
+    partition_info,
+    prepare_partition,
+)
 
 #: Joining stops at this many rows times the square root of all rows. A block's histograms grow
 #: with that root, and at this size they are small beside its rows. To measure it, give
@@ -29,6 +37,9 @@ _MIN_BLOCKS_PER_WORKER = 4
 #: A partition is joined only if this many of its size would fit in a block. Otherwise the copy
 #: would gain too little.
 _MIN_PARTITIONS_PER_BLOCK = 4
+
+#: Computes lazy values and brings their results here.
+Compute = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 @dataclass
@@ -61,26 +72,39 @@ def with_whole_rows(X: Any) -> Any:
     return X.rechunk({1: -1}) if isinstance(X, Array) and X.numblocks[1] > 1 else X
 
 
-def aligned_partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
-    """The matching partitions of all three, still lazy."""
+def aligned_partitions(
+    X: Any, y: Any, sample_weight: Any, compute: Compute
+) -> list[tuple[Any, Any, Any]]:
+    """The matching partitions of all three, still lazy. `compute` may be used to count rows."""
     X = with_whole_rows(X)
     if y is None:
         raise ValueError("stumpwise requires y to be passed, but the target y is None")
     tables = _partitions(X)
+    count_table_rows = cache(lambda: _count_rows(X, compute))
+
+    def cut_like_X(column: Any, name: str) -> list[Any]:
+        if not _needs_counting(X, column):
+            return _partition_like(X, column, name)
+        return _cut_again(column, _count_rows(column, compute), count_table_rows(), name)
+
     if sample_weight is None or np.isscalar(sample_weight):
         weights = [sample_weight] * len(tables)
     else:
-        weights = _partition_like(X, sample_weight, "sample_weight")
-    return list(zip(tables, _partition_like(X, y, "y"), weights, strict=True))
+        weights = cut_like_X(sample_weight, "sample_weight")
+    return list(zip(tables, cut_like_X(y, "y"), weights, strict=True))
+
+
+def prepare_partitions(partitions: list[tuple[Any, Any, Any]], task: str) -> list[Any]:
+    """A task for each partition, whose result is its `BlockData`."""
+    prepare = dask.delayed(prepare_partition)
+    return [prepare(*parts, task, position) for position, parts in enumerate(partitions)]
 
 
 def compute_blocks(
-    cluster: Cluster, partitions: list[tuple[Any, Any, Any]], task: str
+    cluster: Cluster, prepared: list[Future], task: str
 ) -> tuple[list[Block], Target]:
-    """Computes the partitions. The target has no rows, only their type and labels."""
-    client, prepare = cluster.client, dask.delayed(prepare_partition)
-    tasks = [prepare(*parts, task, position) for position, parts in enumerate(partitions)]
-    prepared = cluster.hold(client.compute(tasks, optimize_graph=False))
+    """Makes blocks of the prepared partitions. The target has only the rows' type and labels."""
+    client = cluster.client
     info_futures = cluster.hold(client.map(partition_info, prepared))
     infos = cluster.gather(info_futures)
     check_not_empty((sum(info.rows for info in infos),))
@@ -153,10 +177,48 @@ def _known_lengths(collection: Any) -> tuple[int, ...] | None:
     return collection.chunks[0] if is_known else None
 
 
+def _needs_counting(X: Any, column: Any) -> bool:
+    """Whether the two are cut in different places, and Dask does not know where.
+
+    `.values` optimises each collection by itself, which joins more files for fewer columns. Two
+    data frames are never matched by position, since their indexes may well differ.
+    """
+    if not is_lazy(column) or column.npartitions == X.npartitions or _has_columns(column):
+        return False
+    has_array = isinstance(X, Array) or isinstance(column, Array)
+    return has_array and not (_known_lengths(X) and _known_lengths(column))
+
+
+def _has_columns(column: Any) -> bool:
+    return isinstance(column, Array) and math.prod(column.shape[1:]) > 1
+
+
+def _count_rows(collection: Any, compute: Compute) -> Sequence[int]:
+    known = _known_lengths(collection)
+    return known or compute([partition.shape[0] for partition in _partitions(collection)])
+
+
+def _cut_again(column: Any, lengths: Sequence[int], wanted: Sequence[int], name: str) -> list[Any]:
+    """Turns a column's partitions of these `lengths` into ones of the `wanted` lengths."""
+    if sum(lengths) != sum(wanted):
+        raise ValueError(f"X has {sum(wanted)} rows, but {name} has {sum(lengths)}")
+    partitions, starts = _partitions(column), np.cumsum([0, *lengths[:-1]])
+    rows = partitions if isinstance(column, Array) else [part.iloc for part in partitions]
+    recut = []
+    for start, end in pairwise(np.cumsum([0, *wanted])):
+        first, last = np.searchsorted(starts, [start, max(start, end - 1)], side="right") - 1
+        pieces = [
+            rows[old][max(start - starts[old], 0) : end - starts[old]]
+            for old in range(first, last + 1)
+        ]
+        recut.append(dask.delayed(concatenate)(*pieces))
+    return recut
+
+
 def _partition_like(X: Any, column: Any, name: str) -> list[Any]:
     """The partitions of one value for each row, cut as X is where that can be known."""
     lengths = _known_lengths(X)
-    if is_lazy(column) and isinstance(column, Array) and math.prod(column.shape[1:]) > 1:
+    if _has_columns(column):
         raise ValueError(f"{name} must have one value for each row, but has shape {column.shape}")
     if lengths and (_known_lengths(column) or not is_lazy(column)):
         if len(column) != sum(lengths):

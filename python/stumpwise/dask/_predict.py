@@ -1,5 +1,6 @@
 """Applies a fitted estimator to each partition of a Dask collection, to predict or to score."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import dask
@@ -51,12 +52,16 @@ def predict_lazily(estimator: Any, method: str, X: Any) -> Any:
 
 def score(estimator: Any, X: Any, y: Any, sample_weight: Any, client: Any) -> float:
     """Accuracy or R², from a few sums for each partition."""
+
+    def compute(tasks: Sequence[Any]) -> Sequence[Any]:
+        return dask.compute(*tasks, scheduler=client)
+
     shared = dask.delayed(_OpaqueEstimator(estimator), traverse=False)
     tasks = [
         dask.delayed(_score_partition)(shared, *parts, position)
-        for position, parts in enumerate(aligned_partitions(X, y, sample_weight))
+        for position, parts in enumerate(aligned_partitions(X, y, sample_weight, compute))
     ]
-    weights, losses, means, sums_of_squares = np.transpose(dask.compute(*tasks, scheduler=client))
+    weights, losses, means, sums_of_squares = np.transpose(compute(tasks))
     if not weights.any():
         raise ValueError("there are no rows to score: X is empty, or every weight is zero")
     if estimator._task == "classification":

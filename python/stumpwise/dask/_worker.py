@@ -86,16 +86,19 @@ def partition_info(data: BlockData) -> PartitionInfo:
     return data.info
 
 
-def join_partitions(*block_data: BlockData) -> BlockData:
-    tables = [data.X for data in block_data]
-    if is_pandas(tables[0]):
+def concatenate(*parts: Any) -> Any:
+    """The rows of several partitions of one collection."""
+    if is_pandas(parts[0]):
         from dask.dataframe.dispatch import concat
 
-        X = concat(tables, ignore_index=True, ignore_order=True)
-    else:
-        from dask.array.dispatch import concatenate_lookup
+        return concat(list(parts), ignore_index=True, ignore_order=True)
+    from dask.array.dispatch import concatenate_lookup
 
-        X = concatenate_lookup.dispatch(type(tables[0]))(tables)
+    return concatenate_lookup.dispatch(type(parts[0]))(parts)
+
+
+def join_partitions(*block_data: BlockData) -> BlockData:
+    X = concatenate(*(data.X for data in block_data))
     y = np.concatenate([data.y for data in block_data])
     weights = [data.weights for data in block_data if data.weights is not None]
     return BlockData(X, y, np.concatenate(weights) if weights else None, block_data[0].info)
