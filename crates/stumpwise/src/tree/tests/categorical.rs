@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use stumpwise_model::{Column, Split, Table};
 
-use super::{GrownTree, Settings, TOLERANCE, any_settings};
+use super::{GrownTree, TOLERANCE, TestCase, any_settings};
 use crate::params::Criterion;
 use crate::random::mix;
 
@@ -66,7 +66,7 @@ impl<'a> NodeCategories<'a> {
 
     /// The subsets among which the manual promises the best: all of them, but in two cases.
     fn promised_subsets(&self, is_stump: bool) -> Vec<usize> {
-        let Settings { criterion, min_rows, .. } = self.tree.settings;
+        let TestCase { criterion, min_rows, .. } = self.tree.settings;
         let (categories, mut classes) = (self.rows.len(), self.classes_or_outputs());
         let is_classifier = criterion != Criterion::SquaredError;
         if is_classifier && classes.len() == 2 {
@@ -98,7 +98,7 @@ fn check_node(tree: &GrownTree, split: Option<&Split>, rows: &[usize], is_stump:
     assert!(!condition.missing_left);
 }
 
-fn check_tree(rows: usize, categories: u64, max_depth: usize, settings: Settings) {
+fn check_tree(rows: usize, categories: u64, max_depth: usize, settings: TestCase) {
     let category = |row: usize| mix(settings.seed ^ 3, row as u64) % categories;
     let has_missing = mix(settings.seed, 4).is_multiple_of(2);
     let name = |row| (category(row) > 0 || !has_missing).then(|| format!("c{}", category(row)));

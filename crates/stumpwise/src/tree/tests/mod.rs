@@ -24,7 +24,7 @@ const TOLERANCE: f64 = 1e-9;
 
 /// How a tree is grown. Squared error stands for Newton steps on one or two outputs.
 #[derive(Clone, Copy, Debug)]
-struct Settings {
+struct TestCase {
     seed: u64,
     classes: usize,
     criterion: Criterion,
@@ -35,7 +35,7 @@ struct Settings {
     location: Location,
 }
 
-fn any_settings() -> impl Strategy<Value = Settings> {
+fn any_settings() -> impl Strategy<Value = TestCase> {
     use Criterion::*;
     use prop::sample::select;
     let parts = (
@@ -46,7 +46,7 @@ fn any_settings() -> impl Strategy<Value = Settings> {
         select(vec![0.02, 1e3]),
         select(vec![Location::Host, Location::Host, Location::Device, Location::Cluster]),
     );
-    parts.prop_map(|(seed, classes, criterion, min_rows, max_step, location)| Settings {
+    parts.prop_map(|(seed, classes, criterion, min_rows, max_step, location)| TestCase {
         seed,
         classes,
         criterion,
@@ -58,7 +58,7 @@ fn any_settings() -> impl Strategy<Value = Settings> {
 
 /// A tree, and all that it was grown from.
 struct GrownTree {
-    settings: Settings,
+    settings: TestCase,
     /// Encoded.
     table: Table<'static>,
     objective: Objective,
@@ -71,8 +71,8 @@ struct GrownTree {
 
 impl GrownTree {
     /// Grows a tree on noisy targets that depend on each row's `signal`.
-    fn new(table: Table<'static>, signal: &[usize], settings: Settings, max_depth: usize) -> Self {
-        let Settings { seed, classes, location, .. } = settings;
+    fn new(table: Table<'static>, signal: &[usize], settings: TestCase, max_depth: usize) -> Self {
+        let TestCase { seed, classes, location, .. } = settings;
         let noise = |row: usize| (mix(seed, row as u64 + 9) % 3) as usize * row;
         let codes: Vec<u32> = signal
             .iter()
@@ -216,7 +216,7 @@ impl GrownTree {
     }
 }
 
-impl Settings {
+impl TestCase {
     fn channels(self) -> Channels {
         match self.criterion {
             Criterion::SquaredError => Channels::Gradients { outputs: self.classes.min(3) - 1 },

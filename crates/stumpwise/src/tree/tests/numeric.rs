@@ -4,7 +4,7 @@
 use proptest::prelude::*;
 use stumpwise_model::{Column, Split, SplitRule, Table};
 
-use super::{GrownTree, Settings, TOLERANCE, any_settings};
+use super::{GrownTree, TOLERANCE, TestCase, any_settings};
 use crate::backend::Location;
 use crate::params::Criterion;
 use crate::random::{mix, uniform};
@@ -107,7 +107,7 @@ fn check_node(tree: &GrownTree, split: Option<&Split>, rows: &[usize], depth: us
     }
 }
 
-fn check_tree(rows: usize, settings: Settings) {
+fn check_tree(rows: usize, settings: TestCase) {
     // The last column repeats the second, so the two tie on every split.
     let columns = [0, 1, 2, 3, 1].map(|at| column(mix(settings.seed, at) >> 8, rows));
     let signal: Vec<usize> = (0..rows).map(|row| usize::from(columns[1].get(row) > 0.5)).collect();
@@ -123,7 +123,7 @@ fn a_search_among_many_classes_finds_the_split_of_a_sorted_scan() {
         let location = Location::Host;
         check_tree(
             500,
-            Settings { seed, classes: 2000, criterion, min_rows: 1, max_step: 0.0, location },
+            TestCase { seed, classes: 2000, criterion, min_rows: 1, max_step: 0.0, location },
         );
     }
 }
