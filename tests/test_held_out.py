@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy.special import huber
 from sklearn import metrics
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.pipeline import make_pipeline
@@ -178,3 +179,14 @@ def test_a_monitor_sees_only_the_new_rounds_of_a_warm_start():
 def test_a_monitors_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         AdaBoostClassifier().fit(X, Y, monitor=lambda i, *_: 1 / (2 - i) < 0)
+
+
+def test_early_stopping_under_huber_goes_by_hubers_loss():
+    x, y = make_friedman1(905, noise=1, random_state=0)
+    y[::25] += 1000
+    model = AdaBoostRegressor(algorithm="gradient", loss="huber", early_stopping=True)
+    model.fit(x[TRAIN], y[TRAIN], X_val=x[VALID], y_val=y[VALID])
+    losses = []
+    for sizes in (np.abs(y[VALID] - own) for own in model.staged_predict(x[VALID])):
+        losses.append(2 * huber(np.quantile(sizes, 0.9, method="inverted_cdf"), sizes).mean())
+    assert model.history_["validation_loss"] == pytest.approx(losses)

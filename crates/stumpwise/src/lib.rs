@@ -1,4 +1,4 @@
-//! Fast, exact AdaBoost for tables.
+//! Fast, exact AdaBoost and gradient boosting for tables.
 //!
 //! ```
 //! use stumpwise::{Dataset, Model, Params, Table, Target};

@@ -107,7 +107,7 @@ pub struct Binning {
     pub features: Vec<FeatureBins>,
     /// The categorical features.
     categorical: Vec<usize>,
-    /// The others, without the rare ones.
+    /// The numeric features that are not rare.
     ordered: Vec<usize>,
     /// The runs of neighbouring sparse features.
     sparse_runs: Vec<Range<usize>>,
@@ -139,7 +139,7 @@ impl Binning {
         within(&self.categorical, among)
     }
 
-    /// The others, without the rare ones.
+    /// The numeric features among them that are not rare.
     pub fn ordered(&self, among: Range<usize>) -> &[usize] {
         within(&self.ordered, among)
     }
@@ -149,7 +149,7 @@ impl Binning {
         &self.rare
     }
 
-    /// The runs of sparse ones, rare or not.
+    /// The runs of sparse features among them, rare or not.
     pub fn sparse_runs(&self, among: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let runs = self
             .sparse_runs

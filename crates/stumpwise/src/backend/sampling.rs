@@ -11,6 +11,10 @@ pub use crate::random::{mix, uniform};
 /// Above this mean a Poisson number is close to normal, and inversion would take too many steps.
 const NORMAL_FROM_MEAN: f64 = 64.0;
 
+/// Far beyond any count of such a mean. It ends the loop if rounding leaves some of the uniform
+/// number unspent.
+const MAX_INVERSION_STEPS: u32 = 255;
+
 /// A Poisson number with this mean, from random bits.
 #[inline(always)]
 pub fn poisson(mean: f64, bits: u64) -> u32 {
@@ -24,7 +28,7 @@ pub fn poisson(mean: f64, bits: u64) -> u32 {
     let mut rest = uniform(bits);
     let mut chance = math::exp(-mean);
     let mut count = 0;
-    while rest >= chance && count < 255 {
+    while rest >= chance && count < MAX_INVERSION_STEPS {
         rest -= chance;
         count += 1;
         chance *= mean / f64::from(count);

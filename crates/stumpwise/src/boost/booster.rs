@@ -13,7 +13,8 @@ use super::weak_learner::{LearnerInput, WeakLearner};
 use super::{EvalSet, FitContext, FitSpec, Hooks, Monitor, ValidationRows};
 use crate::backend::{Backend, Client};
 
-/// How many samples a round may try before the fit gives up.
+/// How many samples a round may try before the fit gives up. Even if half of all samples
+/// are useless, a fit then ends by chance in under one round of ten million.
 const MAX_ATTEMPTS: u64 = 25;
 
 /// A fit in progress.

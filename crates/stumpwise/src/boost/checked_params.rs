@@ -129,6 +129,11 @@ impl CheckedParams {
         self.properties.resamples_by_weight
     }
 
+    /// Whether the loss is a function of the caller's own.
+    pub fn has_custom_loss(&self) -> bool {
+        self.loss == Some(Loss::Custom)
+    }
+
     /// Whether a parameter asks for trees to be fitted to fewer rows than all.
     pub fn samples_rows(&self) -> bool {
         self.subsample < 1.0 || self.undersample || self.weight_trimming > 0.0
@@ -218,7 +223,7 @@ impl CheckedParams {
             refuse(&settings, &algorithm, "scikit-learn has no formula for it")?;
         }
         self.scoring.check_task(task)?;
-        if self.loss == Some(Loss::Custom) && self.scoring == Scoring::Loss {
+        if self.has_custom_loss() && self.scoring == Scoring::Loss {
             let settings = [("early_stopping_ratio", self.early_stopping_ratio.is_some())];
             let reason = "its derivatives tell how much it changes, but not how large it is";
             refuse(&settings, "a loss of your own", reason)?;
@@ -250,6 +255,11 @@ fn resolve_loss(params: &Params, task: Task) -> Result<LossChoice> {
         let reason = match names.as_slice() {
             [] => "it has a loss of its own; algorithm=gradient offers a choice".to_owned(),
             names => format!("for {task} it takes {}", names.join(" or ")),
+        };
+        let is_offered_by_gradient = asked.differentiable().is_some_and(|own| own.task() == task);
+        let reason = match is_offered_by_gradient && !names.is_empty() {
+            true => format!("{reason}; algorithm=gradient takes {asked}"),
+            false => reason,
         };
         Error::conflict(format!("loss={asked}"), algorithm, &reason)
     })

@@ -1,4 +1,7 @@
 //! The beginning of a fit: which rows and classes take part, and with what weights.
+//!
+//! A row of the largest sample weight starts with a weight of one *weight unit*, which is a large
+//! power of two, so that weights can be summed as whole numbers.
 
 use stumpwise_model::{Dataset, Error, Label, Model, ModelSpec, Result, Task, Threads};
 

@@ -271,7 +271,7 @@ impl DerivativeTotals {
     }
 }
 
-/// Each row's number, or its class's position in the schema.
+/// Each row's target value, or its class's position in the schema.
 fn targets_of(data: &Dataset) -> Vec<f64> {
     match data.target() {
         Target::Values(values) => values.clone(),

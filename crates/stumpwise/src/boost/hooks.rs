@@ -49,7 +49,7 @@ pub trait Monitor: Send {
 pub trait CustomLoss: Send {
     /// Writes the loss's first and second derivatives with respect to each score.
     ///
-    /// `targets` holds each row's number, or its class's position among the model's classes. The
+    /// `targets` holds each row's target value, or its class's position among the model's classes. The
     /// arrays have a row for each target, and one column, or one for each class if there are more
     /// than two. Row weights are applied afterwards.
     ///

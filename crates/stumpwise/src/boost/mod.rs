@@ -7,6 +7,7 @@
 //!
 //! - A *round* adds one *weak learner* to the model: a tree, or a custom learner of the caller's.
 //! - A learner's *vote* is its weight in the model, scikit-learn's `estimator_weights_`.
+//! - With two classes there is one score, the *lead*: the second class's score less the first's.
 //! - A round's *normalizer* is the factor by which it changed the sum of the rows' weights.
 //! - A *calibration fold* is a further fit that leaves some rows out, to calibrate the model's
 //!   probabilities on them.

@@ -36,6 +36,9 @@ const MAX_RESCALING_PASSES: usize = 64;
 /// times [`TOTAL_MIDDLE`], which is near the top of the range.
 const MIN_HEADROOM: f64 = 0.1;
 
+/// No factor on a class's weights is smaller than this, so that it has a logarithm.
+const MIN_RESCALING: f64 = 1e-300;
+
 /// What a round does to a leaf's rows of one class.
 #[derive(Clone, Copy)]
 pub struct LeafClassUpdate {
@@ -116,7 +119,7 @@ impl RowWeights {
         // room for.
         let to_make_room = |log_scale: &f64| {
             let headroom = TOTAL_MIDDLE * math::exp(*log_scale) / low;
-            if headroom < MIN_HEADROOM { headroom.max(1e-300) } else { 1.0 }
+            if headroom < MIN_HEADROOM { headroom.max(MIN_RESCALING) } else { 1.0 }
         };
         self.rescale(client, self.log_scales.iter().map(to_make_room).collect())?;
 

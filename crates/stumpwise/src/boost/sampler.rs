@@ -74,7 +74,7 @@ impl Sampler {
             chances: (by_weight || params.samples_rows())
                 .then(|| context.undersampling_chances().iter().map(chance).collect()),
             by_weight,
-            // An algorithm that always resamples ends at a useless tree by definition.
+            // R2, which always resamples, is defined to stop at its first useless tree.
             retries_useless_rounds: params.subsample < 1.0
                 || params.undersample
                 || (learner_needs_resample && !params.resamples_by_weight()),

@@ -19,6 +19,12 @@ use crate::params::{ClassWeight, WeightBounds};
 /// numbers.
 const MIN_LOG_FACTOR: f64 = -300.0;
 
+/// A thread takes this many blocks of rows at a time. If a row has more states than
+/// [`STATES_AT_FULL_CHUNK`] it takes fewer, so that they stay in the cache.
+/// `python -m benchmarks.calls report` times both.
+const MAX_CHUNK_BLOCKS: usize = 16;
+const STATES_AT_FULL_CHUNK: usize = 4;
+
 /// How an algorithm's rounds change the weights. The defaults are for a state that is the
 /// logarithm of the factor.
 pub trait WeightRule: Send + Sync {
@@ -100,8 +106,8 @@ impl<'a> WeightReplay<'a> {
         let rule = params.algorithm.weight_rule(&params, model);
         let (initial, count) = (rule.initial_state(model), rows.encoded.rows());
         check_memory::<f64>("the scores of all rows", &[count, initial.len()])?;
-        // With many classes a chunk has fewer rows, so that its states stay in the cache.
-        let chunk_rows = 16 * BLOCK / model.base_scores().len().div_ceil(4).min(16);
+        let chunk_rows = MAX_CHUNK_BLOCKS * BLOCK
+            / model.base_scores().len().div_ceil(STATES_AT_FULL_CHUNK).min(MAX_CHUNK_BLOCKS);
         let chunk = |first: usize| {
             let rows = first..count.min(first + chunk_rows);
             RowChunk { states: initial.repeat(rows.len()), weights: vec![0.0; rows.len()], rows }

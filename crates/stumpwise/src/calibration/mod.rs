@@ -22,9 +22,9 @@ use crate::params::Calibration;
 use crate::temperature::TemperatureScaler;
 pub use folds::CalibrationFolds;
 
-/// Each split lowers the training rows' total log loss by a few units more than it would that of
-/// new rows. While there are at most this many splits for each unit that is left, the temperature
-/// is hardly affected. `python -m benchmarks.calibration` sets it.
+/// The training rows are trusted while the model's splits are at most this many times their total
+/// log loss. Each split makes that total look better by a few units, so the temperature is then
+/// hardly affected. `python -m benchmarks.calibration` sets it.
 const MAX_SPLITS_PER_UNIT_OF_LOSS: f64 = 0.7;
 
 /// With fewer training rows than this, a fold's fit is too unlike the model to say anything.

@@ -19,7 +19,8 @@
 //! | Refining | [`refine`], [`find`] |
 //! | Partitioning | [`partition`], [`split_rows`], [`row_set`] |
 //! | Weights and samples | [`weights`], [`sample`] |
-//! | Scores | [`scores`], [`gradients`], [`r2`] |
+//! | Scores | [`scores`], [`gradients`], [`residuals`], [`r2`] |
+//! | All | [`shard`] hands each step to its module, and [`state`] holds what a fit knows of each row |
 //!
 //! # Invariants
 //!

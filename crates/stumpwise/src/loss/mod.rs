@@ -2,13 +2,14 @@
 //!
 //! A loss for gradient boosting is one file that implements [`DifferentiableLoss`]. Checking
 //! parameters, training on the CPU and on a cluster, validation and diagnostics all ask that file.
-//! To add one, give it a word in [`Loss`] and an arm in [`Loss::differentiable`]. A GPU cannot call
+//! To add one, give it a name in [`Loss`] and an arm in [`Loss::differentiable`]. A GPU cannot call
 //! Rust, so it refuses a loss until its kernels repeat [`DifferentiableLoss::derivatives`].
 //!
 //! # Terms
 //!
 //! - A row's *scores* are the sums of its leaves' values so far: log odds for classes, and the
 //!   prediction in regression. There is one for each *output*.
+//! - An *active class* is one that has weight in the fit. They are numbered from 0.
 //! - A *residual* is a regression target less its score.
 //! - A *Newton step* is the value that a leaf gets: its rows' negative gradients, summed, over
 //!   their Hessians, summed.
@@ -55,7 +56,7 @@ impl Loss {
     }
 }
 
-/// All that gradient boosting needs to know of a loss. The defaults suit a loss of the residual.
+/// All that gradient boosting needs to know of a loss. The defaults suit squared error.
 pub trait DifferentiableLoss: Sync {
     /// Whether it is for classes or for numbers.
     fn task(&self) -> Task;
@@ -74,20 +75,21 @@ pub trait DifferentiableLoss: Sync {
     /// gradients by this. The tighter it is, the more digits of them are kept.
     fn gradient_scale(&self, residuals: ResidualSizes) -> f64;
 
-    /// Replaces each score by the negative gradient over `scale`, which must then be between -1
-    /// and 1, and writes the Hessian, which must be between 0 and 1.
+    /// Replaces each score by the negative gradient divided by `scale`, which must then be between
+    /// -1 and 1, and writes the [Hessian](Derivatives::hessian), which must be between 0 and 1.
     ///
     /// Every machine has to get the same bits, so use only arithmetic, `sqrt`, and the `exp` and
     /// `ln` of `stumpwise_model::support::math`.
     fn derivatives(&self, rows: &mut LossBlock, scale: f64);
 
-    /// The largest Newton step that a leaf may take. Without a limit, a leaf whose Hessians are
-    /// near 0 would step far past its targets.
+    /// The largest Newton step that a leaf may take. It keeps a leaf whose Hessians are near 0 from
+    /// an infinite value, but is too loose to make a fit converge.
     fn max_step(&self, residuals: ResidualSizes) -> f64 {
         residuals.largest
     }
 
-    /// In regression, what early stopping and the history measure on the validation rows.
+    /// In regression, what early stopping and the history measure on the validation rows. Any
+    /// loss but squared error should give its own mean, or another loss would stop it early.
     /// Classifiers of every algorithm are measured by their calibrated log loss.
     fn validation_loss(&self, targets: &[f64], scores: &[f64], weights: &[f64]) -> f64 {
         mean_squared_error(targets, scores, weights)
@@ -135,9 +137,11 @@ pub struct LossBlock<'a> {
 
 /// The derivatives of a loss at one score.
 pub struct Derivatives {
-    /// Minus the first derivative, over the [scale](DifferentiableLoss::gradient_scale).
+    /// Minus the first derivative, divided by the [scale](DifferentiableLoss::gradient_scale).
     pub negative_gradient: f64,
-    /// The second derivative.
+    /// The curvature that a Newton step divides by. Give the second derivative only if it does not
+    /// fade for large residuals, or the steps overshoot and the fit diverges. For a robust loss give
+    /// the negative gradient divided by the residual, as `huber.rs` does.
     pub hessian: f64,
 }
 

@@ -24,14 +24,15 @@ pub struct Params {
     /// The most rounds to boost.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().n_estimators))]
     pub n_estimators: usize,
-    /// The factor on every round's vote.
+    /// Shrinks each round's contribution to the model.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().learning_rate))]
     pub learning_rate: f64,
     /// The variant of boosting. The default is SAMME for classes and R2 for regression.
     #[cfg_attr(feature = "clap", arg(long))]
     pub algorithm: Option<Algorithm>,
     /// For R2: linear (the default), square or exponential. For gradient: log_loss (the default)
-    /// or exponential with classes, and squared_error (the default) or huber in regression.
+    /// or exponential with classes, and squared_error (the default) or huber in regression. There
+    /// linear, the default of scikit-learn's regressor, stands for squared_error.
     #[cfg_attr(feature = "clap", arg(long))]
     pub loss: Option<Loss>,
 
@@ -52,7 +53,7 @@ pub struct Params {
     /// The fewest rows in a leaf, or a fraction of all rows.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().min_samples_leaf))]
     pub min_samples_leaf: RowCount,
-    /// The least share of a round's weight in a leaf.
+    /// The least share of a round's weight in a leaf. For gradient, it is a share of the Hessians.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().min_weight_fraction_leaf))]
     pub min_weight_fraction_leaf: f64,
     /// The least by which a split must lower the tree's weighted impurity.

@@ -8,7 +8,8 @@ use stumpwise_model::{
 words! {
     /// What early stopping or a search goes by, named and defined as in scikit-learn.
     Scoring {
-        /// The fit's own loss: log loss for classes, and squared error for numbers.
+        /// Log loss for classes. For numbers, gradient's own loss, or squared error for R2 and in
+        /// a search.
         Loss = "loss",
         /// Minus the log loss of the calibrated probabilities.
         NegLogLoss = "neg_log_loss",

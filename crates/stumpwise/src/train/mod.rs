@@ -157,7 +157,7 @@ impl FitStages<'_> {
                 None => ValidationRows::None,
             },
             groups: held_out.groups.as_ref(),
-            // Class frequencies are no rounds to build on.
+            // A model that only gives class frequencies has no real trees, so the fit starts afresh.
             warm_start: earlier.as_deref().filter(|earlier| !learned_nothing(earlier)),
             is_calibration_fold: false,
             threads,

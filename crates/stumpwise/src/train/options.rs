@@ -4,7 +4,6 @@ use stumpwise_model::{Dataset, Error, Model, Result, Schema};
 
 use crate::backend::Client;
 use crate::boost::{CheckedParams, CustomLearners, CustomLoss, Learner, Monitor, Observer};
-use crate::loss::Loss;
 
 /// What a fit can be given beside its parameters.
 #[derive(Default)]
@@ -32,7 +31,7 @@ impl FitOptions<'_> {
     /// Refuses options that do not go with the parameters or the table.
     pub(super) fn check(&self, params: &CheckedParams, schema: &Schema) -> Result<()> {
         let name = params.algorithm_for(schema.task());
-        if self.loss.is_none() && params.loss == Some(Loss::Custom) {
+        if self.loss.is_none() && params.has_custom_loss() {
             return Err(Error::Unsupported(
                 "loss=custom marks a model that was fitted with a function of your own, which its \
                  file cannot hold: give that function as the loss again, or name another loss"

@@ -1,14 +1,13 @@
 //! Finds out whether a fit has ended worse than it began.
 //!
 //! Boosting lowers its own loss in every round unless its steps overshoot. But they can, and that
-//! loss is not always the error that the user will see. So the finished model is compared with the
-//! best constant prediction, on a sample of its own training rows.
+//! loss is not always the error that the user will see. So the finished model is compared with a
+//! constant prediction, the largest class or the mean, on a sample of its own training rows.
 
 use stumpwise_model::{Dataset, Model, Result, StopReason, Task};
 
 use crate::backend::Client;
 use crate::boost::{FinishedFit, FitSpec, with_class_weights};
-use crate::loss::Loss;
 
 /// Enough rows to show a loss of two points of accuracy, and few enough to add next to nothing to
 /// the time of a fit.
@@ -39,11 +38,13 @@ pub fn warning(client: &mut Client, spec: FitSpec, fit: &FinishedFit) -> Result<
         )));
     }
     // A custom learner cannot be asked again, and a custom loss's scores may be on any scale.
-    if model.has_custom_learner() || params.loss == Some(Loss::Custom) {
+    if model.has_custom_learner() || params.has_custom_loss() {
         return Ok(None);
     }
     let sample = client.fetch_rows(spec.sample_training_rows(SAMPLE_ROWS))?;
     let sample = with_class_weights(sample, &fit.class_factors);
+    // The mean is no best constant for absolute error, but a sound fit to squared error stays near
+    // it, and so would lose to the median on a skewed target.
     let Errors { of_model, of_constant } = row_errors(model, &sample, spec)?;
     let weights = sample.weights().unwrap_or_default();
     let total: f64 = weights.iter().sum();

@@ -13,7 +13,6 @@ use std::borrow::Cow;
 use stumpwise_model::{Error, Model, Result, Schema};
 
 use crate::boost::CheckedParams;
-use crate::loss::Loss;
 
 /// The earlier model, rewritten for `schema`, if rounds can be added to it with these parameters.
 pub fn prepare<'a>(
@@ -25,7 +24,7 @@ pub fn prepare<'a>(
     let refuse = |what: &str, reason: &str| Err(Error::conflict("warm_start", what, reason));
     let old = CheckedParams::of(earlier)?;
     // A model of format 1 does not say that its loss was a custom one.
-    let may_have_been_custom = params.loss == Some(Loss::Custom) && (*old).loss.is_none();
+    let may_have_been_custom = params.has_custom_loss() && (*old).loss.is_none();
     let is_same_kind = old.properties.name == params.properties.name
         && (old.loss == params.loss || may_have_been_custom)
         && earlier.has_custom_learner() == has_custom_learner;

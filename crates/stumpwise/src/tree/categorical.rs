@@ -28,6 +28,8 @@ use super::evaluator::SplitEvaluator;
 const MAX_EXHAUSTIVE_CATEGORIES: usize = 8;
 
 /// Up to this many categories, a stump with more classes than that tries each against the rest.
+/// With so few, that boosts better than the purest subset does. `python -m benchmarks.files` on the
+/// soybean table shows it.
 const MAX_ONE_VS_REST_CATEGORIES: usize = 5;
 
 /// The most classes or outputs whose order is tried. Each order costs a pass over all classes, so

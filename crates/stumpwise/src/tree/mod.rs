@@ -1,7 +1,7 @@
 //! Grows one decision tree from the histograms that a back end builds.
 //!
 //! As in LightGBM, splits are looked for in histograms, and the larger child's histogram comes from
-//! subtraction. Unlike there, the split that is found is exact: it is the one that sorting the
+//! subtraction. Unlike there, a numeric feature's split is exact: it is the one that sorting the
 //! node's rows by every feature would find. [`search`] explains how.
 //!
 //! # Terms
@@ -14,7 +14,8 @@
 //! - A split is *valid* if both sides are large enough to be leaves.
 //! - A *candidate* is a split whose left sums are known, and an *interval* is the rows between two
 //!   neighbouring candidates of a feature.
-//! - A *column* is a channel that matters in a node. A class that the node lacks has none.
+//! - A *column* of the candidates is a channel that matters in a node, and not a column of the
+//!   table. A class that the node lacks has none.
 //!
 //! # Modules, from the top down
 //!
@@ -34,7 +35,7 @@
 //!
 //! - A tree depends on the rows' integer contributions, the parameters and the random key alone.
 //!   Bins, the [`Plan`](crate::plan::Plan), threads and the back end change only the time taken.
-//! - Nothing here touches a row. All that is known of rows comes in a back end's replies.
+//! - All that is known here of rows comes in a back end's replies.
 
 mod candidates;
 mod categorical;

@@ -1,7 +1,7 @@
 //! What the tree of one round is to minimise.
 //!
 //! A back end gives integer sums by channel. The objective says what those sums weigh, and by
-//! which criterion they are scored. gradient channels come in threes, one for each output: the
+//! which criterion they are scored. Gradient channels come in threes, one for each output: the
 //! Hessian, and the positive and the negative part of the negative gradient.
 
 use crate::backend::Channels;

@@ -10,7 +10,7 @@ use super::scoring::FoldScorer;
 use super::trial::{self, Trial};
 use super::{CustomScorer, Outcome};
 use crate::backend::Backend;
-use crate::params::Params;
+use crate::params::{Params, Scoring};
 use crate::train::Trainer;
 
 /// The rounds of the first stage, and of the last.
@@ -21,7 +21,7 @@ pub const MAX_ROUNDS: usize = 1600;
 const MANY_ROWS: u64 = 100_000;
 const MAX_ROUNDS_ON_MANY_ROWS: usize = 400;
 
-/// A trial goes on if this many times its gain from the last doubling would put it in the best_score.
+/// A trial goes on if this many times its gain from the last doubling would reach the best score.
 const EXTRAPOLATED_GAINS: f64 = 2.0;
 
 /// That doubling must also have cut its loss, or its distance from a perfect score, by this share.
@@ -55,7 +55,8 @@ impl SuccessiveHalving<'_, '_> {
                 .map(|trial| trial.best_within(usize::MAX))
                 .fold(best_score, f64::max);
             running.retain_mut(|trial| {
-                let goes_on = stage < most && could_win(trial, stage, best_score);
+                let goes_on =
+                    stage < most && could_win(trial, stage, best_score, self.fold_scorer.scoring);
                 if !goes_on {
                     trial.models = Vec::new();
                 }
@@ -142,10 +143,12 @@ impl SuccessiveHalving<'_, '_> {
     }
 }
 
-fn could_win(trial: &Trial, stage: usize, best_score: f64) -> bool {
+fn could_win(trial: &Trial, stage: usize, best_score: f64, scoring: Option<Scoring>) -> bool {
     let (now, before) = (trial.best_within(stage), trial.best_within(stage / 2));
-    // Losses are negated and are perfect at 0. Other scores are perfect at 1.
-    let distance = if now <= 0.0 { -now } else { (1.0 - now).abs() };
+    // A scorer of the caller's is taken for a negated loss if it is below 0, and otherwise for a
+    // score that is perfect at 1.
+    let guessed = if now <= 0.0 { -now } else { (1.0 - now).abs() };
+    let distance = scoring.map_or(guessed, |scoring| scoring.distance_from_perfect(now));
     let gain = now - before;
     trial.can_go_on()
         && gain > MIN_RELATIVE_GAIN * distance

@@ -1,6 +1,6 @@
 //! Chooses parameters by cross-validation, and fits the best to all rows.
 //!
-//! The rows are binned once. A *candidate* is one set of parameters. Candidates that differ only in
+//! The rows are binned once. Here a *candidate* is one set of parameters. Candidates that differ only in
 //! `n_estimators` are one *trial*: one fit for each fold, from which every round count is read. A
 //! trial has *open rounds* if the search is to find their number. Such trials get more rounds only
 //! while they could still win, as in successive halving.
@@ -158,7 +158,8 @@ impl<B: Backend> Trainer<B> {
         Ok(Tuned { fit, outcomes, best, scoring })
     }
 
-    /// The search's own folds spare the calibration folds, unless the model ends before theirs did.
+    /// Reuses the temperature of the search's folds, so that no calibration folds are fitted,
+    /// unless the model ends before the folds' models did.
     fn refit(
         &mut self,
         params: &Params,

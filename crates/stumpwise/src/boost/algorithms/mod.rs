@@ -1,4 +1,4 @@
-//! The boosting algorithms, one in each file. This is the only place that matches on their names.
+//! The boosting algorithms, one in each file. Nothing else in this crate matches on their names.
 
 mod gentle;
 mod gradient;

@@ -26,8 +26,8 @@ use crate::tree::{NodeStats, Objective};
 /// smaller rise may be the chance of the sample that it is measured on.
 const ROLL_BACK_RATIO: f64 = 1.1;
 
-/// A median takes all rounds so far, so only round counts that are this share apart are compared.
-/// The gap is one round up to 16 rounds.
+/// A median takes all rounds so far, so each round count that is compared is an eighth above
+/// the one before. Up to 16 rounds, that is every one.
 const ROLL_BACK_SPACING: usize = 8;
 
 pub fn loss_choices(task: Task) -> Vec<LossChoice> {
