@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.naive_bayes import GaussianNB
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, _engine, load
 
 
 def run(model, X, tmp_path):
@@ -113,6 +113,38 @@ def test_lone_leaves_and_absent_classes(tmp_path, X, y, weights):
     labels, probabilities = run(model, X, tmp_path)
     np.testing.assert_array_equal(labels, model.predict(X))
     np.testing.assert_allclose(probabilities, model.predict_proba(X), rtol=0, atol=1e-12)
+
+
+def test_no_root_has_children_of_equal_position(tmp_path):
+    """onnxruntime 1.22 and 1.23 take such a root for a leaf."""
+    for seed in range(20):
+        X, y = make_classification(60, 4, flip_y=0.2, random_state=seed)
+        model = AdaBoostClassifier(n_estimators=3, max_leaf_nodes=3 + seed % 3, max_depth=3).fit(
+            X, y
+        )
+        np.testing.assert_array_equal(run(model, X, tmp_path)[0], model.predict(X))
+        [trees] = (node for node in onnx.load(tmp_path / "model.onnx").graph.node if node.domain)
+        ints = {attribute.name: attribute.ints for attribute in trees.attribute}
+        for root in ints["tree_roots"]:
+            assert ints["nodes_truenodeids"][root] != ints["nodes_falsenodeids"][root]
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+@pytest.mark.parametrize("algorithm", ["R2", "gradient"])
+def test_targets_of_any_size_keep_their_base_score(tmp_path, algorithm, scale):
+    X, y = make_friedman1(100, random_state=0)
+    model = AdaBoostRegressor(n_estimators=5, algorithm=algorithm).fit(X, scale * y)
+    np.testing.assert_allclose(run(model, X, tmp_path)[0], model.predict(X), rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_remembered_markers_are_missing_values(tmp_path, dtype):
+    x, y = np.tile([-99.9, 0, 1, 2, 3], 10), np.tile([2, 2, 1, 1, 2], 10)
+    pd.DataFrame({"x": x, "y": y}).to_csv(table := tmp_path / "table.csv", index=False)
+    flags = ["--target=y", "--missing=-99.9", "--missing=0", "--missing=unknown"]
+    saved = tmp_path / "model.json"
+    assert _engine.run_command(["stumpwise", "train", str(table), "-o", str(saved), *flags]) == 0
+    np.testing.assert_array_equal(run(load(saved), x[:, None].astype(dtype), tmp_path)[0], y)
 
 
 def test_what_cannot_be_exported_is_refused_by_name(tmp_path):

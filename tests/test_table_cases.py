@@ -225,4 +225,4 @@ def test_a_stray_word_among_numbers_is_refused_by_row_and_column():
 def test_a_column_of_another_kind_than_in_training_is_refused_by_name():
     model = one_stump(pd.DataFrame({"x": [1, 2, 3, 4]}), [0, 0, 1, 1])
     with pytest.raises(ValueError, match='column "x" holds categories'):
-        model.predict(pd.DataFrame({"x": ["1", "2"]}))
+        model.predict(pd.DataFrame({"x": ["1", "two"]}))

@@ -31,15 +31,15 @@ from stumpwise._monitor import round_callback
 from stumpwise._pickling import DefaultsOnUnpickleMixin
 from stumpwise._renamed import check_names
 from stumpwise._request import FitRequest, make_request
+from stumpwise._sparse import can_predict_from_csr, csr_arrays
 from stumpwise._tables import (
-    can_predict_from_csr,
     check_not_empty,
     check_two_dimensions,
-    csr_arrays,
     has_text_names,
+    issue_warnings,
     to_table,
 )
-from stumpwise._targets import Target, encode_target, labels_to_array
+from stumpwise._targets import Target, encode_target, labels_to_array, spelled_as_classes
 
 
 class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
@@ -245,7 +245,7 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _learner_fitter(self, request: FitRequest, X: Any, target: Target) -> LearnerFitter:
         X, columns = to_learner_input(X)
-        classes = None
+        target, classes = spelled_as_classes(target, request.warm_start), None
         if target.labels is not None:
             classes = np.sort(labels_to_array(target.labels, target.label_type))
         use_probabilities = request.params.get("algorithm") == "SAMME.R"
@@ -319,7 +319,10 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         model = self._model
         if self._learners is not None:
             return _table_without_columns(self._learners.prepare_features(X))
-        return to_table(X, model, self._checked_n_jobs())
+        table = to_table(X, model, self._checked_n_jobs())
+        if messages := table.warnings(model):
+            issue_warnings(messages)
+        return table
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any = None) -> _engine.Dataset:
         """Labelled rows for the fitted model's trees."""

@@ -16,6 +16,7 @@ from stumpwise._device import HostScoreMixin, on_host
 from stumpwise._explain import ExplainMixin
 from stumpwise._params import ClassifierParams, RegressorParams
 from stumpwise._request import params_from_model
+from stumpwise._targets import encode_target, spelled_as_classes
 
 _ATTRIBUTES = """
     Attributes
@@ -100,6 +101,17 @@ class AdaBoostClassifier(ClassifierParams, HostScoreMixin, ClassifierMixin, Expl
         """
         positions = self._output(X, "classes")
         return self.classes_.take(positions)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, whose class is predicted.
+
+        A label counts as its class in any spelling, such as with outer spaces.
+        """
+        if isinstance(self._model.classes[0], str):  # type: ignore[index]
+            target = encode_target(y, self._task)
+            if (spelled := spelled_as_classes(target, self._model)) is not target:
+                y = spelled.array
+        return super().score(X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the class probabilities of each row. By default they are calibrated.

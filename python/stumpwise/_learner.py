@@ -20,6 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 from stumpwise import _engine
 from stumpwise._columns import to_python_scalar
 from stumpwise._params import TREE_PARAMS
+from stumpwise._sparse import checked
 from stumpwise._tables import check_not_empty, check_two_dimensions, is_arrow, is_pandas, to_array
 
 _CRITERIA = {
@@ -67,14 +68,7 @@ class Learners:
 
     def prepare_features(self, X: Any) -> Any:
         """X as the learners take it, with a frame's columns in their order."""
-        X, columns = to_learner_input(X)
-        if columns is not None and self.columns is not None and columns != self.columns:
-            positions = {column: position for position, column in enumerate(columns)}
-            for column in self.columns:
-                if column not in positions:
-                    raise ValueError(f'column "{column}" is needed by the model, but is missing')
-            order = [positions[column] for column in self.columns]
-            X = X.select(order) if _is_pyarrow(X) else _safe_indexing(X, order, axis=1)
+        X, _ = to_learner_input(X, self.columns)
         if X.shape[1] != self.n_features:
             raise ValueError(
                 f"X has {X.shape[1]} features, "
@@ -157,18 +151,47 @@ class LearnerFitter:
         return np.concatenate([self.learners.predictions(learner, X) for X in self.tables])
 
 
-def to_learner_input(X: Any) -> tuple[Any, list[Any] | None]:
-    """X in a form whose rows can be picked, and its column labels if it is a frame."""
+def to_learner_input(X: Any, wanted: list[Any] | None = None) -> tuple[Any, list[Any] | None]:
+    """X in a form whose rows can be picked, and its column labels if it is a frame.
+
+    Of a frame it keeps the columns that the engine would read for the `wanted` labels.
+    """
     columns = None
     if is_pandas(X) or is_arrow(X):
-        columns = list(X.column_names if _is_pyarrow(X) else X.columns)
+        X = _columns_to_read(X, wanted)
+        columns = _column_labels(X)
     elif issparse(X):
+        check_two_dimensions(X.shape)
+        X = checked(X)
         X = X if X.format in ("csr", "csc") else X.tocsr()
     else:
         X = to_array(X)
     check_two_dimensions(X.shape[:2])
     check_not_empty(X.shape)
     return X, columns
+
+
+def _column_labels(frame: Any) -> list[Any]:
+    return list(frame.column_names if _is_pyarrow(frame) else frame.columns)
+
+
+def _columns_to_read(frame: Any, wanted: list[Any] | None) -> Any:
+    labels, is_pyarrow = _column_labels(frame), _is_pyarrow(frame)
+    if labels == wanted:
+        return frame
+    metadata = (frame.schema.metadata or {}).get(b"pandas", b"").decode() if is_pyarrow else None
+    names = None if wanted is None else list(map(str, wanted))
+    positions = _engine.columns_to_read(list(map(str, labels)), names, metadata)
+    if positions != list(range(len(labels))):
+        frame = frame.select(positions) if is_pyarrow else _safe_indexing(frame, positions, axis=1)
+    if wanted is None or _column_labels(frame) == wanted:
+        return frame
+    # The learner may pick columns by name, and knows only the spelling that it was fitted to.
+    if is_pandas(frame):
+        return frame.set_axis(wanted, axis=1)
+    if is_pyarrow:
+        return frame.rename_columns(names)
+    return frame.rename(dict(zip(frame.columns, map(str, wanted), strict=True)))
 
 
 def _is_pyarrow(X: Any) -> bool:

@@ -11,15 +11,18 @@ import pandas as pd
 
 from stumpwise._columns import (
     FLOATS,
+    Feature,
     array_to_column,
     as_floats,
     category_name,
     check_integers,
     codes_to_column,
+    features_of,
+    has_large_integers,
     is_missing,
     times_to_column,
 )
-from stumpwise._engine import Column, Table
+from stumpwise._engine import Column, Model, Table, columns_to_read
 
 # Up to this many rows, copying a frame of floats into one matrix is quicker than converting its
 # columns one by one. This matters when predicting a few rows at a time.
@@ -28,15 +31,21 @@ _MAX_ROWS_TO_COPY = 1_000
 _CATEGORY_LOOKUP_COST = 8
 
 
-def frame_to_table(frame: Any, wanted: list[str] | None) -> Table:
-    """The `wanted` columns, or all."""
+def frame_to_table(frame: Any, model: Model | None) -> Table:
+    """The columns that `model` needs, or all but a saved index."""
     names, rows = list(map(str, frame.columns.tolist())), len(frame)
-    if rows <= _MAX_ROWS_TO_COPY and _holds_one_kind_of_float(frame):
+    wanted = model.feature_names if model else None
+    # A model with names picks its columns from the matrix by itself.
+    may_pass_all = wanted is not None or len(columns_to_read(names, None)) == len(names)
+    if may_pass_all and rows <= _MAX_ROWS_TO_COPY and _holds_one_kind_of_float(frame):
         return Table.from_matrix(as_floats(frame.to_numpy()), names)
-    needed = set(names if wanted is None else wanted)
-    arrays = zip(names, _column_arrays(frame), strict=True)
-    columns = [_pandas_array_to_column(name, array) for name, array in arrays if name in needed]
-    return Table.from_columns(rows, columns, [name for name in names if name in needed])
+    positions = range(len(names)) if names == wanted else columns_to_read(names, wanted)
+    arrays = list(_column_arrays(frame))
+    columns = [
+        _pandas_array_to_column(names[position], arrays[position], feature)
+        for position, feature in zip(positions, features_of(model, len(positions)), strict=True)
+    ]
+    return Table.from_columns(rows, columns, wanted or [names[position] for position in positions])
 
 
 def _holds_one_kind_of_float(frame: Any) -> bool:
@@ -57,17 +66,17 @@ def _column_arrays(frame: Any) -> Iterable[Any]:
     )
 
 
-def _pandas_array_to_column(name: str, array: Any) -> Column:
+def _pandas_array_to_column(name: str, array: Any, feature: Feature) -> Column:
     dtype = array.dtype
     if isinstance(array, pd.Categorical):
         return _categorical_to_column(array.codes, dtype.categories)
     if isinstance(dtype, np.dtype):
-        return array_to_column(name, np.asarray(array))
+        return array_to_column(name, np.asarray(array), feature)
     if isinstance(dtype, pd.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
         import pyarrow
 
         stream = pyarrow.table({name: pyarrow.array(array)}).__arrow_c_stream__()
-        return Table.from_arrow(stream, None, 1).columns()[0]
+        return Table.from_arrow(stream, [name], 1).columns()[0]
     if isinstance(dtype, pd.StringDtype | pd.BooleanDtype):
         codes, distinct = array.factorize()
         return codes_to_column(codes, list(distinct))
@@ -78,10 +87,11 @@ def _pandas_array_to_column(name: str, array: Any) -> Column:
     if isinstance(dtype, pd.SparseDtype):
         return _sparse_to_column(name, array)
     if dtype.kind in "iuf":
-        check_integers(name, array.dropna().to_numpy(dtype.type))
+        if has_large_integers(array.dropna().to_numpy(dtype.type)):
+            return Column.integers(array.to_numpy(object, na_value=None).tolist())
         floats = dtype.type if dtype.kind == "f" else np.float64
         return Column.floats(array.to_numpy(floats, na_value=np.nan))
-    return array_to_column(name, array.to_numpy())
+    return array_to_column(name, array.to_numpy(), feature)
 
 
 def _categorical_to_column(codes: np.ndarray, categories: Any) -> Column:

@@ -6,16 +6,26 @@ scikit-learn's wording, because its estimator checks look for it.
 """
 
 import sys
+import warnings
 from contextlib import suppress
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from stumpwise._columns import FLOATS, array_to_column, as_floats, check_integers, reaches_magnitude
+from stumpwise._columns import (
+    FLOATS,
+    Feature,
+    array_to_column,
+    as_floats,
+    features_of,
+    has_large_integers,
+    reaches_magnitude,
+    unmasked,
+)
 from stumpwise._device import on_host
-from stumpwise._engine import Column, Model, Table
+from stumpwise._engine import Column, Model, Table, columns_to_read
+from stumpwise._sparse import sparse_to_table
 
 
 def is_pandas(X: Any) -> bool:
@@ -38,20 +48,31 @@ def to_table(X: Any, model: Model | None = None, n_jobs: int | None = None) -> T
     if is_pandas(X):
         from stumpwise._pandas import frame_to_table
 
-        return frame_to_table(X, model.feature_names if model else None)
+        return frame_to_table(X, model)
     if is_arrow(X):
-        return Table.from_arrow(_arrow_stream(X), model.feature_names if model else None, n_jobs)
+        wanted = model.feature_names if model else None
+        return Table.from_arrow(_arrow_stream(X, wanted), wanted, n_jobs, model)
     if issparse(X):
-        return _sparse_to_table(X)
+        check_two_dimensions(X.shape)
+        return sparse_to_table(X)
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return _records_to_table(X, list(X.dtype.names), model)
     return _array_to_table(to_array(X), model)
+
+
+def issue_warnings(messages: list[str]) -> None:
+    """Issues the engine's warnings at the line that called into this package."""
+    package, frame, level = f"{__package__}.", sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(package):
+        frame, level = frame.f_back, level + 1
+    for message in messages:
+        warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def to_array(X: Any) -> np.ndarray:
     """`np.asarray`, except that no number becomes text or merges with another."""
-    if isinstance(X, np.ma.MaskedArray):
-        if X.dtype.kind == "f":
-            return np.asarray(X.filled(np.nan))
-        return np.where(np.ma.getmaskarray(X), np.array(None), X.data.astype(object))
+    if isinstance(X, np.ma.MaskedArray) and not X.dtype.names:
+        return unmasked(X)
     array = np.asarray(on_host(X))
     kind = array.dtype.kind
     if array.ndim == 0:
@@ -86,73 +107,56 @@ def check_two_dimensions(shape: tuple[int, ...]) -> None:
         )
 
 
+def _records_to_table(records: np.ndarray, names: list[str], model: Model | None) -> Table:
+    names = [names[at] for at in columns_to_read(names, model.feature_names if model else None)]
+    convert = unmasked if isinstance(records, np.ma.MaskedArray) else np.asarray
+    columns = [
+        array_to_column(name, convert(records[name]), feature)  # type: ignore[arg-type]
+        for name, feature in zip(names, features_of(model, len(names)), strict=True)
+    ]
+    return Table.from_columns(len(records), columns, names)
+
+
 def _array_to_table(array: np.ndarray, model: Model | None) -> Table:
     if array.dtype.names and array.ndim == 1:
-        names = list(array.dtype.names)
-        columns = [array_to_column(name, array[name]) for name in names]
-        return Table.from_columns(len(array), columns, names)
+        return _records_to_table(array, list(array.dtype.names), model)
     check_two_dimensions(array.shape)
     if array.dtype.kind in "biufc":
         floats = as_floats(array)
-        if array.dtype.kind in "iu" and floats.dtype == np.float64:
-            for position, values in enumerate(array.T):
-                check_integers(str(position), values)
-        return Table.from_matrix(floats)
-    categorical = set(model.categorical_features if model else ())
-    columns = [
-        _typed_column(position, values, position in categorical)
-        for position, values in enumerate(array.T)
-    ]
+        if floats.itemsize < 8 or not has_large_integers(array):
+            return Table.from_matrix(floats)
+    features = features_of(model, array.shape[1])
+    columns = [_typed_column(at, values, features[at]) for at, values in enumerate(array.T)]
     return Table.from_columns(len(array), columns)
 
 
-def _typed_column(position: int, values: np.ndarray, categorical: bool) -> Column:
+def _typed_column(position: int, values: np.ndarray, feature: Feature) -> Column:
     # NumPy turns the numbers of a mixed table into text, so text that parses is read back.
-    if values.dtype.kind in "US" and not categorical:
+    if values.dtype.kind in "US" and feature is not Feature.CATEGORICAL:
         for number in (np.int64, np.float64):
             with suppress(ValueError, OverflowError):
                 values = values.astype(number)
                 break
-    return array_to_column(str(position), values)
+    return array_to_column(str(position), values, feature)
 
 
-def _arrow_stream(frame: Any) -> object:
+def _arrow_stream(frame: Any, wanted: list[str] | None) -> object:
     polars = sys.modules.get("polars")
     if polars and isinstance(frame, polars.DataFrame):
-        # Polars exports these two types in forms that Arrow's specification does not have.
-        standard = {polars.Null: polars.Float32, polars.Int128: polars.Decimal(38, 0)}
-        if standard.keys() & set(frame.dtypes):
-            frame = frame.cast(standard)
+        frame = _exportable(polars, frame, wanted)
     return frame.__arrow_c_stream__()
 
 
-def _sparse_to_table(matrix: Any) -> Table:
-    check_two_dimensions(matrix.shape)
-    by_column = matrix.tocsc()
-    if not by_column.has_canonical_format:
-        by_column = by_column.copy()
-        by_column.sum_duplicates()
-    starts, values = by_column.indptr.astype(np.uintp), by_column.data
-    if values.dtype.kind in "iu" and reaches_magnitude(values):
-        for position, (start, end) in enumerate(pairwise(starts)):
-            check_integers(str(position), values[start:end])
-    values = as_floats(values).astype(np.float64, copy=False)
-    return Table.from_sparse(matrix.shape[0], starts, by_column.indices.astype(np.uint32), values)
-
-
-def can_predict_from_csr(X: Any) -> bool:
-    """Whether X is a CSR matrix whose values `csr_arrays` can convert without loss."""
-    if type(X) is np.ndarray or not issparse(X) or X.format != "csr" or X.ndim != 2:
-        return False
-    kind = X.dtype.kind
-    return kind in "bf" or (kind in "iu" and not reaches_magnitude(X.data))
-
-
-def csr_arrays(matrix: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    """The width, row starts, column indices and values.
-
-    Predicting from these takes time for the stored values only, however many columns there are.
-    """
-    features = np.require(matrix.indices, np.int32, ["A", "C"]).view(np.uint32)
-    values = np.ascontiguousarray(as_floats(matrix.data))
-    return matrix.shape[1], matrix.indptr.astype(np.uintp), features, values
+def _exportable(polars: Any, frame: Any, wanted: list[str] | None) -> Any:
+    """A Polars frame without the types whose export breaks Arrow's specification, or aborts."""
+    replacements = {polars.Null: polars.Float32, polars.Int128: polars.Decimal(38, 0)}
+    types = set(frame.dtypes)
+    if not any(kind in replacements or kind == polars.Object or kind.is_nested() for kind in types):
+        return frame
+    frame = frame[:, columns_to_read(frame.columns, wanted)]
+    for name, kind in frame.schema.items():
+        if kind == polars.Object or kind.is_nested():
+            raise ValueError(
+                f'column "{name}" has the type {kind}, which is not a number, a category or a time'
+            )
+    return frame.cast(replacements)

@@ -57,8 +57,7 @@ def encode_target(y: Any, task: str) -> Target:
         target = _encode_classes(np.asarray(distinct))
         return replace(target, given=y, encoded=target.encoded[codes], name=_series_name(y))
     values = np.asarray(on_host(y))
-    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
-        raise ValueError(f"row {np.argmax(y.mask)} has a target that is missing (masked)")
+    _check_not_masked(y, "target")
     # NumPy would turn a NaN among text into the word.
     if isinstance(y, list | tuple) and values.dtype.kind == "U" and "nan" in values:
         values = np.asarray(y, dtype=object)
@@ -70,9 +69,24 @@ def encode_target(y: Any, task: str) -> Target:
     return replace(target, name=_series_name(y))
 
 
+def spelled_as_classes(target: Target, model: _engine.Model | None) -> Target:
+    """The target with its text labels spelled as the classes of `model`, or of a new model.
+
+    The engine does this itself. It is needed only where Python compares labels.
+    """
+    if not target.labels or not all(isinstance(label, str) for label in target.labels):
+        return target
+    spelled = _engine.spell_as_classes(target.labels, model)
+    if spelled == target.labels or _MISSING_CODE in target.encoded:
+        return target
+    values = labels_to_array(spelled, target.label_type)[target.encoded]
+    return replace(_encode_classes(values), name=target.name)
+
+
 def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
+    _check_not_masked(sample_weight, "sample_weight")
     weights = _to_float64(np.asarray(on_host(sample_weight)), "sample_weight")
     if weights.ndim == 0:
         weights = np.full(rows, weights)
@@ -97,10 +111,17 @@ def labels_to_array(labels: list[Any], label_type: str | None) -> np.ndarray:
         if dtype.kind in "biufOMmS" and dtype.itemsize <= _MAX_LABEL_BYTES:
             if dtype.kind == "O":
                 return np.array(labels, dtype)
+            if dtype.kind == "S":
+                return np.char.encode(np.array(labels, str))
             return np.array(labels).astype(dtype)
     except (TypeError, ValueError, OverflowError, SyntaxError):
         pass
     raise ValueError(f"not a valid stumpwise model: its labels cannot be of type {label_type!r}")
+
+
+def _check_not_masked(values: Any, what: str) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"row {np.argmax(values.mask)} has a {what} that is missing (masked)")
 
 
 def _series_name(y: Any) -> str | None:
@@ -162,7 +183,12 @@ def _python_labels(distinct: np.ndarray) -> list[Any]:
     """The labels as values that a model file can hold. Dates and durations become integers."""
     if distinct.dtype.kind in "Mm":
         return np.where(np.isnat(distinct), np.array(None), distinct.astype(np.int64)).tolist()
-    return distinct.astype({"S": str, "f": float}.get(distinct.dtype.kind, object)).tolist()
+    if distinct.dtype.kind == "S":
+        try:
+            return [label.decode() for label in distinct.tolist()]
+        except UnicodeDecodeError as error:
+            raise ValueError(f"y holds {error.object!r}, which is not UTF-8: decode it") from error
+    return distinct.astype(float if distinct.dtype.kind == "f" else object).tolist()
 
 
 def _label_type(dtype: np.dtype) -> str | None:

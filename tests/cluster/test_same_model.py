@@ -189,3 +189,29 @@ def test_blocks_stay_where_they_are_unless_that_is_uneven():
     assert choose_workers([5, 5, 5, 5], [["b"], ["a"], ["a"], ["b"]], idle) == ["b", "a", "a", "b"]
     assert choose_workers([5, 5, 5, 5], [["a"]] * 4, idle) == ["a", "a", "b", "b"]
     assert choose_workers([5, 5], [["a"], ["gone"]], {"a": 10, "b": 0}) == ["b", "b"]
+
+
+def test_partitions_reach_the_decisions_of_the_whole_table(client):
+    level, half = np.arange(200) % 4, np.arange(200) // 100
+    days = np.array(["2024-01-01", "2024-02-01", "2024-03-01", "2024-04-01"])[level]
+    frame = pd.DataFrame(
+        {
+            "spelled": np.array([["1", "2.5", "3", "4"], [" 1.0", "2.5 ", "3.0", "+4"]])[
+                half, level
+            ],
+            "versions": np.array(["1.1", "1.10"])[half],
+            "dates": np.where(half, days, "NA"),
+            "not dates": np.where(half, days, "never"),
+            "id": 2**62 + half,
+        }
+    )
+    y = np.array([["caf\u00e9", "tea"], ["cafe\u0301", "tea"]], object)[half, level % 2]
+    y[-1] = "Tea"
+    lazy = frame_of([frame.assign(y=y)[rows] for rows in (half == 0, half == 1)])
+    ours, local = pair(client, n_estimators=4, categorical_features=["id"])
+    with pytest.warns(UserWarning, match='"Tea" .* differs from "tea" .99 rows'):
+        ours.fit(lazy.drop(columns="y"), lazy.y)
+    with pytest.warns(UserWarning, match='"Tea"'):
+        assert saved_bytes(ours) == saved_bytes(local.fit(frame, y))
+    with pytest.raises(ValueError, match=f'column "id" holds {2**62} and {2**62 + 1}'):
+        ours.set_params(categorical_features=["versions"]).fit(lazy.drop(columns="y"), lazy.y)

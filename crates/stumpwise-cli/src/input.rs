@@ -138,7 +138,7 @@ pub fn print_summary(loaded: &Loaded, task_is_inferred: bool) {
 fn describe_features(loaded: &Loaded) -> String {
     let table = loaded.data.table();
     let type_of = |column: &Column| match column {
-        Column::F32(_) | Column::F64(_) => "numeric",
+        Column::F32(_) | Column::F64(_) | Column::LargeIntegers(_) => "numeric",
         Column::Sparse { .. } => "sparse",
         Column::Categories { .. } => "categorical",
         Column::Seconds(Unit::Date, _) => "date",

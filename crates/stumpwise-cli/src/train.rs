@@ -104,8 +104,8 @@ impl Train {
     /// The fit, and the validation file if there is one.
     fn fit(&self, loaded: &Loaded, warm_start: Option<&Model>) -> Result<(Fit, Option<Loaded>)> {
         let threads = Threads::new(self.run.n_jobs);
-        let mut trainer = Trainer::on_device(
-            loaded.data.view(),
+        let mut trainer = Trainer::for_plain_fit(
+            &loaded.data,
             &self.params,
             &self.run,
             warm_start.map(Model::schema),

@@ -9,9 +9,10 @@ use arrow_array::{AnyDictionaryArray, Array, RecordBatch, StringViewArray, downc
 use arrow_schema::{DataType, Schema, TimeUnit};
 use foldhash::HashMap;
 use stumpwise::ndarray::{Array1, CowArray, Ix1, aview1};
-use stumpwise::{Column, Error, Result, Table, Threads, Unit, limits};
+use stumpwise::{Column, Error, Kind, Result, Table, Threads, Unit, limits};
 
 use crate::categories::CategoryBuilder;
+use crate::period;
 
 /// A string longer than this is looked up by its view, and so is hashed once however many rows
 /// share it. For a shorter one, hashing the text costs no more than that.
@@ -19,12 +20,23 @@ const MAX_HASHED_STRING_BYTES: usize = 128;
 
 /// A table over `batches`, which borrows float columns that are in one piece and have no nulls.
 ///
-/// Integers, floats and decimals become numbers. Strings, booleans and dictionaries become
-/// categories. Dates, timestamps, times and durations become seconds. Any other type is refused
-/// by the column's name.
+/// Integers, floats and decimals become numbers. Strings, binary that is UTF-8, booleans and
+/// dictionaries become categories. Dates, timestamps, pandas' periods, times and durations become
+/// seconds. Any other type is refused by the column's name.
 pub fn table_from_batches<'a>(
     schema: &Schema,
     batches: &'a [RecordBatch],
+    threads: Threads,
+) -> Result<Table<'a>> {
+    features_from_batches(schema, batches, &[], threads)
+}
+
+/// [`table_from_batches`] for a model whose features have these `kinds`, in the batches' order.
+/// If it was trained on the numbers by which Arrow stores periods, as format 1 was, it gets those.
+pub fn features_from_batches<'a>(
+    schema: &Schema,
+    batches: &'a [RecordBatch],
+    kinds: &[Kind],
     threads: Threads,
 ) -> Result<Table<'a>> {
     let fields = schema.fields();
@@ -35,7 +47,12 @@ pub fn table_from_batches<'a>(
         return Err(Error::Data("the Arrow batches do not all have the same columns".into()));
     }
     let convert = |at: usize| {
-        let arrays = batches.iter().map(|batch| batch.column(at).as_ref()).collect();
+        let arrays: Vec<_> = batches.iter().map(|batch| batch.column(at).as_ref()).collect();
+        if kinds.get(at) != Some(&Kind::Number)
+            && let Some(dates) = period::to_dates(&fields[at], &arrays)
+        {
+            return dates;
+        }
         ChunkedArray { name: fields[at].name(), arrays }.column(fields[at].data_type())
     };
     let columns = threads.for_work(rows * fields.len()).map(0..fields.len(), convert);
@@ -55,7 +72,7 @@ impl<'a> ChunkedArray<'a, '_> {
         use {DataType::*, TimeUnit::*};
         macro_rules! integers {
             ($type:ty) => {
-                Column::from_integers(self.name, self.cells::<$type>())
+                Ok(Column::from_integers(self.cells::<$type>()))
             };
         }
         match data_type {
@@ -71,6 +88,7 @@ impl<'a> ChunkedArray<'a, '_> {
             Decimal128(_, scale) => self.decimals(self.cells::<Decimal128Type>(), *scale),
             Decimal256(_, scale) => self.wide_decimals(*scale),
             Boolean | Utf8 | LargeUtf8 | Utf8View | Dictionary(..) => self.categories(),
+            Binary | LargeBinary | BinaryView => self.categories(),
             Date32 => {
                 let days = self.cells::<Date32Type>();
                 let seconds = days.map(|days| Some(i64::from(days?) * 86_400));
@@ -118,6 +136,12 @@ impl<'a> ChunkedArray<'a, '_> {
             DataType::Utf8 => array.as_string::<i32>().iter().for_each(|cell| out.push(cell)),
             DataType::LargeUtf8 => array.as_string::<i64>().iter().for_each(|cell| out.push(cell)),
             DataType::Utf8View => add_string_views(array.as_string_view(), out),
+            DataType::Binary => self.add_bytes(array.as_binary::<i32>(), out)?,
+            DataType::LargeBinary => self.add_bytes(array.as_binary::<i64>(), out)?,
+            DataType::BinaryView => {
+                let text = array.as_binary_view().clone().to_string_view();
+                self.add_categories(&text.map_err(|_| self.refuse_bytes())?, out)?;
+            }
             DataType::Boolean => {
                 let cells = array.as_boolean().iter();
                 let codes = cells.map(|cell| cell.map_or(usize::MAX, usize::from));
@@ -131,6 +155,21 @@ impl<'a> ChunkedArray<'a, '_> {
             },
         }
         Ok(())
+    }
+
+    fn add_bytes<'b>(
+        &self,
+        cells: impl IntoIterator<Item = Option<&'b [u8]>>,
+        out: &mut CategoryBuilder,
+    ) -> Result<()> {
+        for cell in cells {
+            out.push(cell.map(str::from_utf8).transpose().map_err(|_| self.refuse_bytes())?);
+        }
+        Ok(())
+    }
+
+    fn refuse_bytes(&self) -> Error {
+        self.refuse("holds bytes that are not UTF-8 text".into())
     }
 
     fn add_dictionary(
@@ -159,7 +198,7 @@ impl<'a> ChunkedArray<'a, '_> {
         self.arrays.iter().map(|array| array.len()).sum()
     }
 
-    fn cells<T: ArrowPrimitiveType>(&self) -> impl Iterator<Item = Option<T::Native>> + Clone {
+    pub fn cells<T: ArrowPrimitiveType>(&self) -> impl Iterator<Item = Option<T::Native>> + Clone {
         self.arrays.iter().flat_map(|array| array.as_primitive::<T>())
     }
 
@@ -198,7 +237,7 @@ impl<'a> ChunkedArray<'a, '_> {
         scale: i8,
     ) -> Result<Column<'a>> {
         if scale == 0 {
-            return Column::from_integers(self.name, cells);
+            return Ok(Column::from_integers(cells));
         }
         // 10^22 is the largest power of ten that a float holds exactly.
         let divisor = (0..=22).contains(&scale).then(|| 10i128.pow(scale as u32) as f64);

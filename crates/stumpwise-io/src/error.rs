@@ -6,8 +6,7 @@
 
 use std::fmt;
 
-/// A message quotes no more characters of a cell than this, so that it fits a few lines.
-const MAX_QUOTED_CHARS: usize = 60;
+pub(crate) use stumpwise::text::quoted;
 
 /// The result of reading a file.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -126,14 +125,6 @@ impl fmt::Display for Error {
             write!(f, ", column {}", quoted(column))?;
         }
         write!(f, ": {}", self.problem)
-    }
-}
-
-/// Text from a file, fit for a message: short, in quotes, and with control characters escaped.
-pub(crate) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(MAX_QUOTED_CHARS) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
     }
 }
 

@@ -1,17 +1,14 @@
 //! Turns the feature columns of a chunk into a table, for a new model or for a trained one.
 //!
-//! For a new model, columns without any value are left out, and categories get their canonical
-//! spelling. For a trained model, categories get the model's spelling, and those that it lacks
-//! become missing values.
+//! For a new model, columns without any value are left out. Text stays as it was written, since the
+//! core decides what it means.
 
-use stumpwise::{CategoricalFeatures, Column, ColumnRef, Kind, Schema, Table};
+use stumpwise::{CategoricalFeatures, ColumnRef, Schema, Table};
+use stumpwise_model::support::TableEncoder;
 
-use crate::categories::CategoryBuilder;
-use crate::error::quoted;
 use crate::header::Header;
 use crate::reader::{Chunk, ReadAs};
 use crate::select::Selection;
-use crate::spelling::{CategoryLookup, with_canonical_names};
 use crate::{Error, Result};
 
 /// The features of a file that was read whole.
@@ -32,7 +29,7 @@ impl Features {
         }
         let (mut columns, mut names, mut categorical) = (Vec::new(), Vec::new(), Vec::new());
         for (request, column) in selection.features.iter().zip(chunk.columns.drain(..)) {
-            if (0..chunk.rows).all(|row| column.get(row).is_nan()) {
+            if !column.has_value(chunk.rows) {
                 continue;
             }
             let name = &header.names[request.position];
@@ -40,7 +37,7 @@ impl Features {
             if request.read_as == ReadAs::Categories {
                 categorical.push(ColumnRef::Name(name.clone()));
             }
-            columns.push(with_canonical_names(column));
+            columns.push(column);
             names.push(name.clone());
         }
         if columns.is_empty() {
@@ -77,46 +74,23 @@ fn categorical_features(columns: Vec<ColumnRef>) -> CategoricalFeatures {
 /// Makes tables of a trained model's features. It is built once for all the chunks of a file.
 pub(crate) struct ModelFeatures<'a> {
     schema: &'a Schema,
-    /// A lookup for each feature that is categorical.
-    lookups: Vec<Option<Box<CategoryLookup>>>,
+    encoder: TableEncoder,
 }
 
 impl<'a> ModelFeatures<'a> {
     pub fn new(schema: &'a Schema) -> Self {
-        let lookup = |kind: &Kind| match kind {
-            Kind::Categories(names) => Some(Box::new(CategoryLookup::new(names))),
-            _ => None,
-        };
-        Self { schema, lookups: schema.kinds.iter().map(lookup).collect() }
+        Self { schema, encoder: TableEncoder::new(schema) }
     }
 
     /// The number of features.
     pub fn count(&self) -> usize {
-        self.lookups.len()
+        self.schema.kinds.len()
     }
 
     /// Takes the table from a chunk that holds only the model's features, in the model's order.
     pub fn table(&self, chunk: &mut Chunk) -> Result<Table<'static>> {
-        let mut columns = std::mem::take(&mut chunk.columns);
-        for (feature, column) in columns.iter_mut().enumerate() {
-            let (Column::Categories { codes, names }, Kind::Categories(known), Some(lookup)) =
-                (&*column, &self.schema.kinds[feature], &self.lookups[feature])
-            else {
-                continue;
-            };
-            let respelled = names.iter().map(|name| Some(known[lookup.position(name)?].as_str()));
-            let found = CategoryBuilder::from_codes(codes, respelled);
-            // A single new category is no sign of a wrong column: the file may have one row.
-            let has_several = names.iter().filter(|name| !name.is_empty()).count() > 1;
-            if found.names().is_empty() && has_several && !known.is_empty() {
-                let name = quoted(&self.schema.feature_name(feature));
-                chunk.warnings.push(format!(
-                    "column {name} has none of the model's categories, so it counts as missing"
-                ));
-            }
-            *column = found.into_column();
-        }
-        let table = Table::new(chunk.rows, columns)?;
+        let table = Table::new(chunk.rows, std::mem::take(&mut chunk.columns))?;
+        chunk.warnings.extend(self.encoder.warnings(self.schema, &table));
         Ok(match &self.schema.names {
             Some(names) => table.with_names(names.clone())?,
             None => table,

@@ -1,23 +1,15 @@
 //! The names of a file's columns, and how a name that the user gives finds one.
 //!
-//! Names are distinct and never empty. A name is matched exactly if it can be, and otherwise in
-//! its [normalized](normalized_name) form, provided that only one column has that form.
+//! Names are distinct and never empty.
 
 use foldhash::{HashMap, HashSet};
-use unicode_normalization::UnicodeNormalization;
+use stumpwise_model::support::{ColumnNames, saved_index_columns};
 
 use crate::error::quoted;
 use crate::{Error, Result};
 
 /// A message lists this many of a wide file's first columns, and then its last.
 const MAX_LISTED_COLUMNS: usize = 20;
-
-/// A name without the differences that people do not see or do not mean: letter case, outer
-/// spaces, how accents are encoded, and the `# ` that NumPy puts before a header.
-pub(crate) fn normalized_name(name: &str) -> String {
-    let name = name.trim();
-    name.strip_prefix("# ").unwrap_or(name).to_lowercase().nfc().collect()
-}
 
 pub(crate) struct Header {
     pub names: Vec<String>,
@@ -26,36 +18,29 @@ pub(crate) struct Header {
     /// The columns that are not features unless `--keep` names them: a saved index, and columns
     /// without a name.
     pub index_columns: HashSet<usize>,
-    by_name: HashMap<String, usize>,
-    /// `None` where several names have the same normalized form.
-    by_normalized_name: HashMap<String, Option<usize>>,
+    lookup: ColumnNames,
 }
 
 impl Header {
     pub fn new(mut names: Vec<String>) -> Result<Self> {
         stumpwise::limits::check("columns", names.len(), stumpwise::limits::COLUMNS)?;
         let mut by_name = HashMap::default();
-        let mut by_normalized_name = HashMap::default();
-        let mut index_columns = HashSet::default();
+        let mut index_columns = HashSet::from_iter(saved_index_columns(&names, None));
         for (position, name) in names.iter_mut().enumerate() {
             if name.is_empty() {
                 *name = format!("(unnamed {position})");
                 index_columns.insert(position);
             }
-            // These are what pandas calls an index that has no name.
-            if name.starts_with("Unnamed: ") || name.starts_with("__index_level_") {
+            // This is what pandas calls a column of a CSV file that has no name.
+            if name.starts_with("Unnamed: ") {
                 index_columns.insert(position);
             }
             if let Some(first) = by_name.insert(name.clone(), position) {
                 let problem = format!("the name is repeated, at positions {first} and {position}");
                 return Err(Error::new(problem).in_column(name));
             }
-            by_normalized_name
-                .entry(normalized_name(name))
-                .and_modify(|only| *only = None)
-                .or_insert(Some(position));
         }
-        Ok(Self { names, has_names: true, index_columns, by_name, by_normalized_name })
+        Ok(Self { lookup: ColumnNames::new(&names), names, has_names: true, index_columns })
     }
 
     /// The header of a file that has none: `x0`, `x1` and so on.
@@ -66,8 +51,7 @@ impl Header {
 
     /// The position of the column with this name.
     pub fn position(&self, name: &str) -> Option<usize> {
-        let loosely = || *self.by_normalized_name.get(&normalized_name(name))?;
-        self.by_name.get(name).copied().or_else(loosely)
+        self.lookup.position(name)
     }
 
     /// The column that a flag's value means: by name, or else by position, from the end if

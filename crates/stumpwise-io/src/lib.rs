@@ -51,13 +51,13 @@ mod input;
 mod libsvm;
 mod load;
 mod options;
+mod period;
 mod reader;
 mod select;
-mod spelling;
 mod stream;
 mod target;
 
-pub use arrow::table_from_batches;
+pub use arrow::{features_from_batches, table_from_batches};
 pub use blocks::MAX_LINE_BYTES;
 pub use error::{Error, Place, Result};
 pub use input::Input;

@@ -176,7 +176,7 @@ impl LibsvmReader {
             }
         }
         blocks.set_min_block_bytes(width.unwrap_or(0) * BLOCK_BYTES_PER_FEATURE);
-        let (mode, missing) = (purpose.mode(), options.missing_numbers());
+        let (mode, missing) = (purpose.mode(), options.missing_markers().numbers);
         Ok(Self { blocks, mode, threads, first_index, line_start, width, missing, warnings })
     }
 
@@ -210,6 +210,8 @@ impl LibsvmReader {
         if self.mode == ReadMode::Whole {
             let mut labels = CategoryBuilder::default();
             blocks.iter().for_each(|block| labels.append(&block.labels));
+            // A push alone would double the memory of a very wide table.
+            columns.reserve_exact(2);
             columns.push(labels.into_column());
             if self.has_weights() {
                 let weights = blocks.iter().flat_map(|block| &block.weights);

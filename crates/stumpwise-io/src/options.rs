@@ -2,6 +2,7 @@
 //! command, and its doc comment is the flag's help.
 
 use stumpwise::Reading;
+use stumpwise_model::support::MissingMarkers;
 
 /// A kind of file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,9 +117,9 @@ impl ReadOptions {
         }
     }
 
-    /// The missing-value markers that are numbers, so that `-999` also matches `-999.0`.
-    pub(crate) fn missing_numbers(&self) -> Vec<f64> {
-        self.missing.iter().filter_map(|marker| marker.parse().ok()).collect()
+    /// The texts and numbers that stand for a missing value in a text file.
+    pub(crate) fn missing_markers(&self) -> MissingMarkers {
+        MissingMarkers::new(&self.missing, !self.no_default_missing)
     }
 }
 

@@ -5,10 +5,10 @@
 
 use foldhash::HashSet;
 use stumpwise::{Column, Error, Label, Result, Schema, Target, Task, limits};
+use stumpwise_model::support::has_leading_zero;
 
 use crate::categories::CategoryBuilder;
 use crate::error::quoted;
-use crate::spelling::{CategoryLookup, parse_number};
 
 /// Whole numbers are taken for classes if there are no more distinct ones than this. It admits
 /// the 26 letters, and leaves ages and counts to regression.
@@ -39,11 +39,12 @@ pub(crate) fn for_training(column: &Column, rows: usize, task: Option<Task>) -> 
 /// The target with its labels spelled as the model's. Labels that the model lacks are kept.
 pub(crate) fn for_model(column: &Column, rows: usize, schema: &Schema) -> Result<Target> {
     let Some(labels) = &schema.classes else { return regression_target(values(column, rows)?) };
-    let known = CategoryLookup::new(&labels.iter().map(Label::to_string).collect::<Vec<_>>());
-    let label = |name: &String| {
-        known.position(name).map_or_else(|| Label::Text(name.clone()), |at| labels[at].clone())
-    };
-    classes(column, rows, |names| names.iter().map(label).collect())
+    classes(column, rows, |names| {
+        let written: Vec<Label> = names.iter().cloned().map(Label::Text).collect();
+        let positions = schema.class_positions(&written);
+        let spell = |(label, at): (Label, Option<usize>)| at.map_or(label, |at| labels[at].clone());
+        written.into_iter().zip(positions).map(spell).collect()
+    })
 }
 
 /// A column's numbers, which may still be text.
@@ -121,4 +122,16 @@ fn labels_of(names: &[String]) -> Vec<Label> {
     };
     let text = || names.iter().cloned().map(Label::Text).collect();
     numbers().or_else(booleans).unwrap_or_else(text)
+}
+
+/// The number that a name stands for, if it is written as programs write numbers.
+fn parse_number(name: &str) -> Option<Label> {
+    let digits = name.trim_start_matches(['+', '-']);
+    if has_leading_zero(digits) {
+        return None;
+    }
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return name.parse().map(Label::Int).or(name.parse().map(Label::Unsigned)).ok();
+    }
+    name.parse().ok().filter(|value: &f64| value.is_finite()).map(|value| Label::Float(value + 0.0))
 }

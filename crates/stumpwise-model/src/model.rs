@@ -342,5 +342,6 @@ impl Model {
     /// Records how its training file was read, so that later files are read alike.
     pub fn describe_reading(&mut self, reading: Reading) {
         self.schema.reading = reading;
+        self.cache = PredictorCache::default();
     }
 }

@@ -37,6 +37,15 @@ pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{} {}", grouped(count as f64, 1), if count == 1 { one } else { many })
 }
 
+/// A user's text, fit for a message: short, in quotes, and with control characters escaped.
+pub fn quoted(text: &str) -> String {
+    const MAX_CHARACTERS: usize = 60;
+    match text.char_indices().nth(MAX_CHARACTERS) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
 /// A share as a percentage, which reads 0% or 100% only if it is.
 pub fn percent(share: f64) -> String {
     let from_an_end = 100.0 * share.min(1.0 - share);

@@ -7,33 +7,46 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use crate::data::lookup::CategoryLookup;
 use crate::{Kind, LeafValue, Model, Node, Schema, SplitCondition, SplitRule, limits};
 
 impl Schema {
-    /// Adds the classes and categories of an earlier schema of the same columns. A column for which
-    /// `is_empty` holds has no value to tell its kind by, and takes the earlier one.
+    /// Adds the classes and categories of an earlier schema of the same columns, in its
+    /// spellings, and takes over its missing markers. `given` is the kind of each column as it
+    /// came. One that has no value to tell its kind by takes the earlier one.
     ///
     /// Other differences stay, for [`Model::for_wider_schema`] to refuse.
-    pub fn include(&mut self, earlier: &Self, is_empty: impl Fn(usize) -> bool) {
+    pub fn include<'a>(&mut self, earlier: &Self, given: impl Fn(usize) -> Option<&'a Kind>) {
         if self.names != earlier.names || self.kinds.len() != earlier.kinds.len() {
             return;
         }
+        self.reading = earlier.reading.clone();
+        let markers = earlier.reading.missing_markers();
         for (feature, (kind, old)) in self.kinds.iter_mut().zip(&earlier.kinds).enumerate() {
             match (kind, old) {
                 (Kind::Categories(names), Kind::Categories(known)) => {
-                    names.retain(|name| known.binary_search(name).is_err());
+                    let lookup = CategoryLookup::default();
+                    names.retain(|name| {
+                        lookup.position(known, name).is_none() && !markers.is_given(name)
+                    });
                     names.truncate(limits::CATEGORIES - known.len());
                     names.extend_from_slice(known);
                     names.sort();
                 }
-                (kind, old) if is_empty(feature) => *kind = old.clone(),
+                // Format 1 took dates in text for categories.
+                (kind @ Kind::Date, Kind::Categories(_)) if given(feature) != Some(&Kind::Date) => {
+                    *kind = old.clone()
+                }
+                (kind, old) if given(feature).is_none() => *kind = old.clone(),
                 _ => {}
             }
         }
         if let (Some(labels), Some(known)) = (&mut self.classes, &earlier.classes) {
             // Of equal labels, such as 1 and 1.0, the set keeps the earlier model's.
             let mut all: BTreeSet<_> = known.iter().cloned().collect();
-            all.extend(labels.drain(..));
+            let positions = earlier.class_positions(labels);
+            let new = labels.drain(..).zip(positions).filter(|(_, position)| position.is_none());
+            all.extend(new.map(|(label, _)| label));
             labels.extend(all);
         }
     }

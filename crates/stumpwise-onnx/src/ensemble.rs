@@ -22,6 +22,7 @@ pub struct Ensemble {
 impl Ensemble {
     /// Adds a tree, each of whose leaves adds to one target the weight that `vote` gives.
     pub fn add(&mut self, tree: &Tree, vote: impl Fn(&Leaf) -> (usize, f64)) {
+        self.keep_root_children_apart(tree);
         self.roots.push(self.features.len() as i64);
         let mut next = [self.features.len() as i64, self.targets.len() as i64];
         let mut place = |is_leaf: bool| {
@@ -53,6 +54,25 @@ impl Ensemble {
         for (target, weight) in leaves.into_iter().map(vote) {
             self.targets.push(target as i64);
             self.weights.push(weight);
+        }
+    }
+
+    /// onnxruntime 1.22 and 1.23 take a root for a lone leaf if its children have equal positions,
+    /// even if one is among the leaves and the other among the splits. A leaf that no split refers
+    /// to moves the tree's leaves along by one.
+    fn keep_root_children_apart(&mut self, tree: &Tree) {
+        let Some(Node::Split(root)) = tree.nodes.first() else { return };
+        let position = |child: usize| {
+            let is_leaf = |node: &Node| matches!(node, Node::Leaf(_));
+            let leaves_before = tree.nodes[..child].iter().filter(|node| is_leaf(node)).count();
+            match is_leaf(&tree.nodes[child]) {
+                true => self.targets.len() + leaves_before,
+                false => self.features.len() + child - leaves_before,
+            }
+        };
+        if position(1) == position(root.right as usize) {
+            self.targets.push(0);
+            self.weights.push(0.0);
         }
     }
 

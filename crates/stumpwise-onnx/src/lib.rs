@@ -1,7 +1,8 @@
 //! Exports a stumpwise model as ONNX.
 //!
 //! The graph has one input, `X`, with a row for each row and the model's features in order. NaN
-//! is a missing value. A classifier gives `label` and `probabilities`, a regressor `prediction`.
+//! is a missing value, and so is any number that the model remembers as a marker for one. A
+//! classifier gives `label` and `probabilities`, a regressor `prediction`.
 //!
 //! ```no_run
 //! use stumpwise_onnx::{Precision, export};
@@ -44,7 +45,7 @@ pub fn export(model: &Model, precision: Precision) -> Result<Vec<u8>> {
         input.doc_string = format!("The columns {names:?}");
     }
     let mut graph = Graph { name: "stumpwise".into(), input: vec![input], ..Graph::default() };
-    graph.cast("X", "features", data_type::DOUBLE);
+    add_features(&mut graph, model, precision);
     if model.task() == Task::Classification {
         add_scores(&mut graph, model);
         add_classes(&mut graph, model, float)?;
@@ -96,6 +97,27 @@ fn copies(tree: &Tree) -> usize {
     tree.leaves().map(width).max().unwrap_or(1)
 }
 
+/// Puts the input in `features` as doubles, with NaN in place of each remembered missing marker.
+fn add_features(graph: &mut Graph, model: &Model, precision: Precision) {
+    let markers = model.schema().reading.missing_markers().numbers;
+    let stage = |step: usize| match step == markers.len() {
+        true => "features".to_owned(),
+        false => format!("features_{step}"),
+    };
+    graph.cast("X", &stage(0), data_type::DOUBLE);
+    if !markers.is_empty() {
+        graph.constant("nan", Tensor::doubles(vec![f64::NAN]));
+    }
+    for (step, &marker) in markers.iter().enumerate() {
+        // An input of float32 holds the marker rounded.
+        let marker = if precision == Precision::Single { f64::from(marker as f32) } else { marker };
+        let (name, is_marker) = (format!("marker_{step}"), format!("is_marker_{step}"));
+        graph.constant(&name, Tensor::doubles(vec![marker]));
+        graph.add("Equal", &[&stage(step), &name], &[&is_marker], vec![]);
+        graph.add("Where", &[&is_marker, "nan", &stage(step)], &[&stage(step + 1)], vec![]);
+    }
+}
+
 /// Sums the trees into `scores`, which has a column for each class, or one for a regressor.
 fn add_scores(graph: &mut Graph, model: &Model) {
     let (shares, base) = (model.class_shares(), model.base_scores());
@@ -120,7 +142,8 @@ fn add_scores(graph: &mut Graph, model: &Model) {
     }
     graph.node.push(ensemble.into_node("features", "votes", columns));
     graph.constant("offsets", Tensor::doubles(offsets));
-    graph.add("Add", &["votes", "offsets"], &["scores"], vec![]);
+    // onnxruntime drops an `Add` of one number that rounds to 0 as a float32, but keeps a `Sum`.
+    graph.add("Sum", &["votes", "offsets"], &["scores"], vec![]);
 }
 
 /// Puts the weighted median of the trees in `scores`.
@@ -156,7 +179,9 @@ fn add_classes(graph: &mut Graph, model: &Model, float: i32) -> Result<()> {
     let by_row = vec![Attribute::int("axis", 1), Attribute::int("keepdims", 0)];
     graph.add("ArgMax", &["scores"], &["best"], by_row);
     graph.add("Gather", &["classes", "best"], &["label"], vec![]);
-    graph.constant("factor", Tensor::doubles(vec![model.softmax_factor(model.total_weight())]));
+    // onnxruntime drops a `Mul` by one number that rounds to 1, so each class gets a copy.
+    let factor = model.softmax_factor(model.total_weight());
+    graph.constant("factor", Tensor::doubles(vec![factor; labels.len()]));
     graph.add("Mul", &["scores", "factor"], &["logits"], vec![]);
     graph.add("Softmax", &["logits"], &["shares"], vec![]);
     graph.cast("shares", "probabilities", float);

@@ -40,6 +40,12 @@ impl PyColumn {
         Ok(Self(Borrowed::new(column, values.unbind())))
     }
 
+    /// Whole numbers that a float may not hold, with `None` for a missing value.
+    #[staticmethod]
+    fn integers(cells: Vec<Option<i128>>) -> Self {
+        Self::owning(Column::from_integers(cells.iter().copied()))
+    }
+
     /// Dates or durations, from counts of ticks.
     #[staticmethod]
     fn times(
@@ -83,6 +89,5 @@ impl PyColumn {
 /// Refuses a column in which two of these whole numbers would become the same float.
 #[pyfunction]
 pub fn check_distinct_as_floats(name: &str, integers: Vec<i128>) -> Result<()> {
-    Column::from_integers(name, integers.iter().copied().map(Some))?;
-    Ok(())
+    Ok(Column::check_distinct_as_floats(name, integers.iter().copied())?)
 }

@@ -63,8 +63,11 @@ impl FitRequest<'_> {
 pub fn fit(data: &PyDataset, request: FitRequest) -> Result<(PyModel, Vec<String>)> {
     request.run(|params, run, options| {
         let known = options.warm_start.map(Model::schema);
-        Trainer::on_device(data.dataset().view(), params, run, known, GpuBackend::new)?
-            .fit(params, options)
+        let mut trainer = match options.monitor {
+            None => Trainer::for_plain_fit(data.dataset(), params, run, known, GpuBackend::new),
+            _ => Trainer::on_device(data.dataset().view(), params, run, known, GpuBackend::new),
+        }?;
+        trainer.fit(params, options)
     })
 }
 

@@ -1,5 +1,6 @@
 //! Class labels and category names, to and from Python.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use numpy::{PyArray1, PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
@@ -7,8 +8,10 @@ use numpy::{PyArrayDescrMethods, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stumpwise::Label;
-use stumpwise_model::support::large_vec;
+use stumpwise::{Label, Schema, Target};
+use stumpwise_model::support::{LabelCounts, large_vec};
+
+use crate::model::PyModel;
 
 /// Each cell's position among the distinct cells, and the row where each of those first appears.
 type Factors = (Vec<u32>, Vec<usize>);
@@ -95,4 +98,20 @@ pub fn label_of(value: &Bound<PyAny>) -> PyResult<Label> {
 #[pyfunction]
 pub fn label_name(value: Bound<PyAny>) -> PyResult<String> {
     Ok(label_of(&value)?.to_string())
+}
+
+/// Each label as the model spells its class, or as a new model of these labels would. A label that
+/// is no class of the model stays as it is.
+#[pyfunction]
+pub fn spell_as_classes(labels: Vec<String>, model: Option<&PyModel>) -> Vec<String> {
+    let labels: Vec<Label> = labels.into_iter().map(Label::Text).collect();
+    let of_new_model = || {
+        let counts = LabelCounts::of(&Target::from_labels(labels.iter().cloned()));
+        Cow::Owned(Schema { classes: counts.map(|counts| counts.classes()), ..Schema::default() })
+    };
+    let schema = model.map_or_else(of_new_model, |model| Cow::Borrowed(model.0.schema()));
+    let spell = |(label, class): (&Label, Option<usize>)| {
+        class.map_or(label, |class| &schema.labels()[class]).to_string()
+    };
+    labels.iter().zip(schema.class_positions(&labels)).map(spell).collect()
 }

@@ -38,11 +38,11 @@ mod _engine {
         },
         fit::{fit, fit_device_array},
         hooks::PyModelSoFar,
-        labels::{factorize, label_name},
+        labels::{factorize, label_name, spell_as_classes},
         model::PyModel,
         params::{check_params, parameter_schemas},
         predict::{PyRunningScores, PyStaged, predict, predict_sparse_rows},
-        table::PyTable,
+        table::{PyTable, columns_to_read},
         tree::{leaf_values, tree_arrays},
         tune::{is_built_in_scoring, tune},
     };

@@ -1,6 +1,5 @@
 //! Tables over NumPy's, SciPy's and Arrow's memory.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::ffi_stream::RecordBatchStreamReader;
@@ -9,10 +8,13 @@ use numpy::{PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use stumpwise::{Column, Table, Threads, limits};
+use stumpwise_io::features_from_batches;
+use stumpwise_model::support;
 
 use crate::borrowed::{Borrowed, cells_of, extend};
 use crate::column::PyColumn;
 use crate::errors::{Result, value_error};
+use crate::model::PyModel;
 
 /// The features of some rows.
 #[pyclass(name = "Table", module = "stumpwise._engine", frozen)]
@@ -86,34 +88,40 @@ impl PyTable {
         Ok(Self(Borrowed::new(Table::new(rows, columns)?, owner)))
     }
 
-    /// Reads an Arrow C stream, or only the `wanted` columns of one.
+    /// Reads the columns of an Arrow C stream that [`columns_to_read`] chooses. Periods stay the
+    /// numbers that Arrow stores if the `model` was trained on those.
     #[staticmethod]
+    #[pyo3(signature = (stream, features, n_jobs, model=None))]
     fn from_arrow(
         stream: Bound<PyCapsule>,
-        wanted: Option<Vec<String>>,
+        features: Option<Vec<String>>,
         n_jobs: Option<i64>,
+        model: Option<&PyModel>,
     ) -> Result<Self> {
         let pointer = stream.pointer_checked(Some(c"arrow_array_stream"))?;
         // SAFETY: the capsule's name vouches for its type, and this marks the stream as moved.
         let reader = unsafe { RecordBatchStreamReader::from_raw(pointer.as_ptr().cast()) };
         let reader = reader.map_err(value_error)?;
-        let (schema, wanted) = (reader.schema(), wanted.map(HashSet::<String>::from_iter));
-        let is_wanted = |at: &usize| match (&wanted, schema.field(*at).name()) {
-            (Some(wanted), name) => wanted.contains(name),
-            // PyArrow adds a frame's unnamed index, whose row numbers can give the label away.
-            (None, name) => !name.starts_with("__index_level_"),
-        };
-        let kept: Vec<usize> = (0..schema.fields().len()).filter(is_wanted).collect();
+        let schema = reader.schema();
+        let names: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
+        let metadata = schema.metadata().get("pandas").map(String::as_str);
+        let kept = support::columns_to_read(&names, features.as_deref(), metadata)?;
         let schema = schema.project(&kept).map_err(value_error)?;
+        let kinds = model.map_or(&[][..], |model| &model.0.schema().kinds);
         stream.py().detach(|| {
             let batches = reader.map(|batch| batch?.project(&kept));
             let batches: Arc<[RecordBatch]> =
                 batches.collect::<std::result::Result<_, _>>().map_err(value_error)?;
             // SAFETY: the batches become the owner.
             let borrowed = unsafe { extend(&batches[..]) };
-            let table = stumpwise_io::table_from_batches(&schema, borrowed, Threads::new(n_jobs))?;
+            let table = features_from_batches(&schema, borrowed, kinds, Threads::new(n_jobs))?;
             Ok(Self(Borrowed::new(table, batches)))
         })
+    }
+
+    /// What the user should hear before trusting the model's predictions for it.
+    fn warnings(&self, model: &PyModel) -> Vec<String> {
+        model.0.table_warnings(self.table())
     }
 
     /// The numbers of rows and of columns.
@@ -130,4 +138,16 @@ impl PyTable {
             .map(|column| PyColumn(Borrowed::new(column.view(), this.clone().unbind())))
             .collect()
     }
+}
+
+/// The positions of a model's named `features` among a frame's columns, or else of all columns but
+/// a saved index.
+#[pyfunction]
+#[pyo3(signature = (names, features, pandas_metadata=None))]
+pub fn columns_to_read(
+    names: Vec<String>,
+    features: Option<Vec<String>>,
+    pandas_metadata: Option<&str>,
+) -> Result<Vec<usize>> {
+    Ok(support::columns_to_read(&names, features.as_deref(), pandas_metadata)?)
 }

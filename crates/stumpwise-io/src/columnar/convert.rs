@@ -4,16 +4,17 @@
 //! in another, or no type where all is missing. Each run of one type is converted, and then joined.
 
 use arrow_array::{Array, ArrayRef};
-use arrow_schema::Schema;
+use arrow_schema::Field;
 use stumpwise::Column;
 use stumpwise::ndarray::Array1;
+use stumpwise_model::support::MissingMarkers;
 
 use super::ids;
 use crate::arrow::ChunkedArray;
 use crate::categories::CategoryBuilder;
 use crate::damage::decode;
 use crate::reader::ReadAs;
-use crate::{Error, ReadOptions, Result};
+use crate::{Error, ReadOptions, Result, period};
 
 /// A converted run of arrays of one type.
 struct Run<'a> {
@@ -22,42 +23,49 @@ struct Run<'a> {
 }
 
 pub(super) fn to_column(
-    name: &str,
+    field: &Field,
     arrays: &[ArrayRef],
     read_as: ReadAs,
     options: &ReadOptions,
 ) -> Result<Column<'static>> {
     // The arrays of a damaged file may break what Arrow's accessors assume.
-    let convert = || Ok::<_, Error>(to_column_unguarded(name, arrays, read_as, options));
+    let convert = || Ok::<_, Error>(to_column_unguarded(field, arrays, read_as, options));
     decode("file", convert)?
 }
 
 fn to_column_unguarded(
-    name: &str,
+    field: &Field,
     arrays: &[ArrayRef],
     read_as: ReadAs,
     options: &ReadOptions,
 ) -> Result<Column<'static>> {
+    let name = field.name();
     if matches!(read_as, ReadAs::Id | ReadAs::Group) {
         return ids::to_text(arrays).map_err(|error| error.in_column(name));
     }
     let runs = arrays.chunk_by(|a, b| a.data_type() == b.data_type());
     let mut runs: Vec<Run> =
-        runs.map(|run| convert_run(name, run, read_as)).collect::<Result<_>>()?;
-    let mut column = match runs.len() {
+        runs.map(|run| convert_run(field, run, read_as)).collect::<Result<_>>()?;
+    let column = match runs.len() {
         1 => runs.remove(0).column.into_owned(),
-        _ => join(&runs).map_err(|error| error.in_column(name))?,
+        _ => join(name, &runs).map_err(|error| error.in_column(name))?,
     };
-    if !options.missing.is_empty() {
-        mark_missing(&mut column, options);
-    }
-    Ok(column)
+    // These formats have nulls of their own, so only the markers that the user named count.
+    let rows = arrays.iter().map(|array| array.len()).sum();
+    Ok(MissingMarkers::new(&options.missing, false).apply(column, rows))
 }
 
-fn convert_run<'a>(name: &str, arrays: &'a [ArrayRef], read_as: ReadAs) -> Result<Run<'a>> {
+fn convert_run<'a>(field: &Field, arrays: &'a [ArrayRef], read_as: ReadAs) -> Result<Run<'a>> {
     let data_type = arrays[0].data_type();
     let rows = arrays.iter().map(|array| array.len()).sum();
-    let chunks = ChunkedArray { name, arrays: arrays.iter().map(AsRef::as_ref).collect() };
+    let chunks =
+        ChunkedArray { name: field.name(), arrays: arrays.iter().map(AsRef::as_ref).collect() };
+    // A model of format 1 has the numbers by which periods are stored.
+    if read_as != ReadAs::Number
+        && let Some(dates) = period::to_dates(field, &chunks.arrays)
+    {
+        return Ok(Run { column: dates?, rows });
+    }
     let column = match read_as {
         // As categories, labels keep all their digits.
         ReadAs::Target if data_type.is_integer() => chunks.categories(),
@@ -76,8 +84,8 @@ fn convert_run<'a>(name: &str, arrays: &'a [ArrayRef], read_as: ReadAs) -> Resul
 
 /// One column of several runs, which must be all numbers, all times or all categories. A run
 /// without any value suits each of those, and so do categories that are numbers among numbers.
-fn join(runs: &[Run]) -> Result<Column<'static>> {
-    let has_values = |run: &&Run| (0..run.rows).any(|row| !run.column.get(row).is_nan());
+fn join(name: &str, runs: &[Run]) -> Result<Column<'static>> {
+    let has_values = |run: &&Run| run.column.has_value(run.rows);
     let columns: Vec<&Column> = runs.iter().filter(has_values).map(|run| &run.column).collect();
     if columns.iter().all(|column| matches!(column, Column::Categories { .. })) {
         let mut joined = CategoryBuilder::default();
@@ -93,6 +101,11 @@ fn join(runs: &[Run]) -> Result<Column<'static>> {
     if columns.iter().any(|column| unit_of(column) != unit) {
         return Err(disagreement());
     }
+    let large = columns.iter().flat_map(|column| match column {
+        Column::LargeIntegers(integers) => &integers[..],
+        _ => &[],
+    });
+    Column::check_distinct_as_floats(name, large.copied())?;
     let mut values = Vec::new();
     for run in runs {
         values.extend(crate::target::values(&run.column, run.rows).map_err(|_| disagreement())?);
@@ -101,32 +114,4 @@ fn join(runs: &[Run]) -> Result<Column<'static>> {
         Some(unit) => Column::Seconds(unit, Array1::from(values).into()),
         None => values.into(),
     })
-}
-
-/// These formats have nulls of their own, so only the markers that the user named count as missing.
-fn mark_missing(column: &mut Column, options: &ReadOptions) {
-    let numbers = options.missing_numbers();
-    match column {
-        Column::F32(values) => {
-            let numbers: Vec<f32> = numbers.iter().map(|&number| number as f32).collect();
-            values.mapv_inplace(|value| if numbers.contains(&value) { f32::NAN } else { value });
-        }
-        Column::F64(values) => {
-            values.mapv_inplace(|value| if numbers.contains(&value) { f64::NAN } else { value });
-        }
-        Column::Categories { codes, names } => {
-            let names =
-                names.iter().map(|name| (!options.missing.contains(name)).then_some(&**name));
-            *column = CategoryBuilder::from_codes(codes, names).into_column();
-        }
-        Column::Seconds(..) | Column::Sparse { .. } => {}
-    }
-}
-
-/// The columns that were the index of the pandas frame that was saved.
-pub(super) fn index_columns(schema: &Schema) -> Vec<String> {
-    let pandas = schema.metadata().get("pandas").and_then(|json| json.parse().ok());
-    let pandas: serde_json::Value = pandas.unwrap_or_default();
-    let columns = pandas["index_columns"].as_array().into_iter().flatten();
-    columns.filter_map(|name| name.as_str().map(String::from)).collect()
 }

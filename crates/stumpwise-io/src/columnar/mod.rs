@@ -17,9 +17,10 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, Field, Fields, Schema};
 use stumpwise::text::counted;
 use stumpwise::{Threads, limits};
+use stumpwise_model::support::saved_index_columns;
 
 use crate::categories::CategoryBuilder;
 use crate::damage::damaged;
@@ -111,9 +112,8 @@ impl Part {
         let keys = self.partition.iter().map(|(key, _)| key);
         let added = keys.filter(|key| schema.column_with_name(key).is_none());
         let mut header = Header::new(stored.chain(added).cloned().collect())?;
-        for name in convert::index_columns(schema) {
-            header.index_columns.extend(header.position(&name));
-        }
+        let pandas_metadata = schema.metadata().get("pandas").map(String::as_str);
+        header.index_columns.extend(saved_index_columns(&header.names, pandas_metadata));
         Ok(header)
     }
 }
@@ -144,7 +144,7 @@ struct Decoded {
 pub(crate) struct ColumnarReader {
     header: Header,
     /// The types that the first part declares. The header's further columns are partition columns.
-    types: Vec<DataType>,
+    fields: Fields,
     description: String,
     waiting: VecDeque<Part>,
     /// The first part's file, which was opened for its header.
@@ -180,7 +180,7 @@ impl ColumnarReader {
         let file = first.open().map_err(|error| first.blame(error))?;
         Ok(Self {
             header: first.header(file.schema()).map_err(|error| first.blame(error))?,
-            types: file.schema().fields().iter().map(|field| field.data_type().clone()).collect(),
+            fields: file.schema().fields().clone(),
             description,
             waiting: parts.into(),
             first_file: Some(file),
@@ -221,7 +221,7 @@ impl ColumnarReader {
             if let Some(field) = file.schema().fields().get(position) {
                 // This refuses a type that cannot be used, before any of it is decoded.
                 let empty = [new_empty_array(field.data_type())];
-                convert::to_column(name, &empty, request.read_as, &self.options)?;
+                convert::to_column(field, &empty, request.read_as, &self.options)?;
                 stored.push((index, position));
             } else {
                 let found = open.part.partition.iter().find(|(key, _)| key == name);
@@ -243,10 +243,13 @@ impl ColumnarReader {
     /// Makes a column of each request's cells.
     fn convert(&self, decoded: Vec<Decoded>, mut chunk: Chunk) -> Result<Chunk> {
         let (names, options, places) = (&self.header.names, &self.options, &chunk.places);
+        let fields = &self.fields;
         let convert = |(request, decoded): (&ColumnRequest, Decoded)| {
             let (name, read_as) = (&names[request.position], request.read_as);
             if decoded.text.codes.is_empty() {
-                return Ok((convert::to_column(name, &decoded.arrays, read_as, options)?, None));
+                let declared = fields.get(request.position).map(|field| Field::clone(field));
+                let field = declared.unwrap_or_else(|| Field::new(name, DataType::Null, true));
+                return Ok((convert::to_column(&field, &decoded.arrays, read_as, options)?, None));
             }
             if !decoded.arrays.is_empty() {
                 let problem = "some parts hold it, and others have it only in their folder's name";
@@ -333,13 +336,15 @@ impl ColumnReader for ColumnarReader {
 
     fn select(&mut self, requests: &[ColumnRequest]) -> Result<()> {
         // A Parquet file's dictionary is decoded to plain values, but they are still categories.
-        let refine =
-            |&request: &ColumnRequest| match (request.read_as, self.types.get(request.position)) {
-                (ReadAs::Inferred | ReadAs::Target, Some(DataType::Dictionary(..))) => {
-                    ColumnRequest { read_as: ReadAs::Categories, ..request }
-                }
-                _ => request,
-            };
+        let refine = |&request: &ColumnRequest| match (
+            request.read_as,
+            self.fields.get(request.position).map(|field| field.data_type()),
+        ) {
+            (ReadAs::Inferred | ReadAs::Target, Some(DataType::Dictionary(..))) => {
+                ColumnRequest { read_as: ReadAs::Categories, ..request }
+            }
+            _ => request,
+        };
         self.requests = requests.iter().map(refine).collect();
         self.open_next_part()
     }

@@ -1,16 +1,16 @@
-//! Parses one cell as a number, a date or a duration, and recognises missing values.
+//! Parses one cell as a number, a date or a duration.
 //!
 //! A [`CellFormat`] is one way of writing values, which holds for a whole column. Parsing gives the
 //! float nearest to what is written, so every format gives the same float for the same value.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, FixedOffset, NaiveTime, TimeDelta};
-use stumpwise::{Column, Unit};
+use chrono::{DateTime, NaiveDateTime};
+use stumpwise::Unit;
+use stumpwise_model::support::{nanos_of, parse_duration, parse_time_on, seconds_of};
 
-use crate::{DecimalMark, ReadOptions};
+use crate::DecimalMark;
 
 /// The date formats that are tried without `--date-format`. The first is ISO 8601.
 pub(super) const DATE_FORMATS: [&str; 15] = [
@@ -31,20 +31,7 @@ pub(super) const DATE_FORMATS: [&str; 15] = [
     "%B %d %Y",
 ];
 
-/// The formats of a time of day: two for the 12-hour clock, and then two for the 24-hour clock.
-static TIME_FORMATS: LazyLock<[TimeFormat; 4]> =
-    LazyLock::new(|| ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"].map(TimeFormat::from));
-
-/// The usual ways of writing a missing value, in R, pandas, Excel, SQL and the UCI repository.
-const DEFAULT_MARKERS: [&str; 12] =
-    ["NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>", "NaT", "\\N"];
-
-/// Among numbers and dates, these are missing values too, in any letter case. Among text, `None`
-/// and `Na` may be categories.
-const DEFAULT_MARKERS_AMONG_NUMBERS: [&str; 5] = ["na", "n/a", "nan", "null", "none"];
-
 const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
-const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 /// The two-digit years on whose century conventions differ: spreadsheets have long read 30 as 1930,
 /// while C and Python read years up to 68 as 2068, and the chrono crate 69 as well.
@@ -52,37 +39,6 @@ const AMBIGUOUS_YEARS: std::ops::RangeInclusive<i32> = 30..=69;
 
 /// Below this, a float holds every whole number exactly.
 pub(super) const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
-
-/// The texts that stand for a missing value, which pandas calls `na_values`.
-#[derive(Clone)]
-pub(super) struct MissingMarkers {
-    /// Those that the user named.
-    given: Vec<String>,
-    /// The given markers that are numbers, which match in any spelling.
-    pub numbers: Vec<f64>,
-    uses_defaults: bool,
-}
-
-impl MissingMarkers {
-    pub fn new(options: &ReadOptions) -> Self {
-        let (given, numbers) = (options.missing.clone(), options.missing_numbers());
-        Self { given, numbers, uses_defaults: !options.no_default_missing }
-    }
-
-    /// Whether a cell is missing in a column of text.
-    pub fn is_missing_text(&self, cell: &str) -> bool {
-        cell.is_empty()
-            || self.uses_defaults && DEFAULT_MARKERS.contains(&cell)
-            || self.given.iter().any(|marker| marker == cell)
-    }
-
-    /// Whether a cell is missing in a column of numbers or times.
-    pub fn is_missing_number(&self, cell: &str) -> bool {
-        let is_cell = |marker: &&str| cell.eq_ignore_ascii_case(marker);
-        self.is_missing_text(cell)
-            || self.uses_defaults && DEFAULT_MARKERS_AMONG_NUMBERS.iter().any(is_cell)
-    }
-}
 
 /// A parsed cell.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -151,7 +107,7 @@ pub(super) enum CellFormat {
 
 impl CellValue {
     fn of_nanos(nanos: i128) -> Self {
-        let number = Column::seconds(nanos, NANOS_PER_SECOND as u32);
+        let number = seconds_of(nanos);
         Self { number, exact: Some(nanos), has_ambiguous_year: false }
     }
 }
@@ -265,62 +221,13 @@ fn parse_date(cell: &str, format: &TimeFormat) -> Option<CellValue> {
             None => has_ambiguous_year = AMBIGUOUS_YEARS.contains(&digits),
         }
     }
-    let moment = if format.has_zone {
-        fields.to_datetime().ok().filter(|_| rest.is_empty())?.naive_utc()
+    let since_epoch = |moment: NaiveDateTime| nanos_of(moment - DateTime::UNIX_EPOCH.naive_utc());
+    let nanos = if format.has_zone {
+        since_epoch(fields.to_datetime().ok().filter(|_| rest.is_empty())?.naive_utc())
     } else if format.has_time {
-        fields.to_naive_datetime_with_offset(0).ok().filter(|_| rest.is_empty())?
+        since_epoch(fields.to_naive_datetime_with_offset(0).ok().filter(|_| rest.is_empty())?)
     } else {
-        let day = fields.to_naive_date().ok()?;
-        let (time, zone) = parse_time_and_zone(rest)?;
-        day.and_time(time).checked_sub_offset(zone)?
+        parse_time_on(fields.to_naive_date().ok()?, rest)?
     };
-    let value = CellValue::of_nanos(nanos(moment - DateTime::UNIX_EPOCH.naive_utc()));
-    Some(CellValue { has_ambiguous_year, ..value })
-}
-
-/// The time at the start of `text`, and the rest of it.
-fn parse_clock_time(text: &str) -> Option<(NaiveTime, &str)> {
-    // Without the M of AM or PM, the formats of the 12-hour clock need not be tried.
-    let formats = if text.contains(['m', 'M']) { &TIME_FORMATS[..] } else { &TIME_FORMATS[2..] };
-    formats.iter().find_map(|format| {
-        let (fields, rest) = format.read(text)?;
-        Some((fields.to_naive_time().ok()?, rest))
-    })
-}
-
-/// What follows the day in a date: nothing, or a time and perhaps an offset from UTC.
-fn parse_time_and_zone(text: &str) -> Option<(NaiveTime, FixedOffset)> {
-    let utc = FixedOffset::east_opt(0)?;
-    if text.is_empty() {
-        return Some((NaiveTime::MIN, utc));
-    }
-    let text = text.strip_prefix(['T', ' '])?;
-    let (time, zone) = parse_clock_time(text)?;
-    let zone = match zone.trim() {
-        "" | "Z" | "UTC" | "GMT" => utc,
-        hours if hours.len() == 3 => format!("{hours}:00").parse().ok()?,
-        offset => offset.parse().ok()?,
-    };
-    Some((time, zone))
-}
-
-/// A duration in nanoseconds.
-fn parse_duration(cell: &str) -> Option<i128> {
-    let (days, clock) = match cell.split_once(" day") {
-        Some((days, rest)) => {
-            (days.parse::<i32>().ok()?, rest.trim_start_matches(['s', ',', ' ', '+']))
-        }
-        None => (0, cell),
-    };
-    let time = match clock {
-        "" if !cell.is_empty() => NaiveTime::MIN,
-        // The parser would also take the score 2:1.
-        _ if clock.len() < 4 => return None,
-        _ => parse_clock_time(clock).filter(|(_, rest)| rest.is_empty())?.0,
-    };
-    Some(i128::from(days) * 86_400 * NANOS_PER_SECOND + nanos(time - NaiveTime::MIN))
-}
-
-fn nanos(span: TimeDelta) -> i128 {
-    i128::from(span.num_seconds()) * NANOS_PER_SECOND + i128::from(span.subsec_nanos())
+    Some(CellValue { has_ambiguous_year, ..CellValue::of_nanos(nanos) })
 }

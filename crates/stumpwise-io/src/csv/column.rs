@@ -229,12 +229,12 @@ impl ColumnParser {
         let warning = buffer
             .has_ignored_text
             .then(|| format!("column {} has text that counts as missing", quoted(&self.name)));
-        // `from_integers` and `from_ticks` are called only because they refuse distinct values
-        // that would become the same float.
+        // `from_ticks` is called only because it refuses distinct times that
+        // would become the same float.
         let exact = buffer.exact.iter();
         let column = match format.unit() {
             None => {
-                Column::from_integers(&self.name, exact.copied().map(Some))?;
+                Column::check_distinct_as_floats(&self.name, exact.copied())?;
                 buffer.numbers.into()
             }
             Some(unit) => {

@@ -13,8 +13,9 @@
 
 use foldhash::HashSet;
 use stumpwise::Unit;
+use stumpwise_model::support::MissingMarkers;
 
-use super::cell_format::{CellFormat, DATE_FORMATS, MissingMarkers, TimeFormat};
+use super::cell_format::{CellFormat, DATE_FORMATS, TimeFormat};
 use crate::error::quoted;
 use crate::reader::ReadAs;
 use crate::{DecimalMark, ReadOptions};
@@ -90,7 +91,7 @@ pub(super) struct Conventions {
 impl Conventions {
     pub fn new(options: &ReadOptions, delimiter: u8) -> Self {
         Self {
-            missing: MissingMarkers::new(options),
+            missing: options.missing_markers(),
             given_decimal_mark: options.decimal,
             decimal_mark: options.decimal.or((delimiter == b',').then_some(DecimalMark::Point)),
             assumes_decimal_point: delimiter != b';',

@@ -14,10 +14,10 @@ use std::ops::Range;
 
 use csv_nose::{Quote, Sniffer};
 use foldhash::{HashMap, HashSet};
+use stumpwise_model::support::normalized_name;
 
-use super::cell_format::{CellFormat, DATE_FORMATS, MissingMarkers};
+use super::cell_format::{CellFormat, DATE_FORMATS};
 use super::tokenizer::{Dialect, Tokenizer, is_comment, lines};
-use crate::header::normalized_name;
 use crate::{DecimalMark, Error, ReadOptions, Result};
 
 /// The delimiters that are always tried.
@@ -301,7 +301,7 @@ fn starts_with_header(rows: &[SampleRow], options: &ReadOptions) -> bool {
         CellFormat::Date(options.date_format.as_deref().unwrap_or(DATE_FORMATS[0]).into()),
     ];
     let is_value = |cell: &str| formats.iter().any(|format| format.parse(cell).is_some());
-    let missing = MissingMarkers::new(options);
+    let missing = options.missing_markers();
     let cells_below = |column: usize| {
         let cells = rest.iter().filter_map(move |row| row.cells.get(column));
         cells.filter(|cell| !missing.is_missing_number(cell))
@@ -392,7 +392,7 @@ fn keep_only_commented_header(
     options: &ReadOptions,
 ) -> bool {
     let is_commented = |row: &SampleRow| is_comment(&text[row.span.bytes.clone()]);
-    let missing = MissingMarkers::new(options);
+    let missing = options.missing_markers();
     let is_numeric = |row: &SampleRow| {
         row.cells.iter().all(|cell| is_number(cell) || missing.is_missing_number(cell))
     };

@@ -54,8 +54,8 @@ pub fn mixed() -> RecordBatch {
 
 const MIXED: &str = "\
 count,price,city,flag,day,moment,label
-1,19.99,,True,1970-01-02,2023-11-14 23:13:20.123+01:00,0
-,,Köln,False,1970-01-03,1970-01-01 00:59:59.999999+01:00,1
+1,19.99,,true,1970-01-02,2023-11-14 23:13:20.123+01:00,0
+,,Köln,false,1970-01-03,1970-01-01 00:59:59.999999+01:00,1
 3,-0.07,Bern,,1970-01-04,,0
 ";
 
@@ -130,7 +130,7 @@ fn what_cannot_be_a_feature_is_refused_by_name_unless_it_is_dropped() {
     let lists =
         ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1)]), Some([Some(2)])]);
     let unfit: [ArrayRef; 2] =
-        [Arc::new(lists), Arc::new(Int64Array::from(vec![1 << 60, (1 << 60) + 1]))];
+        [Arc::new(lists), Arc::new(arrow_array::BinaryArray::from_vec(vec![b"\xff", b"a"]))];
     for array in unfit {
         let numbers = || Arc::new(Int8Array::from(vec![0, 1]));
         let batch = batch(vec![("odd", array), ("x", numbers()), ("label", numbers())]);
@@ -146,7 +146,7 @@ fn parquet_streams_with_ids_and_names_rows() {
     let setup = Setup::with(|setup| setup.roles.id = strings(&["day", "count"]));
     let model = schema(&[("price", Kind::Number), ("count", Kind::Categories(strings(&["1"])))]);
     let batch = setup.stream(parquet(&mixed()), &model).unwrap().remove(0);
-    assert_eq!(columns(&batch.table), ["19.99 _ -0.07", "'1' _ _"]);
+    assert_eq!(columns(&batch.table), ["19.99 _ -0.07", "'1' _ '3'"]);
     assert_eq!(cells(&batch.ids[0], 1), ["'1970-01-02'"]);
     let unlabelled = Setup::with(|setup| setup.roles.target = Some("count".into()));
     assert_mentions(

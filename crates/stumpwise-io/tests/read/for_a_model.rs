@@ -10,7 +10,16 @@ fn categories(names: &[&str]) -> Kind {
 }
 
 fn streamed(text: &str, schema: &Schema) -> Vec<String> {
-    columns(&Setup::default().stream(text, schema).unwrap()[0].table)
+    let table = Setup::default().stream(text, schema).unwrap().remove(0).table;
+    let encoded = schema.encode(table).unwrap();
+    let named = |(column, kind): (&Column, &Kind)| {
+        let Kind::Categories(names) = kind else { return cells(column, encoded.rows()).join(" ") };
+        let positions =
+            (0..encoded.rows()).map(|row| Some(column.get(row)).filter(|at| !at.is_nan()));
+        let found = Column::from_names(positions.map(|at| Some(&names[at? as usize])));
+        cells(&found, encoded.rows()).join(" ")
+    };
+    encoded.columns().iter().zip(&schema.kinds).map(named).collect()
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! One column of a table, borrowed or owned.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
+use foldhash::HashMap;
 use ndarray::{Array1, ArrayBase, CowRepr, Ix1, s};
 use serde::{Deserialize, Serialize};
+
+use super::time::date_name_of_seconds;
 
 /// An `ndarray::CowArray`, spelled out so that its lifetime can shrink.
 type NumberArray<'a, T> = ArrayBase<CowRepr<'a, T>, Ix1, T>;
@@ -25,9 +27,12 @@ pub enum Column<'a> {
     F32(NumberArray<'a, f32>),
     /// Numbers with any stride.
     F64(NumberArray<'a, f64>),
+    /// Whole numbers of which some are past 2^53, with [`Column::MISSING_INTEGER`] for a missing
+    /// value. They keep every digit until it is known whether they are numbers or ids.
+    LargeIntegers(Cow<'a, [i128]>),
     /// Dates or durations.
     Seconds(Unit, NumberArray<'a, f64>),
-    /// Categories. Booleans are named `false` and `true`.
+    /// Text or categories. Booleans are named `false` and `true`.
     Categories {
         /// Each row's position in `names`. Any code past its end is a missing value.
         codes: Cow<'a, [u32]>,
@@ -41,6 +46,13 @@ pub enum Column<'a> {
         /// Their values.
         values: Cow<'a, [f64]>,
     },
+}
+
+/// The distinct values of a column of numbers or times.
+pub(super) struct NumberCodes {
+    /// Each row's position in `values`, or [`Column::MISSING`].
+    pub codes: Vec<u32>,
+    pub values: Vec<f64>,
 }
 
 impl From<Vec<f32>> for Column<'_> {
@@ -59,10 +71,13 @@ impl Column<'_> {
     /// The usual code of a missing category.
     pub const MISSING: u32 = u32::MAX;
 
+    /// A missing value in [`Column::LargeIntegers`].
+    pub const MISSING_INTEGER: i128 = i128::MIN;
+
     /// A column of categories, from each row's name.
     pub fn from_names<S: AsRef<str>>(cells: impl IntoIterator<Item = Option<S>>) -> Self {
         let mut names = Vec::new();
-        let mut known = HashMap::new();
+        let mut known = HashMap::default();
         let mut code_of = |name: S| {
             let name = name.as_ref();
             known.get(name).copied().unwrap_or_else(|| {
@@ -81,6 +96,7 @@ impl Column<'_> {
         match self {
             Self::F32(values) => Column::F32(values.view().into()),
             Self::F64(values) => Column::F64(values.view().into()),
+            Self::LargeIntegers(values) => Column::LargeIntegers(values[..].into()),
             Self::Seconds(unit, values) => Column::Seconds(*unit, values.view().into()),
             Self::Categories { codes, names } => {
                 Column::Categories { codes: codes[..].into(), names: names[..].into() }
@@ -96,6 +112,7 @@ impl Column<'_> {
         match self {
             Self::F32(values) => Column::F32(values.into_owned().into()),
             Self::F64(values) => Column::F64(values.into_owned().into()),
+            Self::LargeIntegers(values) => Column::LargeIntegers(values.into_owned().into()),
             Self::Seconds(unit, values) => Column::Seconds(unit, values.into_owned().into()),
             Self::Categories { codes, names } => Column::Categories {
                 codes: codes.into_owned().into(),
@@ -113,6 +130,7 @@ impl Column<'_> {
         match self {
             Self::F32(values) => Some(values.len()),
             Self::F64(values) | Self::Seconds(_, values) => Some(values.len()),
+            Self::LargeIntegers(values) => Some(values.len()),
             Self::Categories { codes, .. } => Some(codes.len()),
             Self::Sparse { .. } => None,
         }
@@ -124,6 +142,7 @@ impl Column<'_> {
         match self {
             Self::F32(values) => values[row].into(),
             Self::F64(values) | Self::Seconds(_, values) => values[row],
+            Self::LargeIntegers(values) => Self::integer_to_float(values[row]),
             Self::Categories { codes, names } if (codes[row] as usize) < names.len() => {
                 codes[row].into()
             }
@@ -132,6 +151,11 @@ impl Column<'_> {
                 rows.binary_search(&(row as u32)).map_or(0.0, |at| values[at])
             }
         }
+    }
+
+    /// Whether any of its `rows` rows is not missing.
+    pub fn has_value(&self, rows: usize) -> bool {
+        (0..rows).any(|row| !self.get(row).is_nan())
     }
 
     /// Fills `out` as [`Column::get`] would, from row `first` on.
@@ -144,7 +168,7 @@ impl Column<'_> {
             Self::F64(values) | Self::Seconds(_, values) => {
                 target.assign(&values.slice(s![first..end]))
             }
-            Self::Categories { .. } => {
+            Self::Categories { .. } | Self::LargeIntegers(_) => {
                 (first..end).zip(out).for_each(|(row, out)| *out = self.get(row))
             }
             Self::Sparse { rows, values } => {
@@ -168,6 +192,9 @@ impl Column<'_> {
         match self {
             Self::F32(values) => Column::F32(at().map(|row| values[row]).collect()),
             Self::F64(values) => Column::F64(at().map(|row| values[row]).collect()),
+            Self::LargeIntegers(values) => {
+                Column::LargeIntegers(at().map(|row| values[row]).collect())
+            }
             Self::Seconds(unit, values) => {
                 Column::Seconds(*unit, at().map(|row| values[row]).collect())
             }
@@ -197,26 +224,47 @@ impl Column<'_> {
         }
     }
 
-    /// The column as categories. A number is named as it prints, so 7 and 7.0 are both `7`.
+    /// The column as categories. A number is named as it prints, so 7 and 7.0 are both `7`, and a
+    /// date in ISO form.
     pub fn to_categories(&self, rows: usize) -> Column<'_> {
-        if let Self::Categories { .. } = self {
-            return self.view();
+        match self {
+            Self::Categories { .. } => self.view(),
+            Self::LargeIntegers(values) => {
+                let name =
+                    |&value: &i128| (value != Self::MISSING_INTEGER).then(|| value.to_string());
+                Column::from_names(values.iter().map(name))
+            }
+            _ => {
+                let NumberCodes { codes, values } = self.number_codes(rows);
+                let names = values.into_iter().map(|value| self.category_name(value)).collect();
+                Column::Categories { codes: codes.into(), names }
+            }
         }
-        let mut names = Vec::new();
-        let mut known = HashMap::new();
+    }
+
+    /// Numbers the distinct values of [`Column::get`] in the order of their first rows.
+    pub(super) fn number_codes(&self, rows: usize) -> NumberCodes {
+        let mut values = Vec::new();
+        let mut known = HashMap::default();
         // Adding 0.0 turns -0.0 into 0.0, so that both are one category.
         let code_of = |row| match self.get(row) + 0.0 {
             value if value.is_nan() => Self::MISSING,
             value => *known.entry(value.to_bits()).or_insert_with(|| {
-                names.push(if let Self::F32(_) = self {
-                    (value as f32).to_string()
-                } else {
-                    value.to_string()
-                });
-                names.len() as u32 - 1
+                values.push(value);
+                values.len() as u32 - 1
             }),
         };
-        let codes = (0..rows).map(code_of).collect();
-        Column::Categories { codes, names: names.into() }
+        NumberCodes { codes: (0..rows).map(code_of).collect(), values }
+    }
+
+    /// The name of one of its numbers or times as a category.
+    pub(super) fn category_name(&self, value: f64) -> String {
+        match self {
+            Self::F32(_) => (value as f32).to_string(),
+            Self::Seconds(Unit::Date, _) => {
+                date_name_of_seconds(value).unwrap_or_else(|| value.to_string())
+            }
+            _ => value.to_string(),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The forms in which rows can be predicted.
 
-use super::Table;
+use super::{Column, Table};
 use crate::{Error, Result, limits};
 
 /// A borrowed matrix in compressed sparse row form, as SciPy's `csr_array` is. An entry that is
@@ -67,6 +67,27 @@ impl<'a> SparseRows<'a> {
     pub(crate) fn row(&self, row: usize) -> impl Iterator<Item = (u32, usize)> {
         let entries = self.starts[row]..self.starts[row + 1];
         self.features[entries.clone()].iter().copied().zip(entries)
+    }
+
+    /// The same matrix as a table of sparse columns, with repeated entries added up.
+    pub(crate) fn to_table(self) -> Table<'static> {
+        let empty = Column::Sparse { rows: Default::default(), values: Default::default() };
+        let (row_count, mut columns) = (self.starts.len() - 1, vec![empty; self.columns]);
+        for row in 0..row_count {
+            for (feature, entry) in self.row(row) {
+                let Column::Sparse { rows, values } = &mut columns[feature as usize] else {
+                    continue;
+                };
+                match values.to_mut().last_mut() {
+                    Some(sum) if rows.last() == Some(&(row as u32)) => *sum += self.value(entry),
+                    _ => {
+                        rows.to_mut().push(row as u32);
+                        values.to_mut().push(self.value(entry));
+                    }
+                }
+            }
+        }
+        Table { rows: row_count, columns, names: None }
     }
 
     pub(crate) fn value(&self, entry: usize) -> f64 {

@@ -9,23 +9,51 @@ use crate::{Error, Result};
 const LARGEST_ALWAYS_DISTINCT: u128 = 1 << 51;
 
 impl Column<'_> {
-    /// A column of numbers from integers of any width, where `None` is a missing value.
-    ///
-    /// Refuses, with `name` in the message, if two of them would become the same float.
+    /// A column from integers of any width, where `None` is a missing value. It is one of
+    /// [`Column::LargeIntegers`] only if floats might lose some of their digits.
     pub fn from_integers<T: Into<i128>>(
+        cells: impl IntoIterator<Item = Option<T>, IntoIter: Clone>,
+    ) -> Self {
+        let cells = cells.into_iter().map(|cell| cell.map(Into::into));
+        let mut floats = Vec::with_capacity(cells.size_hint().0);
+        let mut all_fit = true;
+        cells.clone().for_each(|cell| {
+            all_fit &= cell.is_none_or(Self::fits_float);
+            // The conversion from 64 bits is one instruction, and from 128 a library call.
+            floats.push(cell.map_or(f64::NAN, |value| value as i64 as f64));
+        });
+        if all_fit {
+            return floats.into();
+        }
+        Self::LargeIntegers(cells.map(|cell| cell.unwrap_or(Self::MISSING_INTEGER)).collect())
+    }
+
+    /// Refuses, with `name` in the message, if two of the integers would become the same float.
+    pub fn check_distinct_as_floats(
         name: &str,
-        cells: impl Iterator<Item = Option<T>> + Clone,
-    ) -> Result<Self> {
-        // The conversion from 64 bits is one instruction, and from 128 a library call.
-        let to_float = |value| i64::try_from(value).map_or_else(|_| value as f64, |v| v as f64);
+        integers: impl Iterator<Item = i128> + Clone,
+    ) -> Result<()> {
+        let cells = integers.filter(|&value| value != Self::MISSING_INTEGER).map(Some);
         let refuse = |(a, b)| Error::Column {
             column: format!("{name:?}"),
             problem: format!(
                 "holds {a} and {b}, which are too large to tell apart as floats: \
-                 drop it, make it text, or subtract a constant"
+                 drop it, declare it categorical, or subtract a constant"
             ),
         };
-        Ok(Self::F64(to_distinct_floats(cells, to_float).map_err(refuse)?.into()))
+        to_distinct_floats(cells, Self::integer_to_float).map(drop).map_err(refuse)
+    }
+
+    /// Whether the integer is the only one that becomes its float.
+    #[inline]
+    pub(super) fn fits_float(integer: i128) -> bool {
+        integer.unsigned_abs() < 1 << f64::MANTISSA_DIGITS
+    }
+
+    /// Not inlined, since it would lengthen [`Column::get`] for every other kind of column.
+    #[cold]
+    pub(super) fn integer_to_float(integer: i128) -> f64 {
+        if integer == Self::MISSING_INTEGER { f64::NAN } else { integer as f64 }
     }
 
     /// A column of dates or durations from counts of ticks, where `None` is a missing value.
@@ -95,9 +123,9 @@ mod tests {
 
     #[test]
     fn large_integers_are_refused_by_name_only_if_they_merge() {
-        let column = |cells: [u64; 3]| Column::from_integers("id", cells.map(Some).into_iter());
-        assert_eq!(column([u64::MAX, 1 << 53, 1 << 53]).unwrap().get(1), 2f64.powi(53));
-        let message = column([(1 << 53) + 1, 5, 1 << 53]).unwrap_err().to_string();
+        let check = |cells: [i128; 3]| Column::check_distinct_as_floats("id", cells.into_iter());
+        check([u64::MAX.into(), 1 << 53, 1 << 53]).unwrap();
+        let message = check([(1 << 53) + 1, 5, 1 << 53]).unwrap_err().to_string();
         assert!(message.contains("\"id\" holds 9007199254740992 and 9007199254740993"));
     }
 

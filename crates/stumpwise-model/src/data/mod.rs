@@ -9,6 +9,9 @@
 //! - **Encoded**: matched to a schema. An encoded table has the schema's features in order, with
 //!   categories replaced by their positions in the schema. An encoded target has the schema's labels.
 //!
+//! For a new model, `counts` and `classes` choose the schema. Every table, the training table
+//! included, then goes through `encode`.
+//!
 //! # Invariants
 //!
 //! A [`Column`] or a [`Target`] may hold anything. A [`Table`] and a [`Dataset`] are checked however
@@ -20,13 +23,22 @@
 //!
 //! NaN is the only missing number. Infinities are ordinary values.
 
+pub(crate) mod classes;
 mod column;
 mod concatenate;
+pub(crate) mod counts;
 mod dataset;
+pub(crate) mod encode;
 mod features;
 mod from_integers;
+pub(crate) mod lookup;
+pub(crate) mod missing;
+pub(crate) mod names;
 mod schema;
+pub(crate) mod spelling;
 mod table;
+pub(crate) mod time;
+pub(crate) mod used_columns;
 
 pub use column::{Column, Unit};
 pub use dataset::{Dataset, Label, Target, Task};

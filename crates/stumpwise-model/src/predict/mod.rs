@@ -127,12 +127,17 @@ impl Model {
         let encoded = match rows {
             Features::Table(given) if self.schema.is_encoded(given) => rows,
             Features::Table(given) => {
-                table = self.schema.encode(given.view())?;
+                table = self.properties().encoder.encode(&self.schema, given.view())?;
                 Features::Table(&table)
             }
             Features::SparseRows(matrix) if self.has_only_numbers() => {
                 self.schema.check_width(matrix.columns())?;
-                rows
+                if self.schema.reading.missing.is_empty() {
+                    rows
+                } else {
+                    table = self.schema.encode(matrix.to_table())?;
+                    Features::Table(&table)
+                }
             }
             Features::SparseRows(_) => {
                 let reason = "sparse rows hold only numbers, but the model has other features";
@@ -151,5 +156,11 @@ impl Model {
     pub fn encode<'a>(&self, table: Table<'a>) -> Result<Table<'a>> {
         self.require_trees()?;
         self.schema.encode(table)
+    }
+
+    /// What the user should hear before trusting the predictions for a table: each column in which
+    /// the model knows no category.
+    pub fn table_warnings(&self, table: &Table) -> Vec<String> {
+        self.properties().encoder.warnings(&self.schema, table)
     }
 }

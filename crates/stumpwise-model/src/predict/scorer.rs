@@ -11,6 +11,7 @@ use ndarray::Array2;
 
 use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable, RankedMedians};
 use super::try_zeros;
+use crate::data::encode::TableEncoder;
 use crate::{Combination, Features, Model, Result, Table, Tree, Work};
 
 /// The most rows in a task, and the scores of a row up to which that holds. Together they keep a
@@ -145,6 +146,7 @@ pub(super) struct ModelProperties {
     pub has_trees: bool,
     pub has_only_numbers: bool,
     pub total_weight: f64,
+    pub encoder: TableEncoder,
 }
 
 impl Model {
@@ -153,6 +155,7 @@ impl Model {
             has_trees: !self.has_custom_learner(),
             has_only_numbers: self.schema.kinds.iter().all(|kind| *kind == crate::Kind::Number),
             total_weight: self.total_weight(),
+            encoder: TableEncoder::new(&self.schema),
         })
     }
 

@@ -13,7 +13,16 @@ pub use memory::{check_memory, memory_capacity, try_zeroed_vec};
 pub use output::{OutputFile, write_file};
 pub use pages::{ask_for_huge_pages, large_copy, large_vec};
 
+pub use crate::data::classes::LabelCounts;
 pub use crate::data::column_title;
+pub use crate::data::counts::{CategoryCounts, FeatureChoice};
+pub use crate::data::encode::TableEncoder;
+pub use crate::data::lookup::CategoryLookup;
+pub use crate::data::missing::MissingMarkers;
+pub use crate::data::names::{ColumnNames, columns_to_read, normalized_name, saved_index_columns};
+pub use crate::data::spelling::has_leading_zero;
+pub use crate::data::time::{nanos_of, parse_duration, parse_time_on, seconds_of};
+pub use crate::data::used_columns::UsedColumns;
 pub use crate::interrupt::check_interrupt;
 pub use crate::metrics::{Ranking, row_log_loss, unit_of};
 pub use crate::predict::blocks::BLOCK;

@@ -19,6 +19,7 @@ pub fn fingerprint(data: &Dataset) -> u64 {
                 add_numbers(&mut hasher, values);
             }
             Column::Categories { codes, names } => (codes, names).hash(&mut hasher),
+            Column::LargeIntegers(values) => values.hash(&mut hasher),
             _ => dense.push(column),
         }
     }

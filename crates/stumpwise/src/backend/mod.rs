@@ -61,6 +61,7 @@ pub use step::{
     UpdateR2Weights,
 };
 pub use store::{RowStore, rows_within};
+pub(crate) use summary::ChosenSchema;
 pub use summary::TableSummary;
 
 /// Some rows, and the arithmetic on them.

@@ -1,29 +1,25 @@
 //! What shards tell of their tables, and the schema that follows from it.
+//!
+//! A shard only counts. Everything is decided from the merged summary, so a table gives the same
+//! schema and the same warnings however its rows are divided.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stumpwise_model::support::column_title;
-use stumpwise_model::{Column, Dataset, Error, Kind, Label, Result, Schema, Target, limits};
+use stumpwise_model::support::{CategoryCounts, ColumnNames, LabelCounts, column_title};
+use stumpwise_model::{Column, Dataset, Error, Kind, Result, Schema, Table, limits};
 
 use super::reply::Merge;
 use crate::params::{CategoricalFeatures, ColumnRef};
 
-/// Past this many names in a column, they are counted on a sample of the rows instead.
-const COUNTED_NAMES: usize = 1 << 16;
+/// A shard checks all its own large integers, and passes on this many to be checked against the
+/// other shards'. It bounds a summary at about a megabyte for each such column.
+const SHARED_LARGE_INTEGERS: usize = 1 << 16;
 
-/// In a column of more names than this, a name needs [`MIN_ROWS_AMONG_MANY`] rows to be kept.
-const MANY_NAMES: u64 = 32;
-const MIN_ROWS_AMONG_MANY: u64 = 10;
-
-/// A column of more names than this, with under two rows for each, looks like ids. A name then
-/// needs [`MIN_ROWS_AMONG_IDS`] rows.
-const FEW_NAMES: u64 = 8;
-const MIN_ROWS_AMONG_IDS: u64 = 3;
-
-/// How many rows hold each name, or `None` past [`COUNTED_NAMES`].
-type NameCounts = Option<BTreeMap<String, u64>>;
+/// What `pandas.read_csv` calls an index that `to_csv` wrote.
+const INDEX_FROM_CSV: &str = "Unnamed: 0";
 
 /// What a table holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,69 +34,105 @@ pub struct TableSummary {
     pub(crate) heaviest_weight: f64,
     pub(crate) lightest_weight: f64,
     names: Option<Arc<[String]>>,
-    categories: BTreeMap<usize, NameCounts>,
-    labels: Option<BTreeSet<Label>>,
+    categories: BTreeMap<usize, CategoryCounts>,
+    /// For each column of numbers that has integers past 2^53, the least of its values.
+    large_integers: BTreeMap<usize, BTreeSet<i128>>,
+    labels: Option<LabelCounts>,
+}
+
+/// The schema of a new model, and what the user should hear about the table.
+pub(crate) struct ChosenSchema {
+    pub schema: Schema,
+    pub warnings: Vec<String>,
 }
 
 impl TableSummary {
     /// The most rows that are needed to count the names of any column.
-    pub(crate) const NAME_SAMPLE: usize = COUNTED_NAMES;
+    pub(crate) const NAME_SAMPLE: usize = CategoryCounts::MAX_NAMES;
 
     pub(super) fn of(data: &Dataset, categorical: &CategoricalFeatures) -> Result<Self> {
-        let table = data.table();
-        let has_value = |column: &Column| (0..table.rows()).any(|row| !column.get(row).is_nan());
-        let mut kinds: Vec<_> = table
-            .columns()
-            .iter()
-            .map(|column| has_value(column).then(|| Kind::of(column)))
-            .collect();
-        if let CategoricalFeatures::Also(columns) = categorical {
-            for column in columns {
-                kinds[position_of(column, table.names(), table.columns().len())?] =
-                    Some(Kind::Categories(Vec::new()));
-            }
-        }
-        let is_categorical = |at: &usize| matches!(kinds[*at], Some(Kind::Categories(_)));
-        let count = |at: usize| (at, count_names(&table.columns()[at].to_categories(table.rows())));
-        let is_sparse =
-            |at| matches!(table.columns()[at], Column::Sparse { .. }) && !is_categorical(&at);
-        let weights = || data.weights().unwrap_or(&[1.0]).iter().copied().take(table.rows());
-        Ok(Self {
-            rows: table.rows() as u64,
-            is_sparse: (0..kinds.len()).map(is_sparse).collect(),
+        let (table, rows) = (data.table(), data.table().rows());
+        let weights = || data.weights().unwrap_or(&[1.0]).iter().copied().take(rows);
+        let mut summary = Self {
+            rows: rows as u64,
+            kinds: Vec::with_capacity(table.columns().len()),
+            is_sparse: Vec::with_capacity(table.columns().len()),
             heaviest_weight: weights().fold(0.0, f64::max),
             lightest_weight: weights().fold(f64::MAX, f64::min),
             names: table.names().map(Arc::from),
-            categories: (0..kinds.len()).filter(is_categorical).map(count).collect(),
-            labels: match data.target() {
-                Target::Classes { labels, .. } => Some(labels.iter().cloned().collect()),
-                Target::Values(_) => None,
-            },
-            kinds,
-        })
+            categories: BTreeMap::new(),
+            large_integers: BTreeMap::new(),
+            labels: LabelCounts::of(data.target()),
+        };
+        let declared = declared_positions(categorical, table)?;
+        for (at, column) in table.columns().iter().enumerate() {
+            summary.add_column(column, declared.contains(&at))?;
+        }
+        Ok(summary)
+    }
+
+    fn add_column(&mut self, column: &Column, is_declared: bool) -> Result<()> {
+        let (at, rows) = (self.kinds.len(), self.rows as usize);
+        let kind = match is_declared {
+            true => Some(Kind::Categories(Vec::new())),
+            false => column.has_value(rows).then(|| Kind::of(column)),
+        };
+        if let Some(Kind::Categories(_)) = kind {
+            self.categories.insert(at, CategoryCounts::of(column, rows, is_declared));
+        } else if let Column::LargeIntegers(values) = column {
+            let mut sorted = values.to_vec();
+            sorted.sort_unstable();
+            sorted.dedup();
+            Column::check_distinct_as_floats(&self.name(at), sorted.iter().copied())?;
+            self.large_integers
+                .insert(at, sorted.into_iter().take(SHARED_LARGE_INTEGERS).collect());
+        }
+        self.is_sparse.push(matches!(column, Column::Sparse { .. }) && !is_declared);
+        self.kinds.push(kind);
+        Ok(())
     }
 
     /// Whether some column had too many names to count.
     pub(crate) fn needs_sample(&self) -> bool {
-        self.categories.values().any(Option::is_none)
+        self.categories.values().any(CategoryCounts::needs_sample)
     }
 
     /// The schema, with uncounted names taken from the summary of a sample.
-    pub(crate) fn schema(&self, sample: Option<&Self>) -> Result<Schema> {
-        let kind = |(at, kind): (usize, &Option<Kind>)| match self.categories.get(&at) {
-            Some(counts) => {
-                let counts = counts.as_ref().or_else(|| sample?.categories.get(&at)?.as_ref());
-                Kind::Categories(counts.map(common_names).unwrap_or_default())
-            }
-            None => kind.clone().unwrap_or(Kind::Number),
-        };
-        limits::check("classes", self.labels.as_ref().map_or(0, BTreeSet::len), limits::CLASSES)?;
-        Ok(Schema {
-            names: self.names.as_deref().map(<[String]>::to_vec),
-            kinds: self.kinds.iter().enumerate().map(kind).collect(),
-            classes: self.labels.as_ref().map(|labels| labels.iter().cloned().collect()),
-            ..Schema::default()
-        })
+    pub(crate) fn schema(&self, sample: Option<&Self>) -> Result<ChosenSchema> {
+        for (&at, values) in &self.large_integers {
+            Column::check_distinct_as_floats(&self.name(at), values.iter().copied())?;
+        }
+        let classes = self.labels.as_ref().map(LabelCounts::classes);
+        limits::check("classes", classes.as_ref().map_or(0, Vec::len), limits::CLASSES)?;
+        let mut kinds: Vec<_> =
+            self.kinds.iter().map(|kind| kind.clone().unwrap_or(Kind::Number)).collect();
+        let mut warnings = self.label_warnings();
+        for (&at, counts) in &self.categories {
+            let choice = counts.choose(sample.and_then(|sample| sample.categories.get(&at)));
+            kinds[at] = choice.kind;
+            warnings.extend(choice.problem.map(|text| format!("Column {} {text}", self.title(at))));
+        }
+        let names = self.names.as_deref().map(<[String]>::to_vec);
+        if names.iter().flatten().any(|name| name == INDEX_FROM_CSV) {
+            warnings.push(format!(
+                "Column {INDEX_FROM_CSV:?} looks like a saved index, whose row numbers can give \
+                 the label away. Drop it, or read the file with index_col=0."
+            ));
+        }
+        Ok(ChosenSchema { schema: Schema { names, kinds, classes, ..Schema::default() }, warnings })
+    }
+
+    /// A warning for each label that looks like a slip.
+    pub(crate) fn label_warnings(&self) -> Vec<String> {
+        self.labels.as_ref().map(LabelCounts::warnings).unwrap_or_default()
+    }
+
+    fn name(&self, at: usize) -> String {
+        self.names.as_ref().map_or_else(|| at.to_string(), |names| names[at].clone())
+    }
+
+    fn title(&self, at: usize) -> String {
+        column_title(self.names.as_deref(), at)
     }
 }
 
@@ -129,15 +161,16 @@ impl Merge for TableSummary {
             }
         }
         for (at, more) in other.categories {
-            let counts = self.categories.entry(at).or_insert_with(|| Some(BTreeMap::new()));
-            *counts = counts.take().zip(more).map(|(mut counts, more)| {
-                more.into_iter()
-                    .for_each(|(name, count)| *counts.entry(name).or_default() += count);
-                counts
-            });
-            counts.take_if(|counts| counts.len() > COUNTED_NAMES);
+            match self.categories.entry(at) {
+                Entry::Occupied(counts) => counts.into_mut().merge(more),
+                Entry::Vacant(place) => _ = place.insert(more),
+            }
         }
-        self.labels.iter_mut().zip(other.labels).for_each(|(labels, more)| labels.extend(more));
+        for (at, more) in other.large_integers {
+            let values = self.large_integers.entry(at).or_default();
+            *values = values.union(&more).copied().take(SHARED_LARGE_INTEGERS).collect();
+        }
+        self.labels.iter_mut().zip(other.labels).for_each(|(labels, more)| labels.merge(more));
         self.rows += other.rows;
         self.heaviest_weight = self.heaviest_weight.max(other.heaviest_weight);
         self.lightest_weight = self.lightest_weight.min(other.lightest_weight);
@@ -145,44 +178,21 @@ impl Merge for TableSummary {
     }
 }
 
-fn position_of(column: &ColumnRef, names: Option<&[String]>, columns: usize) -> Result<usize> {
-    let (position, title) = match column {
-        ColumnRef::Position(position) => (Some(*position), position.to_string()),
-        ColumnRef::Name(name) => {
-            let named = names.and_then(|names| names.iter().position(|known| known == name));
-            (named.or_else(|| name.parse().ok()), format!("{name:?}"))
-        }
+/// The columns that `categorical_features` names.
+fn declared_positions(categorical: &CategoricalFeatures, table: &Table) -> Result<BTreeSet<usize>> {
+    let CategoricalFeatures::Also(columns) = categorical else { return Ok(BTreeSet::new()) };
+    let names = ColumnNames::new(table.names().unwrap_or_default());
+    let position_of = |column: &ColumnRef| {
+        let (position, title) = match column {
+            ColumnRef::Position(position) => (Some(*position), position.to_string()),
+            ColumnRef::Name(name) => {
+                (names.position(name).or_else(|| name.parse().ok()), format!("{name:?}"))
+            }
+        };
+        let problem = "is named in categorical_features, but the table does not have it";
+        position
+            .filter(|&at| at < table.columns().len())
+            .ok_or_else(|| Error::Column { column: title, problem: problem.into() })
     };
-    let problem = "is named in categorical_features, but the table does not have it";
-    position
-        .filter(|&at| at < columns)
-        .ok_or_else(|| Error::Column { column: title, problem: problem.into() })
-}
-
-fn count_names(column: &Column) -> NameCounts {
-    let Column::Categories { codes, names } = column else { return None };
-    let mut counts = vec![0u64; names.len() + 1];
-    codes.iter().for_each(|&code| counts[names.len().min(code as usize)] += 1);
-    let used = || names.iter().zip(&counts).filter(|(_, count)| **count > 0);
-    (used().count() <= COUNTED_NAMES).then(|| {
-        let mut by_name = BTreeMap::new();
-        used().for_each(|(name, count)| *by_name.entry(name.clone()).or_default() += count);
-        by_name
-    })
-}
-
-/// The names worth a category of their own, sorted. Splits on sets of many rare names would
-/// memorise the rows, so those are pooled with the missing values.
-fn common_names(counts: &BTreeMap<String, u64>) -> Vec<String> {
-    let rows: u64 = counts.values().sum();
-    let fewest_rows = match counts.len() as u64 {
-        names if names > MANY_NAMES => MIN_ROWS_AMONG_MANY,
-        names if names > FEW_NAMES && 2 * names > rows => MIN_ROWS_AMONG_IDS,
-        _ => 1,
-    };
-    let mut common: Vec<_> = counts.iter().filter(|(_, count)| **count >= fewest_rows).collect();
-    common.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-    common.truncate(limits::CATEGORIES);
-    common.sort();
-    common.into_iter().map(|(name, _)| name.clone()).collect()
+    columns.iter().map(position_of).collect()
 }

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use stumpwise_model::{Error, Result, Schema, Task, Threads, limits};
 
 use crate::backend::{
-    Backend, BinFeatures, BinOccupancy, Binning, Client, CountShards, DescribeTable, EncodeTable,
-    FeatureBins, FetchRows, SetBinning, TableSummary, Workload,
+    Backend, BinFeatures, BinOccupancy, Binning, ChosenSchema, Client, CountShards, DescribeTable,
+    EncodeTable, FeatureBins, FetchRows, SetBinning, TableSummary, Workload,
 };
 use crate::params::CategoricalFeatures;
 use crate::plan::Plan;
@@ -31,6 +31,8 @@ pub struct PreparedData {
     pub rows: u64,
     /// The least positive sample weight, over the largest.
     pub lightest_weight: f64,
+    /// What the user should hear about the table.
+    pub warnings: Vec<String>,
 }
 
 impl PreparedData {
@@ -44,7 +46,9 @@ impl PreparedData {
         threads: Threads,
         workload: impl FnOnce(Task) -> Result<Workload>,
     ) -> Result<Self> {
-        let (summary, schema) = describe(&mut Client::new(backend), categorical, known)?;
+        let (summary, ChosenSchema { schema, warnings }) =
+            describe(&mut Client::new(backend), categorical, known)?;
+        let schema = Arc::new(schema);
         backend.expect_workload(workload(schema.task())?);
 
         let mut client = Client::new(backend);
@@ -69,6 +73,7 @@ impl PreparedData {
             plan,
             rows: summary.rows,
             lightest_weight: summary.lightest_weight / summary.heaviest_weight,
+            warnings,
         })
     }
 }
@@ -78,7 +83,7 @@ fn describe(
     client: &mut Client,
     categorical: &CategoricalFeatures,
     known: Option<&Schema>,
-) -> Result<(TableSummary, Arc<Schema>)> {
+) -> Result<(TableSummary, ChosenSchema)> {
     let mut describe = |rows| client.send(DescribeTable { categorical: categorical.clone(), rows });
     let summary = describe(None)?;
     if summary.rows == 0 {
@@ -90,12 +95,14 @@ fn describe(
         true => Some(describe(Some(sample_of(&summary, TableSummary::NAME_SAMPLE)))?),
         false => None,
     };
-    let mut schema = summary.schema(of_sample.as_ref())?;
+    let mut chosen = summary.schema(of_sample.as_ref())?;
     if let Some(known) = known {
-        schema.include(known, |feature| summary.kinds[feature].is_none());
-        limits::check("classes", schema.labels().len(), limits::CLASSES)?;
+        chosen.schema.include(known, |feature| summary.kinds[feature].as_ref());
+        limits::check("classes", chosen.schema.labels().len(), limits::CLASSES)?;
+        // Categories that are rare in one batch may be known from the others.
+        chosen.warnings = summary.label_warnings();
     }
-    Ok((summary, Arc::new(schema)))
+    Ok((summary, chosen))
 }
 
 /// The numbers of up to `count` rows, which are the same for every seed.

@@ -11,14 +11,15 @@ mod warnings;
 
 use std::sync::Arc;
 
-use stumpwise_model::{Dataset, Model, Result, Schema, Threads};
+use stumpwise_model::support::UsedColumns;
+use stumpwise_model::{Dataset, Error, Model, Result, Schema, Threads};
 
 use crate::backend::{Backend, Client};
 use crate::boost::{CheckedParams, FinishedFit, FitSpec, Hooks, Runner, ValidationRows};
 use crate::calibration::{self, Calibrator};
 use crate::cpu::CpuBackend;
 use crate::holdout::{self, Groups, HoldoutPool};
-use crate::params::{Device, Params, RunOptions};
+use crate::params::{CategoricalFeatures, Device, Params, RunOptions};
 use crate::prepare::PreparedData;
 pub(crate) use fallback::learned_nothing;
 pub use options::FitOptions;
@@ -46,6 +47,8 @@ pub struct Trainer<B> {
     pub(crate) prepared: Arc<PreparedData>,
     pub(crate) threads: Threads,
     unfinished: Option<Model>,
+    /// The columns that the back end holds, if it was not given all.
+    used_columns: Option<Arc<UsedColumns>>,
 }
 
 impl<'a> Trainer<Box<dyn Backend + 'a>> {
@@ -67,6 +70,27 @@ impl<'a> Trainer<Box<dyn Backend + 'a>> {
             Device::Cuda(number) => Box::new(open_gpu(data, number, threads)?),
         };
         Self::with_known_schema(backend, params, threads, known)
+    }
+
+    /// [`Trainer::on_device`] for fits with just these parameters, no monitor, and no warm start
+    /// unless `known` is given. The empty columns of a very wide sparse table then cost nothing.
+    pub fn for_plain_fit<G: Backend + 'a>(
+        data: &'a Dataset,
+        params: &Params,
+        run: &RunOptions,
+        known: Option<&Schema>,
+        open_gpu: impl FnOnce(Dataset<'a>, u32, Threads) -> Result<G>,
+    ) -> Result<Self> {
+        let refers_to_columns = known.is_some()
+            || params.max_features.is_some()
+            || params.categorical_features != CategoricalFeatures::Auto;
+        let Some(used) = (!refers_to_columns).then(|| UsedColumns::of(data.table())).flatten()
+        else {
+            return Self::on_device(data.view(), params, run, known, open_gpu);
+        };
+        let mut trainer = Self::on_device(used.narrow(data)?, params, run, None, open_gpu)?;
+        trainer.used_columns = Some(used.with_classes_of(trainer.schema()));
+        Ok(trainer)
     }
 }
 
@@ -98,12 +122,12 @@ impl<B: Backend> Trainer<B> {
 
     /// A trainer for rows that are binned already, such as a fork of another trainer's.
     pub(crate) fn of_prepared(backend: B, prepared: Arc<PreparedData>, threads: Threads) -> Self {
-        Self { backend, prepared, threads, unfinished: None }
+        Self { backend, prepared, threads, unfinished: None, used_columns: None }
     }
 
     /// The features and classes.
     pub fn schema(&self) -> &Schema {
-        &self.prepared.schema
+        self.used_columns.as_ref().map_or(&self.prepared.schema, |used| used.wide_schema())
     }
 
     /// Fits a model.
@@ -114,13 +138,42 @@ impl<B: Backend> Trainer<B> {
             threads: self.threads,
             unfinished: &mut self.unfinished,
         };
-        stages.run(params, options)
+        let Some(used) = &self.used_columns else { return stages.run(params, options) };
+        let FitOptions {
+            validation,
+            groups,
+            warm_start: None,
+            held_out,
+            observer,
+            monitor: None,
+            loss,
+            learner,
+        } = options
+        else {
+            let reason = "make the trainer with on_device";
+            return Err(Error::conflict("for_plain_fit", "a warm start or a monitor", reason));
+        };
+        let validation = validation.map(|data| used.narrow(data)).transpose()?;
+        let options = FitOptions {
+            validation: validation.as_ref(),
+            groups,
+            held_out,
+            observer: observer.map(|observer| observer as _),
+            loss: loss.map(|loss| loss as _),
+            learner: learner.map(|learner| learner as _),
+            ..FitOptions::default()
+        };
+        let mut fit = stages.run(params, options)?;
+        used.widen(&mut fit.model);
+        Ok(fit)
     }
 
     /// The rounds that the last fit had finished when it failed, uncalibrated. A warm start
     /// can go on from them.
     pub fn take_unfinished(&mut self) -> Option<Model> {
-        self.unfinished.take()
+        let mut model = self.unfinished.take()?;
+        self.used_columns.iter().for_each(|used| used.widen(&mut model));
+        Some(model)
     }
 }
 
@@ -176,6 +229,7 @@ impl FitStages<'_> {
             *unfinished = runner.unfinished.filter(|model| !model.trees().is_empty());
             unfinished.as_mut().map(restore_classes);
         })?;
+        fit.warnings.splice(..0, prepared.warnings.iter().cloned());
         fit.warnings.extend(restore_classes(&mut fit.model));
         fit.warnings.extend(warnings::of(&fit.model, params, prepared.rows));
         if spec.groups.is_some() && !held_out.validation.is_empty() {

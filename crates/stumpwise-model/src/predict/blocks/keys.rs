@@ -220,7 +220,7 @@ vectorized! {
                     false
                 }
                 // Encoding leaves categories only where they stand for numbers, and have no values.
-                Column::Categories { .. } => convert(&[f32::NAN; BLOCK], false, keys),
+                Column::Categories { .. } | Column::LargeIntegers(_) => convert(&[f32::NAN; BLOCK], false, keys),
             };
         }
     }
