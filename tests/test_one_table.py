@@ -140,6 +140,7 @@ def test_an_unseen_neighbour_of_a_long_id_is_missing():
         (["1704067200", "1704153600"], pd.to_datetime(["2024-01-01", "2024-01-02"])),
         (["1152921504606847000", "2305843009213694000"], [2**60, 2**61]),
         (["0.10000000149011612", "0.5"], pd.Categorical(np.array([0.1, 0.5], "f4"))),
+        (["a", "b'a'"], ["a", b"a"]),
         (["b'a'", "b'b'"], pd.Categorical([b"a", b"b"])),
     ],
     ids=str,
@@ -171,7 +172,13 @@ def test_iso_text_is_dates_unless_it_is_declared_categorical():
     days = pd.Series(pd.date_range("2020-01-01", periods=300)).mask(np.arange(300) % 50 == 0)
     y, text = days > "2020-06-01", days.dt.strftime("%Y-%m-%d")
     expected = saved_bytes(AdaBoostClassifier().fit(column(days), y))
-    for cells in (text, text.astype(object), text.astype("category"), text.fillna("NA")):
+    for cells in (
+        text,
+        text.astype(object),
+        text.astype("category"),
+        text.fillna("NA"),
+        text.str.encode("ascii"),
+    ):
         assert saved_bytes(AdaBoostClassifier().fit(column(cells), y)) == expected
     model = AdaBoostClassifier(categorical_features=["x"]).fit(column(DAYS.astype(str)), ODD)
     assert "categories" in json.loads(saved_bytes(model))["schema"]["kinds"][0]
@@ -251,9 +258,12 @@ def test_a_period_is_its_first_moment_in_frames_and_files(frequency, tmp_path, c
     assert_array_equal(predicted(capfd, model, tmp_path / "t.parquet"), model.predict(X))
 
 
-def test_a_model_of_the_numbers_behind_periods_still_gets_them(tmp_path, capfd):
+@pytest.mark.parametrize("declared", ["auto", ["x"]], ids=str)
+def test_a_model_of_the_numbers_behind_periods_still_gets_them(declared, tmp_path, capfd):
     X = column(DAYS.dt.to_period("D"))
-    model = AdaBoostClassifier().fit(column(X["x"].array.asi8), LEVEL > 2)
+    model = AdaBoostClassifier(categorical_features=declared).fit(
+        column(X["x"].array.asi8), LEVEL > 2
+    )
     X.to_parquet(tmp_path / "t.parquet")
     assert_array_equal(model.predict(pa.table(X)), LEVEL > 2)
     assert_array_equal(predicted(capfd, model, tmp_path / "t.parquet"), LEVEL > 2)
@@ -281,6 +291,8 @@ def test_a_column_without_a_known_category_is_named_by_both_interfaces(tmp_path,
     with pytest.warns(UserWarning, match="none of the model's categories") as caught:
         model.predict(column(LEVEL))
     assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="eval_set: .* none of the model's categories"):
+        model.fit(column(WORDS), ODD, eval_set=(column(LEVEL), ODD))
     model.save(tmp_path / "m.json"), column(LEVEL).to_csv(tmp_path / "t.csv")
     said = command(capfd, "predict", tmp_path / "m.json", tmp_path / "t.csv").err
     assert said.count(str(caught[0].message)) == 1

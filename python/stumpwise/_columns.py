@@ -9,7 +9,6 @@ engine decides on spellings, on dates in text and on missing markers.
 """
 
 import datetime
-from contextlib import suppress
 from decimal import Decimal
 from enum import Enum, auto
 from numbers import Integral, Real
@@ -52,8 +51,12 @@ def features_of(model: Model | None, count: int) -> list[Feature]:
     """What each of `count` columns is read for, in the order of the model's features."""
     if model is None:
         return [Feature.NEW] * count
-    categorical = set(model.categorical_features)
-    return [Feature.CATEGORICAL if at in categorical else Feature.ORDERED for at in range(count)]
+    features = [Feature.ORDERED] * count
+    for position in model.categorical_features:
+        # A table of the wrong width is the engine's to refuse.
+        if position < count:
+            features[position] = Feature.CATEGORICAL
+    return features
 
 
 def is_missing(cell: Any) -> bool:
@@ -133,9 +136,8 @@ def category_name(cell: Any) -> str | None:
     if isinstance(cell, str):
         return cell
     if isinstance(cell, bytes):
-        # Bytes that are not UTF-8 are named as they print, which keeps them apart.
-        with suppress(UnicodeDecodeError):
-            return cell.decode()
+        # The engine decodes this form, and models of format 1 have it as the name.
+        return repr(bytes(cell))
     if is_missing(cell):
         return None
     if isinstance(cell, (*_BOOLEAN_TYPES, float, np.floating)):

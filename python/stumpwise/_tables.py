@@ -150,12 +150,12 @@ def _arrow_stream(frame: Any, wanted: list[str] | None) -> object:
 def _exportable(polars: Any, frame: Any, wanted: list[str] | None) -> Any:
     """A Polars frame without the types whose export breaks Arrow's specification, or aborts."""
     replacements = {polars.Null: polars.Float32, polars.Int128: polars.Decimal(38, 0)}
-    types = set(frame.dtypes)
-    if not any(kind in replacements or kind == polars.Object or kind.is_nested() for kind in types):
+    refused = (polars.Object, polars.List, polars.Array, polars.Struct)
+    if set(map(type, frame.dtypes)).isdisjoint([*replacements, *refused]):
         return frame
     frame = frame[:, columns_to_read(frame.columns, wanted)]
     for name, kind in frame.schema.items():
-        if kind == polars.Object or kind.is_nested():
+        if isinstance(kind, refused):
             raise ValueError(
                 f'column "{name}" has the type {kind}, which is not a number, a category or a time'
             )

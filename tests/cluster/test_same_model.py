@@ -212,6 +212,6 @@ def test_partitions_reach_the_decisions_of_the_whole_table(client):
     with pytest.warns(UserWarning, match='"Tea" .* differs from "tea" .99 rows'):
         ours.fit(lazy.drop(columns="y"), lazy.y)
     with pytest.warns(UserWarning, match='"Tea"'):
-        assert saved_bytes(ours) == saved_bytes(local.fit(frame, y))
+        assert saved_bytes(ours) == saved_bytes(local.fit(frame, pd.Series(y, name="y")))
     with pytest.raises(ValueError, match=f'column "id" holds {2**62} and {2**62 + 1}'):
         ours.set_params(categorical_features=["versions"]).fit(lazy.drop(columns="y"), lazy.y)

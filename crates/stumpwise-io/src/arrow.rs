@@ -48,8 +48,8 @@ pub fn features_from_batches<'a>(
     }
     let convert = |at: usize| {
         let arrays: Vec<_> = batches.iter().map(|batch| batch.column(at).as_ref()).collect();
-        if kinds.get(at) != Some(&Kind::Number)
-            && let Some(dates) = period::to_dates(&fields[at], &arrays)
+        if let Some(dates) = period::to_dates(&fields[at], &arrays)
+            && !kinds.get(at).is_some_and(period::takes_ordinals)
         {
             return dates;
         }

@@ -7,7 +7,7 @@ use arrow_array::Array;
 use arrow_array::types::Int64Type;
 use arrow_schema::{DataType, Field};
 use chrono::{Month, NaiveDate, Weekday};
-use stumpwise::{Column, Error, Result, Unit};
+use stumpwise::{Column, Error, Kind, Result, Unit};
 
 use crate::arrow::ChunkedArray;
 
@@ -83,6 +83,15 @@ impl Frequency {
             }
         };
         Some(day * SECONDS_PER_DAY)
+    }
+}
+
+/// Whether a feature of this kind was trained on a column's ordinals, as format 1 was from Arrow.
+pub(crate) fn takes_ordinals(kind: &Kind) -> bool {
+    match kind {
+        Kind::Number => true,
+        Kind::Categories(names) => names.iter().all(|name| name.parse::<i64>().is_ok()),
+        Kind::Date | Kind::Duration => false,
     }
 }
 

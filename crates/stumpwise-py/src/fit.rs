@@ -40,7 +40,7 @@ impl FitRequest<'_> {
         let groups = self.groups.map(|groups| groups.as_array().to_vec());
         let mut monitor =
             self.after_round.map(|call| PyMonitor::new(call, self.label_type.clone()));
-        let Fit { mut model, warnings } = train_interruptibly(self.params.py(), || {
+        let Fit { mut model, mut warnings } = train_interruptibly(self.params.py(), || {
             let options = FitOptions {
                 validation: self.validation.as_ref().map(|data| data.get().dataset()),
                 warm_start: self.warm_start.as_ref().map(|model| &model.get().0),
@@ -53,6 +53,10 @@ impl FitRequest<'_> {
             };
             back_end(&params, &run_options, options)
         })?;
+        if let Some(validation) = &self.validation {
+            let found = model.table_warnings(validation.get().dataset().table());
+            warnings.extend(found.iter().map(|warning| format!("eval_set: {warning}")));
+        }
         model.describe_target(self.target_name, self.label_type);
         Ok((PyModel(model), warnings))
     }

@@ -60,10 +60,7 @@ fn convert_run<'a>(field: &Field, arrays: &'a [ArrayRef], read_as: ReadAs) -> Re
     let rows = arrays.iter().map(|array| array.len()).sum();
     let chunks =
         ChunkedArray { name: field.name(), arrays: arrays.iter().map(AsRef::as_ref).collect() };
-    // A model of format 1 has the numbers by which periods are stored.
-    if read_as != ReadAs::Number
-        && let Some(dates) = period::to_dates(field, &chunks.arrays)
-    {
+    if let Some(dates) = period::to_dates(field, &chunks.arrays) {
         return Ok(Run { column: dates?, rows });
     }
     let column = match read_as {

@@ -29,7 +29,7 @@ use crate::error::{RowPlaces, quoted};
 use crate::header::Header;
 use crate::input::Seekable;
 use crate::reader::{Chunk, ColumnReader, ColumnRequest, ReadAs, ReadMode};
-use crate::{Error, ReadOptions, Result, csv};
+use crate::{Error, ReadOptions, Result, csv, period};
 
 /// The cells in a record batch: 4 MiB of floats, which bounds the memory of streaming.
 const BATCH_CELLS: usize = 1 << 19;
@@ -145,6 +145,8 @@ pub(crate) struct ColumnarReader {
     header: Header,
     /// The types that the first part declares. The header's further columns are partition columns.
     fields: Fields,
+    /// For each feature of the model, whether periods stay the numbers that are stored.
+    takes_ordinals: Vec<bool>,
     description: String,
     waiting: VecDeque<Part>,
     /// The first part's file, which was opened for its header.
@@ -177,10 +179,12 @@ impl ColumnarReader {
     /// There is at least one part.
     fn new(parts: Vec<Part>, description: String, context: ReadContext) -> Result<Self> {
         let first = &parts[0];
+        let kinds = context.purpose.schema().map_or(&[][..], |schema| &schema.kinds);
         let file = first.open().map_err(|error| first.blame(error))?;
         Ok(Self {
             header: first.header(file.schema()).map_err(|error| first.blame(error))?,
             fields: file.schema().fields().clone(),
+            takes_ordinals: kinds.iter().map(period::takes_ordinals).collect(),
             description,
             waiting: parts.into(),
             first_file: Some(file),
@@ -243,12 +247,15 @@ impl ColumnarReader {
     /// Makes a column of each request's cells.
     fn convert(&self, decoded: Vec<Decoded>, mut chunk: Chunk) -> Result<Chunk> {
         let (names, options, places) = (&self.header.names, &self.options, &chunk.places);
-        let fields = &self.fields;
-        let convert = |(request, decoded): (&ColumnRequest, Decoded)| {
+        let (fields, takes_ordinals) = (&self.fields, &self.takes_ordinals);
+        let convert = |(index, (request, decoded)): (usize, (&ColumnRequest, Decoded))| {
             let (name, read_as) = (&names[request.position], request.read_as);
             if decoded.text.codes.is_empty() {
-                let declared = fields.get(request.position).map(|field| Field::clone(field));
-                let field = declared.unwrap_or_else(|| Field::new(name, DataType::Null, true));
+                // The field gives the column its name, and says whether it holds periods.
+                let field = match fields.get(request.position) {
+                    Some(field) if takes_ordinals.get(index) != Some(&true) => Field::clone(field),
+                    _ => Field::new(name, DataType::Null, true),
+                };
                 return Ok((convert::to_column(&field, &decoded.arrays, read_as, options)?, None));
             }
             if !decoded.arrays.is_empty() {
@@ -258,7 +265,7 @@ impl ColumnarReader {
             let parsed = csv::parse_cells(name, &decoded.text, read_as, options, places)?;
             Ok((parsed.column, parsed.warning))
         };
-        for converted in self.threads.map(self.requests.iter().zip(decoded), convert) {
+        for converted in self.threads.map(self.requests.iter().zip(decoded).enumerate(), convert) {
             let (column, warning) = converted?;
             chunk.columns.push(column);
             chunk.warnings.extend(warning);

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::missing::MissingMarkers;
-use super::spelling::{canonical, canonical_number};
+use super::spelling::{canonical, canonical_number, plain_text};
 use super::time::parse_iso_date;
 use super::{Column, Kind};
 use crate::limits;
@@ -71,11 +71,11 @@ impl CategoryCounts {
             used().for_each(|(name, count)| *by_name.entry(name.clone()).or_default() += count);
             by_name
         });
-        let texts = used().map(|(name, _)| name.trim());
+        let texts = used().map(|(name, _)| plain_text(name));
         let mut texts = texts.filter(|text| !is_marker(text)).peekable();
         let dates = match texts.peek().is_some() {
             false if !is_declared => Dates::Unknown,
-            true if !is_declared && texts.all(is_date) => Dates::All,
+            true if !is_declared && texts.all(|text| is_date(&text)) => Dates::All,
             _ => Dates::NotAll,
         };
         Self { rows_by_name, dates }
@@ -123,10 +123,15 @@ fn is_date(text: &str) -> bool {
 /// The counts with the spellings of one name added up. Blank text is a missing value, since a CSV
 /// file cannot tell the two apart.
 fn by_canonical_name(written: &BTreeMap<String, u64>) -> Counts<'_> {
-    let mut counts = Counts::new();
-    for (name, count) in written {
-        *counts.entry(canonical(name)).or_default() += count;
-    }
+    // Few names change, so this sort is one pass, where inserting each into a map is not.
+    let mut respelled: Vec<_> =
+        written.iter().map(|(name, &rows)| (canonical(name), rows)).collect();
+    respelled.sort();
+    respelled.dedup_by(|(name, rows), (kept_name, kept_rows)| {
+        *kept_rows += if name == kept_name { *rows } else { 0 };
+        name == kept_name
+    });
+    let mut counts = Counts::from_iter(respelled);
     counts.remove("");
     as_numbers(&counts).unwrap_or(counts)
 }

@@ -12,7 +12,7 @@ use super::column::NumberCodes;
 use super::lookup::CategoryLookup;
 use super::missing::MissingMarkers;
 use super::names::ColumnNames;
-use super::spelling::canonical;
+use super::spelling::{canonical, plain_text};
 use super::table::column_title;
 use super::time::seconds_of;
 use super::{Column, Kind, Schema, Table, Unit};
@@ -163,7 +163,7 @@ impl TableEncoder {
             Kind::Duration => Some(Unit::Duration),
             _ => None,
         };
-        let parse = |name: &String| match (name.trim(), unit) {
+        let parse = |name: &String| match (&*plain_text(name), unit) {
             (text, _) if self.markers.is_missing_number(text) => Some(f64::NAN),
             (text, Some(unit)) => unit.parse(text).map(seconds_of),
             (text, None) => match &*canonical(text) {

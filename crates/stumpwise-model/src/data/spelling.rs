@@ -26,6 +26,12 @@ pub(super) fn composed(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect() }
 }
 
+/// A cell's text without outer spaces, and decoded if it is bytes as Python prints them.
+pub(super) fn plain_text(name: &str) -> Cow<'_, str> {
+    let name = name.trim();
+    python_bytes(name).map_or(name.into(), |text| text.trim().to_owned().into())
+}
+
 /// The canonical spelling of a name in any column.
 pub(super) fn canonical(name: &str) -> Cow<'_, str> {
     let name = name.trim();
@@ -101,7 +107,8 @@ fn python_bytes(name: &str) -> Option<String> {
         });
     }
     // Bytes within bytes are left as they are, so that the work stays linear.
-    String::from_utf8(bytes).ok().filter(|text| !text.contains("b'") && !text.contains("b\""))
+    let is_nested = |text: &String| matches!(text.trim().as_bytes(), [b'b', b'\'' | b'"', ..]);
+    String::from_utf8(bytes).ok().filter(|text| !is_nested(text))
 }
 
 #[cfg(test)]
