@@ -17,12 +17,14 @@
 #include "rows.cuh"
 #include "sums.cuh"
 
+#include "cost_bounds.cuh"
 #include "row_lists.cuh"
 #include "row_scan.cuh"
 
 #include "bins.cuh"
 #include "histograms.cuh"
 #include "partition.cuh"
+#include "prune.cuh"
 #include "refine.cuh"
 #include "scores.cuh"
 #include "weights.cuh"

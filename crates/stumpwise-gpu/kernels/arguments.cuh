@@ -21,6 +21,9 @@ enum class LossKind : u32 { LogLoss, SquaredError, Huber, Given };
 // The loss of AdaBoost.R2.
 enum class R2LossKind : u32 { Linear, Square, Exponential };
 
+// What a split costs. A pair is two neighbouring channels that make a problem of two classes.
+enum class CostKind : u32 { GiniOfPairs, GiniOfClasses, NewtonSteps };
+
 // A feature's values, which may lie in an array of the caller's, and its edges.
 struct DeviceColumn {
     u64 address;
@@ -429,6 +432,94 @@ struct BucketResidualsArgs {
 };
 static_assert(sizeof(BucketResidualsArgs) == 232 && AT(BucketResidualsArgs, state, 0) && AT(BucketResidualsArgs, nodes, 152) && AT(BucketResidualsArgs, ranges, 176) && AT(BucketResidualsArgs, is_absolute, 192) && AT(BucketResidualsArgs, covers, 200) && AT(BucketResidualsArgs, extremes, 216));
 
+// What holds for all nodes that are pruned together. The core's `PruneCells` explains it.
+struct SplitLimits {
+    u64 min_leaf_rows;
+    f64 max_step;
+    f64 rounding_margin;
+    CostKind cost;
+    u32 unused;
+};
+static_assert(sizeof(SplitLimits) == 32 && AT(SplitLimits, min_leaf_rows, 0) && AT(SplitLimits, max_step, 8) && AT(SplitLimits, rounding_margin, 16) && AT(SplitLimits, cost, 24) && AT(SplitLimits, unused, 28));
+
+// The core's `PruneRequest`, with the node's histogram.
+struct PrunedNode {
+    Slice<u64> histogram;
+    Slice<FeatureCells> layout;
+    Slice<f64> scales;
+    // Where its cells begin among those of all nodes.
+    u64 first_link;
+    f64 min_leaf_weight;
+    f64 max_cost;
+    f64 cost_scale;
+};
+static_assert(sizeof(PrunedNode) == 80 && AT(PrunedNode, histogram, 0) && AT(PrunedNode, layout, 16) && AT(PrunedNode, scales, 32) && AT(PrunedNode, first_link, 48) && AT(PrunedNode, min_leaf_weight, 56) && AT(PrunedNode, max_cost, 64) && AT(PrunedNode, cost_scale, 72));
+
+// A cell that survived, and is divided into finer ones.
+struct Window {
+    // Its node's position in the step.
+    u32 node;
+    u32 feature;
+    u32 first_bin;
+    u32 last_bin;
+    // If it is divided by value, a value's cell is the whole part of `(value - low) * scale`.
+    f64 low;
+    f64 scale;
+};
+static_assert(sizeof(Window) == 32 && AT(Window, node, 0) && AT(Window, feature, 4) && AT(Window, first_bin, 8) && AT(Window, last_bin, 12) && AT(Window, low, 16) && AT(Window, scale, 24));
+
+// The windows of one look.
+struct WindowList {
+    // A window has 2 to this power of cells.
+    u64 cell_bits;
+    // For each cell of the look before, the window that it became, or NONE.
+    Slice<u32> links;
+    // One number: how many windows were asked for, which may be more than there is room for.
+    Slice<u64> count;
+    Slice<Window> windows;
+    // For each window, the cumulative sums before it and after it.
+    Slice<u64> ends;
+    Slice<u64> cells;
+    // It lets through the rows of all windows.
+    BinFilter filter;
+};
+static_assert(sizeof(WindowList) == 128 && AT(WindowList, cell_bits, 0) && AT(WindowList, links, 8) && AT(WindowList, count, 24) && AT(WindowList, windows, 40) && AT(WindowList, ends, 56) && AT(WindowList, cells, 72) && AT(WindowList, filter, 88));
+
+// A row in a window that is divided by value.
+struct WindowRow {
+    u32 row;
+    // The position of its cell among those of all windows.
+    u32 cell;
+};
+static_assert(sizeof(WindowRow) == 8 && AT(WindowRow, row, 0) && AT(WindowRow, cell, 4));
+
+struct PruneArgs {
+    BinnedTable table;
+    RowState state;
+    NodeIndex index;
+    SplitLimits limits;
+    Slice<PrunedNode> nodes;
+    // For each node and feature.
+    Slice<u8> is_searched;
+    // For each feature and bin, whether all its rows have the value of its upper edge.
+    Slice<u8> has_one_value;
+    // For each feature, a bin with so many rows that they are found by subtraction, or NONE.
+    Slice<u32> commonest_bins;
+    // One for each channel.
+    Slice<u64> zeros;
+    // For each node, the key of minus the lowest cost of a valid split so far.
+    Slice<u64> negated_best_costs;
+    WindowList by_bin;
+    WindowList by_value;
+    Slice<u64> window_row_count;
+    Slice<WindowRow> window_rows;
+    Slice<u64> record_count;
+    // For each node.
+    Slice<u64> has_given_up;
+    Slice<u64> records;
+};
+static_assert(sizeof(PruneArgs) == 752 && AT(PruneArgs, table, 0) && AT(PruneArgs, state, 112) && AT(PruneArgs, index, 264) && AT(PruneArgs, limits, 288) && AT(PruneArgs, nodes, 320) && AT(PruneArgs, is_searched, 336) && AT(PruneArgs, has_one_value, 352) && AT(PruneArgs, commonest_bins, 368) && AT(PruneArgs, zeros, 384) && AT(PruneArgs, negated_best_costs, 400) && AT(PruneArgs, by_bin, 416) && AT(PruneArgs, by_value, 544) && AT(PruneArgs, window_row_count, 672) && AT(PruneArgs, window_rows, 688) && AT(PruneArgs, record_count, 704) && AT(PruneArgs, has_given_up, 720) && AT(PruneArgs, records, 736));
+
 KERNEL bin_values(BinValuesArgs);
 KERNEL transpose_bins(BinnedTable);
 KERNEL fetch_values(FetchValuesArgs);
@@ -441,6 +532,16 @@ KERNEL sum_rows_in_global(SumRowsArgs);
 KERNEL finish_histograms(FinishHistogramsArgs);
 KERNEL read_cells(ReadCellsArgs);
 KERNEL refine_from_rows(RefineArgs);
+KERNEL score_histograms(PruneArgs);
+KERNEL open_bin_windows(PruneArgs);
+KERNEL clear_bin_windows(PruneArgs);
+KERNEL sum_bin_windows(PruneArgs);
+KERNEL score_bin_windows(PruneArgs);
+KERNEL open_value_windows(PruneArgs);
+KERNEL clear_value_windows(PruneArgs);
+KERNEL sum_value_windows(PruneArgs);
+KERNEL score_value_windows(PruneArgs);
+KERNEL list_surviving_rows(PruneArgs);
 KERNEL partition_rows(PartitionArgs);
 KERNEL sum_leaves(SumLeavesArgs);
 KERNEL multiply_weights(MultiplyWeightsArgs);

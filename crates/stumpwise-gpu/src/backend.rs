@@ -156,7 +156,11 @@ impl<'a> GpuBackend<'a> {
             Step::SetBinning(step) => {
                 (self.layouts, self.fit) = (None, None);
                 let table = self.table.as_ref().ok_or_else(out_of_order)?;
-                self.layouts = Some(Arc::new(Layouts::new(table, Arc::clone(&step.binning))?));
+                self.layouts = Some(Arc::new(Layouts::new(
+                    &mut self.stream,
+                    table,
+                    Arc::clone(&step.binning),
+                )?));
                 Done.into()
             }
             Step::StartFit(step) => self.start(step)?,

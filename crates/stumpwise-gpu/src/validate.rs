@@ -4,7 +4,7 @@
 //! features, bins and lengths. Nodes are checked where the tree is kept, in `fit/nodes.rs`.
 
 use stumpwise::backend::{
-    BinQuery, Channels, GradientSource, INACTIVE, NodePartition, StartFit, Step,
+    BinQuery, Channels, GradientSource, INACTIVE, NodePartition, PrunedCost, StartFit, Step,
 };
 use stumpwise::{Loss, Result, SplitRule, limits};
 
@@ -54,6 +54,13 @@ pub fn step(step: &Step, fit: &DeviceFit) -> Result<()> {
         Step::Refine(step) => {
             let mut queries = step.requests.iter().flat_map(|request| &request.queries);
             queries.try_for_each(|query| bin_query(query, fit))
+        }
+        Step::PruneCells(step) => {
+            suits(has_gradients == matches!(step.cost, PrunedCost::Newton { .. }))?;
+            step.requests.iter().try_for_each(|request| {
+                has_length(&request.scales, fit.channels.width_without_count())?;
+                request.features.iter().try_for_each(|&feature| feature_exists(feature, fit))
+            })
         }
         Step::PartitionNodes(step) => step.partitions.iter().try_for_each(|own| split(own, fit)),
         Step::MultiplyWeights(step) => has_length(&step.factors, step.leaves.len() * classes),

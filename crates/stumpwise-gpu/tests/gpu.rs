@@ -1,103 +1,52 @@
 //! The tests that are ignored need an NVIDIA GPU: `scripts/test-gpu` runs them.
 
-use stumpwise::backend::Backend;
-use stumpwise::conformance::{Case, cases, dataset};
-use stumpwise::ndarray::{ArrayView2, ArrayViewMut2};
-use stumpwise::{Algorithm, CustomLoss, Dataset, FitOptions, Params, RunOptions, Threads, Trainer};
+mod suite;
+
+use stumpwise::conformance::{cases, dataset};
+use stumpwise::{Params, RunOptions, Trainer};
 use stumpwise_gpu::GpuBackend;
-
-fn trainer(
-    data: Dataset<'static>,
-    params: &Params,
-    device: &str,
-) -> stumpwise::Result<Trainer<impl Backend + use<>>> {
-    let run = RunOptions { device: device.into(), ..RunOptions::default() };
-    Trainer::on_device(data, params, &run, GpuBackend::new)
-}
-
-fn refusal(device: &str, has_sparse: bool) -> String {
-    let data = dataset(50, 2, false, has_sparse).unwrap();
-    trainer(data, &Params::default(), device).err().unwrap().to_string()
-}
 
 #[test]
 fn an_absent_gpu_is_an_error_and_the_cpu_still_works() {
-    let message = refusal("cuda:999", false);
+    let open = |device: &str| {
+        let run = RunOptions { device: device.into(), ..RunOptions::default() };
+        let data = dataset(50, 2, false, false).unwrap();
+        Trainer::on_device(data, &Params::default(), &run, GpuBackend::new).map(drop)
+    };
+    let message = open("cuda:999").unwrap_err().to_string();
     let causes = ["no NVIDIA driver", "no CUDA-capable device", "no GPU number 999"];
     assert!(
         message.starts_with("CUDA: ") && causes.iter().any(|cause| message.contains(cause)),
         "{message}"
     );
-    assert!(trainer(dataset(50, 2, false, false).unwrap(), &Params::default(), "cpu").is_ok());
-}
-
-fn check_all(cases: impl Iterator<Item = Case>) {
-    let check = |case: Case| {
-        GpuBackend::new(case.data.view(), 0, Threads::default()).and_then(|rows| case.check(rows))
-    };
-    let failures: Vec<String> =
-        cases.filter_map(|case| check(case).err()).map(|error| error.to_string()).collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    open("cpu").unwrap();
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn every_reply_and_saved_model_is_the_cpus() {
-    for rows in [61, 3001, 150_001] {
-        check_all(cases(rows, false).unwrap().into_iter());
-    }
+fn small_tables_give_the_cpus_replies() {
+    suite::check_all(cases(61, false).unwrap());
+    suite::check_all(cases(3001, false).unwrap());
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn many_classes_and_long_lists_give_the_cpus_model() {
-    let case = |(rows, classes, name): (usize, u32, &str)| Case {
-        name: name.into(),
-        data: dataset(rows, classes, false, false).unwrap(),
-        params: serde_json::from_str(name).unwrap(),
-    };
-    let settings = [
-        (100_000, 150, r#"{"n_estimators": 3, "max_depth": 3}"#),
-        (100_000, 40, r#"{"n_estimators": 3, "max_depth": 5, "algorithm": "logit"}"#),
-        (400_000, 2, r#"{"n_estimators": 2, "max_depth": 14, "calibration": "none"}"#),
-    ];
-    check_all(settings.into_iter().map(case));
+fn large_tables_give_the_cpus_replies() {
+    suite::check_all(cases(150_001, false).unwrap());
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn a_loss_of_ones_own_gives_the_cpus_model() {
-    struct LogCosh;
-    impl CustomLoss for LogCosh {
-        fn derivatives(
-            &mut self,
-            targets: &[f64],
-            scores: ArrayView2<f64>,
-            mut gradients: ArrayViewMut2<f64>,
-            mut hessians: ArrayViewMut2<f64>,
-        ) -> stumpwise::Result<()> {
-            gradients
-                .indexed_iter_mut()
-                .for_each(|(at, gradient)| *gradient = (scores[at] - targets[at.0]).tanh());
-            hessians.fill(1.0);
-            Ok(())
-        }
-    }
-    let params =
-        Params { algorithm: Some(Algorithm::Gradient), n_estimators: 5, ..Params::default() };
-    let [on_cpu, on_gpu] = ["cpu", "cuda"].map(|device| {
-        let mut trainer =
-            trainer(dataset(20_000, 0, true, false).unwrap(), &params, device).unwrap();
-        trainer
-            .fit(&params, FitOptions { loss: Some(&mut LogCosh), ..FitOptions::default() })
-            .unwrap()
-            .model
-    });
-    assert!(on_cpu.trees().len() == 5 && on_cpu == on_gpu);
+fn unusual_large_tables_give_the_cpus_replies() {
+    suite::check_all(suite::unusual_cases(200_000));
 }
 
+/// It is short enough for `compute-sanitizer`, and launches every kernel.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn sparse_columns_are_refused_by_name() {
-    assert!(refusal("cuda", true).contains("does not take sparse columns"));
+fn every_kernel_gives_the_cpus_replies() {
+    suite::check_every_algorithm(5000);
+    suite::check_all(suite::unusual_cases(5000));
+    suite::check_all([suite::many_categories(4000)]);
+    suite::check_custom_loss(5000);
 }

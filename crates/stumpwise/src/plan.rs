@@ -17,6 +17,7 @@
 use stumpwise_model::Threads;
 
 use crate::backend::{Channels, HistogramSpec, Location, NodeId, TableSummary};
+use crate::params::Criterion;
 
 /// The fewest bins of a feature, so that even a tiny table prunes something. Group `Rows`.
 const MIN_BINS: usize = 16;
@@ -58,6 +59,16 @@ const SMALL_NODE_MAX_RESOLUTION: f64 = 5.5;
 /// Doubling the channels beyond two lowers a resolution by this. It is less than 1, because wide
 /// cells cost more but their bounds are looser too. Groups `Classes` and `Algorithms`.
 const RESOLUTION_PER_DOUBLED_WIDTH: f64 = 0.5;
+
+/// A device prunes cells itself only up to this many channels. With more, the bounds of its few
+/// cells are so loose that most survive.
+const MAX_CHANNELS_PRUNED_ON_DEVICE: usize = 32;
+
+/// A device that prunes keeps a histogram with this many more doublings than √rows cells, within
+/// the two resolutions below. `benchmarks.gpu` sets all three.
+const PRUNED_ABOVE_ROOT_OF_ROWS: f64 = 0.0;
+const MIN_PRUNED_RESOLUTION: f64 = 5.0;
+const MAX_PRUNED_RESOLUTION: f64 = 8.5;
 
 /// How the number of a feature's bins grows with the table's rows.
 #[derive(Clone, Copy, Debug)]
@@ -197,6 +208,7 @@ pub struct Plan {
     /// How many histograms a node has, each over a part of its rows.
     shards: f64,
     is_wide: bool,
+    prunes_on_device: bool,
     /// The resolution at which two channels of all dense features together stay in the cache.
     cached_resolution: f64,
 }
@@ -213,6 +225,7 @@ impl Plan {
             rows,
             shards: shards as f64,
             is_wide: dense_features > WIDE_FEATURES && rows < WIDE_MAX_ROWS,
+            prunes_on_device: false,
             cached_resolution: tuning.log_cached_cells - (dense_features.max(1) as f64).log2(),
         }
     }
@@ -224,6 +237,20 @@ impl Plan {
             depth_tuning: if max_depth > 1 { &tuning.deeper_trees } else { &tuning.stumps },
             ..self
         }
+    }
+
+    /// The plan for trees that split these channels by this criterion.
+    pub fn for_cost(self, criterion: Criterion, channels: Channels) -> Self {
+        let prunes_on_device = self.location == Location::Device
+            && self.shards == 1.0
+            && matches!(criterion, Criterion::Gini | Criterion::SquaredError)
+            && channels.width() <= MAX_CHANNELS_PRUNED_ON_DEVICE;
+        Self { prunes_on_device, ..self }
+    }
+
+    /// Whether the search begins with [`PruneCells`](crate::backend::PruneCells).
+    pub fn prunes_on_device(&self) -> bool {
+        self.prunes_on_device
     }
 
     /// Whether all rows are in one shard in this process's memory.
@@ -267,6 +294,12 @@ impl Plan {
         let log_shard_rows = log_rows - self.shards.log2();
         let doublings_of_width = (channels.width() as f64 / 2.0).max(1.0).log2();
         let for_width = RESOLUTION_PER_DOUBLED_WIDTH * doublings_of_width;
+        if self.prunes_on_device {
+            let wanted = log_rows / 2.0 + PRUNED_ABOVE_ROOT_OF_ROWS;
+            let kept = wanted.clamp(MIN_PRUNED_RESOLUTION, MAX_PRUNED_RESOLUTION) - for_width;
+            // The host needs only the categories' cells, which no resolution merges.
+            return HistogramSpec { node, resolution: kept as u8, coarse_resolution: 0 };
+        }
         let finest = self.max_resolution().min(log_shard_rows + MAX_LOG_CELLS_PER_ROW);
 
         let for_large_node = log_rows / 2.0 + self.tuning.coarse_above_root_of_rows;

@@ -14,6 +14,7 @@
 mod histograms;
 mod nodes;
 mod partition;
+mod prune;
 mod refine;
 mod scores;
 mod tiles;
@@ -168,6 +169,7 @@ impl DeviceFit {
         match step {
             Step::BuildHistograms(step) => self.build_histograms(stream, step),
             Step::Refine(step) => self.refine(stream, step),
+            Step::PruneCells(step) => self.prune_cells(stream, step),
             Step::PartitionNodes(step) => self.partition(stream, step),
             Step::SumLeaves(step) => self.sum_leaves(stream, step),
             Step::MultiplyWeights(step) => self.multiply_weights(stream, step),

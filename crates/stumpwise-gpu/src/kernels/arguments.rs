@@ -26,6 +26,9 @@ mirrored! {
     /// The loss of AdaBoost.R2.
     enum R2LossKind { Linear, Square, Exponential, }
 
+    /// What a split costs. A pair is two neighbouring channels that make a problem of two classes.
+    enum CostKind { GiniOfPairs, GiniOfClasses, NewtonSteps, }
+
     structs:
 
     /// A feature's values, which may lie in an array of the caller's, and its edges.
@@ -399,6 +402,88 @@ mirrored! {
         extremes: Slice<u64>,
     }
 
+    /// What holds for all nodes that are pruned together. The core's `PruneCells` explains it.
+    struct SplitLimits {
+        min_leaf_rows: u64,
+        max_step: f64,
+        rounding_margin: f64,
+        cost: CostKind,
+        unused: u32,
+    }
+
+    /// The core's `PruneRequest`, with the node's histogram.
+    struct PrunedNode {
+        histogram: Slice<u64>,
+        layout: Slice<FeatureCells>,
+        scales: Slice<f64>,
+        /// Where its cells begin among those of all nodes.
+        first_link: u64,
+        min_leaf_weight: f64,
+        max_cost: f64,
+        cost_scale: f64,
+    }
+
+    /// A cell that survived, and is divided into finer ones.
+    struct Window {
+        /// Its node's position in the step.
+        node: u32,
+        feature: u32,
+        first_bin: u32,
+        last_bin: u32,
+        /// If it is divided by value, a value's cell is the whole part of `(value - low) * scale`.
+        low: f64,
+        scale: f64,
+    }
+
+    /// The windows of one look.
+    struct WindowList {
+        /// A window has 2 to this power of cells.
+        cell_bits: u64,
+        /// For each cell of the look before, the window that it became, or NONE.
+        links: Slice<u32>,
+        /// One number: how many windows were asked for, which may be more than there is room for.
+        count: Slice<u64>,
+        windows: Slice<Window>,
+        /// For each window, the cumulative sums before it and after it.
+        ends: Slice<u64>,
+        cells: Slice<u64>,
+        /// It lets through the rows of all windows.
+        filter: BinFilter,
+    }
+
+    /// A row in a window that is divided by value.
+    struct WindowRow {
+        row: u32,
+        /// The position of its cell among those of all windows.
+        cell: u32,
+    }
+
+    struct PruneArgs {
+        table: BinnedTable,
+        state: RowState,
+        index: NodeIndex,
+        limits: SplitLimits,
+        nodes: Slice<PrunedNode>,
+        /// For each node and feature.
+        is_searched: Slice<u8>,
+        /// For each feature and bin, whether all its rows have the value of its upper edge.
+        has_one_value: Slice<u8>,
+        /// For each feature, a bin with so many rows that they are found by subtraction, or NONE.
+        commonest_bins: Slice<u32>,
+        /// One for each channel.
+        zeros: Slice<u64>,
+        /// For each node, the key of minus the lowest cost of a valid split so far.
+        negated_best_costs: Slice<u64>,
+        by_bin: WindowList,
+        by_value: WindowList,
+        window_row_count: Slice<u64>,
+        window_rows: Slice<WindowRow>,
+        record_count: Slice<u64>,
+        /// For each node.
+        has_given_up: Slice<u64>,
+        records: Slice<u64>,
+    }
+
     kernels:
 
     fn bin_values(BinValuesArgs);
@@ -413,6 +498,16 @@ mirrored! {
     fn finish_histograms(FinishHistogramsArgs);
     fn read_cells(ReadCellsArgs);
     fn refine_from_rows(RefineArgs);
+    fn score_histograms(PruneArgs);
+    fn open_bin_windows(PruneArgs);
+    fn clear_bin_windows(PruneArgs);
+    fn sum_bin_windows(PruneArgs);
+    fn score_bin_windows(PruneArgs);
+    fn open_value_windows(PruneArgs);
+    fn clear_value_windows(PruneArgs);
+    fn sum_value_windows(PruneArgs);
+    fn score_value_windows(PruneArgs);
+    fn list_surviving_rows(PruneArgs);
     fn partition_rows(PartitionArgs);
     fn sum_leaves(SumLeavesArgs);
     fn multiply_weights(MultiplyWeightsArgs);

@@ -48,6 +48,8 @@ pub struct FeatureOccupancy {
     pub bins: usize,
     /// The lowest and highest that hold any row.
     pub occupied: Option<(u16, u16)>,
+    /// The bin with the most rows, missing values aside, and their number.
+    pub commonest: Option<(usize, u32)>,
 }
 
 impl DeviceTable {
@@ -148,7 +150,8 @@ impl DeviceTable {
             let lowest = rows.iter().position(|&count| count > 0);
             let highest = rows.iter().rposition(|&count| count > 0);
             let occupied = lowest.zip(highest).map(|(low, high)| (low as u16, high as u16));
-            self.occupancy.push(FeatureOccupancy { bins: rows.len(), occupied });
+            let commonest = rows.iter().copied().enumerate().skip(1).max_by_key(|bin| bin.1);
+            self.occupancy.push(FeatureOccupancy { bins: rows.len(), occupied, commonest });
         }
         reply
     }

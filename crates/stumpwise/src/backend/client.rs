@@ -47,11 +47,17 @@ impl<'a> Client<'a> {
 
     /// Carries out a tuple of steps in order, in one round trip, and gives a tuple of replies.
     pub fn send_batch<B: StepBatch>(&mut self, batch: B) -> Result<B::Replies> {
-        let steps = batch.into_steps();
-        check_interrupt()?;
-        let replies = self.backend.execute_batch(&steps)?;
+        B::typed_replies(self.send_steps(&batch.into_steps())?)
+    }
+
+    /// As [`Client::send_batch`], for a list of steps that is made at run time.
+    pub fn send_steps(&mut self, steps: &[Step]) -> Result<Vec<Reply>> {
+        let replies = self.backend.execute_batch(steps)?;
+        if replies.len() != steps.len() {
+            return Err(Error::Backend("a batch of steps did not get one reply for each".into()));
+        }
         steps.iter().zip(&replies).try_for_each(|(step, reply)| self.check(step, reply))?;
-        B::typed_replies(replies)
+        Ok(replies)
     }
 
     fn check(&self, step: &Step, reply: &Reply) -> Result<()> {

@@ -28,6 +28,7 @@
 mod binning;
 mod channels;
 mod client;
+mod prune;
 pub mod quantize;
 mod replay;
 mod reply;
@@ -45,6 +46,7 @@ use stumpwise_model::{Error, Result, Task, Threads};
 pub use binning::{Binning, FeatureBins, HistogramLayout, cell_of};
 pub use channels::Channels;
 pub(crate) use client::Client;
+pub use prune::{PruneCells, PruneRequest, PrunedCost, Survivors, ValueRun};
 pub use replay::steps_to_replay;
 pub use reply::{
     BinOccupancy, CoarseHistograms, Done, FetchedRows, LeafSums, LeftChildCounts, ListedRows,

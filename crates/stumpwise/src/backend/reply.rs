@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use stumpwise_model::{Dataset, Error, Result};
 
-use super::TableSummary;
+use super::{Survivors, TableSummary};
 
 /// A reply that can take in another shard's reply to the same step.
 pub(super) trait Merge {
@@ -68,6 +68,7 @@ replies! {
     RootCounts,
     CoarseHistograms,
     Refinements,
+    Survivors,
     LeftChildCounts,
     LeafSums,
     WeightTotals,
@@ -333,6 +334,12 @@ impl Merge for ResidualBucket {
     fn merge(&mut self, other: Self) -> Result<()> {
         self.add(other);
         Ok(())
+    }
+}
+
+impl Merge for Survivors {
+    fn merge(&mut self, _: Self) -> Result<()> {
+        Err(Error::Backend("a shard pruned cells by its own rows alone".into()))
     }
 }
 

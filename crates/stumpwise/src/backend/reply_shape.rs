@@ -65,6 +65,10 @@ checks! {
         answers.0.len() == step.requests.len()
             && pairs.all(|(request, answer)| fit.accepts_refinement(request, answer))
     };
+    PruneCells => |step, survivors, fit| {
+        let mut runs = survivors.0.iter().flatten().flatten();
+        survivors.0.len() == step.requests.len() && runs.all(|run| fit.accepts_run(run))
+    };
     PartitionNodes => |step, children, fit| {
         children.0.len() == step.partitions.len()
             && children.0.iter().all(|child| child.rows_by_class.len() == fit.active_classes)
@@ -96,6 +100,14 @@ impl FitShape<'_> {
     fn coarse_histogram_len(&self, spec: HistogramSpec) -> usize {
         let starts = &self.binning.coarse_layout(spec.coarse_resolution).starts;
         (starts[self.features.end] - starts[self.features.start]) * self.channels.width()
+    }
+
+    fn accepts_run(&self, run: &ValueRun) -> bool {
+        let width = self.channels.width();
+        self.features.contains(&(run.feature as usize))
+            && run.before.len() == width
+            && run.missing.len() == width
+            && run.cells.len() == run.values.len() * width
     }
 
     fn accepts_refinement(&self, request: &RefineRequest, answer: &Refinement) -> bool {

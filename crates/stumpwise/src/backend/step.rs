@@ -15,7 +15,7 @@ use super::reply::{
     WeightTotals,
 };
 use super::reply_shape::{CheckReply, FitShape};
-use super::{Binning, Channels, TableSummary, cell_of};
+use super::{Binning, Channels, PruneCells, Survivors, TableSummary, cell_of};
 use crate::loss::{Loss, R2Loss};
 use crate::params::CategoricalFeatures;
 
@@ -89,6 +89,7 @@ steps! {
     // Growing a tree.
     BuildHistograms -> CoarseHistograms,
     Refine -> Refinements,
+    PruneCells -> Survivors,
     PartitionNodes -> LeftChildCounts,
     IsolateRows -> Done,
     SumLeaves -> LeafSums,
@@ -119,6 +120,7 @@ impl Step {
                 | CountShards(_)
                 | FetchRows(_)
                 | Refine(_)
+                | PruneCells(_)
                 | SumLeaves(_)
                 | ReadRows(_)
                 | BucketResiduals(_)

@@ -111,7 +111,11 @@ fn grow_tree(client: &mut Client, input: LearnerInput) -> Result<FittedLearner> 
     let grower = TreeGrower {
         params: &spec.params.tree,
         binning: &spec.prepared.binning,
-        plan: spec.prepared.plan.for_depth(spec.params.max_depth),
+        plan: spec
+            .prepared
+            .plan
+            .for_depth(spec.params.max_depth)
+            .for_cost(target.objective.criterion, target.objective.channels),
         objective: &target.objective,
         has_all_rows: sample.has_all_rows,
         threads: spec.threads,

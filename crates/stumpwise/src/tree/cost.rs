@@ -30,7 +30,7 @@ pub const PADDING: usize = 16;
 
 /// A bound is lowered by this share of the costs involved, some 180 times the precision of a
 /// float, so that rounding cannot lift it above the computed cost of a split that it covers.
-const ROUNDING_MARGIN: f64 = 4e-14;
+pub const ROUNDING_MARGIN: f64 = 4e-14;
 
 /// How the columns of a node make up the terms of its cost.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,7 +62,7 @@ pub struct CostFunction {
     /// The cost of not splitting the node.
     pub unsplit_cost: f64,
     /// How far rounding could move a cost, apart from the error in proportion to that cost.
-    absolute_margin: f64,
+    pub absolute_margin: f64,
 }
 
 impl CostFunction {

@@ -103,6 +103,9 @@ impl BlockSearcher<'_> {
         positions: &[usize],
         drawn_features: usize,
     ) -> Result<Vec<Option<BestSplit>>> {
+        if batch.nodes.iter().any(|node| node.plan.prunes_on_device()) {
+            return self.search_survivors(batch, positions, drawn_features);
+        }
         if self.histograms.is_empty() {
             let reply = self.client.send_step(&batch.build_histograms)?;
             self.histograms = CoarseHistograms::try_from(reply)?.0;
@@ -126,6 +129,43 @@ impl BlockSearcher<'_> {
         while self.refine(&mut searches)? {}
         let mut found = searches.into_iter().map(SplitSearch::finish);
         Ok(positions.iter().map(|_| first_of_the_best(found.by_ref().take(parts))).collect())
+    }
+
+    /// The same on a device that prunes. So little is left for the host that one thread does it.
+    fn search_survivors(
+        &mut self,
+        batch: &NodeBatch,
+        positions: &[usize],
+        drawn_features: usize,
+    ) -> Result<Vec<Option<BestSplit>>> {
+        let nodes = || positions.iter().map(|&at| &batch.nodes[at]);
+        let draws: Vec<_> = nodes().map(|node| FeatureDraw::new(node, drawn_features)).collect();
+        let requests =
+            nodes().zip(&draws).map(|(node, draw)| node.prune_request(|at| draw.contains(at)));
+        let prune = batch.nodes[0].prune_step(requests.collect());
+        let survivors = if self.histograms.is_empty() {
+            let mut replies =
+                self.client.send_steps(&[batch.build_histograms.clone(), prune.into()])?;
+            self.histograms = CoarseHistograms::try_from(replies.remove(0))?.0;
+            replies.remove(0).try_into()?
+        } else {
+            self.client.send(prune)?
+        };
+        let mut searches = Vec::with_capacity(positions.len());
+        for ((&at, draw), runs) in positions.iter().zip(&draws).zip(survivors.0) {
+            let node = &batch.nodes[at];
+            let coarse = CoarseCells { sums: &self.histograms[at], first_feature: 0 };
+            // The host has the categories, and all features of a node that the device gave up on.
+            let is_left = |feature: usize| {
+                draw.contains(feature)
+                    && (runs.is_none() || node.binning.features[feature].is_categorical)
+            };
+            let mut search = SplitSearch::new(node, coarse, self.client.features(), is_left);
+            search.take_survivors(&runs.unwrap_or_default());
+            searches.push(search);
+        }
+        while self.refine(&mut searches)? {}
+        Ok(searches.into_iter().map(SplitSearch::finish).collect())
     }
 
     /// Answers the next request of every search in one step, and says whether there was any.

@@ -13,6 +13,9 @@
 //! 4. The search ends when every interval is either pruned or holds a single *distinct value* of
 //!    its feature, so that no split lies inside it.
 //!
+//! A device does steps 1 to 3 itself for the commonest costs, with looser bounds, and the search
+//! then begins with the distinct values that are left ([`survivors`]).
+//!
 //! A sparse feature starts as one interval that holds all its stored rows. Any split of it has a
 //! side without the zeros, which holds some of those rows, and a split costs the same mirrored. So
 //! the bound of that one interval covers the whole feature.
@@ -28,6 +31,7 @@
 mod collect;
 mod prune;
 mod saved_sums;
+mod survivors;
 
 use std::cell::Cell;
 use std::ops::Range;
