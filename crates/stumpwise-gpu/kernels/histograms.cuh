@@ -26,7 +26,8 @@ struct TileSums {
     const u32 first_own_feature;
     const u32 rotation;
     // In the order in which the thread visits its features: a bin's cell, counted from the first
-    // one stored, is (bin + bias) >> shift. The shift of a feature past the last is NONE.
+    // one stored, is (bin + bias) >> shift. A feature that only pads the row adds to its cell 0,
+    // which is never read.
     u32 biases[8];
     u32 shifts[8];
 
@@ -37,9 +38,9 @@ struct TileSums {
           rotation(threadIdx.x * 8 / tile.features % 8) {
         UNROLLED for (u32 turn = 0; turn < 8; turn++) {
             const u32 feature = tile.first_feature + feature_at(turn);
-            const FeatureCells cells = layout[min(feature, (u32)layout.len - 1)];
+            const FeatureCells cells = feature < layout.len ? layout[feature] : FeatureCells{};
             biases[turn] = (1u << cells.shift) - 1 - (cells.first << cells.shift);
-            shifts[turn] = feature < layout.len ? cells.shift : NONE;
+            shifts[turn] = cells.shift;
         }
     }
 
@@ -54,17 +55,18 @@ struct TileSums {
 
     // Adds to one of the tile's channels, in the cells of a row's rotated bins.
     DEVICE void add(const EightBins& bins, u32 channel, u64 more) const {
-        u32 places[8], lows[8];
-        UNROLLED for (u32 turn = 0; turn < 8; turn++) {
-            if (shifts[turn] == NONE) continue;
-            const u32 cell = (bin_at(bins, turn) + biases[turn]) >> shifts[turn];
-            places[turn] = channel * plane + cell * tile.features + feature_at(turn);
-            lows[turn] = atomicAdd(tile_sums + places[turn], (u32)more);
-        }
-        if (channel >= wide_channels) return;
-        UNROLLED for (u32 turn = 0; turn < 8; turn++) {
-            if (shifts[turn] == NONE) continue;
-            atomicAdd(tile_sums + tile.channels * plane + places[turn], high_part(more, lows[turn]));
+        // Four additions are under way at once, which is as many as the registers allow.
+        UNROLLED for (u32 first = 0; first < 8; first += 4) {
+            u32 places[4], lows[4];
+            UNROLLED for (u32 at = 0; at < 4; at++) {
+                const u32 turn = first + at, cell = (bin_at(bins, turn) + biases[turn]) >> shifts[turn];
+                places[at] = channel * plane + cell * tile.features + feature_at(turn);
+                lows[at] = atomicAdd(tile_sums + places[at], (u32)more);
+            }
+            if (channel >= wide_channels) continue;
+            UNROLLED for (u32 at = 0; at < 4; at++) {
+                atomicAdd(tile_sums + tile.channels * plane + places[at], high_part(more, lows[at]));
+            }
         }
     }
 

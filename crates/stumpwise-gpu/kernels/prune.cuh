@@ -133,7 +133,7 @@ DEVICE u32 bin_window_cell(const PruneArgs& args, u32 node_number, u32 feature, 
     return window == NONE ? NONE : (window << args.by_bin.cell_bits) + (offset >> window_shift(args, cells.shift));
 }
 
-KERNEL sum_bin_windows(PruneArgs args) {
+SCAN_KERNEL sum_bin_windows(PruneArgs args) {
     const u64 width = args.state.width;
     scan_rows(args.table, args.state, args.index, args.by_bin.filter, [&](u64 row, u32 node, u32 feature, u32 bin) {
         // Its rows would queue at one cell, so they are found by subtraction.
@@ -192,7 +192,7 @@ KERNEL open_value_windows(PruneArgs args) {
 }
 
 // It also notes each row with its cell, so that the rows that survive are found without a pass.
-KERNEL sum_value_windows(PruneArgs args) {
+SCAN_KERNEL sum_value_windows(PruneArgs args) {
     const WindowList& list = args.by_value;
     const u64 width = args.state.width;
     scan_rows(args.table, args.state, args.index, list.filter, [&](u64 row, u32 node, u32 feature, u32 bin) {

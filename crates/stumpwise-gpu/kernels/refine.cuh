@@ -17,7 +17,7 @@ DEVICE void list_row(const RefineArgs& args, const RowQuery& query, u64 row, u32
     }
 }
 
-KERNEL refine_from_rows(RefineArgs args) {
+SCAN_KERNEL refine_from_rows(RefineArgs args) {
     scan_rows(args.table, args.state, args.nodes, args.filter, [&](u64 row, u32 node, u32 feature, u32 bin) {
         const u64 pair = feature * args.filter.nodes + node;
         const u32 first = args.query_starts[pair];

@@ -8,6 +8,9 @@ constexpr u32 SCAN_FEATURES_AT_ONCE = 4;
 constexpr u32 SCAN_QUEUE = 4096;
 static_assert(ROW_PADDING == THREADS * SCAN_ROWS && ROW_PADDING == 1 << 11, "a match is packed");
 
+// A scan mostly waits for memory, so its registers are limited to let four blocks run side by side.
+#define SCAN_KERNEL KERNEL __launch_bounds__(THREADS, 4)
+
 // Eight bins, two bytes each.
 typedef Packed<u64, 2> EightBins;
 
