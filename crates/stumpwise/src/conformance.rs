@@ -180,7 +180,7 @@ fn agree(found: &Reply, expected: &Reply) -> bool {
 
 impl<B: Backend> Compared<'_, B> {
     fn compare(&mut self, step: &Step, found: &Reply) -> Result<()> {
-        // The CPU prunes nothing for the host. That enough survived shows in the model.
+        // The CPU declines to prune. That enough survived shows in the model.
         if matches!(step, Step::PruneCells(_)) || agree(found, &self.reference.execute(step)?) {
             return Ok(());
         }

@@ -115,6 +115,9 @@ struct Tuning {
     /// A cell of up to about this many rows is listed and sorted, and a fuller one is divided into
     /// finer cells first. Group `Rows`.
     max_listed_rows: f64,
+    /// The most queries in one request, which bounds the size of a reply. Those with the lowest
+    /// bounds go first, and what they find often prunes the rest. Group `Values`.
+    max_queries: usize,
     /// A value with more than this share of the rows may be its feature's default, whose rows are
     /// found by subtraction and never visited. Group `Values`.
     default_bin_share: f64,
@@ -147,6 +150,7 @@ impl Tuning {
         kept_above_coarse: 2.5,
         refinement_step: 3,
         max_listed_rows: 32.0,
+        max_queries: 1024,
         default_bin_share: 1.0 / 16.0,
         sums_per_batch_on_one_thread: 1 << 15,
         sums_per_batch: 1 << 18,
@@ -165,6 +169,7 @@ impl Tuning {
         kept_above_coarse: 4.0,
         refinement_step: 5,
         max_listed_rows: 64.0,
+        max_queries: 8192,
         default_bin_share: f64::INFINITY,
         sums_per_batch_on_one_thread: 1 << 21,
         sums_per_batch: 1 << 21,
@@ -184,6 +189,7 @@ impl Tuning {
         kept_above_coarse: 0.0,
         refinement_step: 8,
         max_listed_rows: 300.0,
+        max_queries: 8192,
         sums_per_batch_on_one_thread: 1 << 21,
         sums_per_batch: 1 << 21,
         ..Self::HOST
@@ -251,6 +257,17 @@ impl Plan {
     /// Whether the search begins with [`PruneCells`](crate::backend::PruneCells).
     pub fn prunes_on_device(&self) -> bool {
         self.prunes_on_device
+    }
+
+    /// Whether histograms are asked for together with the step that they depend on, before its
+    /// reply is known. That costs some of their fit to the nodes, and saves a round trip.
+    pub fn builds_histograms_early(&self) -> bool {
+        self.location == Location::Cluster
+    }
+
+    /// The most queries in one request.
+    pub fn max_queries(&self) -> usize {
+        self.tuning.max_queries
     }
 
     /// Whether all rows are in one shard in this process's memory.

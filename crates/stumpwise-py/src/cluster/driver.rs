@@ -13,30 +13,17 @@ use crate::fit::FitRequest;
 use crate::model::PyModel;
 
 /// Calls `exchange(steps, changes_state, in_round)` for the replies of all workers.
-///
-/// After the weights are multiplied, the host nearly always asks for the root's histogram as it did
-/// in the round before. That step is sent along with the multiplication, which saves a round trip.
 struct ClusterBackend {
     exchange: Py<PyAny>,
-    last_step_multiplied_weights: bool,
-    /// The step that followed the last multiplication, if it built histograms.
-    likely_next: Option<Step>,
-    prefetched: Option<Prefetched>,
 }
 
-/// A step that was sent before the host asked for it.
-struct Prefetched {
-    encoded_step: Vec<u8>,
-    reply: Reply,
-}
-
-impl ClusterBackend {
-    fn new(exchange: Py<PyAny>) -> Self {
-        Self { exchange, last_step_multiplied_weights: false, likely_next: None, prefetched: None }
+impl Backend for ClusterBackend {
+    fn execute(&mut self, step: &Step) -> stumpwise::Result<Reply> {
+        Ok(self.execute_batch(std::slice::from_ref(step))?.swap_remove(0))
     }
 
-    /// The replies to these steps, from one round trip.
-    fn send(&self, steps: &[Step]) -> stumpwise::Result<Vec<Reply>> {
+    /// It is one round trip.
+    fn execute_batch(&mut self, steps: &[Step]) -> stumpwise::Result<Vec<Reply>> {
         let message = encode(&steps)?;
         let changes_state = !steps.iter().all(Step::only_reads);
         let in_round = steps.iter().any(Step::is_in_round);
@@ -54,33 +41,6 @@ impl ClusterBackend {
         }
         let merged = |_| Reply::merge_all(workers.iter_mut().filter_map(Iterator::next).map(Ok));
         steps.iter().map(merged).collect()
-    }
-}
-
-impl Backend for ClusterBackend {
-    fn execute(&mut self, step: &Step) -> stumpwise::Result<Reply> {
-        let multiplies_weights = matches!(step, Step::MultiplyWeights(_));
-        if self.last_step_multiplied_weights || matches!(step, Step::StartFit(_)) {
-            self.likely_next = matches!(step, Step::BuildHistograms(_)).then(|| step.clone());
-        }
-        self.last_step_multiplied_weights = multiplies_weights;
-        if let Some(Prefetched { encoded_step, reply }) = self.prefetched.take()
-            && encoded_step == encode(step)?
-        {
-            return Ok(reply);
-        }
-        let Some(next) = self.likely_next.clone().filter(|_| multiplies_weights) else {
-            return Ok(self.send(std::slice::from_ref(step))?.swap_remove(0));
-        };
-        let encoded_step = encode(&next)?;
-        let mut replies = self.send(&[step.clone(), next])?;
-        self.prefetched = replies.pop().map(|reply| Prefetched { encoded_step, reply });
-        Ok(replies.swap_remove(0))
-    }
-
-    fn execute_batch(&mut self, steps: &[Step]) -> stumpwise::Result<Vec<Reply>> {
-        self.prefetched = None;
-        self.send(steps)
     }
 
     fn location(&self) -> Location {
@@ -101,7 +61,7 @@ pub fn fit_on_cluster(
 ) -> Result<(PyModel, Vec<String>, Option<Py<PyBaseException>>)> {
     let mut failure = None;
     let (model, warnings) = request.run(|params, run, options| {
-        let (backend, threads) = (ClusterBackend::new(exchange), Threads::new(run.n_jobs));
+        let (backend, threads) = (ClusterBackend { exchange }, Threads::new(run.n_jobs));
         let known = options.warm_start.map(Model::schema);
         let mut trainer = Trainer::with_known_schema(backend, params, threads, known)?;
         trainer.fit(params, options).or_else(|error| {

@@ -1,4 +1,8 @@
 //! The host's end of a back end: it sends steps, and gives their replies typed and checked.
+//!
+//! Where a step is a round trip, it saves some in two ways. A step whose reply nobody needs waits
+//! for the next one. And the root's histogram is built in the same trip as the step after which
+//! its sums are settled, and kept here until the next tree asks for it.
 
 use std::ops::Range;
 
@@ -7,18 +11,37 @@ use stumpwise_model::{Dataset, Error, Result};
 
 use super::reply_shape::FitShape;
 use super::step::Request;
-use super::{Backend, Binning, FetchRows, Location, Reply, RootCounts, StartFit, Step};
+use super::{
+    Backend, Binning, BuildHistograms, CoarseHistograms, FetchRows, HistogramJob, HistogramSpec,
+    Location, Reply, RootCounts, StartFit, Step,
+};
 
 /// All training code reaches its rows through one of these.
 pub(crate) struct Client<'a> {
     backend: &'a mut dyn Backend,
     fit: Option<FitShape<'a>>,
+    /// Steps that go with the next one.
+    postponed: Vec<Step>,
+    early_root: Option<EarlyRoot>,
+}
+
+/// The root's histogram, for a fit that has it built ahead of each tree.
+struct EarlyRoot {
+    spec: HistogramSpec,
+    /// Whether a step is the one that settles the root's sums for the next tree.
+    settles_sums: fn(&Step) -> bool,
+    /// The coarse cells, from such a step until any other changes the rows.
+    cells: Option<CoarseHistograms>,
 }
 
 impl<'a> Client<'a> {
     /// Until [`Client::start_fit`], it serves only the steps that need no fit.
     pub fn new(backend: &'a mut dyn Backend) -> Self {
-        Self { backend, fit: None }
+        Self::of_fit(backend, None)
+    }
+
+    fn of_fit(backend: &'a mut dyn Backend, fit: Option<FitShape<'a>>) -> Self {
+        Self { backend, fit, postponed: Vec::new(), early_root: None }
     }
 
     /// Begins a fit on rows that have these bins.
@@ -34,10 +57,34 @@ impl<'a> Client<'a> {
 
     /// Carries out a step.
     pub fn send<R: Request>(&mut self, step: R) -> Result<R::Reply> {
-        self.send_step(&step.into())?.try_into()
+        let step = step.into();
+        if self.postponed.is_empty() && self.early_root.is_none() {
+            return self.send_step(&step)?.try_into();
+        }
+        self.send_steps(vec![step])?.remove(0).try_into()
     }
 
-    /// As [`Client::send`], for a step that several clients send, and so only borrow.
+    /// Carries out a step whose reply is not needed, no later than the next one.
+    pub fn send_with_next<R: Request>(&mut self, step: R) -> Result<()> {
+        if self.location() == Location::Host {
+            return self.send(step).map(drop);
+        }
+        self.postponed.push(step.into());
+        Ok(())
+    }
+
+    /// From now on, each step that `settles_sums` also builds this histogram of the root.
+    pub fn build_root_early(&mut self, spec: HistogramSpec, settles_sums: fn(&Step) -> bool) {
+        self.early_root = Some(EarlyRoot { spec, settles_sums, cells: None });
+    }
+
+    /// The root's histogram, if it was built early and still holds.
+    pub fn take_early_root(&mut self) -> Option<CoarseHistograms> {
+        self.early_root.as_mut()?.cells.take()
+    }
+
+    /// As [`Client::send`], for a step that the clients of [`Client::split_by_features`] all send,
+    /// and so only borrow.
     pub fn send_step(&mut self, step: &Step) -> Result<Reply> {
         check_interrupt()?;
         let reply = self.backend.execute(step)?;
@@ -47,17 +94,35 @@ impl<'a> Client<'a> {
 
     /// Carries out a tuple of steps in order, in one round trip, and gives a tuple of replies.
     pub fn send_batch<B: StepBatch>(&mut self, batch: B) -> Result<B::Replies> {
-        B::typed_replies(self.send_steps(&batch.into_steps())?)
+        B::typed_replies(self.send_steps(batch.into_steps())?)
     }
 
     /// As [`Client::send_batch`], for a list of steps that is made at run time.
-    pub fn send_steps(&mut self, steps: &[Step]) -> Result<Vec<Reply>> {
-        let replies = self.backend.execute_batch(steps)?;
+    pub fn send_steps(&mut self, own: Vec<Step>) -> Result<Vec<Reply>> {
+        check_interrupt()?;
+        let mut steps = std::mem::take(&mut self.postponed);
+        let asked = steps.len()..steps.len() + own.len();
+        steps.extend(own);
+        if let Some(root) = &mut self.early_root
+            && let Some(last_change) = steps.iter().rfind(|step| !step.only_reads())
+        {
+            root.cells = None;
+            if (root.settles_sums)(last_change) {
+                let jobs = vec![HistogramJob::Direct(root.spec)];
+                steps.push(BuildHistograms { jobs, release: Vec::new() }.into());
+            }
+        }
+        let mut replies = self.backend.execute_batch(&steps)?;
         if replies.len() != steps.len() {
             return Err(Error::Backend("a batch of steps did not get one reply for each".into()));
         }
         steps.iter().zip(&replies).try_for_each(|(step, reply)| self.check(step, reply))?;
-        Ok(replies)
+        if let Some(root) = &mut self.early_root
+            && let Some(cells) = replies.drain(asked.end..).next()
+        {
+            root.cells = Some(cells.try_into()?);
+        }
+        Ok(replies.split_off(asked.start))
     }
 
     fn check(&self, step: &Step, reply: &Reply) -> Result<()> {
@@ -69,13 +134,14 @@ impl<'a> Client<'a> {
 
     /// A client for each feature block, or else one for all features.
     pub fn split_by_features(&mut self) -> Vec<Client<'_>> {
+        debug_assert!(self.postponed.is_empty(), "a round sends a step before it searches");
         if self.feature_block_count() <= 1 {
-            return vec![Client { backend: self.backend, fit: self.fit.clone() }];
+            return vec![Client::of_fit(self.backend, self.fit.clone())];
         }
         let blocks = self.backend.feature_blocks().into_iter();
         let clients = blocks.map(|block| {
             let fit = self.fit.clone().map(|fit| FitShape { features: block.features, ..fit });
-            Client { backend: block.backend, fit }
+            Client::of_fit(block.backend, fit)
         });
         clients.collect()
     }

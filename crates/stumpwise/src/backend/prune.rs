@@ -56,7 +56,7 @@ pub struct PruneRequest {
 }
 
 /// For each [`PruneRequest`], what survived, by ascending feature. It is `None` if too much did,
-/// and the host then prunes that node itself.
+/// or if the back end declines, and the host then prunes that node itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Survivors(pub Vec<Option<Vec<ValueRun>>>);
 

@@ -240,7 +240,7 @@ pub enum HistogramJob {
     Subtract {
         /// The node that was split.
         parent: NodeId,
-        /// Its child with more rows.
+        /// Its child with more rows, as far as the host knows.
         larger: HistogramSpec,
         /// Its other child.
         smaller: NodeId,

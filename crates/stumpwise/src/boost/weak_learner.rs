@@ -7,8 +7,8 @@ use stumpwise_model::{Error, Leaf, LeafValue, Node, Predictions, Result, Split, 
 
 use super::algorithm::{FittedLeaves, Round, RoundOutcome, RoundTarget, Strategy};
 use super::sampler::{ClassifiedRows, RowSample, expected_leaf_sums};
-use super::{FitContext, Learner, TrainingSample};
-use crate::backend::{Channels, Client, IsolateRows, NodeId, ReadRows, RowField, SumLeaves};
+use super::{CheckedParams, FitContext, Learner, TrainingSample};
+use crate::backend::{Channels, Client, IsolateRows, NodeId, ReadRows, RowField, Step, SumLeaves};
 use crate::random::{Purpose, mix};
 use crate::tree::{NodeStats, TreeGrower, partition_by_tree};
 
@@ -123,6 +123,10 @@ fn grow_tree(client: &mut Client, input: LearnerInput) -> Result<FittedLearner> 
     let key = mix(Purpose::Features.key(spec.params.seed), round.index() as u64);
     let tree = grower.grow(client, round.context.root(sample.root_sums), key)?;
     let mut stats = tree.leaves;
+    if grower.builds_histograms_early(client) {
+        let settles_sums = step_that_settles_sums(spec.params, sample.has_all_rows);
+        client.build_root_early(grower.root_histogram(round.context.training_rows()), settles_sums);
+    }
 
     let is_undersampled = spec.params.undersample;
     let sums_again = !sample.has_all_rows
@@ -145,6 +149,18 @@ fn grow_tree(client: &mut Client, input: LearnerInput) -> Result<FittedLearner> 
         squared_errors: Vec::new(),
     };
     Ok(FittedLearner { splits: tree.splits, leaves })
+}
+
+/// Recognises the step of each round after which the root's sums no longer change.
+fn step_that_settles_sums(params: &CheckedParams, has_all_rows: bool) -> fn(&Step) -> bool {
+    use Step::*;
+    match (has_all_rows, params.weight_bounds) {
+        (false, _) => |step| matches!(step, SampleRows(_)),
+        (true, Some(_)) => |step| matches!(step, ClipWeights(_) | ComputeOneVsRestWeights(_)),
+        (true, None) => |step| {
+            matches!(step, MultiplyWeights(_) | ComputeGradients(_) | ComputeOneVsRestWeights(_))
+        },
+    }
 }
 
 impl CustomLearner<'_> {

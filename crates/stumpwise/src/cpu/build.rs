@@ -46,10 +46,13 @@ impl FitState {
             HistogramJob::Subtract { parent, larger, smaller, keep } => {
                 let mut of_larger = self.parent_histogram(data, parent, larger.resolution)?;
                 let of_smaller = if keep.is_some_and(|keep| keep.resolution >= larger.resolution) {
-                    let of_smaller =
-                        self.histogram_of_rows(data, smaller, larger.resolution, batch)?;
-                    of_larger.subtract(&of_smaller);
-                    of_smaller
+                    // The host may have had to guess which child has fewer rows.
+                    let rows = |node| self.sampled_rows(node).len();
+                    let is_wrong = rows(larger.node) < rows(smaller);
+                    let summed = if is_wrong { larger.node } else { smaller };
+                    let of_summed = self.histogram_of_rows(data, summed, larger.resolution, batch)?;
+                    of_larger.subtract(&of_summed);
+                    if is_wrong { std::mem::replace(&mut of_larger, of_summed) } else { of_summed }
                 } else {
                     let resolution = keep.map(|keep| keep.resolution);
                     self.move_rows_out(data, &mut of_larger, smaller, resolution, batch)?

@@ -13,7 +13,9 @@ use super::binned::{BinnedRows, FeatureGroup};
 use super::buffer::BufferPool;
 use super::refine::RefineScratch;
 use super::state::FitState;
-use crate::backend::{Backend, BinOccupancy, Binning, Done, Reply, RowStore, Step, out_of_order};
+use crate::backend::{
+    Backend, BinOccupancy, Binning, Done, Reply, RowStore, Step, Survivors, out_of_order,
+};
 
 /// A batch has this many rows for each feature group, up to [`MAX_BATCH_GROUPS`] groups. It stays
 /// in the cache while each group adds it. Several groups push each other's cells out of the cache,
@@ -112,6 +114,8 @@ impl Backend for Shard<'_> {
         Ok(match step {
             Step::BuildHistograms(step) => state.build_histograms(data, step, batch)?.into(),
             Step::Refine(step) => state.refine(data, step, batch, &mut self.refine_scratch)?.into(),
+            // The host is as quick at this as a shard would be.
+            Step::PruneCells(step) => Survivors(vec![None; step.requests.len()]).into(),
             Step::PartitionNodes(step) => state.partition_nodes(data, step).into(),
             Step::IsolateRows(_) => state.isolate_rows(data).into(),
             Step::SumLeaves(step) => state.sum_leaves(step, batch)?.into(),

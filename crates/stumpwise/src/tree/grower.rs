@@ -6,6 +6,9 @@
 //! in LightGBM. Otherwise the order changes nothing, and the newest nodes go first because their
 //! rows are still in the cache.
 //!
+//! On a cluster, the children's histograms are asked for in the same round trip as the partition.
+//! Unless rows are counted in a channel, they are then planned from a guess of the children's sizes.
+//!
 //! # Invariants
 //!
 //! - A node's number is its position in [`GrowingTree::nodes`], and the back end's name for it.
@@ -21,7 +24,7 @@ use stumpwise_model::{Result, Split, Threads};
 use super::cost::CostFunction;
 use super::evaluator::{LeafConstraints, SplitEvaluator};
 use super::search::{NodeContext, SharedCost};
-use super::splitter::{NodeBatch, SplitInfo, find_best_splits};
+use super::splitter::{BatchHistograms, NodeBatch, SplitInfo, find_best_splits};
 use super::unseen::Sides;
 use super::{NodeStats, Objective};
 use crate::backend::{
@@ -75,22 +78,44 @@ impl TreeGrower<'_> {
     /// partitioned into its leaves.
     pub fn grow(&self, client: &mut Client, root: NodeStats, key: u64) -> Result<TreeStructure> {
         let mut tree = GrowingTree::new(self, root, key);
-        // The resolution ignores the sample, so that it stays the same from round to round and the
-        // back end can carry the root's histogram over.
         let all_rows = tree.node(ROOT).stats.counts.rows();
         if let Some(root) = tree.context_if_splittable(ROOT, all_rows) {
-            tree.search(client, vec![HistogramJob::Direct(root.histogram)], &[root])?;
+            let histograms = match client.take_early_root() {
+                Some(cells) => BatchHistograms::Built(cells.0),
+                None => BatchHistograms::ToBuild(
+                    tree.build_step(vec![HistogramJob::Direct(root.histogram)]).into(),
+                ),
+            };
+            tree.search(client, histograms, &[root])?;
         }
         let max_nodes =
             self.params.max_leaf_nodes.map_or(usize::MAX, |leaves| leaves.saturating_mul(2) - 1);
         while !tree.queue.is_empty() && tree.nodes.len() < max_nodes {
             let parents = tree.next_batch();
-            tree.partition(client, &parents)?;
-            if tree.nodes.len() < max_nodes {
+            let partition = tree.add_children(&parents);
+            let may_grow = tree.nodes.len() < max_nodes;
+            if may_grow && self.builds_histograms_early(client) {
+                tree.partition_and_search(client, &parents, partition)?;
+                continue;
+            }
+            tree.count_children(&parents, client.send(partition)?.0);
+            if may_grow {
                 tree.search_children(client, &parents)?;
             }
         }
         Ok(tree.into_structure())
+    }
+
+    /// The root's histogram in a fit of this many training rows. It ignores the sample, so that it
+    /// stays the same from round to round and the back end can carry it over.
+    pub fn root_histogram(&self, rows: u64) -> HistogramSpec {
+        self.plan.histogram(ROOT, rows, self.objective.channels)
+    }
+
+    /// Whether histograms travel with the step before them. Those of feature blocks cannot, since
+    /// each block builds its own on its own thread.
+    pub fn builds_histograms_early(&self, client: &mut Client) -> bool {
+        self.plan.builds_histograms_early() && client.feature_block_count() <= 1
     }
 
     /// If a row outside the sample may hold a value that the node never saw, chooses its side now,
@@ -245,53 +270,104 @@ impl<'a> GrowingTree<'a> {
         batch
     }
 
-    /// Makes the splits of these queued nodes, and adds their children.
-    fn partition(&mut self, client: &mut Client, parents: &[NodeId]) -> Result<()> {
+    /// Adds the children of these queued nodes, and gives the step that sends the rows to them.
+    /// The children lack their counts and keys until [`Self::count_children`].
+    fn add_children(&mut self, parents: &[NodeId]) -> PartitionNodes {
         let mut partitions = Vec::with_capacity(parents.len());
-        for (&node, left) in parents.iter().zip((self.nodes.len() as NodeId..).step_by(2)) {
-            let GrowingNode { stats, split: Some(split), .. } = &mut self.nodes[node as usize]
-            else {
-                continue;
-            };
+        for &node in parents {
+            let left = self.nodes.len() as NodeId;
+            let parent = &mut self.nodes[node as usize];
+            let Some(split) = &mut parent.split else { continue };
             if !self.grower.has_all_rows {
-                self.grower.place_unseen_values_early(split, stats);
+                self.grower.place_unseen_values_early(split, &parent.stats);
             }
             partitions.push(NodePartition { node, left, condition: split.condition.clone() });
+            let left_sums = std::mem::take(&mut split.left_sums);
+            let (right_sums, depth) = (parent.stats.sums_without(&left_sums), parent.depth + 1);
+            parent.children = Some(Children { left, right: left + 1 });
+            for (node, sums) in [(left, left_sums), (left + 1, right_sums)] {
+                let stats = NodeStats { node, sums, counts: NodeCounts::default() };
+                self.nodes.push(GrowingNode::new(stats, depth, 0));
+            }
         }
-        let left_counts = client.send(PartitionNodes { partitions })?.0;
-        for (&node, counts) in parents.iter().zip(left_counts) {
-            self.add_children(node, counts);
-        }
-        Ok(())
+        PartitionNodes { partitions }
     }
 
-    /// Adds the children of a node that was partitioned, given the counts of the first.
-    fn add_children(&mut self, node: NodeId, counts: NodeCounts) {
-        let first_id = self.nodes.len() as NodeId;
-        let parent = &mut self.nodes[node as usize];
-        let Some(split) = &mut parent.split else { return };
-        let first =
-            NodeStats { node: first_id, sums: std::mem::take(&mut split.left_sums), counts };
-        let second = parent.stats.right_child(&first);
-        let (first_cover, second_cover) = (first.counts.cover as f64, second.counts.cover as f64);
-        let sides = split.unseen.take().map_or(Sides::Kept, |unseen| {
-            unseen.send_to_heavier(&mut split.condition, first_cover, second_cover)
-        });
-        let children = match sides {
-            Sides::Kept => Children { left: first.node, right: second.node },
-            Sides::Swapped => Children { left: second.node, right: first.node },
-        };
-        parent.children = Some(children);
-        // The key is inverted, because `mix(key, 0)` and `mix(key, 1)` draw features 0 and 1.
-        let (depth, key) = (parent.depth + 1, !parent.key);
-        for child in [first, second] {
-            let side = u64::from(child.node == children.right);
-            self.nodes.push(GrowingNode::new(child, depth, mix(key, side)));
+    /// Completes the children of these nodes, given the counts of each first child.
+    fn count_children(&mut self, parents: &[NodeId], first_counts: Vec<NodeCounts>) {
+        for (&node, first) in parents.iter().zip(first_counts) {
+            let parent = &mut self.nodes[node as usize];
+            let (Some(split), Some(children)) = (&mut parent.split, &mut parent.children) else {
+                continue;
+            };
+            let (first_id, second) = (children.left, parent.stats.counts.without(&first));
+            let sides = split.unseen.take().map_or(Sides::Kept, |unseen| {
+                unseen.send_to_heavier(
+                    &mut split.condition,
+                    first.cover as f64,
+                    second.cover as f64,
+                )
+            });
+            if sides == Sides::Swapped {
+                std::mem::swap(&mut children.left, &mut children.right);
+            }
+            // The key is inverted, because `mix(key, 0)` and `mix(key, 1)` draw features 0 and 1.
+            let (key, right) = (!parent.key, children.right);
+            for (id, counts) in [(first_id, first), (first_id + 1, second)] {
+                let child = &mut self.nodes[id as usize];
+                (child.stats.counts, child.key) = (counts, mix(key, u64::from(id == right)));
+            }
         }
+    }
+
+    /// Partitions these nodes, and builds their children's histograms in the same round trip.
+    fn partition_and_search(
+        &mut self,
+        client: &mut Client,
+        parents: &[NodeId],
+        partition: PartitionNodes,
+    ) -> Result<()> {
+        for own in &partition.partitions {
+            for child in [own.left, own.left + 1] {
+                // No child may be taken as too small to split before its rows are counted.
+                let rows = self.node(own.node).stats.guess_rows(&self.node(child).stats.sums);
+                let rows_by_class = vec![rows.max(self.min_rows_to_split)];
+                self.nodes[child as usize].stats.counts = NodeCounts { rows_by_class, cover: 0 };
+            }
+        }
+        let (jobs, planned) = self.plan_histograms(parents);
+        let (first_counts, histograms) = client.send_batch((partition, self.build_step(jobs)))?;
+        self.count_children(parents, first_counts.0);
+        let (mut children, mut cells) = (Vec::new(), Vec::new());
+        for (NodeContext { histogram, .. }, own) in planned.into_iter().zip(histograms.0) {
+            if let Some(child) = self.context_if_splittable(histogram.node, 0) {
+                children.push(NodeContext { histogram, ..child });
+                cells.push(own);
+            } else {
+                self.to_release.push(histogram.node);
+            }
+        }
+        self.search(client, BatchHistograms::Built(cells), &children)
     }
 
     /// Searches those children of these nodes that can be split.
     fn search_children(&mut self, client: &mut Client, parents: &[NodeId]) -> Result<()> {
+        let (jobs, children) = self.plan_histograms(parents);
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let histograms = BatchHistograms::ToBuild(self.build_step(jobs).into());
+        self.search(client, histograms, &children)
+    }
+
+    /// The step for these jobs, which also releases the histograms that are no longer needed.
+    fn build_step(&mut self, jobs: Vec<HistogramJob>) -> BuildHistograms {
+        BuildHistograms { jobs, release: std::mem::take(&mut self.to_release) }
+    }
+
+    /// The jobs for those children of these nodes that can be split, and the children in the order
+    /// of their histograms.
+    fn plan_histograms(&mut self, parents: &[NodeId]) -> (Vec<HistogramJob>, Vec<NodeContext<'a>>) {
         let (mut jobs, mut children) = (Vec::new(), Vec::new());
         for &parent in parents {
             let Some(Children { left, right }) = self.node(parent).children else { continue };
@@ -319,25 +395,25 @@ impl<'a> GrowingTree<'a> {
             }
             children.extend(larger.into_iter().chain(smaller));
         }
-        if jobs.is_empty() { Ok(()) } else { self.search(client, jobs, &children) }
+        (jobs, children)
     }
 
-    /// Builds these nodes' histograms, finds their splits, and queues those that are worth making.
+    /// Finds these nodes' splits, and queues those that are worth making.
     fn search(
         &mut self,
         client: &mut Client,
-        jobs: Vec<HistogramJob>,
+        histograms: BatchHistograms,
         nodes: &[NodeContext],
     ) -> Result<()> {
         let TreeGrower { params, binning, threads, .. } = *self.grower;
         let features = binning.features.len();
-        let release = std::mem::take(&mut self.to_release);
         let batch = NodeBatch {
             nodes,
-            build_histograms: BuildHistograms { jobs, release }.into(),
             max_features: params.max_features.map_or(features, |most| most.of(features)),
         };
-        for (node, split) in nodes.iter().zip(find_best_splits(client, &batch, threads)?) {
+        for (node, split) in
+            nodes.iter().zip(find_best_splits(client, &batch, histograms, threads)?)
+        {
             // The epsilon is scikit-learn's, which lets a gain equal the minimum despite rounding.
             match split
                 .filter(|split| self.gain(split) + f64::EPSILON >= params.min_impurity_decrease)

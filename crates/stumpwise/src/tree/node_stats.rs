@@ -32,6 +32,15 @@ impl NodeStats {
         self.sums.iter().zip(part).map(|(all, part)| all.saturating_sub(*part)).collect()
     }
 
+    /// About how many rows a child with these sums has, if the channels are the classes' weights:
+    /// of each class, the same share as of its weight.
+    pub(super) fn guess_rows(&self, child_sums: &[u64]) -> u64 {
+        let shares =
+            child_sums.iter().zip(&self.sums).map(|(&own, &all)| own as f64 / all.max(1) as f64);
+        let by_class = shares.zip(&self.counts.rows_by_class);
+        by_class.map(|(share, &rows)| share * rows as f64).sum::<f64>() as u64
+    }
+
     /// The right child, given the left one.
     pub(super) fn right_child(&self, left: &Self) -> Self {
         Self {

@@ -37,15 +37,23 @@ pub struct SplitInfo {
 /// Nodes that are searched together.
 pub struct NodeBatch<'a> {
     pub nodes: &'a [NodeContext<'a>],
-    /// The step that builds their histograms, in the same order.
-    pub build_histograms: Step,
     /// How many features are drawn for each node.
     pub max_features: usize,
+}
+
+/// The histograms of a batch's nodes, in the same order.
+pub enum BatchHistograms {
+    /// The step that will build them.
+    ToBuild(Step),
+    /// Their coarse cells, from a back end with one feature block.
+    Built(Vec<Vec<u64>>),
 }
 
 /// The search of one feature block.
 struct BlockSearcher<'a> {
     client: Client<'a>,
+    /// The step that builds the histograms, until it is sent.
+    build: Option<&'a Step>,
     /// The block's part of each node's coarse histogram, once built.
     histograms: Vec<Vec<u64>>,
     threads: Threads,
@@ -56,13 +64,22 @@ struct BlockSearcher<'a> {
 pub fn find_best_splits(
     client: &mut Client,
     batch: &NodeBatch,
+    histograms: BatchHistograms,
     threads: Threads,
 ) -> Result<Vec<Option<SplitInfo>>> {
+    let (build, mut built) = match histograms {
+        BatchHistograms::ToBuild(step) => (Some(step), Vec::new()),
+        BatchHistograms::Built(cells) => (None, cells),
+    };
     let all_features = client.features().len();
     let clients = client.split_by_features();
     let block_threads = if clients.len() > 1 { Threads::ONE } else { threads };
-    let searcher =
-        |client| BlockSearcher { client, histograms: Vec::new(), threads: block_threads };
+    let searcher = |client| BlockSearcher {
+        client,
+        build: build.as_ref(),
+        histograms: std::mem::take(&mut built),
+        threads: block_threads,
+    };
     let mut blocks: Vec<_> = clients.into_iter().map(searcher).collect();
     let mut splits = vec![None; batch.nodes.len()];
     let mut drawn_features = batch.max_features;
@@ -106,8 +123,8 @@ impl BlockSearcher<'_> {
         if batch.nodes.iter().any(|node| node.plan.prunes_on_device()) {
             return self.search_survivors(batch, positions, drawn_features);
         }
-        if self.histograms.is_empty() {
-            let reply = self.client.send_step(&batch.build_histograms)?;
+        if let Some(build) = self.build.take() {
+            let reply = self.client.send_step(build)?;
             self.histograms = CoarseHistograms::try_from(reply)?.0;
         }
         let (features, histograms) = (self.client.features(), &self.histograms);
@@ -143,9 +160,8 @@ impl BlockSearcher<'_> {
         let requests =
             nodes().zip(&draws).map(|(node, draw)| node.prune_request(|at| draw.contains(at)));
         let prune = batch.nodes[0].prune_step(requests.collect());
-        let survivors = if self.histograms.is_empty() {
-            let mut replies =
-                self.client.send_steps(&[batch.build_histograms.clone(), prune.into()])?;
+        let survivors = if let Some(build) = self.build.take() {
+            let mut replies = self.client.send_steps(vec![build.clone(), prune.into()])?;
             self.histograms = CoarseHistograms::try_from(replies.remove(0))?.0;
             replies.remove(0).try_into()?
         } else {
@@ -154,14 +170,15 @@ impl BlockSearcher<'_> {
         let mut searches = Vec::with_capacity(positions.len());
         for ((&at, draw), runs) in positions.iter().zip(&draws).zip(survivors.0) {
             let node = &batch.nodes[at];
-            let coarse = CoarseCells { sums: &self.histograms[at], first_feature: 0 };
+            let features = self.client.features();
+            let coarse = CoarseCells { sums: &self.histograms[at], first_feature: features.start };
             // The host has the categories, and all features of a node that the device gave up on.
             let is_left = |feature: usize| {
                 draw.contains(feature)
                     && (runs.is_none() || node.binning.features[feature].is_categorical)
             };
-            let mut search = SplitSearch::new(node, coarse, self.client.features(), is_left);
-            search.take_survivors(&runs.unwrap_or_default());
+            let mut search = SplitSearch::new(node, coarse, features, is_left)?;
+            search.take_survivors(&runs.unwrap_or_default())?;
             searches.push(search);
         }
         while self.refine(&mut searches)? {}

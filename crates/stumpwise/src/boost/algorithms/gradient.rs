@@ -287,8 +287,12 @@ impl Strategy for GradientFit<'_> {
         _: f64,
     ) -> Result<f64> {
         let values = backend_scores(round, &leaves.values);
-        let largest = client.send(AddScores { leaves: leaves.nodes(), values })?;
-        self.largest_residual = largest.0.unwrap_or(0.0);
+        let step = AddScores { leaves: leaves.nodes(), values };
+        if self.is_regression() {
+            self.largest_residual = client.send(step)?.0.unwrap_or(0.0);
+        } else {
+            client.send_with_next(step)?;
+        }
         Ok(0.0)
     }
 

@@ -46,12 +46,9 @@ use crate::backend::{BinQuery, Binning, HistogramSpec, RefineRequest, Refinement
 use crate::plan::Plan;
 use saved_sums::SavedSums;
 
-/// The most queries in one request, which bounds the size of a reply. Those with the lowest
-/// bounds go first, and what they find often prunes the rest.
-const MAX_QUERIES: usize = 1024;
-
-/// With many classes a request has fewer, so that queries times channels stay below this. A query
-/// is answered by some tens of cells or rows, which keeps a reply to some tens of megabytes.
+/// With many classes a request has fewer queries than the plan allows, so that queries times
+/// channels stay below this. A query is answered by some tens of cells or rows, which keeps a reply
+/// to some tens of megabytes.
 const MAX_QUERIED_CHANNELS: usize = 1 << 17;
 
 /// What all searches of one node share.
@@ -257,11 +254,12 @@ impl<'a> SplitSearch<'a> {
             }
             is_kept
         });
-        let max_queries = MAX_QUERIES.min(MAX_QUERIED_CHANNELS / self.node.evaluator.width());
+        let usual_max = self.node.plan.max_queries();
+        let max_queries = usual_max.min(MAX_QUERIED_CHANNELS / self.node.evaluator.width());
         if self.pending.len() > max_queries {
             // With many classes the finest ranges go first, which keeps few sums waiting.
             let fineness =
-                |range: &PendingRange| range.query.shift.filter(|_| max_queries < MAX_QUERIES);
+                |range: &PendingRange| range.query.shift.filter(|_| max_queries < usual_max);
             self.pending.select_nth_unstable_by(max_queries, |a, b| {
                 fineness(a).cmp(&fineness(b)).then(a.bound.total_cmp(&b.bound))
             });

@@ -1,7 +1,9 @@
 //! Has a device prune the cells of numeric features, and scores the values that survive.
 
+use stumpwise_model::Result;
+
 use super::{
-    FeatureDirection, NodeContext, SCRATCH, SearchScratch, Segment, SegmentKind, SplitSearch,
+    FeatureDirection, NodeContext, SearchScratch, Segment, SegmentKind, SplitSearch, with_scratch,
 };
 use crate::backend::{Channels, PruneCells, PruneRequest, PrunedCost, ValueRun};
 use crate::tree::cost::ROUNDING_MARGIN;
@@ -38,8 +40,8 @@ impl NodeContext<'_> {
 
 impl SplitSearch<'_> {
     /// Scores the splits after the values that survived on a device.
-    pub fn take_survivors(&mut self, runs: &[ValueRun]) {
-        SCRATCH.with_borrow_mut(|scratch| {
+    pub fn take_survivors(&mut self, runs: &[ValueRun]) -> Result<()> {
+        with_scratch(|scratch| {
             self.clear(scratch);
             for run in runs {
                 self.push_run(scratch, run, false);
@@ -47,10 +49,11 @@ impl SplitSearch<'_> {
                     self.push_run(scratch, run, true);
                     self.features_with_missing.push(run.feature);
                 }
-                self.score_and_prune_if_full(scratch);
+                self.score_and_prune_if_full(scratch)?;
             }
             self.score_and_prune(scratch);
-        });
+            Ok(())
+        })
     }
 
     fn push_run(&self, scratch: &mut SearchScratch, run: &ValueRun, missing_left: bool) {
