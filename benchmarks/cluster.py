@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--workers", type=int, default=2)
     add("--threads", type=int, default=1, help="on each worker (default: 1)")
     add("--depth", nargs="+", type=int, default=[1, 3])
+    add("--algorithm", default="SAMME", help="ours (default: SAMME)")
     add("--rounds", type=int, default=200)
     add("--peers", nargs="*", choices=PEERS, default=PEERS)
     add("--cache", type=Path, help="a folder in which to keep the generated table")
@@ -66,7 +67,7 @@ def persisted(client: Client, folder: Path, partitions: int) -> list[da.Array]:
     return arrays
 
 
-def estimator_of(name: str, depth: int, rounds: int, threads: int) -> Any:
+def estimator_of(name: str, depth: int, rounds: int, threads: int, algorithm: str = "SAMME") -> Any:
     usual: dict[str, Any] = {"n_estimators": rounds, "max_depth": depth}
     if name == "xgboost":
         from xgboost.dask import DaskXGBClassifier
@@ -77,8 +78,8 @@ def estimator_of(name: str, depth: int, rounds: int, threads: int) -> Any:
 
         return DaskLGBMClassifier(**usual, num_leaves=2**depth, verbose=-1)
     if name == "one-machine":
-        return stumpwise.AdaBoostClassifier(**usual, n_jobs=threads)
-    return stumpwise.dask.AdaBoostClassifier(**usual)
+        return stumpwise.AdaBoostClassifier(**usual, algorithm=algorithm, n_jobs=threads)
+    return stumpwise.dask.AdaBoostClassifier(**usual, algorithm=algorithm)
 
 
 def compare(client: Client, folder: Path, arguments: argparse.Namespace) -> None:
@@ -101,7 +102,8 @@ def compare(client: Client, folder: Path, arguments: argparse.Namespace) -> None
             data = np.load(folder / "X.npy"), np.load(folder / "y.npy")
         elif name != "stumpwise":
             estimator_of(name, 1, 2, threads).fit(*tiny)
-        model, start = estimator_of(name, depth, arguments.rounds, threads), time.perf_counter()
+        model = estimator_of(name, depth, arguments.rounds, threads, arguments.algorithm)
+        start = time.perf_counter()
         model.fit(*data)
         seconds = time.perf_counter() - start
         notes = (

@@ -1,5 +1,6 @@
 """Training on a GPU. Without one, only the error and the compiled kernels are tested."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import threading
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from multiprocessing import get_context
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +19,8 @@ from sklearn.datasets import make_classification
 from sklearn.naive_bayes import GaussianNB
 
 from scripts import compile_kernels
-from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, _engine
+from stumpwise._device import on_host
 
 X, y = make_classification(30_000, 12, n_informative=6, n_classes=3, flip_y=0.1, random_state=0)
 
@@ -77,6 +80,18 @@ def test_the_embedded_kernels_are_compiled_from_the_source():
         ptx = pool.submit(compile_kernels.compiled).result()
     assert ptx == compile_kernels.PTX.read_bytes(), "run scripts/compile_kernels.py"
     assert b"fma." not in ptx and b"mad.rn" not in ptx
+
+
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T, lambda a: a[::-1, 1::2], np.ravel])
+def test_an_array_is_copied_by_its_interface_with_any_strides(monkeypatch, view):
+    # Host memory stands in for the device's, and the two interfaces have the same fields.
+    def copy(address, out):
+        ctypes.memmove(out.ctypes.data, address, len(out))
+
+    monkeypatch.setattr(_engine, "copy_from_device", copy)
+    array = view(np.arange(35, dtype=np.int16).reshape(5, 7))
+    copied = on_host(SimpleNamespace(__cuda_array_interface__=array.__array_interface__))
+    np.testing.assert_array_equal(copied, array, strict=True)
 
 
 def test_an_absent_gpu_is_an_error_and_never_the_cpu():
@@ -146,6 +161,47 @@ def test_scores_and_searches_take_cupy_arrays(cupy, saved):
 
 
 @needs_gpu
+def test_a_search_keeps_an_array_on_the_device(cupy, saved, monkeypatch):
+    def search(device, table, **params):
+        grid = {"max_depth": [1, 2], "n_estimators": [10]}
+        return saved(AdaBoostClassifierCV(grid, device=device, **params).fit(table, y[:2000]))
+
+    table = np.round(X[:2000] * 3)
+    on_device = cupy.asarray(table)
+    # These have to copy the array, and still give the same model.
+    for params in ({"categorical_features": [0]}, {"scoring": "f1_macro"}):
+        assert search("cuda", on_device, **params) == search("cpu", table, **params)
+    expected = search("cpu", table)
+    assert search("cpu", on_device) == expected
+    monkeypatch.setattr(np, "from_dlpack", lambda *_, **__: pytest.fail("X was copied"))
+    assert search("cuda", on_device) == expected
+
+
+class InterfaceOnly:
+    """An array with the CUDA array interface and no DLPack."""
+
+    def __init__(self, array):
+        self.array, self.shape = array, array.shape
+        self.__cuda_array_interface__ = array.__cuda_array_interface__
+
+
+@needs_gpu
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T.copy().T, lambda a: a[::-1, ::2]])
+def test_arrays_without_dlpack_fit_and_predict(cupy, saved, view):
+    table, labels = InterfaceOnly(view(cupy.asarray(X))), InterfaceOnly(cupy.asarray(y))
+    model = classifier("cuda").fit(table, labels)
+    assert saved(model) == saved(classifier("cpu").fit(view(X), y))
+    np.testing.assert_array_equal(model.predict_proba(table), model.predict_proba(view(X)))
+
+
+@needs_gpu
+def test_numba_arrays_fit_and_predict():
+    cuda = pytest.importorskip("numba.cuda")
+    model = classifier("cuda").fit(cuda.to_device(X), cuda.to_device(y))
+    np.testing.assert_array_equal(model.predict(cuda.to_device(X)), model.predict(X))
+
+
+@needs_gpu
 def test_pytorch_tensors_give_the_cpus_model(saved):
     torch = pytest.importorskip("torch")
     table, target = (torch.tensor(a, device="cuda", requires_grad=True) for a in (X, X[:, 0] ** 2))
@@ -169,7 +225,7 @@ def test_what_the_gpu_cannot_do_is_refused_by_name(cupy):
 
 
 @needs_gpu
-def test_memory_is_freed_after_success_interrupt_and_lack_of_it(cupy, request):
+def test_memory_is_freed_after_success_interrupt_and_lack_of_it(cupy, sigint_raises):
     def free():
         return cupy.cuda.runtime.memGetInfo()[0]
 
@@ -179,8 +235,6 @@ def test_memory_is_freed_after_success_interrupt_and_lack_of_it(cupy, request):
     classifier("cuda").fit(tall, labels)
     assert free() == before
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         classifier("cuda", n_estimators=1_000_000).fit(tall, labels)

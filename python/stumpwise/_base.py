@@ -24,7 +24,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
 from stumpwise import _engine
-from stumpwise._device import description_of, is_on_device
+from stumpwise._device import device_features, is_on_device
 from stumpwise._groups import encode_groups
 from stumpwise._learner import LearnerFitter, Learners, engine_tree_params, to_learner_input
 from stumpwise._monitor import round_callback
@@ -99,7 +99,7 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         eval_set = as_eval_set(eval_set, X_val, y_val, sample_weight_val)
         target = encode_target(y, self._task)
         request = self._request(target)
-        run, learners = _engine.fit, None
+        features, learners = None, None
         if request.custom_learner is not None:
             request.learner = self._learner_fitter(request, X, target)
             learners = request.learner.learners
@@ -108,7 +108,7 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
             check_two_dimensions(tuple(X.shape))
             check_not_empty(tuple(X.shape))
             table = _table_without_columns(X)
-            run = partial(_engine.fit_device_array, description_of(X))
+            features = device_features(X)
         else:
             table = to_table(X, n_jobs=self._checked_n_jobs())
             check_not_empty(table.shape)
@@ -121,7 +121,7 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         if monitor is not None:
             to_estimator = partial(self._copy_with, learners=learners, has_names=has_text_names(X))
             request.after_round = round_callback(monitor, to_estimator)
-        model, messages = run(data, request)
+        model, messages = _engine.fit(data, features, request)
         self._set_fitted_model(model, messages, learners, has_names=has_text_names(X))
         return self
 

@@ -18,12 +18,12 @@ from sklearn.utils import Tags, _safe_indexing, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from stumpwise import _engine
-from stumpwise._device import HostScoreMixin, on_host
+from stumpwise._device import HostScoreMixin, device_features, is_float_matrix_on_device, on_host
 from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise._groups import encode_groups
 from stumpwise._params import RUN_OPTIONS
 from stumpwise._pickling import DefaultsOnUnpickleMixin
-from stumpwise._request import params_from_model, to_python_value
+from stumpwise._request import FitRequest, params_from_model, to_python_value
 from stumpwise._tables import check_not_empty, has_text_names, to_table
 from stumpwise._targets import Target, check_sample_weight, encode_target
 
@@ -109,12 +109,17 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
         self : estimator
             The fitted search.
         """
-        X, groups = on_host(X), on_host(groups)
+        groups = on_host(groups)
         target = encode_target(y, self._estimator_class._task)
         template = self._candidate({})
         request = template._request(target)
-        table = to_table(X, n_jobs=template._checked_n_jobs())
-        check_not_empty(table.shape)
+        features = device_features(X) if _stays_on_device(X, request) else None
+        if features is None:
+            X = on_host(X)
+            table = to_table(X, n_jobs=template._checked_n_jobs())
+        else:
+            table = _engine.Table.from_columns(features.shape[0], [])
+        check_not_empty(table.shape if features is None else features.shape)
         data = target.dataset(table, sample_weight)
         candidates = self._candidates()
         search = SearchRequest(
@@ -132,7 +137,7 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
         else:
             weights = check_sample_weight(sample_weight, table.shape[0])
             search.scorer = self._scorer(X, target, weights)
-        model, messages, outcomes, self.best_index_ = _engine.tune(data, search)
+        model, messages, outcomes, self.best_index_ = _engine.tune(data, features, search)
 
         if candidates:
             # The results show the user's own values, not the engine's spelling of them.
@@ -228,7 +233,7 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
         if isinstance(self.scoring, list | tuple | set | Mapping):
             raise ValueError(f"scoring must be one name or function, but is {self.scoring!r}")
         scorer = check_scoring(self._estimator_class(), self.scoring)
-        (X,) = indexable(X)
+        (X,) = indexable(on_host(X))
         if weights is not None and not _takes_weights(scorer):
             # GridSearchCV does the same.
             message = "scoring takes no sample_weight, so the folds are scored without weights"
@@ -341,6 +346,13 @@ def _cv_results(outcomes: list[dict[str, Any]]) -> dict[str, Any]:
     losses = -columns["mean_test_score"]
     columns["rank_test_score"] = (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)
     return columns
+
+
+def _stays_on_device(X: Any, request: FitRequest) -> bool:
+    """An array on a GPU is copied to the host if the search runs there, or has to encode it."""
+    is_for_gpu = request.run_options.get("device", "cpu") != "cpu"
+    has_categories = request.params.get("categorical_features") not in (None, "auto", [])
+    return is_for_gpu and not has_categories and is_float_matrix_on_device(X)
 
 
 def _print_outcomes(outcomes: list[dict[str, Any]]) -> None:

@@ -21,7 +21,7 @@
 //! Kernels do not check their indices, so three rules keep safe callers within bounds:
 //!
 //! - Device memory is named only by typed slices, which come from allocations and never from an
-//!   address. The one exception is the `unsafe` [`GpuBackend::on_device`].
+//!   address. The exceptions, [`GpuBackend::on_device`] and [`copy_to_host`], are `unsafe`.
 //! - Every row, node, feature, bin and length in a step is checked before anything is launched.
 //! - Launching is `unsafe`, and each launch says which of those checks it relies on.
 
@@ -33,4 +33,5 @@ mod table;
 mod validate;
 
 pub use backend::GpuBackend;
+pub use cuda::copy_to_host;
 pub use table::DeviceMatrix;

@@ -6,10 +6,11 @@
 use stumpwise::backend::{
     BinQuery, Channels, GradientSource, INACTIVE, NodePartition, PrunedCost, StartFit, Step,
 };
-use stumpwise::{Loss, Result, SplitRule, limits};
+use stumpwise::{Result, SplitRule, limits};
 
 use crate::cuda::failure;
-use crate::fit::DeviceFit;
+use crate::fit::{DeviceFit, loss_kind};
+use crate::kernels::LossKind;
 
 /// A bin has 16 bits, so no shift or resolution is larger.
 pub const MAX_SHIFT: u8 = 16;
@@ -76,7 +77,9 @@ pub fn step(step: &Step, fit: &DeviceFit) -> Result<()> {
             suits(has_gradients)?;
             has_length(&step.class_factors, classes)?;
             match &step.source {
-                GradientSource::Loss { loss, .. } => suits(is_regression || *loss == Loss::LogLoss),
+                GradientSource::Loss { loss, .. } => {
+                    suits(is_regression || matches!(loss_kind(*loss)?, LossKind::LogLoss))
+                }
                 GradientSource::Given { negative_gradients, hessians } => {
                     let length = fit.table.rows() * outputs;
                     has_length(negative_gradients, length).and(has_length(hessians, length))

@@ -11,8 +11,8 @@ use stumpwise::backend::{
     Backend, Binning, Channels, FeatureBins, GradientSource, HistogramJob, HistogramSpec, Location,
     ReadRows, Reply, RowField, Step, UpdateR2Weights, ValueRun,
 };
-use stumpwise::conformance::{Case, cases, dataset};
-use stumpwise::{Params, Result, Threads, Trainer};
+use stumpwise::conformance::{Case, dataset};
+use stumpwise::{FitOptions, Params, Result, Threads, Trainer};
 use stumpwise_gpu::GpuBackend;
 
 #[test]
@@ -92,6 +92,31 @@ fn pruning_leaves_few_values_and_gives_up_when_it_has_no_room() {
     assert!(counts.contains(&None), "{counts:?}");
 }
 
+/// The device is waited for once for the histograms and survivors of a level, once for its
+/// partition, and once for the new weights or gradients.
+#[test]
+fn a_round_waits_twice_for_each_level_and_once_more() {
+    emulator::install();
+    let data = suite::with_columns(5000, 2, 4, |_, value| value);
+    for (depth, algorithm) in [(1, "SAMME"), (3, "SAMME"), (6, "logit")] {
+        let case = suite::case(
+            data.clone(),
+            &format!(r#""max_depth": {depth}, "algorithm": "{algorithm}""#),
+        );
+        let mut trainer = Trainer::new(suite::on_gpu(&data), &case.params, Threads::ONE).unwrap();
+        let mut waits_of = |n_estimators| {
+            let before = emulator::waits();
+            trainer
+                .fit(&Params { n_estimators, ..case.params.clone() }, FitOptions::default())
+                .unwrap();
+            emulator::waits() - before
+        };
+        // The first fit also uploads the layouts of histograms.
+        let [_, two_rounds, three_rounds] = [3, 2, 3].map(&mut waits_of);
+        assert_eq!(three_rounds - two_rounds, 2 * depth + 1, "{}", case.name);
+    }
+}
+
 /// Ways to break a step, each as the pattern of the step and a change to it.
 macro_rules! faults {
     ($($pattern:pat => $change:expr,)+) => {
@@ -152,8 +177,14 @@ fn a_step_that_reaches_out_of_bounds_is_refused() {
         own @ Step::MultiplyWeights(_) => *own = UpdateR2Weights { vote: 1.0 }.into(),
         own @ Step::MultiplyWeights(_) => *own = ReadRows { rows: vec![ROWS as u64], field: RowField::Weight }.into(),
     };
-    let mut cases = cases(ROWS, false).unwrap();
-    cases.iter_mut().for_each(|case| case.params.n_estimators = 1);
+    // Between them, these fits send every kind of step that is broken above.
+    let cases = [
+        (2, r#""max_depth": 2, "criterion": "error", "weight_bounds": [0.5, 2]"#),
+        (2, r#""algorithm": "logit", "subsample": 0.8"#),
+        (3, r#""algorithm": "real""#),
+        (0, r#""algorithm": "R2""#),
+    ]
+    .map(|(classes, params)| suite::case(dataset(ROWS, classes, false, false).unwrap(), params));
     for (name, fault) in faults {
         let fit = |case: &Case| {
             case.fit(Watched {

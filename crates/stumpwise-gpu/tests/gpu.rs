@@ -11,7 +11,7 @@ fn an_absent_gpu_is_an_error_and_the_cpu_still_works() {
     let open = |device: &str| {
         let run = RunOptions { device: device.into(), ..RunOptions::default() };
         let data = dataset(50, 2, false, false).unwrap();
-        Trainer::on_device(data, &Params::default(), &run, GpuBackend::new).map(drop)
+        Trainer::on_device(data, &Params::default(), &run, None, GpuBackend::new).map(drop)
     };
     let message = open("cuda:999").unwrap_err().to_string();
     let causes = ["no NVIDIA driver", "no CUDA-capable device", "no GPU number 999"];

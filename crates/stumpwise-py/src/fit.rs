@@ -3,10 +3,10 @@
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stumpwise::{Device, Error, Fit, FitOptions, Model, Params, RunOptions, Threads, Trainer};
-use stumpwise_gpu::{DeviceMatrix, GpuBackend};
+use stumpwise::{Fit, FitOptions, Model, Params, RunOptions, Trainer};
 
 use crate::dataset::PyDataset;
+use crate::device::{DeviceFeatures, gpu_opener};
 use crate::errors::Result;
 use crate::hooks::{PyLearner, PyLoss, PyMonitor, PyObserver};
 use crate::interrupt::train_interruptibly;
@@ -62,39 +62,20 @@ impl FitRequest<'_> {
     }
 }
 
-/// Fits a model to rows in this process.
+/// Fits a model to rows in this process, whose features may be on a GPU.
 #[pyfunction]
-pub fn fit(data: &PyDataset, request: FitRequest) -> Result<(PyModel, Vec<String>)> {
-    request.run(|params, run, options| {
-        let known = options.warm_start.map(Model::schema);
-        let mut trainer = match options.monitor {
-            None => Trainer::for_plain_fit(data.dataset(), params, run, known, GpuBackend::new),
-            _ => Trainer::on_device(data.dataset().view(), params, run, known, GpuBackend::new),
-        }?;
-        trainer.fit(params, options)
-    })
-}
-
-/// Fits a model to an array on a GPU, given as its address, shape, strides and whether it holds
-/// float64. `data` has the target and weights, and no columns.
-#[pyfunction]
-pub fn fit_device_array(
-    array: (u64, [usize; 2], [i64; 2], bool),
+pub fn fit(
     data: &PyDataset,
+    features: Option<DeviceFeatures>,
     request: FitRequest,
 ) -> Result<(PyModel, Vec<String>)> {
-    let (address, shape, strides, is_double) = array;
     request.run(|params, run, options| {
-        let Device::Cuda(gpu) = run.device()? else {
-            let problem = "X is on a GPU: set device=\"cuda\", or copy it to the host";
-            return Err(Error::Data(problem.into()));
-        };
-        let threads = Threads::new(run.n_jobs);
-        let matrix = DeviceMatrix { address, shape, strides, is_double };
-        // SAFETY: the caller holds the array that it describes until this returns.
-        let backend =
-            unsafe { GpuBackend::on_device(matrix, data.dataset().view(), gpu, threads) }?;
         let known = options.warm_start.map(Model::schema);
-        Trainer::with_known_schema(backend, params, threads, known)?.fit(params, options)
+        let open_gpu = gpu_opener(features, run)?;
+        let mut trainer = match options.monitor {
+            None => Trainer::for_plain_fit(data.dataset(), params, run, known, open_gpu),
+            _ => Trainer::on_device(data.dataset().view(), params, run, known, open_gpu),
+        }?;
+        trainer.fit(params, options)
     })
 }

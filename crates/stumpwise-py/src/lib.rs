@@ -5,6 +5,7 @@ mod borrowed;
 mod cluster;
 mod column;
 mod dataset;
+mod device;
 mod errors;
 mod explain;
 mod fit;
@@ -32,11 +33,12 @@ mod _engine {
         cluster::{PyShard, fit_on_cluster},
         column::{PyColumn, check_distinct_as_floats},
         dataset::PyDataset,
+        device::copy_from_device,
         explain::{
             PyDiagnosis, boosted_weights, decision_surface, history, margins, model_charts, rules,
             shap_values, step_chart, step_functions, summary, tree_rules, truncated, write_onnx,
         },
-        fit::{fit, fit_device_array},
+        fit::fit,
         hooks::PyModelSoFar,
         labels::{factorize, label_name, spell_as_classes},
         model::PyModel,

@@ -6,9 +6,9 @@ use pyo3::types::PyDict;
 use pythonize::{depythonize, pythonize};
 use stumpwise::tune::{FoldRows, Folds, Scoring, Search, SearchProgress};
 use stumpwise::{Model, Trainer};
-use stumpwise_gpu::GpuBackend;
 
 use crate::dataset::PyDataset;
+use crate::device::{DeviceFeatures, gpu_opener};
 use crate::errors::{Result, call_python};
 use crate::interrupt::train_interruptibly;
 use crate::model::PyModel;
@@ -61,6 +61,7 @@ pub fn is_built_in_scoring(scoring: Bound<PyAny>) -> bool {
 pub fn tune<'py>(
     py: Python<'py>,
     data: &PyDataset,
+    features: Option<DeviceFeatures>,
     request: SearchRequest,
 ) -> Result<(PyModel, Vec<String>, Bound<'py, PyAny>, usize)> {
     let (shared, run) = (settings_of(&request.fixed)?, settings_of(&request.run_options)?);
@@ -87,8 +88,8 @@ pub fn tune<'py>(
         let scorer = scorer.as_mut().map(|scorer| scorer as _);
         let (groups, observer) = (groups.as_deref(), Some(&mut observer as _));
         let search = Search { fixed, grid, folds, groups, scoring, scorer, observer };
-        Trainer::on_device(data.dataset().view(), &shared, &run, None, GpuBackend::new)?
-            .tune(search)
+        let open_gpu = gpu_opener(features, &run)?;
+        Trainer::on_device(data.dataset().view(), &shared, &run, None, open_gpu)?.tune(search)
     })?;
     let outcomes = pythonize(py, &tuned.outcomes).map_err(PyErr::from)?;
     Ok((described(tuned.fit.model), tuned.fit.warnings, outcomes, tuned.best))

@@ -28,6 +28,39 @@ pub fn check<T>(outcome: std::result::Result<T, DriverError>, doing: &str) -> Re
     })
 }
 
+fn start_driver() -> Result<()> {
+    // SAFETY: loads NVIDIA's own library, without which every other call would panic.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(failure("no NVIDIA driver was found (libcuda could not be loaded)"));
+    }
+    check(result::init(), "starting the driver")
+}
+
+/// The number of the GPU whose memory holds an address.
+pub fn owner_of(address: u64) -> Result<u32> {
+    start_driver()?;
+    let mut owner = 0i32;
+    let ordinal = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+    // SAFETY: the attribute is one int, and the driver checks the address.
+    let asked = unsafe { sys::cuPointerGetAttribute((&raw mut owner).cast(), ordinal, address) };
+    check(asked.result(), "finding the GPU that holds the array").map(|()| owner as u32)
+}
+
+/// Copies memory from whichever GPU holds it, once the work that is queued there is done.
+///
+/// # Safety
+/// As many bytes as `out` has must be allocated from `address` on.
+pub unsafe fn copy_to_host(address: u64, out: &mut [u8]) -> Result<()> {
+    let owner = owner_of(address)?;
+    let device = check(result::device::get(owner as i32), "finding the GPU")?;
+    // SAFETY: `device` came from the driver. A copy needs no kernels, which are slow to load.
+    let context = check(unsafe { result::primary_ctx::retain(device) }, "opening the GPU")?;
+    let _context = ContextGuard::enter(context)?;
+    check(result::ctx::synchronize(), "waiting for the array")?;
+    // SAFETY: the caller vouches for the source.
+    check(unsafe { result::memcpy_dtoh_sync(out, address) }, "copying from the GPU")
+}
+
 /// A GPU with the kernels loaded. It stays so for the life of the process, since getting there
 /// takes longer than most fits.
 pub struct Gpu {
@@ -65,11 +98,7 @@ impl Gpu {
     }
 
     fn load(number: u32) -> Result<Self> {
-        // SAFETY: loads NVIDIA's own library, without which every other call would panic.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(failure("no NVIDIA driver was found (libcuda could not be loaded)"));
-        }
-        check(result::init(), "starting the driver")?;
+        start_driver()?;
         let count = check(result::device::get_count(), "counting the GPUs")?;
         if i64::from(number) >= count.into() {
             return Err(failure(format_args!(
@@ -120,9 +149,7 @@ impl Gpu {
 
     /// Makes this the thread's GPU until the result is dropped.
     pub fn enter(&self) -> Result<ContextGuard> {
-        // SAFETY: the context is never released.
-        check(unsafe { sys::cuCtxPushCurrent_v2(self.context) }.result(), "selecting the GPU")?;
-        Ok(ContextGuard(()))
+        ContextGuard::enter(self.context)
     }
 
     pub(super) fn kernel(&self, name: &str) -> Result<sys::CUfunction> {
@@ -135,6 +162,14 @@ impl Gpu {
 
 /// While this lives, driver calls on this thread go to one GPU.
 pub struct ContextGuard(());
+
+impl ContextGuard {
+    fn enter(context: sys::CUcontext) -> Result<Self> {
+        // SAFETY: every context here is a retained primary one, and none is ever released.
+        check(unsafe { sys::cuCtxPushCurrent_v2(context) }.result(), "selecting the GPU")?;
+        Ok(Self(()))
+    }
+}
 
 impl Drop for ContextGuard {
     fn drop(&mut self) {

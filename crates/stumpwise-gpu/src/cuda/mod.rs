@@ -4,6 +4,6 @@ mod driver;
 mod memory;
 mod stream;
 
-pub use driver::{Gpu, check, failure};
+pub use driver::{Gpu, check, copy_to_host, failure, owner_of};
 pub use memory::{Buffer, Pinned, Slice};
 pub use stream::{Download, Grid, Kernel, Stream};

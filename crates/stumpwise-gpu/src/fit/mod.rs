@@ -28,6 +28,7 @@ use stumpwise::backend::{Channels, NodeId, Reply, RootCounts, StartFit, Step, ou
 
 use self::histograms::Histogram;
 use self::nodes::Nodes;
+pub use self::scores::loss_kind;
 use crate::cuda::{Buffer, Download, Grid, Slice, Stream};
 use crate::kernels::{self, ListEntry, RowState, StartFitArgs, grid_for};
 use crate::table::{DeviceTable, Layouts};

@@ -16,7 +16,8 @@ use crate::kernels::{
     R2LossKind, SumR2LossArgs, UpdateR2WeightsArgs,
 };
 
-fn loss_kind(loss: Loss) -> Result<LossKind> {
+/// The kernels repeat each loss, so one that they lack is refused.
+pub fn loss_kind(loss: Loss) -> Result<LossKind> {
     match loss {
         Loss::LogLoss => Ok(LossKind::LogLoss),
         Loss::SquaredError => Ok(LossKind::SquaredError),

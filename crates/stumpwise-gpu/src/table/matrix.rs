@@ -1,9 +1,9 @@
 //! Features that the caller has on the device already.
 
-use cudarc::driver::{result, sys};
+use cudarc::driver::result;
 use stumpwise::{Error, Result};
 
-use crate::cuda::{Gpu, check, failure};
+use crate::cuda::{Gpu, check, failure, owner_of};
 use crate::kernels::DeviceColumn;
 
 /// A two-dimensional array of floats in GPU memory.
@@ -27,13 +27,8 @@ impl DeviceMatrix {
         if offsets.iter().any(|bytes| bytes % size != 0) {
             return Err(Error::Data("the array on the GPU is not aligned for its type".into()));
         }
-        let mut owner = 0i32;
-        let ordinal = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
-        // SAFETY: the attribute is one int, and the driver checks the address.
-        let asked =
-            unsafe { sys::cuPointerGetAttribute((&raw mut owner).cast(), ordinal, self.address) };
-        check(asked.result(), "finding the GPU that holds the array")?;
-        if owner as u32 != gpu.number {
+        let owner = owner_of(self.address)?;
+        if owner != gpu.number {
             return Err(failure(format_args!(
                 "the array is on GPU {owner}, so device must be cuda:{owner}"
             )));

@@ -31,6 +31,7 @@ enum Attribute { MULTIPROCESSOR_COUNT = 16, CAPABILITY_MAJOR = 75, MAX_SHARED_ME
 
 std::mutex driver_lock;
 std::vector<Work> queued;
+thread_local unsigned long long waits;
 
 // Allocations, by their first address.
 struct Heap {
@@ -97,6 +98,8 @@ void run_grid(unsigned blocks, unsigned threads, unsigned shared_bytes, const Wo
 #define ENTRY extern "C" [[gnu::visibility("default")]] Status
 #define LOCKED const std::lock_guard<std::mutex> guard(driver_lock)
 
+extern "C" [[gnu::visibility("default")]] unsigned long long emulatorWaits() { return waits; }
+
 ENTRY cuInit(unsigned) { return SUCCESS; }
 ENTRY cuDeviceGetCount(int* count) { return *count = 1, SUCCESS; }
 ENTRY cuDeviceGet(int* handle, int number) { return *handle = number, SUCCESS; }
@@ -161,6 +164,7 @@ ENTRY cuMemFreeHost(Address address) {
 
 ENTRY cuStreamSynchronize(void*) {
     LOCKED;
+    waits++;
     return run_queued();
 }
 
@@ -183,6 +187,11 @@ ENTRY cuMemcpyHtoDAsync_v2(Address to, const char* from, size_t bytes, void*) {
 ENTRY cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, void*) {
     LOCKED;
     return queue(from, bytes, [=] { std::memcpy(to, (void*)from, bytes); });
+}
+
+ENTRY cuMemcpyDtoH_v2(void* to, Address from, size_t bytes) {
+    cuMemcpyDtoHAsync_v2(to, from, bytes, nullptr);
+    return cuCtxSynchronize();
 }
 
 ENTRY cuLaunchKernel(const Function* function, unsigned blocks, unsigned, unsigned,

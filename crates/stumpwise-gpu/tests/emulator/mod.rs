@@ -6,9 +6,16 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
+static DRIVER: OnceLock<Library> = OnceLock::new();
+
+/// How often this thread has waited for the GPU.
+pub fn waits() -> u64 {
+    // SAFETY: driver.cpp defines the function with this type.
+    unsafe { DRIVER.get().unwrap().get::<extern "C" fn() -> u64>("emulatorWaits") }.unwrap()()
+}
+
 /// From here on, GPU 0 of this process is the emulated one. It needs a C++17 compiler.
 pub fn install() {
-    static DRIVER: OnceLock<Library> = OnceLock::new();
     DRIVER.get_or_init(|| {
         let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libcuda.so");
         build(&library);
@@ -26,6 +33,8 @@ fn build(library: &Path) {
         .args(["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-Ikernels"])
         // Each operation must round by itself, as in the PTX.
         .arg("-ffp-contract=off")
+        // A GPU faults on a misaligned access, which most CPUs forgive.
+        .args(["-fsanitize=alignment,shift-exponent", "-fsanitize-undefined-trap-on-error"])
         // The fortified `_longjmp` refuses to go to another stack.
         .arg("-U_FORTIFY_SOURCE")
         // A library that is loaded under this name is what a later search for the driver finds.

@@ -83,8 +83,8 @@ impl<'a> Client<'a> {
         self.early_root.as_mut()?.cells.take()
     }
 
-    /// As [`Client::send`], for a step that the clients of [`Client::split_by_features`] all send,
-    /// and so only borrow.
+    /// As [`Client::send`], for a step that is only borrowed. Nothing travels with it, so it is for
+    /// the middle of a round, when no step is postponed and the root's histogram has been taken.
     pub fn send_step(&mut self, step: &Step) -> Result<Reply> {
         check_interrupt()?;
         let reply = self.backend.execute(step)?;

@@ -50,7 +50,8 @@ impl FitState {
                     let rows = |node| self.sampled_rows(node).len();
                     let is_wrong = rows(larger.node) < rows(smaller);
                     let summed = if is_wrong { larger.node } else { smaller };
-                    let of_summed = self.histogram_of_rows(data, summed, larger.resolution, batch)?;
+                    let of_summed =
+                        self.histogram_of_rows(data, summed, larger.resolution, batch)?;
                     of_larger.subtract(&of_summed);
                     if is_wrong { std::mem::replace(&mut of_larger, of_summed) } else { of_summed }
                 } else {
