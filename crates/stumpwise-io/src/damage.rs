@@ -1,8 +1,8 @@
 //! Guards against binary files that are damaged, or made to exhaust memory.
 //!
-//! A small compressed file can claim, or really hold, gigabytes. Zip archives, workbooks and
-//! Feather files are therefore held to an [`UnpackLimit`], which is checked before the bytes are
-//! unpacked. The libraries that decode them run under [`decode`].
+//! A small compressed file can claim, or really hold, gigabytes. Zip archives, workbooks, Feather
+//! files and Parquet pages are therefore held to an [`UnpackLimit`], which is checked before the
+//! bytes are unpacked. The libraries that decode them run under [`decode`].
 
 use std::cell::Cell;
 use std::fmt::Display;

@@ -236,6 +236,11 @@ fn write_text(text: &str, out: &mut String) {
 /// Excel holds a time as a number of days, to the millisecond. Less than one day is a time of day.
 fn time_text(time: &ExcelDateTime) -> String {
     const MILLIS_PER_DAY: i64 = 86_400_000;
+    // Excel's calendar ends with the year 9999. The library would give its last day for any later.
+    const DAYS_UNTIL_YEAR_10000: f64 = 2_958_466.0;
+    if time.as_f64() >= DAYS_UNTIL_YEAR_10000 {
+        return time.as_f64().to_string();
+    }
     if time.is_duration() || time.as_f64() < 1.0 {
         let millis = (time.as_f64() * MILLIS_PER_DAY as f64).round() as i64;
         let of_day = chrono::TimeDelta::milliseconds(millis.rem_euclid(MILLIS_PER_DAY));

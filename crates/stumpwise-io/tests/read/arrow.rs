@@ -213,6 +213,14 @@ fn a_feather_file_that_unpacks_to_far_too_much_is_refused() {
     assert_mentions(&refusal(bytes), &["Feather", "past its own end"]);
 }
 
+#[test]
+fn a_parquet_page_that_claims_gigabytes_is_refused() {
+    let mut bytes = parquet(&mixed());
+    // After the file's signature and the page's type comes the size that the page unpacks to.
+    bytes[7..12].copy_from_slice(&[0xfe, 0xff, 0xff, 0xff, 0x0f]);
+    assert_mentions(&refusal(bytes), &["Parquet", "page", "unpacks to more than the limit"]);
+}
+
 proptest! {
     #![proptest_config(properties::config(200))]
 

@@ -86,6 +86,12 @@ fn numbers_typed_as_text_do_not_change_real_numbers() {
 }
 
 #[test]
+fn a_number_that_is_too_large_for_its_date_style_stays_a_number() {
+    let file = workbook(&sheet(&["'a|'label", "20240131@1|1", "20240201@1|0"]));
+    assert_eq!(columns(read(file).data.table()), ["20240131 20240201"]);
+}
+
+#[test]
 fn the_first_visible_sheet_with_data_is_read_unless_another_is_named() {
     let [one, two, three] = ["1|0", "2|0", "3|0"].map(|row| sheet(&["'a|'label", row]));
     let file =
