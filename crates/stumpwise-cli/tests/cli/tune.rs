@@ -45,7 +45,7 @@ fn flags_hold_for_every_candidate() {
         assert_eq!(result["params"]["n_estimators"], 7);
         assert_ne!(result["params"]["algorithm"], "gradient");
     }
-    let params = &folder.read("model.json").parse::<serde_json::Value>().unwrap()["params"];
+    let params = &folder.json("inspect model.json")["params"];
     assert_eq!((&params["max_depth"], &params["learning_rate"]), (&json!(2), &json!(1.0)));
 }
 
