@@ -31,7 +31,7 @@ fn a_guess_that_gives_unknown_names_is_refused() {
     let message = streamed(&Setup::default(), legacy(TOWNS), &model);
     assert_mentions(&message, &["line 3, column \"town\"", "Tromsų", "windows-1257", "--encoding"]);
     assert_eq!(streamed(&given(WINDOWS_1252), legacy(TOWNS), &model), "'Oslo' 'Tromsø' 'Bodø'");
-    assert_eq!(streamed(&Setup::default(), "town\nÅlesund\n", &model), "_");
+    assert_eq!(streamed(&Setup::default(), "town\nÅlesund\n", &model), "'Ålesund'");
 
     let by_name = schema(&[("Tromsø", Kind::Number)]);
     assert_mentions(
@@ -62,8 +62,8 @@ fn a_wrong_guess_in_training_shows_up_later() {
     let model = schema_of(&read(legacy(TOWNS)));
     let message = streamed(&Setup::default(), TOWNS, &model);
     assert_mentions(&message, &["\"Tromsø\"", "\"Tromsų\"", "train again", "--encoding"]);
-    assert_eq!(streamed(&given(UTF_8), TOWNS, &model), "'Oslo' _ _");
+    assert_eq!(streamed(&given(UTF_8), TOWNS, &model), "'Oslo' 'Tromsø' 'Bodø'");
     // The same guess twice is consistent, so a new category is only that.
     let later = legacy("town\nTromsø\nBodø\nVadsø\n");
-    assert_eq!(streamed(&Setup::default(), later, &model), "'Tromsų' 'Bodų' _");
+    assert_eq!(streamed(&Setup::default(), later, &model), "'Tromsų' 'Bodų' 'Vadsų'");
 }
