@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pytest
+
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV
 
 #: Each call needs several gigabytes, in a process that may take one more than it has.
