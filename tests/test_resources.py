@@ -11,7 +11,7 @@ import pytest
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV
 
-#: Each call needs several gigabytes, in a process that may take one more than it has.
+#: Each call needs over two gigabytes, in a process that may take one more than it has.
 TOO_LARGE = """
 import resource
 import numpy as np, psutil
@@ -23,12 +23,12 @@ def classifier(**params):
 X, y = np.random.default_rng(0).normal(size=(500_000, 2)), np.arange(500_000) % 1000
 model = classifier().fit(X[:2000], y[:2000])
 median = AdaBoostRegressor(n_estimators=500, learning_rate=0.01, n_jobs=1).fit(X[:200], X[:200, 0])
-wide = np.broadcast_to(np.float32(0), (500_000, 1000))
+wide = np.broadcast_to(np.float32(0), (4_000_000, 100))
 calls = {
     "gradients": lambda: classifier(algorithm="logit").fit(X, y),
     "one-vs-rest weights": lambda: classifier(algorithm="gentle").fit(X, y),
     "validation rows": lambda: classifier(early_stopping=True, validation_fraction=0.9).fit(X, y),
-    "bins": lambda: classifier().fit(wide, y % 2),
+    "bins": lambda: classifier().fit(wide, np.arange(len(wide)) % 2),
     "predict_proba": lambda: model.predict_proba(X),
     "decision_function": lambda: model.decision_function(X),
     "staged_predict": lambda: next(model.staged_predict(X)),
@@ -72,5 +72,5 @@ def test_ctrl_c_is_heard_inside_the_first_round(sigint_raises, n_jobs, is_search
     threading.Timer(0.3, interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
-    # The round takes minutes. This is processor time, which a busy machine does not stretch.
+    # The round takes far longer. This is processor time, which a busy machine does not stretch.
     assert time.process_time() - sent[0] < n_jobs

@@ -65,7 +65,6 @@ fn a_stump_takes_less_memory_than_a_number_for_each_row_and_class() {
             PEAK_BYTES.get() as usize
         });
         let per_row_and_class = peak.join().unwrap() as f64 / (rows * classes) as f64;
-        println!("PEAK {per_row_and_class}");
         assert!(per_row_and_class < 8.0, "{per_row_and_class} bytes");
     }
 }

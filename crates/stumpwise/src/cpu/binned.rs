@@ -88,6 +88,18 @@ impl DenseBins<'_> {
 }
 
 impl BinnedRows {
+    /// Fails if the bins of a whole table cannot fit in memory. Otherwise that would show only
+    /// after many of its feature groups had been binned.
+    pub fn check_memory(table: &Table) -> Result<()> {
+        let bytes_of = |column: &Column| match column {
+            Column::Sparse { rows, .. } => {
+                rows.len() * (size_of::<SparseEntry>() + size_of::<u32>())
+            }
+            _ => table.rows() * (size_of::<u16>() + size_of::<u32>()),
+        };
+        check_memory::<u8>(BINS, &[table.columns().iter().map(bytes_of).sum()])
+    }
+
     /// Bins these rows of an encoded table. No group straddles two of the `blocks` of features.
     pub fn new(
         table: &Table,

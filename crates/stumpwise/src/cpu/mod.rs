@@ -63,6 +63,7 @@ use crate::backend::{
     Backend, Binning, Done, FeatureBlock, ListedRows, Refine, RefineRequest, Reply, RowStore,
     ShardCount, Step, Workload, out_of_order,
 };
+use binned::BinnedRows;
 use division::Division;
 use feature_block::CpuFeatureBlock;
 use shard::Shard;
@@ -99,6 +100,7 @@ impl<'a> CpuBackend<'a> {
     /// Bins every shard once, and gives each feature block a copy of it that shares those bins.
     fn bin(&mut self, binning: &Binning) -> Result<Reply> {
         let table = self.store.data().table();
+        BinnedRows::check_memory(table)?;
         let block_features = self.division.feature_ranges(table);
         let shards = self.threads.map(self.division.row_ranges(table), |rows| {
             Shard::new(self.store.clone(), rows, binning, &block_features, self.threads)

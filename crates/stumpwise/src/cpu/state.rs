@@ -97,7 +97,7 @@ impl FitState {
             channels => channels.width(),
         };
         let contributions = AlignedBuffer::zeroed(
-            "the gradients of all rows and classes",
+            "the gradients or weights of all rows and classes",
             data.rows * stored_contributions,
         )?;
         let scores = AlignedBuffer::zeroed(
