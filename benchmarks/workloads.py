@@ -52,14 +52,20 @@ def synthetic(rows: int, columns: int, classes: int, shape: str, seed: int) -> W
     return Workload(name, not classes, X[:rows], y[:rows], X[rows:], y[rows:])
 
 
-def from_file(path: Path, target: str, regression: bool, seed: int) -> Workload:
-    """CSV, Parquet or LibSVM, with a random quarter held out."""
+def read_file(path: Path, target: str) -> tuple[Any, np.ndarray]:
+    """The features and the target in a CSV, Parquet or LibSVM file."""
     if {".libsvm", ".svm"} & set(path.suffixes):
         X, y = load_svmlight_file(str(path))
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     else:
         X = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path, na_values="?")
         y = X.pop(target).to_numpy()
+    return X, y
+
+
+def from_file(path: Path, target: str, regression: bool, seed: int) -> Workload:
+    """The table in a file, with a random quarter held out."""
+    X, y = read_file(path, target)
     if not regression:
         # XGBoost takes no other labels than 0, 1, 2 and so on.
         y = np.unique(y, return_inverse=True)[1]

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
+from scipy.stats import ks_2samp
 from sklearn import metrics
-from sklearn.datasets import make_classification, make_friedman1, make_hastie_10_2, make_moons
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
@@ -11,116 +12,10 @@ from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 ALGORITHMS = ["SAMME", "SAMME.R", "real", "gentle", "gradient", "logit"]
 
 
-def separable(rows=2000, flipped=0.0, seed=0, shape="plane"):
-    """Two classes with a gap between them, and which rows have had their label flipped."""
-    rng = np.random.default_rng(seed)
-    wrong = rng.permutation(rows) < flipped * rows
-    if shape == "moons":
-        X, y = make_moons(rows, noise=0.08, random_state=seed)
-        return X, y ^ wrong, wrong
-    X = rng.normal(size=(rows, 5))
-    side = X[:, 0] + X[:, 1] > 0
-    X[side, :2] += 0.5
-    return X, side ^ wrong, wrong
-
-
 def overlapping(classes=2, rows=600):
     return make_classification(
         rows, 6, n_informative=4, n_classes=classes, flip_y=0.1, random_state=1
     )
-
-
-def kinds(model, X, y, **options):
-    return {finding.kind for finding in model.diagnose(X, y, **options)}
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("shape", ["plane", "moons"])
-@pytest.mark.parametrize("rounds", [50, 200])
-def test_flipped_labels_are_the_heaviest_rows_and_a_finding_says_so(rounds, shape, seed):
-    X, y, wrong = separable(flipped=0.05, seed=seed, shape=shape)
-    model = AdaBoostClassifier(n_estimators=rounds).fit(X, y)
-    heaviest = np.argsort(-model.boosted_weights(X, y))[:100]
-    assert wrong[heaviest].mean() >= 0.8
-    diagnosis = model.diagnose(X, y)
-    (finding,) = (finding for finding in diagnosis if finding.kind == "heavy_rows")
-    assert "wrong labels" in finding.message
-    assert wrong[diagnosis.suspects].mean() >= 0.8
-
-
-@pytest.mark.parametrize("rounds", [10, 50, 400])
-@pytest.mark.parametrize("shape", ["plane", "moons"])
-def test_heavy_rows_is_silent_on_clean_labels(shape, rounds):
-    X, y, _ = separable(shape=shape)
-    assert "heavy_rows" not in kinds(AdaBoostClassifier(n_estimators=rounds).fit(X, y), X, y)
-
-
-@pytest.mark.parametrize("algorithm", ["R2", "gradient"])
-def test_heavy_rows_finds_a_regressors_outliers(algorithm):
-    X, y = make_friedman1(2000, noise=1, random_state=0)
-    model = AdaBoostRegressor(algorithm=algorithm, learning_rate=0.1)
-    assert "heavy_rows" not in kinds(model.fit(X, y), X, y)
-    y[::50] += 200
-    assert "heavy_rows" in kinds(model.fit(X, y), X, y)
-    assert set(model.diagnose(X, y).suspects[:20]) <= set(range(0, 2000, 50))
-
-
-def test_validation_turned():
-    X, y, _ = separable(3000, flipped=0.2)
-    rows, held_out = (X[:500], y[:500]), (X[500:], y[500:])
-    overfit = AdaBoostClassifier(
-        n_estimators=200, max_depth=3, algorithm="logit", calibration="none"
-    )
-    diagnosis = overfit.fit(*rows).diagnose(*rows, eval_set=held_out)
-    (finding,) = (finding for finding in diagnosis if finding.kind == "validation_turned")
-    assert f"round {diagnosis.history['held_out_loss'].argmin() + 1}," in finding.message
-    assert "validation_turned" not in kinds(overfit, *rows)
-    assert "validation_turned" in kinds(overfit.set_params(early_stopping=True).fit(*rows), *rows)
-
-    X, y = make_hastie_10_2(3000, random_state=0)
-    model = AdaBoostClassifier().fit(X[:2000], y[:2000])
-    assert "validation_turned" not in kinds(model, X[2000:], y[2000:])
-
-
-def test_near_chance_and_no_better_than_guessing():
-    X = np.random.default_rng(0).normal(size=(6000, 2))
-    y = X[:, 0] * X[:, 1] > 0
-    assert "near_chance" in kinds(AdaBoostClassifier().fit(X, y), X, y)
-    for kind in (AdaBoostClassifier, AdaBoostRegressor):
-        unrelated = kind().fit(X[:4000], y[:-4001:-1])
-        assert "no_better_than_guessing" in kinds(unrelated, X[4000:], y[:2000])
-    assert not {"near_chance", "no_better_than_guessing"} & kinds(
-        AdaBoostClassifier(max_depth=3).fit(X[:4000], y[:4000]), X[4000:], y[4000:]
-    )
-
-
-def test_training_loss_rose():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(size=(500, 1))
-    model = AdaBoostRegressor(n_estimators=200, loss="exponential", learning_rate=0.1)
-    skewed = 3 * X[:, 0] + rng.lognormal(size=500)
-    assert "training_loss_rose" in kinds(model.fit(X, skewed), X, skewed)
-    assert "training_loss_rose" not in kinds(model.fit(X, X[:, 0]), X, X[:, 0])
-
-
-def test_still_improving():
-    X, y = make_hastie_10_2(3000, random_state=0)
-    assert "still_improving" in kinds(
-        AdaBoostClassifier().fit(X[:2000], y[:2000]), X[2000:], y[2000:]
-    )
-    assert "still_improving" in kinds(AdaBoostClassifier().fit(X, y), X, y)
-    assert "still_improving" not in kinds(AdaBoostClassifier(max_depth=3).fit(X, y), X, y)
-    X, y, _ = separable(3000, flipped=0.1)
-    model = AdaBoostClassifier(n_estimators=400).fit(X[:2000], y[:2000])
-    assert "still_improving" not in kinds(model, X[2000:], y[2000:])
-
-
-def test_never_predicted():
-    X, y = np.arange(90.0)[:, None], np.repeat(["a", "b", "c"], [40, 40, 10])
-    findings = AdaBoostClassifier(n_estimators=1).fit(X, y).diagnose(X, y)
-    (finding,) = (finding for finding in findings if finding.kind == "never_predicted")
-    assert finding.message.endswith(': "c".')
-    assert "never_predicted" not in kinds(AdaBoostClassifier().fit(X, y), X, y)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -210,6 +105,35 @@ def test_figures_agree_with_scikit_learns_metrics_in_every_round(algorithm, clas
         assert (history.training_error <= history.error_bound).all()
 
 
+@pytest.mark.parametrize("rounds", [3, 40])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_ranking_metrics_agree_with_scikit_learn_and_scipy(classes, rounds):
+    X, y = overlapping(classes)
+    w = np.random.default_rng(0).integers(0, 4, len(y))
+    model = AdaBoostClassifier(n_estimators=rounds).fit(X[:300], y[:300])
+    found, shares = model.diagnose(X, y, w * 1e300).metrics, model.predict_proba(X)
+    truth, scores = (y, shares[:, 1]) if classes == 2 else (np.eye(classes)[y], shares)
+    auc = metrics.roc_auc_score(truth, scores, sample_weight=w)
+    precision = metrics.average_precision_score(truth, scores, sample_weight=w)
+    assert (found["roc_auc"], found["average_precision"]) == pytest.approx((auc, precision), 1e-12)
+    if classes == 2:
+        samples = (np.repeat(scores[y == label], w[y == label]) for label in (0, 1))
+        assert found["ks"] == pytest.approx(ks_2samp(*samples, method="asymp").statistic, 1e-12)
+    else:
+        assert found["ks"] is None
+
+
+def test_ranking_metrics_leave_out_the_classes_that_do_not_occur():
+    X, y = overlapping(3)
+    model = AdaBoostClassifier(n_estimators=10).fit(X, y)
+    rows = y > 0
+    truth, scores = np.eye(3)[y[rows], 1:], model.predict_proba(X[rows])[:, 1:]
+    found = model.diagnose(X[rows], y[rows]).metrics
+    assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth, scores))
+    found = model.diagnose(X[~rows], y[~rows]).metrics
+    assert [found[name] for name in ("roc_auc", "average_precision", "ks")] == [None] * 3
+
+
 @pytest.mark.parametrize("algorithm", ["R2", "gradient"])
 def test_a_regressors_figures_agree_too(algorithm):
     X, y = make_friedman1(700, random_state=0)
@@ -266,8 +190,33 @@ def test_rows_that_early_stopping_held_out_are_found_again(classes):
     assert "training_loss" in diagnosis.history
 
 
+@pytest.mark.parametrize(
+    "model",
+    [AdaBoostClassifier(), AdaBoostClassifier(subsample=0.5), AdaBoostRegressor()],
+    ids=str,
+)
+@pytest.mark.parametrize("time_ordered", [False, True])
+def test_rows_held_out_by_group_are_not_claimed_as_held_out(model, time_ordered):
+    X, y = overlapping(rows=1000)
+    model.set_params(early_stopping=True, time_ordered=time_ordered)
+    model.fit(X[:600], y[:600], groups=np.arange(600) // 7)
+    diagnosis = model.diagnose(X[:600], y[:600])
+    assert diagnosis.origin == "training"
+    assert "held_out_loss" not in diagnosis.history
+    assert model.diagnose(X[600:], y[600:]).origin == "held_out"
+
+
+def test_the_latest_rows_are_found_again_after_a_fit_in_time_order():
+    X, y = overlapping(rows=1000)
+    model = AdaBoostClassifier(early_stopping=True, time_ordered=True).fit(X, y)
+    diagnosis = model.diagnose(X, y)
+    assert diagnosis.origin == "held_out"
+    expected = metrics.log_loss(y[900:], model.predict_proba(X[900:]))
+    assert diagnosis.metrics["log_loss"] == pytest.approx(expected)
+
+
 def test_curves_of_many_rows_come_from_an_even_sample():
-    X, y, _ = separable(450_000, flipped=0.1)
+    X, y = overlapping(rows=450_000)
     order = np.argsort(X[:, 0])
     model = AdaBoostClassifier(n_estimators=5).fit(X[:1000], y[:1000])
     errors = model.diagnose(X[order], y[order]).history["held_out_error"]

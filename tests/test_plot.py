@@ -2,6 +2,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 from sklearn.datasets import make_friedman1, make_moons
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, plot
@@ -71,6 +72,29 @@ def test_reliability_is_scikit_learns_calibration_curve(moons):
     np.testing.assert_allclose(
         lines(plot.reliability(model, X, y))["held-out rows"], [predicted, observed]
     )
+
+
+def test_roc_and_precision_recall_are_scikit_learns_curves(moons):
+    model, X, y = moons
+    X, y = X[300:], y[300:]
+    truth, scores = y == "_yes", model.predict_proba(X)[:, 1]
+    curve = metrics.roc_curve(truth, scores, drop_intermediate=False)[:2]
+    name = f"held-out (AUC {metrics.roc_auc_score(truth, scores):.3f})"
+    np.testing.assert_allclose(lines(plot.roc(model, X, y))[name], curve)
+    area = metrics.average_precision_score(truth, scores)
+    recall, precision = lines(plot.precision_recall(model, X, y))[f"held-out (AP {area:.3f})"]
+    assert np.diff(recall) @ precision[1:] == pytest.approx(area)
+    with pytest.raises(ValueError, match="two classes or more"):
+        plot.roc(model, X[truth], y[truth])
+
+
+def test_of_many_classes_the_hardest_get_a_curve():
+    X = np.random.default_rng(0).normal(size=(700, 2))
+    y = np.digitize(X.sum(axis=1), np.linspace(-2, 2, 6))
+    model = AdaBoostClassifier().fit(X, y)
+    areas = metrics.average_precision_score(np.eye(7)[y], model.predict_proba(X), average=None)
+    expected = [f"{label} (AP {areas[label]:.3f})" for label in np.argsort(areas)[:5]]
+    assert legend(plot.precision_recall(model, X, y)) == expected
 
 
 def test_importances_are_ranked_bars(moons):

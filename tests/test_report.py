@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, average_precision_score, r2_score
 
 from browser import chromium
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
@@ -92,6 +92,21 @@ def test_it_opens_with_the_figures_and_says_whose_they_are(tmp_path):
     assert f"Accuracy {held_out} {training} on training rows" in text_of(path)
 
 
+@pytest.mark.parametrize("label", ["fraud", "theft"])
+def test_with_a_rare_class_it_opens_with_the_ranking_of_that_class(tmp_path, label):
+    X, is_rare = make_classification(2000, 6, weights=[0.97], class_sep=0.5, random_state=0)
+    y = np.where(is_rare, label, "honest")
+    model = AdaBoostClassifier().fit(X, y)
+    model.report(X, y, tmp_path / "report.html")
+    text = text_of(tmp_path / "report.html")
+    scores = model.predict_proba(X)[:, list(model.classes_).index(label)]
+    precision = f"Average precision for {label} {average_precision_score(is_rare, scores):.3f}"
+    order = [precision, "ROC AUC", "KS", "Accuracy", "Precision-recall curve", "Loss by round"]
+    assert sorted(order, key=text.index) == order
+    assert f"Probability of {label}" in text
+    assert f"Log odds of {label}" in text
+
+
 @pytest.mark.parametrize("algorithm", ["R2", "gradient"])
 def test_a_regressor_has_its_own_figures(tmp_path, algorithm):
     X, y = make_friedman1(400, random_state=0)
@@ -151,3 +166,17 @@ def test_rounds_rolled_back_continue_only_the_curve_of_the_rows_that_were_watche
     for eval_set, is_shown in [(None, True), ((X[1_000:], 1 - y[1_000:]), False)]:
         model.report(X[:1_000], y[:1_000], tmp_path / "page.html", eval_set=eval_set)
         assert ("rolled back" in (tmp_path / "page.html").read_text("utf-8")) == is_shown
+
+
+@pytest.mark.parametrize(
+    ("params", "name"),
+    [({}, None), ({"loss": "huber"}, "Loss (huber)"), ({"scoring": "r2"}, "a perfect r2")],
+)
+def test_what_early_stopping_watched_is_only_drawn_as_rmse_if_it_is(tmp_path, params, name):
+    X, y = make_friedman1(400, random_state=0)
+    model = AdaBoostRegressor(algorithm="gradient", early_stopping=True, **params)
+    model.fit(X[:300], y[:300], eval_set=(X[300:], y[300:]))
+    model.report(X[:300], y[:300], tmp_path / "report.html")
+    text = text_of(tmp_path / "report.html")
+    assert ("RMSE training validation" in text) == (name is None)
+    assert name in text if name else "What the fit watched" not in text

@@ -93,8 +93,15 @@ class RunningScores:
 
 class Diagnosis:
     def __init__(
-        self, model: Model, data: Dataset, validation: Dataset | None, n_jobs: int | None
+        self,
+        model: Model,
+        data: Dataset,
+        validation: Dataset | None,
+        n_jobs: int | None,
+        has_estimator: bool,
+        warm_start: bool,
     ) -> None: ...
+    def advice(self) -> list[str]: ...
     def contents(self) -> tuple[dict[str, Any], dict[str, Any]]: ...
     def chart(self, name: str) -> dict[str, Any]: ...
     def write_report(self, path: str | PathLike[str]) -> None: ...

@@ -4,7 +4,7 @@ A model stores no rows, so whatever concerns rows is computed from those that th
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
@@ -27,13 +27,16 @@ class Finding:
     message : str
         The evidence for it.
     advice : str
-        What to try.
+        What to try, ending in any `settings`.
+    settings : dict
+        The parameters to fit again with, for `set_params`. Empty if no setting would help.
     """
 
     kind: str
     title: str
     message: str
     advice: str
+    settings: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __str__(self) -> str:
         return f"{self.title}. {self.message} {self.advice}"
@@ -49,28 +52,34 @@ class Diagnosis:
     origin : str
         "training" or "held_out": the rows behind `metrics`, held out if any were given.
     metrics : dict
-        accuracy, balanced_accuracy, log_loss and confusion; or r2, rmse and mae.
+        accuracy, balanced_accuracy, log_loss, roc_auc, average_precision, ks and confusion; or
+        r2, rmse and mae. One that is undefined for the rows is None.
     history : dict of ndarray
         The columns of `history_`, and those that need rows: training_error, training_loss,
         held_out_error, held_out_loss, effective_rows and largest_weight.
     suspects : ndarray
         The positions in X of rows that may be mislabelled or outliers, heaviest first. They are
         among the 5% with the largest boosted weights, and the model still gets them wrong (a
-        regressor misses them by six times its median absolute error).
+        regressor misses them by six times its median absolute error). None is of a rare class.
     """
 
     def __init__(self, diagnosis: _engine.Diagnosis) -> None:
         contents, headline = diagnosis.contents()
-        columns, weighing = contents["history"], contents["weighing"]
+        columns, weights = contents["history"], contents["weights"]
         by_origin = {rows["origin"]: rows for rows in contents["assessments"]}
         for origin, rows in by_origin.items():
             columns |= {f"{origin}_{name}": rows["curves"][name] for name in ("error", "loss")}
-        columns |= {name: weighing[name] for name in ("effective_rows", "largest_weight")}
-        self.findings = [Finding(**finding) for finding in contents["findings"]]
+        columns |= {name: weights[name] for name in ("effective_rows", "largest_weight")}
+        self.findings = [
+            Finding(
+                found["kind"], found["title"], found["message"], advice, found["advice"]["settings"]
+            )
+            for found, advice in zip(contents["findings"], diagnosis.advice(), strict=True)
+        ]
         self.origin: str = headline["origin"]
         self.metrics: dict[str, Any] = headline["metrics"]
         self.history = _arrays(columns)
-        self.suspects = np.array(weighing["suspects"], dtype=np.intp)
+        self.suspects = np.array(weights["suspects"], dtype=np.intp)
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)
@@ -116,7 +125,7 @@ class ExplainMixin(BaseAdaBoost):
     def diagnose(
         self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None
     ) -> Diagnosis:
-        """Look for overfitting, underfitting and wrong labels, and say what to try.
+        """Look for overfitting, underfitting, leaks and wrong labels, and say what to try.
 
         Parameters
         ----------
@@ -224,7 +233,14 @@ def run_diagnosis(
 ) -> _engine.Diagnosis:
     data = estimator._dataset(X, y, sample_weight)
     validation = None if eval_set is None else estimator._dataset(*unpack_eval_set(eval_set))
-    return _engine.Diagnosis(estimator._model, data, validation, estimator._checked_n_jobs())
+    return _engine.Diagnosis(
+        estimator._model,
+        data,
+        validation,
+        estimator._checked_n_jobs(),
+        has_estimator=estimator.estimator is not None,
+        warm_start=bool(getattr(estimator, "warm_start", False)),
+    )
 
 
 def _arrays(columns: dict[str, list[float]]) -> dict[str, np.ndarray]:

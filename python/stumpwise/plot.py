@@ -20,7 +20,9 @@ __all__ = [
     "decision_boundary",
     "importances",
     "margins",
+    "precision_recall",
     "reliability",
+    "roc",
     "rounds",
     "step_functions",
     "weights",
@@ -78,6 +80,37 @@ def reliability(
 ) -> Axes:
     """The calibration curve, or a regressor's predictions against the targets."""
     return draw(run_diagnosis(_fitted(model), X, y, sample_weight, None).chart("reliability"), ax)
+
+
+def roc(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    eval_set: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The ROC curve, on X and on `eval_set`.
+
+    Of two classes, the positive one is the second, unless the first is rare. Of more, the five
+    with the lowest average precision are each drawn against the rest.
+    """
+    return draw(run_diagnosis(_fitted(model), X, y, sample_weight, eval_set).chart("roc"), ax)
+
+
+def precision_recall(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    eval_set: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The precision-recall curve, on X and on `eval_set`, of the same classes as `roc`."""
+    diagnosis = run_diagnosis(_fitted(model), X, y, sample_weight, eval_set)
+    return draw(diagnosis.chart("precision_recall"), ax)
 
 
 def importances(

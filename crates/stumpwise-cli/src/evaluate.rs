@@ -5,7 +5,7 @@ use std::iter;
 use anyhow::{Result, bail};
 use serde_json::json;
 use stumpwise::ndarray::{Array2, s};
-use stumpwise::{ClassMetrics, Dataset, Label, Metrics, Model, Target, Threads};
+use stumpwise::{ClassMetrics, Dataset, Label, Metrics, Model, RankingMetrics, Target, Threads};
 
 use crate::input::ModelAndTable;
 use crate::output::{self, format_number, format_table, some_of};
@@ -38,7 +38,7 @@ impl Evaluate {
         }
         let count = vec!["rows".into(), rows.to_string()];
         let lines: Vec<_> =
-            iter::once(count).chain(named_metrics(&metrics).map(Vec::from)).collect();
+            iter::once(count).chain(named_metrics(&metrics).into_iter().map(Vec::from)).collect();
         output::print(format_table(&lines))?;
         match metrics {
             Metrics::Classes(metrics) if labels.len() <= MAX_CONFUSION_CLASSES => {
@@ -82,23 +82,34 @@ fn compute_metrics(
     let truth: Vec<u32> = codes.iter().map(|&code| positions[code as usize] as u32).collect();
     let scores = model.scores(data.table(), threads)?;
     let mut probabilities = Array2::zeros((truth.len(), all.len()));
-    probabilities.slice_mut(s![.., ..known.len()]).assign(&model.probabilities(&scores));
+    let of_known = model.probabilities(&scores);
+    probabilities.slice_mut(s![.., ..known.len()]).assign(&of_known);
     let predicted = model.classes(&scores);
-    let metrics = ClassMetrics::new(&truth, &predicted, probabilities.view(), data.weights())?;
+    let mut metrics = ClassMetrics::new(&truth, &predicted, probabilities.view(), data.weights())?;
+    // Only the model's own classes can be ranked. The other rows are negatives for all of them.
+    metrics.ranking = RankingMetrics::new(&truth, of_known.view(), data.weights(), threads)?;
     Ok((Metrics::Classes(metrics), all))
 }
 
 /// Each metric's name and value.
-pub fn named_metrics(metrics: &Metrics) -> [[String; 2]; 3] {
+pub fn named_metrics(metrics: &Metrics) -> Vec<[String; 2]> {
     let named = match metrics {
-        Metrics::Classes(of) => [
-            ("accuracy", of.accuracy),
-            ("balanced_accuracy", of.balanced_accuracy),
-            ("log_loss", of.log_loss),
+        Metrics::Classes(of) => vec![
+            ("accuracy", Some(of.accuracy)),
+            ("balanced_accuracy", Some(of.balanced_accuracy)),
+            ("log_loss", Some(of.log_loss)),
+            ("roc_auc", of.ranking.roc_auc),
+            ("average_precision", of.ranking.average_precision),
+            ("ks", of.ranking.ks),
         ],
-        Metrics::Values(of) => [("r2", of.r2), ("rmse", of.rmse), ("mae", of.mae)],
+        Metrics::Values(of) => {
+            vec![("r2", Some(of.r2)), ("rmse", Some(of.rmse)), ("mae", Some(of.mae))]
+        }
     };
-    named.map(|(name, value)| [name.into(), format_number(value)])
+    named
+        .into_iter()
+        .filter_map(|(name, value)| Some([name.into(), format_number(value?)]))
+        .collect()
 }
 
 fn format_confusion_matrix(metrics: &ClassMetrics, labels: &[Label]) -> String {

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Result, bail};
-use stumpwise::{Dataset, Finding, Model, ModelDiagnostics, Threads};
+use stumpwise::{Dataset, Finding, Model, ModelDiagnostics, Spelling, Threads};
 use stumpwise_io::Loaded;
+use stumpwise_report::ReportOptions;
 
 use crate::UsageError;
 use crate::input::{self, ModelAndTable};
@@ -60,8 +61,10 @@ pub fn write(
     for heavy in &mut diagnosis.weights.heaviest {
         heavy.row = loaded.position_in_file(heavy.row);
     }
-    file.write(stumpwise_report::report(model, &diagnosis, 1)?.as_bytes())?;
+    let options = ReportOptions { first_row: 1, spelling: Spelling::Flags };
+    file.write(stumpwise_report::report(model, &diagnosis, options)?.as_bytes())?;
     for Finding { title, message, advice, .. } in &diagnosis.findings {
+        let advice = advice.in_full(options.spelling);
         output::print_message(format_args!("Finding: {title}. {message} {advice}"));
     }
     file.finish()

@@ -144,7 +144,7 @@ impl Train {
             model.stop_reason()
         )];
         lines.extend(validation.map(|metrics| {
-            let values = evaluate::named_metrics(&metrics).map(|pair| pair.join(" "));
+            let values: Vec<_> = evaluate::named_metrics(&metrics).iter().map(|pair| pair.join(" ")).collect();
             format!("Validation: {}.", values.join(", "))
         }));
         lines.join("\n")

@@ -6,10 +6,10 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
-use stumpwise::{Diagnosis, Kind, ModelDiagnostics, Target};
+use stumpwise::{Diagnosis, Kind, ModelDiagnostics, Spelling, Target};
 use stumpwise_model::support::write_file;
 use stumpwise_onnx::Precision;
-use stumpwise_report::{Picture, charts};
+use stumpwise_report::{Picture, ReportOptions, charts};
 
 use crate::dataset::PyDataset;
 use crate::errors::{Result, value_error};
@@ -184,10 +184,21 @@ impl PyDiagnosis {
         data: &PyDataset,
         validation: Option<&PyDataset>,
         n_jobs: Option<i64>,
+        has_estimator: bool,
+        warm_start: bool,
     ) -> Result<Self> {
         let (data, validation) = (data.dataset(), validation.map(PyDataset::dataset));
-        let diagnosis =
+        let mut diagnosis =
             interruptibly(py, n_jobs, |work| model.get().0.diagnose(data, validation, work))?;
+        // Two parameters that only Python has would stand in the way of the advice.
+        for settings in diagnosis.findings.iter_mut().map(|finding| &mut finding.advice.settings) {
+            if has_estimator && settings.contains_key("max_depth") {
+                settings.insert("estimator".into(), None::<()>.into());
+            }
+            if warm_start && !settings.is_empty() {
+                settings.insert("warm_start".into(), false.into());
+            }
+        }
         Ok(Self { model, diagnosis })
     }
 
@@ -196,14 +207,25 @@ impl PyDiagnosis {
         to_python(py, &(&self.diagnosis, self.diagnosis.headline()))
     }
 
+    /// Each finding's advice, with its settings written as keywords.
+    fn advice(&self) -> Vec<String> {
+        let findings = self.diagnosis.findings.iter();
+        findings.map(|finding| finding.advice.in_full(Spelling::Keywords)).collect()
+    }
+
     /// The chart of this name.
     fn chart<'py>(&self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
         let (model, diagnosis) = (&self.model.get().0, &self.diagnosis);
+        let unranked = || value_error("this plot needs rows of two classes or more".to_owned());
         let chart = match name {
+            "roc" => charts::roc(model, diagnosis).ok_or_else(unranked)?,
+            "precision_recall" => {
+                charts::precision_recall(model, diagnosis).ok_or_else(unranked)?
+            }
             "loss" => charts::loss(model, diagnosis),
             "error" => charts::error(model, diagnosis),
             "margins" => charts::margins(model, diagnosis.headline()),
-            "reliability" => charts::reliability(model, diagnosis.headline()),
+            "reliability" => charts::reliability(model, diagnosis),
             "concentration" => charts::concentration(diagnosis),
             _ => return Err(value_error(format!("there is no chart {name:?}"))),
         };
@@ -212,7 +234,11 @@ impl PyDiagnosis {
 
     /// Writes the HTML report.
     fn write_report(&self, py: Python, path: PathBuf) -> Result<()> {
-        let page = stumpwise_report::report(&self.model.get().0, &self.diagnosis, 0)?;
+        let page = stumpwise_report::report(
+            &self.model.get().0,
+            &self.diagnosis,
+            ReportOptions::default(),
+        )?;
         Ok(py.detach(|| write_file(&path, page.as_bytes()))?)
     }
 }

@@ -12,13 +12,13 @@ const SECONDS_IN_DAY: f64 = 86_400.0;
 /// rounding in the range cannot tip the choice of a step.
 const GAP_LIMITS: [f64; 3] = [5.5, 2.9, 1.5];
 /// The most ticks that the first of those limits allows, with one to spare.
-const MOST_TICKS: i32 = 7;
+const MAX_TICKS: i32 = 7;
 /// The characters of tick labels that fit across a phone.
 const LABEL_ROOM: usize = 38;
 /// A tick this small a part of a step outside the range is on its end, but for rounding.
 const ROUNDING: f64 = 1e-9;
 /// A range this small a part of its values is rounding noise on a constant.
-const LEAST_RELATIVE_SPAN: f64 = 1e-12;
+const MIN_RELATIVE_SPAN: f64 = 1e-12;
 
 /// The values at the two ends of an axis.
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ impl AxisRange {
         let low = axis.low.or(values.clone().reduce(f64::min)).unwrap_or(0.0);
         let high = axis.high.or(values.reduce(f64::max)).unwrap_or(1.0);
         let spare = match high - low {
-            span if span > LEAST_RELATIVE_SPAN * high.abs() => padding * span,
+            span if span > MIN_RELATIVE_SPAN * high.abs() => padding * span,
             _ if high == 0.0 => 1.0,
             _ => high.abs() / 10.0,
         };
@@ -72,7 +72,7 @@ impl AxisRange {
     fn ticks_within(self, unit: AxisUnit, most_gaps: f64) -> Vec<Tick> {
         let step = round_step(unit, self.high / most_gaps - self.low / most_gaps);
         let first = (self.low / step - ROUNDING).ceil();
-        (0..MOST_TICKS)
+        (0..MAX_TICKS)
             .map(|tick| (first + f64::from(tick)) * step)
             .take_while(|&value| value <= self.high + ROUNDING * step)
             .map(|value| Tick {

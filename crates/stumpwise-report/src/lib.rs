@@ -13,7 +13,7 @@
 //! let data = Dataset::new(table, Target::from_labels(["no", "no", "yes", "yes"]))?;
 //! let model = stumpwise::fit(data.view(), &Params::default())?;
 //! let diagnosis = model.diagnose(&data, None, Threads::default())?;
-//! assert!(stumpwise_report::report(&model, &diagnosis, 0)?.contains("<svg"));
+//! assert!(stumpwise_report::report(&model, &diagnosis, Default::default())?.contains("<svg"));
 //! # Ok::<(), stumpwise::Error>(())
 //! ```
 
@@ -26,5 +26,5 @@ mod svg;
 mod tables;
 mod tiles;
 
-pub use page::{report, summary};
+pub use page::{ReportOptions, report, summary};
 pub use picture::{Axis, AxisUnit, Bar, Bars, Chart, Hue, Picture, Series, SeriesStyle};

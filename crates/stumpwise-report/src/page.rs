@@ -2,7 +2,8 @@
 
 use askama::Template;
 use stumpwise::{
-    Diagnosis, Error, Finding, Model, ModelDiagnostics, Origin, Result, Task, describe_params, text,
+    Diagnosis, Error, Finding, Model, ModelDiagnostics, Origin, Result, Spelling, Task,
+    describe_params, text,
 };
 
 use crate::names::{origin_name, shortened};
@@ -21,6 +22,15 @@ const RULE_LINES_QUOTED: usize = 80;
 /// The features in a notebook's summary, which must stay a few lines long.
 const FEATURES_IN_SUMMARY: usize = 5;
 
+/// How the reader of a report knows the rows and types the parameters. The default suits Python.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ReportOptions {
+    /// The number of the first row of the data: 0 or 1.
+    pub first_row: usize,
+    /// How the settings in the findings' advice are written.
+    pub spelling: Spelling,
+}
+
 #[derive(Template)]
 #[template(path = "report.html")]
 struct ReportPage<'a> {
@@ -28,10 +38,14 @@ struct ReportPage<'a> {
     facts: Vec<String>,
     origin: Origin,
     rows: String,
-    tiles: [Tile; 3],
+    tiles: Vec<Tile>,
+    spelling: Spelling,
+    /// Whether the ranking charts come before the others.
+    has_rare_class: bool,
     findings: &'a [Finding],
     /// Each of these holds HTML figures that [`svg::draw`] has escaped.
     learning: Vec<String>,
+    ranking: Vec<String>,
     features: Vec<String>,
     steps: Vec<String>,
     trust: Vec<String>,
@@ -64,24 +78,27 @@ fn draw_all(pictures: impl IntoIterator<Item = Picture>) -> Result<Vec<String>> 
 }
 
 /// A self-contained HTML page on a model and its diagnosis. It has no scripts and loads nothing.
-///
-/// `first_row` is the number by which the reader knows the first row of the data: 0 or 1.
-pub fn report(model: &Model, diagnosis: &Diagnosis, first_row: usize) -> Result<String> {
+pub fn report(model: &Model, diagnosis: &Diagnosis, options: ReportOptions) -> Result<String> {
     let (rows, history) = (diagnosis.headline(), &diagnosis.history);
+    let ReportOptions { first_row, spelling } = options;
     let is_regression = model.task() == Task::Regression;
     let whose = origin_name(rows.origin);
     let kind = if is_regression { "regressor" } else { "classifier" };
     let target = model.schema().target.as_ref();
     let learning = [
-        charts::loss(model, diagnosis),
-        charts::error(model, diagnosis),
-        charts::tree_errors(history),
+        Some(charts::loss(model, diagnosis)),
+        charts::validation_metric(model, history),
+        Some(charts::error(model, diagnosis)),
+        Some(charts::tree_errors(history)),
+        charts::votes(model, history),
     ];
+    let ranking = [charts::precision_recall(model, diagnosis), charts::roc(model, diagnosis)];
     let features =
         [charts::importances(model, FEATURES_RANKED), charts::counts(model, FEATURES_RANKED)];
-    let steps = model
-        .step_functions()
-        .map(|steps| charts::strongest_steps(model, &steps, STEP_FUNCTIONS_DRAWN));
+    let positive = diagnosis.positive_class().unwrap_or(1);
+    let steps = model.step_functions().map(|steps| {
+        charts::strongest_steps_towards(model, &steps, STEP_FUNCTIONS_DRAWN, positive)
+    });
     let weights = [charts::concentration(diagnosis), charts::effective_rows(diagnosis)];
     let page = ReportPage {
         title: target
@@ -90,14 +107,16 @@ pub fn report(model: &Model, diagnosis: &Diagnosis, first_row: usize) -> Result<
         origin: rows.origin,
         rows: text::counted(rows.rows, &format!("{whose} row"), &format!("{whose} rows")),
         tiles: tiles::tiles(model, diagnosis),
+        spelling,
+        has_rare_class: rows.has_rare_class(),
         findings: &diagnosis.findings,
-        learning: draw_all(
-            learning.into_iter().chain(charts::votes(model, history)).map(Picture::Chart),
-        )?,
+        learning: draw_all(learning.into_iter().flatten().map(Picture::Chart))?,
+        ranking: draw_all(ranking.into_iter().flatten().map(Picture::Chart))?,
         features: draw_all(features.map(Picture::Bars))?,
         steps: draw_all(steps.unwrap_or_default())?,
         trust: draw_all(
-            [charts::reliability(model, rows), charts::margins(model, rows)].map(Picture::Chart),
+            [charts::reliability(model, diagnosis), charts::margins(model, rows)]
+                .map(Picture::Chart),
         )?,
         weights: draw_all(weights.map(Picture::Chart))?,
         confusion: tables::confusion(model, rows),

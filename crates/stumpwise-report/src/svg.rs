@@ -11,11 +11,11 @@ use crate::{Axis, AxisUnit, Bars, Chart, Picture, Series, SeriesStyle};
 
 /// A long line is thinned to three points in each of this many runs, which is about one run for
 /// each pixel of a chart's width.
-const MOST_RUNS: usize = 400;
+const MAX_RUNS: usize = 400;
 /// The share of the values' span that is left free above and below them.
 const VERTICAL_PADDING: f64 = 0.06;
 /// The least room for the vertical axis's labels, in characters, so that neighbouring charts align.
-const LEAST_GUTTER: usize = 4;
+const MIN_GUTTER: usize = 4;
 
 #[derive(Template)]
 #[template(path = "chart.html")]
@@ -86,7 +86,7 @@ fn lay_out_chart(chart: &Chart) -> ChartView<'_> {
     ChartView {
         chart,
         x_ticks: x.ticks(chart.x.unit),
-        gutter: label_lengths.fold(LEAST_GUTTER, usize::max),
+        gutter: label_lengths.fold(MIN_GUTTER, usize::max),
         y_ticks,
         series: chart.series.iter().map(|series| lay_out_series(series, chart, x, y)).collect(),
         mark: (chart.mark.clone())
@@ -131,7 +131,7 @@ fn named_value(axis: &Axis, value: f64) -> String {
 
 /// The first point, and the lowest, the highest and the last of each run, so that no peak is lost.
 fn thinned(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
-    if points.len() <= 4 * MOST_RUNS {
+    if points.len() <= 4 * MAX_RUNS {
         return points.to_vec();
     }
     let corners = |run: &[(f64, f64)]| {
@@ -142,7 +142,7 @@ fn thinned(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
         kept.sort_unstable();
         kept.map(|at| run[at])
     };
-    let runs = points.chunks(points.len().div_ceil(MOST_RUNS));
+    let runs = points.chunks(points.len().div_ceil(MAX_RUNS));
     points[..1].iter().copied().chain(runs.flat_map(corners)).collect()
 }
 
@@ -155,7 +155,7 @@ mod tests {
         let height = |at| if at == 54_321 { 9.0 } else { 1.0 };
         let points: Vec<_> = (0..100_000).map(|at| (f64::from(at), height(at))).collect();
         let kept = thinned(&points);
-        assert!(kept.len() <= 4 * MOST_RUNS);
+        assert!(kept.len() <= 4 * MAX_RUNS);
         assert!(
             [points[0], points[54_321], points[99_999]].iter().all(|point| kept.contains(point))
         );

@@ -6,7 +6,7 @@ use stumpwise::{Assessment, Diagnosis, HeavyRow, Label, Metrics, Model, Task};
 use crate::names::shortened;
 
 /// The matrix of more classes than this is too wide for the page.
-const MOST_CLASSES_IN_MATRIX: usize = 30;
+const MAX_CLASSES_IN_MATRIX: usize = 30;
 /// In its place, this many of the commonest mistakes are listed.
 const MISTAKES_LISTED: usize = 20;
 /// The tint of a cell that holds all of its class, in percent. Text is hard to read on more.
@@ -56,7 +56,7 @@ pub(crate) fn confusion(model: &Model, rows: &Assessment) -> Option<Confusion> {
         }
     };
     let classes = || 0..labels.len();
-    if labels.len() <= MOST_CLASSES_IN_MATRIX {
+    if labels.len() <= MAX_CLASSES_IN_MATRIX {
         let row = |truth: usize| ConfusionRow {
             label: shortened(&labels[truth]),
             cells: classes().map(|predicted| cell(truth, predicted)).collect(),

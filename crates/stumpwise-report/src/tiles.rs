@@ -1,54 +1,98 @@
 //! The top of the report: a few words on the model, and its headline metrics as tiles.
+//!
+//! With a rare class the ranking metrics come first, since accuracy is then high for any model.
 
 use stumpwise::text::{counted, grouped, percent};
-use stumpwise::{Assessment, Diagnosis, Metrics, Model, ModelDiagnostics, Result, Task};
+use stumpwise::{Assessment, ClassMetrics, Diagnosis, Metrics, Model, ModelDiagnostics, Result};
 
-use crate::names::origin_name;
+use crate::names::{origin_name, shortened};
 
 /// A headline metric.
 pub(crate) struct Tile {
-    pub name: &'static str,
+    pub name: String,
     pub value: String,
-    /// What to compare it with.
-    pub comparisons: Vec<String>,
+    /// What it is on the other rows, if any were given.
+    pub on_other_rows: Option<String>,
+    /// What a model that knows nothing would score.
+    pub baseline: Option<String>,
 }
 
-fn tiles_of(rows: &Assessment) -> [Tile; 3] {
-    let tile = |name, value| Tile { name, value, comparisons: Vec::new() };
-    match &rows.metrics {
-        Metrics::Classes(metrics) => [
-            tile("Accuracy", percent(metrics.accuracy)),
-            tile("Balanced accuracy", percent(metrics.balanced_accuracy)),
-            tile("Log loss", grouped(metrics.log_loss, 3)),
-        ],
-        Metrics::Values(metrics) => [
-            tile("R²", format!("{:.3}", metrics.r2)),
-            tile("RMSE", grouped(metrics.rmse, 3)),
-            tile("Mean absolute error", grouped(metrics.mae, 3)),
-        ],
+impl Tile {
+    fn new(name: impl Into<String>, value: String) -> Self {
+        Self { name: name.into(), value, on_other_rows: None, baseline: None }
+    }
+
+    fn against(self, baseline: String) -> Self {
+        Self { baseline: Some(baseline), ..self }
     }
 }
 
-pub(crate) fn tiles(model: &Model, diagnosis: &Diagnosis) -> [Tile; 3] {
+pub(crate) fn tiles(model: &Model, diagnosis: &Diagnosis) -> Vec<Tile> {
     let headline = diagnosis.headline();
-    let mut tiles = tiles_of(headline);
-    for other in diagnosis.assessments.iter().filter(|other| !std::ptr::eq(*other, headline)) {
+    let mut tiles = tiles_of(model, diagnosis, headline);
+    if let Some(other) = diagnosis.assessments.iter().find(|rows| !std::ptr::eq(*rows, headline)) {
         let whose =
             if other.origin == headline.origin { "the other" } else { origin_name(other.origin) };
-        for (tile, beside) in tiles.iter_mut().zip(tiles_of(other)) {
-            tile.comparisons.push(format!("{} on {whose} rows", beside.value));
-        }
-    }
-    let baseline = headline.baseline;
-    match model.task() {
-        Task::Regression => {
-            tiles[1].comparisons.push(format!("{} for the mean alone", grouped(baseline, 3)))
-        }
-        Task::Classification => {
-            tiles[0].comparisons.push(format!("{} for the commonest class", percent(baseline)))
+        let others = tiles_of(model, diagnosis, other);
+        for tile in &mut tiles {
+            let same = others.iter().find(|other| other.name == tile.name);
+            tile.on_other_rows = same.map(|other| format!("{} on {whose} rows", other.value));
         }
     }
     tiles
+}
+
+fn tiles_of(model: &Model, diagnosis: &Diagnosis, rows: &Assessment) -> Vec<Tile> {
+    match &rows.metrics {
+        Metrics::Classes(metrics) => {
+            let mut tiles = vec![
+                Tile::new("Accuracy", percent(metrics.accuracy))
+                    .against(format!("{} for the commonest class", percent(rows.baseline))),
+                Tile::new("Balanced accuracy", percent(metrics.balanced_accuracy)),
+                Tile::new("Log loss", grouped(metrics.log_loss, 3)),
+            ];
+            let position = if rows.has_rare_class() { 0 } else { tiles.len() };
+            tiles.splice(position..position, ranking_tiles(model, diagnosis, rows, metrics));
+            tiles
+        }
+        Metrics::Values(metrics) => vec![
+            Tile::new("R²", format!("{:.3}", metrics.r2)),
+            Tile::new("RMSE", grouped(metrics.rmse, 3))
+                .against(format!("{} for the mean alone", grouped(rows.baseline, 3))),
+            Tile::new("Mean absolute error", grouped(metrics.mae, 3)),
+        ],
+    }
+}
+
+fn ranking_tiles(
+    model: &Model,
+    diagnosis: &Diagnosis,
+    rows: &Assessment,
+    metrics: &ClassMetrics,
+) -> Vec<Tile> {
+    let tile = |name: &str, value: f64, guessing: f64| {
+        Tile::new(name, format!("{value:.3}"))
+            .against(format!("{} for guessing", grouped(guessing, 2)))
+    };
+    if let Some(ranking) = diagnosis.positive_class().and_then(|class| rows.ranking_of(class)) {
+        let label = shortened(&model.schema().labels()[ranking.class]);
+        return vec![
+            tile(
+                &format!("Average precision for {label}"),
+                ranking.average_precision,
+                ranking.share,
+            ),
+            tile("ROC AUC", ranking.roc_auc, 0.5),
+            tile("KS statistic", ranking.ks, 0.0),
+        ];
+    }
+    let mean_share = 1.0 / rows.classes.len() as f64;
+    let means = [
+        (metrics.ranking.average_precision)
+            .map(|value| tile("Average precision (macro)", value, mean_share)),
+        metrics.ranking.roc_auc.map(|value| tile("ROC AUC (macro)", value, 0.5)),
+    ];
+    means.into_iter().flatten().collect()
 }
 
 /// A few words each on the model's algorithm, size and data.

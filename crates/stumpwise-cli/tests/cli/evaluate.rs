@@ -14,9 +14,14 @@ fn it_counts_what_predict_gets_right() {
     assert_eq!(result["classes"], json!(["cat", "dog"]));
     assert_eq!(result["confusion"], json!([[2.0, 0.0], [1.0, 1.0]]));
     assert!(result["log_loss"].as_f64() > Some(2f64.ln() / 4.0));
+    // One dog is ranked first, and the other ties with a cat.
+    let ranked = "kilos,age,sound,pet\n30.5,3,bark,dog\n2.5,3,purr,cat\n2.5,3,purr,dog\n";
+    let ranked: Value = folder.pipe("evaluate model.json - --json", ranked).out.parse().unwrap();
+    assert_eq!((&ranked["roc_auc"], &ranked["ks"]), (&json!(0.75), &json!(0.5)));
+    assert!((ranked["average_precision"].as_f64().unwrap() - 5.0 / 6.0).abs() < 1e-12);
     let text = folder.succeed("evaluate model.json test.csv").out;
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_mentions(&words, &["rows 4 accuracy 0.7500", "cat dog cat 2 0 dog 1 1"]);
+    assert_mentions(&words, &["rows 4 accuracy 0.7500", "roc_auc", "cat dog cat 2 0 dog 1 1"]);
 }
 
 #[test]

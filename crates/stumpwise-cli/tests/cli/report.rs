@@ -25,6 +25,21 @@ fn other_rows_are_held_out_and_numbered_from_one() {
 }
 
 #[test]
+fn advice_is_in_flags_that_train_takes() {
+    let folder = Folder::new();
+    // The label is the exclusive or of two features, which stumps cannot learn.
+    let row = |row: usize| format!("{},{},{}\n", row % 2, row / 2 % 2, (row + row / 2) % 2);
+    folder.write("xor.csv", &format!("a,b,y\n{}", (0..200).map(row).collect::<String>()));
+    let train = "train xor.csv --target y -o model.json";
+    let said = folder.succeed(&format!("{train} --weight-bounds 0,4 --report page.html")).err;
+    let (_, advice) = said.lines().find_map(|line| line.split_once("Fit again with: ")).unwrap();
+    let flags = advice.strip_suffix(" (and no --weight-bounds)").unwrap();
+    assert_mentions(&folder.read("page.html"), &["--max-depth 5"]);
+    folder.succeed(&format!("{train} {flags}"));
+    assert_eq!(folder.json("evaluate model.json xor.csv")["accuracy"], 1.0);
+}
+
+#[test]
 fn a_report_never_replaces_the_model_or_the_table() {
     let folder = Folder::with_model();
     let model = folder.read("model.json");

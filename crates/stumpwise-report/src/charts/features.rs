@@ -3,12 +3,11 @@
 use stumpwise::text::{counted, grouped, percent};
 use stumpwise::{Kind, Model, StepFunction, StepFunctions};
 
-use crate::names::shortened;
+use crate::names::{CLASS_HUES, shortened};
 use crate::{Axis, AxisUnit, Bar, Bars, Chart, Hue, Picture, Series, SeriesStyle};
 
-const CLASS_HUES: [Hue; 5] = [Hue::Blue, Hue::Orange, Hue::Green, Hue::Purple, Hue::Pink];
 /// The most bars of a feature's categories, which are then as tall as a chart.
-const MOST_CATEGORIES: usize = 9;
+const MAX_CATEGORIES: usize = 9;
 /// The first and the last step are drawn this share of the thresholds' range wide.
 const OUTER_STEP_SHARE: f64 = 0.12;
 /// Their width around a single date.
@@ -58,9 +57,19 @@ pub fn counts(model: &Model, most: usize) -> Bars {
 
 /// The step functions of the `most` features of the highest importance.
 pub fn strongest_steps(model: &Model, functions: &StepFunctions, most: usize) -> Vec<Picture> {
+    strongest_steps_towards(model, functions, most, 1)
+}
+
+/// The same, as the log odds of the `positive` one of two classes.
+pub(crate) fn strongest_steps_towards(
+    model: &Model,
+    functions: &StepFunctions,
+    most: usize,
+    positive: usize,
+) -> Vec<Picture> {
     let of = |feature| functions.features.iter().find(|function| function.feature == feature);
     let strongest = largest(&model.feature_importances(), most).into_iter().filter_map(of);
-    strongest.map(|function| step_function(model, function)).collect()
+    strongest.map(|function| step_function_towards(model, function, positive)).collect()
 }
 
 fn signed(value: f64) -> String {
@@ -69,11 +78,21 @@ fn signed(value: f64) -> String {
 
 /// What one feature adds to the vote: a staircase for numbers, and bars for categories.
 pub fn step_function(model: &Model, function: &StepFunction) -> Picture {
+    step_function_towards(model, function, 1)
+}
+
+fn step_function_towards(model: &Model, function: &StepFunction, positive: usize) -> Picture {
+    // The score of two classes is the log odds of the second.
+    let function = &mut function.clone();
+    if positive == 0 {
+        let scores = function.steps.iter_mut().flatten().chain(&mut function.missing);
+        scores.for_each(|score| *score = -*score);
+    }
     let schema = model.schema();
     let title = shortened(schema.feature_name(function.feature));
     let effect = match schema.labels() {
         [] => "Added to the prediction".into(),
-        [_, second] => format!("Log odds of {}", shortened(second)),
+        labels @ [_, _] => format!("Log odds of {}", shortened(&labels[positive])),
         _ => "Added to the class's score".into(),
     };
     let axis = Axis::new(effect, AxisUnit::Number);
@@ -105,11 +124,11 @@ fn category_bars(model: &Model, function: &StepFunction, names: &[String]) -> (V
     let mut bars: Vec<_> =
         categories.chain([("(missing)".into(), &function.missing)]).map(bar).collect();
     bars.sort_by(|a, b| b.value.total_cmp(&a.value));
-    let left_out = bars.len().saturating_sub(MOST_CATEGORIES);
+    let left_out = bars.len().saturating_sub(MAX_CATEGORIES);
     if left_out == 0 {
         return (bars, String::new());
     }
-    let highest = MOST_CATEGORIES.div_ceil(2);
+    let highest = MAX_CATEGORIES.div_ceil(2);
     bars.drain(highest..highest + left_out);
     (bars, format!("{left_out} more lie between the highest and the lowest."))
 }

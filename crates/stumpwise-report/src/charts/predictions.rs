@@ -1,12 +1,14 @@
 //! The charts of how far a model's predictions for one set of rows can be trusted.
 
-use stumpwise::{Assessment, Distribution, Model, Task};
+use stumpwise::{Assessment, Diagnosis, Distribution, Model, Task};
 
 use crate::names::{origin_hue, origin_name, shortened};
 use crate::{Axis, AxisUnit, Chart, Hue, Series, SeriesStyle};
 
 /// The quantiles left off each end of the residuals, whose extremes would squeeze all the others.
 const RESIDUAL_QUANTILES_TRIMMED: usize = 2;
+/// The axes of a rare class reach this many times its highest bin, so that it is not on the edge.
+const ROOM_ABOVE_BINS: f64 = 1.1;
 
 /// The distribution of the margins, or of a regressor's residuals, at a few rounds.
 pub fn margins(model: &Model, rows: &Assessment) -> Chart {
@@ -39,16 +41,23 @@ pub fn margins(model: &Model, rows: &Assessment) -> Chart {
 }
 
 /// What the model predicts against what happens.
-pub fn reliability(model: &Model, rows: &Assessment) -> Chart {
-    let (x, y) = match model.schema().labels() {
-        [] => {
+pub fn reliability(model: &Model, diagnosis: &Diagnosis) -> Chart {
+    let (rows, labels) = (diagnosis.headline(), model.schema().labels());
+    let (x, y) = match diagnosis.positive_class() {
+        _ if labels.is_empty() => {
             (Axis::new("Prediction", AxisUnit::Number), Axis::new("Mean target", AxisUnit::Number))
         }
-        [_, second] => (
-            Axis::of_shares(format!("Probability of {}", shortened(second))),
-            Axis::of_shares("How often that is the label"),
-        ),
-        _ => (
+        Some(class) => {
+            // The probabilities of a rare class would huddle in a corner of the whole square.
+            let tops = rows.calibration.iter().map(|bin| bin.predicted.max(bin.high));
+            let highest = if rows.has_rare_class() { tops.fold(0.0, f64::max) } else { 1.0 };
+            let axis = |label: String| {
+                Axis::new(label, AxisUnit::Share).between(0.0, (ROOM_ABOVE_BINS * highest).min(1.0))
+            };
+            let x = axis(format!("Probability of {}", shortened(&labels[class])));
+            (x, axis("How often that is the label".into()))
+        }
+        None => (
             Axis::of_shares("Probability of the predicted class"),
             Axis::of_shares("How often it is right"),
         ),

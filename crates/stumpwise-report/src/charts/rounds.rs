@@ -2,7 +2,7 @@
 
 use stumpwise::{Assessment, Combination, Curves, Diagnosis, History, Model, Origin, Task};
 
-use crate::names::{origin_hue, origin_name};
+use crate::names::series_of;
 use crate::{Axis, AxisUnit, Chart, Hue, Series, SeriesStyle};
 
 /// Two losses this close, as a share, are taken to be of the same rows. They need not be equal,
@@ -27,19 +27,20 @@ pub(super) fn over_rounds(
 
 /// A line for each set of rows.
 fn line_for_each_assessment(diagnosis: &Diagnosis, curve: fn(&Curves) -> &[f64]) -> Vec<Series> {
-    let first_origin = diagnosis.assessments[0].origin;
     let line = |(position, rows): (usize, &Assessment)| {
-        if position > 0 && rows.origin == first_origin {
-            by_round("validation", Hue::Green, curve(&rows.curves))
-        } else {
-            by_round(origin_name(rows.origin), origin_hue(rows.origin), curve(&rows.curves))
-        }
+        let (name, hue) = series_of(diagnosis, position);
+        by_round(name, hue, curve(&rows.curves))
     };
     diagnosis.assessments.iter().enumerate().map(line).collect()
 }
 
 fn mark_as_best(round: f64) -> (f64, String) {
     (round, format!("best: round {round}"))
+}
+
+fn mark_lowest(line: &Series) -> Option<(f64, String)> {
+    let lowest = line.points.iter().min_by(|a, b| a.1.total_cmp(&b.1));
+    lowest.map(|&(round, _)| mark_as_best(round))
 }
 
 /// Training rows cannot tell which round is best.
@@ -54,15 +55,16 @@ pub fn loss(model: &Model, diagnosis: &Diagnosis) -> Chart {
     let mut series = line_for_each_assessment(diagnosis, |curves| &curves.loss);
     let mut mark = best_round_mark(diagnosis);
 
-    // The fit recorded the loss on its validation rows, in regression without the root.
+    // The fit recorded the loss on its validation rows, in regression without the root. Any other
+    // metric has a chart of its own.
     let recorded: Vec<f64> = (model.validation_loss().iter())
+        .filter(|_| diagnosis.history.validation_metric.is_none())
         .map(|&loss| if is_regression { loss.sqrt() } else { loss })
         .collect();
     let mut recorded_line = by_round("validation", Hue::Orange, &recorded);
     let rounds = model.trees().len();
     if mark.is_none() && !recorded.is_empty() {
-        let lowest = recorded_line.points.iter().min_by(|a, b| a.1.total_cmp(&b.1));
-        mark = lowest.map(|&(round, _)| mark_as_best(round));
+        mark = mark_lowest(&recorded_line);
         series.push(recorded_line);
     } else if recorded.len() > rounds {
         // The rounds that were rolled back can only continue a curve of the same rows.
@@ -77,12 +79,27 @@ pub fn loss(model: &Model, diagnosis: &Diagnosis) -> Chart {
     Chart { mark, ..over_rounds("Loss by round", note, y, series) }
 }
 
+/// What the fit measured on its validation rows, if that is not the loss that [`loss`] shows.
+pub fn validation_metric(model: &Model, history: &History) -> Option<Chart> {
+    let name =
+        history.validation_metric.as_ref().filter(|_| !model.validation_loss().is_empty())?;
+    let line = by_round("", Hue::Orange, model.validation_loss());
+    let (mark, y) = (mark_lowest(&line), Axis::new(name, AxisUnit::Number));
+    let note = "On the validation rows of the fit, with any rounds that were rolled back.";
+    Some(Chart { mark, ..over_rounds("What the fit watched", note, y, vec![line]) })
+}
+
 /// The ensemble's error after each round.
 pub fn error(model: &Model, diagnosis: &Diagnosis) -> Chart {
     let (y, note) = match model.task() {
         Task::Regression => (
             Axis::new("Mean absolute error", AxisUnit::Number),
             "How far off the prediction is, on average.",
+        ),
+        Task::Classification if diagnosis.headline().has_rare_class() => (
+            Axis::new("Rows wrong", AxisUnit::Share).starting_at_zero(),
+            "The share of the rows that the vote so far gets wrong. A rare class barely moves it, \
+             so go by the loss.",
         ),
         Task::Classification => (
             Axis::new("Rows wrong", AxisUnit::Share),

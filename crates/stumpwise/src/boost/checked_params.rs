@@ -134,6 +134,16 @@ impl CheckedParams {
         self.loss == Some(Loss::Custom)
     }
 
+    /// Whether validation rows are measured by a classifier's log loss or a regressor's mean squared
+    /// error, as opposed to a scoring or another loss.
+    pub fn watches_usual_loss(&self, task: Task) -> bool {
+        let is_usual = match task {
+            Task::Classification => !self.has_custom_loss(),
+            Task::Regression => self.reweights() || self.loss == Some(Loss::SquaredError),
+        };
+        is_usual && self.scoring == Scoring::Loss
+    }
+
     /// Whether a parameter asks for trees to be fitted to fewer rows than all.
     pub fn samples_rows(&self) -> bool {
         self.subsample < 1.0 || self.undersample || self.weight_trimming > 0.0

@@ -22,9 +22,9 @@ use crate::temperature::TemperatureScaler;
 
 /// Past this many rows, evenly spaced blocks of them are used. The standard error of a share is
 /// then about 0.001, which no plot shows.
-const MOST_ROWS: usize = 200_000;
+const MAX_ROWS: usize = 200_000;
 /// Enough tasks to keep any usual number of threads busy.
-const MOST_TASKS: usize = 128;
+const MAX_TASKS: usize = 128;
 /// The checkpoints are the last round divided by each of these: early, midway and at the end, as
 /// they look on a logarithmic scale.
 const CHECKPOINT_DIVISORS: [usize; 3] = [25, 5, 1];
@@ -34,10 +34,10 @@ const QUANTILE_STEPS: u32 = 200;
 /// so it needs few, and it is fitted again for every round.
 const SCORES_FOR_TEMPERATURE: usize = 16_384;
 /// With many classes it still gets this many rows.
-const LEAST_ROWS_FOR_TEMPERATURE: usize = 1_000;
+const MIN_ROWS_FOR_TEMPERATURE: usize = 1_000;
 /// The least unit of a regressor's errors. Under a tinier one, predictions that are not tiny would
 /// have infinite squares.
-const LEAST_ERROR_UNIT: f64 = 1e-100;
+const MIN_ERROR_UNIT: f64 = 1e-100;
 
 /// The ensemble's error and loss after each round.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -84,7 +84,7 @@ pub(super) fn inverse_temperatures(
         return Ok(model.trees().iter().scan(0.0, after).collect());
     };
     let present = rows.present();
-    let size = (SCORES_FOR_TEMPERATURE / model.present_classes()).max(LEAST_ROWS_FOR_TEMPERATURE);
+    let size = (SCORES_FOR_TEMPERATURE / model.present_classes()).max(MIN_ROWS_FOR_TEMPERATURE);
     let sampled = random::sample(present.len() as u64, size, 0).into_iter();
     let sample = rows.take(&sampled.map(|at| present[at as usize]).collect::<Vec<_>>())?;
 
@@ -110,7 +110,7 @@ impl Curves {
     ) -> Result<Self> {
         let evaluator = RoundEvaluator::new(model, rows, inverse_temperatures);
         let blocks = evaluator.blocks();
-        let tasks = blocks.chunks(blocks.len().div_ceil(MOST_TASKS));
+        let tasks = blocks.chunks(blocks.len().div_ceil(MAX_TASKS));
         let sums = work.map(tasks, |blocks| evaluator.sum(blocks))?;
 
         let total_weight: f64 = sums.iter().map(|task| task.weight).sum();
@@ -196,7 +196,7 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
         checkpoints.dedup();
         let error_unit = match model.task() {
             Task::Classification => 1.0,
-            Task::Regression => unit_of(rows.target.values()).max(LEAST_ERROR_UNIT),
+            Task::Regression => unit_of(rows.target.values()).max(MIN_ERROR_UNIT),
         };
         let scorer = RoundScorer::new(model, &rows.table);
         Self { model, rows, scorer, inverse_temperatures, checkpoints, error_unit }
@@ -210,7 +210,7 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
             .map(|first| first..rows.min(first + size))
             .filter(|block| self.rows.weights[block.clone()].iter().any(|&weight| weight > 0.0))
             .collect();
-        let kept = all.len().min(MOST_ROWS.div_ceil(size));
+        let kept = all.len().min(MAX_ROWS.div_ceil(size));
         (0..kept).map(|at| all[at * all.len() / kept].clone()).collect()
     }
 

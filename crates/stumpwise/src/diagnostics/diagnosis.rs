@@ -7,10 +7,12 @@ use serde::Serialize;
 use stumpwise_model::support::pack_columns;
 use stumpwise_model::{Dataset, Metrics, Model, Result, Scores, ValueMetrics, Work};
 
+use super::classes::{self, ClassRanking};
 use super::curves::{self, Curves};
-use super::findings::{self, Finding};
+use super::findings::{Evidence, Finding};
 use super::history::History;
 use super::origin::{self, Origin};
+use super::quantiles::{WeightedValue, median};
 use super::reliability::{self, CalibrationBin};
 use super::rows::EncodedRows;
 use super::weights::BoostedWeights;
@@ -26,7 +28,6 @@ pub struct Diagnosis {
     /// How it does on the rows given, and then on any validation rows.
     pub assessments: Vec<Assessment>,
     /// How boosting weights the rows given.
-    #[serde(rename = "weighing")]
     pub weights: BoostedWeights,
 }
 
@@ -42,10 +43,27 @@ pub struct Assessment {
     /// The accuracy of always predicting the commonest class of these rows, or the root mean
     /// squared error of always predicting their mean.
     pub baseline: f64,
+    /// For a regressor, the mean absolute error of always predicting the rows' median.
+    pub baseline_mae: Option<f64>,
     /// Its error and loss after each round.
     pub curves: Curves,
     /// What it predicts against what happens, by rising prediction.
     pub calibration: Vec<CalibrationBin>,
+    /// How well it ranks each class that occurs, in order. Empty unless two do.
+    #[serde(skip)]
+    pub classes: Vec<ClassRanking>,
+}
+
+impl Assessment {
+    /// How well the model ranks the class at this position, if that occurs beside another.
+    pub fn ranking_of(&self, class: usize) -> Option<&ClassRanking> {
+        self.classes.iter().find(|ranking| ranking.class == class)
+    }
+
+    /// Whether a class is so rare in these rows that accuracy says little of it.
+    pub fn has_rare_class(&self) -> bool {
+        self.classes.iter().any(|ranking| ranking.is_rare)
+    }
 }
 
 impl Diagnosis {
@@ -86,14 +104,26 @@ impl Diagnosis {
             assessments,
             weights: BoostedWeights::new(model, &rows, &scores, work)?,
         };
-        diagnosis.findings = findings::of(model, &params, &diagnosis);
+        diagnosis.findings =
+            Evidence { model, params: &params, diagnosis: &diagnosis, rows: &rows }.findings();
         Ok(diagnosis)
     }
 
     /// The assessment that best tells how the model will do: on held-out rows, if there is one.
     pub fn headline(&self) -> &Assessment {
-        let held_out = self.assessments.iter().rfind(|rows| rows.origin == Origin::HeldOut);
-        held_out.unwrap_or(&self.assessments[0])
+        self.held_out().unwrap_or(&self.assessments[0])
+    }
+
+    /// Of two classes, the one that is sought: the rare one, or else the second.
+    pub fn positive_class(&self) -> Option<usize> {
+        let rows = self.headline();
+        let Metrics::Classes(metrics) = &rows.metrics else { return None };
+        let is_first_rare = rows.ranking_of(0).is_some_and(|ranking| ranking.is_rare);
+        (metrics.confusion.len() == 2).then_some(usize::from(!is_first_rare))
+    }
+
+    pub(super) fn held_out(&self) -> Option<&Assessment> {
+        self.assessments.iter().rfind(|rows| rows.origin == Origin::HeldOut)
     }
 }
 
@@ -108,8 +138,12 @@ struct Assessor<'a> {
 impl Assessor<'_> {
     fn assess(&self, rows: &EncodedRows, scores: &Scores, origin: Origin) -> Result<Assessment> {
         let mut metrics = self.model.metrics(scores, &rows.target, Some(&rows.weights))?;
+        let (mut classes, mut baseline_mae) = (Vec::new(), None);
         let baseline = match &mut metrics {
             Metrics::Classes(metrics) => {
+                let probabilities = self.model.probabilities(scores);
+                classes = classes::rankings(rows, probabilities.view(), self.work)?;
+                metrics.ranking = classes::ranking_metrics(&classes, probabilities.ncols());
                 let class_weights = metrics.confusion.iter().map(|row| row.iter().sum::<f64>());
                 let commonest = class_weights.clone().fold(0.0, f64::max);
                 let accuracy = commonest / class_weights.sum::<f64>();
@@ -117,22 +151,36 @@ impl Assessor<'_> {
                 metrics.confusion.iter_mut().flatten().for_each(|cell| *cell *= rows.weight_unit);
                 accuracy
             }
-            Metrics::Values(_) => rmse_of_the_mean(rows)?,
+            Metrics::Values(_) => {
+                baseline_mae = Some(metrics_of_constant(rows, median_target(rows))?.mae);
+                metrics_of_constant(rows, mean_target(rows))?.rmse
+            }
         };
         Ok(Assessment {
             origin,
             rows: rows.present().len(),
             metrics,
             baseline,
+            baseline_mae,
             curves: Curves::new(self.model, rows, self.inverse_temperatures, self.work)?,
-            calibration: reliability::bins(self.model, rows, scores),
+            calibration: reliability::bins(self.model, rows, scores, &classes),
+            classes,
         })
     }
 }
 
-fn rmse_of_the_mean(rows: &EncodedRows) -> Result<f64> {
-    let (targets, weights) = (rows.target.values(), &rows.weights);
-    let total: f64 = weights.iter().sum();
-    let mean = targets.iter().zip(weights).map(|(target, weight)| weight / total * target).sum();
-    Ok(ValueMetrics::new(targets, &vec![mean; targets.len()], Some(weights))?.rmse)
+fn mean_target(rows: &EncodedRows) -> f64 {
+    let total: f64 = rows.weights.iter().sum();
+    let weighted = rows.target.values().iter().zip(&rows.weights);
+    weighted.map(|(target, weight)| weight / total * target).sum()
+}
+
+fn median_target(rows: &EncodedRows) -> f64 {
+    let weighted = rows.target.values().iter().zip(&rows.weights);
+    median(weighted.map(|(&value, &weight)| WeightedValue { value, weight })).unwrap_or_default()
+}
+
+fn metrics_of_constant(rows: &EncodedRows, constant: f64) -> Result<ValueMetrics> {
+    let targets = rows.target.values();
+    ValueMetrics::new(targets, &vec![constant; targets.len()], Some(&rows.weights))
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use stumpwise_model::{Model, Task, Tree};
 
 use crate::boost::CheckedParams;
+use crate::params::Scoring;
 
 /// A column for each value that a fit keeps of its rounds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -24,9 +25,13 @@ pub struct History {
     /// The bound on the training error that follows from the Zs: with two classes, their product.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_bound: Option<Vec<f64>>,
-    /// The loss on the fit's validation rows: log loss, or mean squared error.
+    /// What the fit measured on its validation rows, where lower is better: log loss or mean
+    /// squared error, unless `validation_metric` names another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation_loss: Option<Vec<f64>>,
+    /// What `validation_loss` holds, in a few words, if it is not the usual loss. It is no column.
+    #[serde(skip)]
+    pub validation_metric: Option<String>,
     /// The error of a tree that has learned nothing, to compare `error` with. It is no column.
     #[serde(skip)]
     pub chance_error: Option<f64>,
@@ -46,8 +51,20 @@ impl History {
                 .then(|| column(|tree| tree.log_normalizer.exp().min(f64::MAX))),
             error_bound: params.error_bound(model).filter(|_| has_normalizer),
             validation_loss: model.validation_loss().get(..trees.len()).map(<[f64]>::to_vec),
+            validation_metric: (!params.watches_usual_loss(model.task()))
+                .then(|| validation_metric(params)),
             chance_error: chance_error(model, params),
         }
+    }
+}
+
+fn validation_metric(params: &CheckedParams) -> String {
+    match params.loss {
+        _ if params.scoring != Scoring::Loss => {
+            format!("Shortfall from a perfect {}", params.scoring)
+        }
+        Some(loss) if !params.has_custom_loss() => format!("Loss ({loss})"),
+        _ => "Change in the custom loss".into(),
     }
 }
 

@@ -9,6 +9,7 @@
 //! - **Assessment**: the metrics and curves of one set of rows. The *headline* assessment is the
 //!   one on held-out rows, if there is one.
 //! - **Boosted weight**: the weight that boosting gives a row after some round.
+//! - **Rare class**: one with under a quarter of an even share of the rows' weight.
 //! - **Suspect**: a heavy row that the model still gets wrong, whose label is worth checking.
 //! - **Finding**: something that stands out in the assessments, with advice.
 //!
@@ -19,6 +20,7 @@
 //! - Nothing here asks for an algorithm by name. What differs between algorithms is asked of the
 //!   checked parameters, or of the way in which the model combines its trees.
 
+mod classes;
 mod curves;
 mod diagnosis;
 mod findings;
@@ -34,9 +36,10 @@ mod weights;
 
 use stumpwise_model::{Dataset, Model, Result, Work};
 
+pub use classes::ClassRanking;
 pub use curves::{Curves, Distribution};
 pub use diagnosis::{Assessment, Diagnosis};
-pub use findings::{Finding, FindingKind};
+pub use findings::{Advice, Finding, FindingKind, Spelling};
 pub use history::History;
 pub use origin::Origin;
 pub use reliability::CalibrationBin;

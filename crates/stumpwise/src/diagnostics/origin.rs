@@ -2,6 +2,10 @@
 //!
 //! Each leaf records how many training rows reached it, and their share of the weight. The
 //! training set fills the leaves in exactly that way again, in any order of its rows.
+//!
+//! Early stopping fits the trees to only a part of the table that it was given. If it chose the rest
+//! at random, that choice can be made again from the parameters. If it went by groups or by time,
+//! it cannot, and the whole table counts as training rows, since most of it was.
 
 use serde::Serialize;
 use stumpwise_model::support::leaf_totals;
@@ -20,7 +24,7 @@ const SHARE_TOLERANCE: f64 = 1e-9;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
-    /// They are its training rows: they fill its leaves exactly as those did.
+    /// They are the rows that its fit was given, as far as its leaves can tell.
     Training,
     /// They are not its training set. Whether some of them were in it cannot be told.
     HeldOut,
@@ -28,6 +32,24 @@ pub enum Origin {
 
 impl Origin {
     pub(super) fn of(model: &Model, params: &CheckedParams, rows: &EncodedRows) -> Self {
+        match LeafMatch::of(model, params, rows) {
+            LeafMatch::Exact | LeafMatch::WithValidationRows => Self::Training,
+            LeafMatch::None => Self::HeldOut,
+        }
+    }
+}
+
+/// How some rows compare with those that the trees were fitted to.
+#[derive(PartialEq)]
+enum LeafMatch {
+    Exact,
+    /// They are those and the ones that early stopping held out.
+    WithValidationRows,
+    None,
+}
+
+impl LeafMatch {
+    fn of(model: &Model, params: &CheckedParams, rows: &EncodedRows) -> Self {
         let trees = &model.trees()[..model.trees().len().min(TREES_COMPARED)];
         // The fit left out the rows of a class whose class weight was 0.
         let mut weights = rows.weights.clone();
@@ -45,7 +67,20 @@ impl Origin {
         } else {
             totals.iter().all(|(leaf, found)| leaf.rows == found.rows)
         };
-        if is_training { Self::Training } else { Self::HeldOut }
+        if is_training {
+            return LeafMatch::Exact;
+        }
+        // The table from which early stopping took its rows has the recorded size, and puts at
+        // least the recorded rows in every leaf. Sampling by weight repeats rows, so its counts
+        // are no such bound.
+        let present = rows.present().len() as u64;
+        let holds_the_leaves = params.resamples_by_weight()
+            || totals.iter().all(|(leaf, found)| leaf.rows <= found.rows);
+        if model.training().rows_before_holdout == Some(present) && holds_the_leaves {
+            LeafMatch::WithValidationRows
+        } else {
+            LeafMatch::None
+        }
     }
 }
 
@@ -68,7 +103,7 @@ pub(super) fn split_off_validation<'a>(
     // The guess is right only if the other rows turn out to be the training set.
     let all_weights = rows.weights.clone();
     held_out.iter().for_each(|&row| rows.weights[row as usize] = 0.0);
-    if held_out.is_empty() || Origin::of(model, params, rows) != Origin::Training {
+    if held_out.is_empty() || LeafMatch::of(model, params, rows) != LeafMatch::Exact {
         rows.weights = all_weights;
         return Ok(None);
     }

@@ -1,27 +1,32 @@
 //! The reliability diagram, or calibration curve: what the model predicts against what happens.
 //!
 //! Rows are put in bins by their prediction. A classifier's bins are equally wide, and a
-//! regressor's hold equal weight. Empty bins are left out.
+//! regressor's hold equal weight. With a rare class of two, nearly all rows would fall in one bin,
+//! so there each bin is expected to hold equally many rows of that class. Empty bins are left out.
 
 use serde::Serialize;
 use stumpwise_model::{Model, Scores, Task};
 
+use super::classes::ClassRanking;
 use super::quantiles::{WeightedValue, quantiles};
 use super::rows::EncodedRows;
 
 /// A classifier's bins: the customary tenths of the probability.
 const PROBABILITY_BINS: usize = 10;
+/// The bins of a rare class, whose few rows must give each a frequency worth drawing.
+const RARE_CLASS_BINS: usize = 6;
 /// The most bins of a regressor, whose dots still stand apart on a phone.
-const MOST_VALUE_BINS: usize = 20;
+const MAX_VALUE_BINS: usize = 20;
 /// The fewest rows in a regressor's bin, which its deciles need.
-const LEAST_ROWS_IN_VALUE_BIN: usize = 10;
+const MIN_ROWS_IN_VALUE_BIN: usize = 10;
 /// The standard normal quantile of a two-sided 95% interval.
 const Z_95: f64 = 1.96;
 
 /// Rows for which a model predicts about the same.
 ///
-/// With two classes, the prediction is the second one's probability; with more, the probability
-/// of the predicted class; and for a regressor, its value.
+/// With two classes, the prediction is the probability of the
+/// [positive one](super::Diagnosis::positive_class); with more, that of the predicted class;
+/// and for a regressor, its value.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CalibrationBin {
     /// These rows' share of the weight.
@@ -44,13 +49,26 @@ struct Observation {
     weight: f64,
 }
 
-pub(super) fn bins(model: &Model, rows: &EncodedRows, scores: &Scores) -> Vec<CalibrationBin> {
-    let mut observations = observations(model, rows, scores);
+pub(super) fn bins(
+    model: &Model,
+    rows: &EncodedRows,
+    scores: &Scores,
+    classes: &[ClassRanking],
+) -> Vec<CalibrationBin> {
+    let is_binary = model.class_shares().len() == 2;
+    let rare_class = classes.iter().find(|ranking| is_binary && ranking.is_rare);
+    let positive = is_binary.then(|| rare_class.map_or(1, |ranking| ranking.class as u32));
+    let mut observations = observations(model, rows, scores, positive);
     observations.retain(|row| row.weight > 0.0);
     let edges = match model.task() {
+        Task::Classification if rare_class.is_some() => {
+            let mut expected = weighted(&observations, |row| row.predicted);
+            expected.iter_mut().for_each(|row| row.weight *= row.value);
+            quantiles(&mut expected, inner_edges(RARE_CLASS_BINS))
+        }
         Task::Classification => inner_edges(PROBABILITY_BINS).collect(),
         Task::Regression => {
-            let count = (observations.len() / LEAST_ROWS_IN_VALUE_BIN).clamp(1, MOST_VALUE_BINS);
+            let count = (observations.len() / MIN_ROWS_IN_VALUE_BIN).clamp(1, MAX_VALUE_BINS);
             quantiles(&mut weighted(&observations, |row| row.predicted), inner_edges(count))
         }
     };
@@ -72,7 +90,13 @@ fn weighted(rows: &[Observation], value_of: fn(&Observation) -> f64) -> Vec<Weig
     rows.iter().map(|row| WeightedValue { value: value_of(row), weight: row.weight }).collect()
 }
 
-fn observations(model: &Model, rows: &EncodedRows, scores: &Scores) -> Vec<Observation> {
+/// `positive` is the class whose probability is wanted, if it is the same for all rows.
+fn observations(
+    model: &Model,
+    rows: &EncodedRows,
+    scores: &Scores,
+    positive: Option<u32>,
+) -> Vec<Observation> {
     let weights = rows.weights.iter().enumerate();
     if model.task() == Task::Regression {
         let observe = |(row, &weight): (usize, &f64)| Observation {
@@ -83,8 +107,8 @@ fn observations(model: &Model, rows: &EncodedRows, scores: &Scores) -> Vec<Obser
         return weights.map(observe).collect();
     }
     let probabilities = model.probabilities(scores);
-    let is_binary = probabilities.ncols() == 2;
-    let classes = if is_binary { vec![1; rows.weights.len()] } else { model.classes(scores) };
+    let classes =
+        positive.map_or_else(|| model.classes(scores), |class| vec![class; rows.weights.len()]);
     let observe = |(row, &weight): (usize, &f64)| Observation {
         predicted: probabilities[[row, classes[row] as usize]],
         observed: f64::from(rows.target.codes()[row] == classes[row]),

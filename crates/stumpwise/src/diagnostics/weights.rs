@@ -10,6 +10,7 @@ use serde::Serialize;
 use stumpwise_model::support::pack_columns;
 use stumpwise_model::{Dataset, Label, Model, Result, Scores, Task, Work};
 
+use super::classes::{class_shares, rare_classes};
 use super::quantiles::{WeightedValue, median};
 use super::rows::EncodedRows;
 use crate::boost::{WeightReplay, WeightReplayRows};
@@ -20,6 +21,9 @@ const ROUNDS_AT_ONCE: usize = 256;
 const ROWS_LISTED: usize = 20;
 /// Suspects are sought in this share of the rows, heaviest first. Wrong labels are seldom commoner.
 const SUSPECT_SHARE: f64 = 0.05;
+/// The most of one class that can be suspects, so that a small class which is merely hard to learn
+/// is not accused as a whole.
+const MAX_SUSPECTS_IN_CLASS: f64 = 0.2;
 /// A residual of this many times the median one is four standard deviations of normal errors.
 const OUTLIER_RESIDUAL: f64 = 6.0;
 /// The steps of the concentration curve, which are enough for a smooth line.
@@ -38,7 +42,8 @@ pub struct BoostedWeights {
     /// The heaviest rows after the last round, heaviest first.
     pub heaviest: Vec<HeavyRow>,
     /// Of the heaviest 5% of the rows, those that the model still gets wrong, or misses by six
-    /// times its median residual. Heaviest first, and counted from 0.
+    /// times its median residual. Heaviest first, and counted from 0. They are at most a fifth of a
+    /// class, and none of a rare one, whose rows boosting makes heavy whatever their labels.
     pub suspects: Vec<usize>,
     /// The suspects' share of the weight after the last round.
     pub suspect_weight: f64,
@@ -124,7 +129,7 @@ impl BoostedWeights {
         let suspects = if is_regression {
             outliers(candidates, rows, scores)
         } else {
-            misclassified(candidates, rows, &predicted)
+            misclassified(candidates, rows, &predicted, model.class_shares().len())
         };
         Ok(Self {
             effective_rows,
@@ -153,9 +158,20 @@ fn misclassified(
     candidates: &[RankedRow],
     rows: &EncodedRows,
     predicted: &[u32],
+    classes: usize,
 ) -> Vec<RankedRow> {
-    let truth = rows.target.codes();
-    candidates.iter().copied().filter(|heavy| predicted[heavy.row] != truth[heavy.row]).collect()
+    let (truth, is_rare) = (rows.target.codes(), rare_classes(&class_shares(rows, classes)));
+    let mut class_sizes = vec![0.0; classes];
+    rows.present().iter().for_each(|&row| class_sizes[truth[row as usize] as usize] += 1.0);
+    let (mut suspects, mut taken) = (Vec::new(), vec![0.0; classes]);
+    for &heavy in candidates.iter().filter(|heavy| predicted[heavy.row] != truth[heavy.row]) {
+        let class = truth[heavy.row] as usize;
+        if !is_rare[class] && taken[class] < MAX_SUSPECTS_IN_CLASS * class_sizes[class] {
+            taken[class] += 1.0;
+            suspects.push(heavy);
+        }
+    }
+    suspects
 }
 
 fn outliers(candidates: &[RankedRow], rows: &EncodedRows, scores: &Scores) -> Vec<RankedRow> {
