@@ -71,3 +71,11 @@ def test_a_target_of_names_that_each_occur_once_is_warned_of():
     X = np.arange(200.0)[:, None]
     with pytest.warns(UserWarning, match="looks like ids"):
         AdaBoostClassifier(n_estimators=1).fit(X, [f"order {row}" for row in range(200)])
+
+
+def test_two_leaves_are_the_same_stump_as_one_level():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(0, 4, 600)
+    X, y = np.array(list("abcd"))[kind, None], 2 * kind + rng.integers(0, 4, 600)
+    by_leaves = AdaBoostClassifier(max_leaf_nodes=2).fit(X, y)
+    assert by_leaves.rules() == AdaBoostClassifier(max_depth=1).fit(X, y).rules()

@@ -17,11 +17,11 @@ use crate::{
 /// A share of a total, with room for rounding.
 const SHARE: std::ops::RangeInclusive<f64> = 0.0..=1.001;
 /// The largest sum of votes, and of a classifier's scores, so that products of them are finite.
-const LARGEST_SUM: f64 = 1e100;
+const MAX_SUM: f64 = 1e100;
 /// The least weight of the first round, so that dividing by it gives a finite number.
-const LEAST_FIRST_WEIGHT: f64 = 1e-300;
+const MIN_FIRST_WEIGHT: f64 = 1e-300;
 /// Counts of rows stay exact as floats.
-const MOST_ROWS: u64 = 1 << 53;
+const MAX_ROWS: u64 = 1 << 53;
 
 /// What is wrong, if anything.
 pub(crate) type Checked<T = ()> = Result<T, String>;
@@ -92,17 +92,14 @@ impl Model {
         let is_mean = matches!(self.combination, WeightedVote | MeanLogProbability);
         require(is_mean || self.link != Link::ScikitLearn, "its link is not for its combination")?;
         let factor = self.inverse_temperature();
-        require(
-            factor > 0.0 && factor <= LARGEST_SUM,
-            "inverse_temperature must be above 0 and finite",
-        )
+        require(factor > 0.0 && factor <= MAX_SUM, "inverse_temperature must be above 0 and finite")
     }
 
     fn check_rounds(&self) -> Checked {
         within("rounds", self.trees.len(), limits::ROUNDS)?;
         let first = self.trees.first().ok_or("it has no trees")?;
         // Every prefix of the rounds is divided by its total weight.
-        require(self.round_weight(first) >= LEAST_FIRST_WEIGHT, "the first tree has no vote")?;
+        require(self.round_weight(first) >= MIN_FIRST_WEIGHT, "the first tree has no vote")?;
         let losses_are_finite = self.validation_loss().iter().all(|loss| loss.is_finite());
         require(losses_are_finite, "validation_loss must be finite")?;
         let mut largest_score: f64 = self.base_scores.iter().map(|score| score.abs()).sum();
@@ -115,9 +112,9 @@ impl Model {
                 if self.combination == Combination::WeightedMedian { 0.0 } else { step };
             votes += tree.vote + tree.rate;
         }
-        let bound = if self.task() == Task::Regression { f64::MAX } else { LARGEST_SUM };
+        let bound = if self.task() == Task::Regression { f64::MAX } else { MAX_SUM };
         require(
-            largest_score <= bound && votes <= LARGEST_SUM,
+            largest_score <= bound && votes <= MAX_SUM,
             "its scores or votes are too large to add",
         )
     }
@@ -140,7 +137,7 @@ impl Model {
             };
             step = step.max(checked.map_err(|problem| format!("node {at}: {problem}"))?);
         }
-        require(tree.rows() <= MOST_ROWS, "its leaves hold too many rows")?;
+        require(tree.rows() <= MAX_ROWS, "its leaves hold too many rows")?;
         require(tree.leaves().any(|leaf| leaf.cover > 0.0), "no leaf has any cover")?;
         Ok(step)
     }

@@ -12,11 +12,11 @@ const BATCH_TIME: Duration = Duration::from_millis(100);
 /// The items for each thread in the first batch, before anything is known of their cost.
 const FIRST_ITEMS_PER_THREAD: usize = 2;
 /// The most by which a batch may outgrow the last, whose time may have been too short to measure.
-const LARGEST_GROWTH: f64 = 1e3;
-const MOST_ITEMS_PER_THREAD: usize = 1 << 20;
+const MAX_GROWTH: f64 = 1e3;
+const MAX_ITEMS_PER_THREAD: usize = 1 << 20;
 /// Shorter work stays on one thread, since these calls find the others asleep.
 /// `benchmarks/calls.py predict` times calls on both sides of it.
-const LEAST_NANOSECONDS_TO_SHARE: usize = 100_000;
+const MIN_NANOSECONDS_TO_SHARE: usize = 100_000;
 
 /// The threads of a call, and a way to stop it. Methods that take it also take plain [`Threads`].
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl<'a> Work<'a> {
     /// The same, but on one thread if work of about `nanoseconds` is not worth waking others for.
     pub fn for_work(self, nanoseconds: usize) -> Self {
         Self {
-            threads: if nanoseconds < LEAST_NANOSECONDS_TO_SHARE {
+            threads: if nanoseconds < MIN_NANOSECONDS_TO_SHARE {
                 Threads::ONE
             } else {
                 self.threads
@@ -76,8 +76,8 @@ impl<'a> Work<'a> {
             let start = Instant::now();
             let batch = items.by_ref().take(per_thread * self.threads.count());
             results.extend(self.threads.map(batch, &work));
-            let growth = BATCH_TIME.div_duration_f64(start.elapsed()).min(LARGEST_GROWTH);
-            per_thread = ((per_thread as f64 * growth) as usize).clamp(1, MOST_ITEMS_PER_THREAD);
+            let growth = BATCH_TIME.div_duration_f64(start.elapsed()).min(MAX_GROWTH);
+            per_thread = ((per_thread as f64 * growth) as usize).clamp(1, MAX_ITEMS_PER_THREAD);
         }
         Ok(results)
     }

@@ -6,7 +6,7 @@ use super::{Column, Unit};
 use crate::{Error, Result};
 
 /// Counts up to this size stay apart as floats, whatever unit they are divided by.
-const LARGEST_ALWAYS_DISTINCT: u128 = 1 << 51;
+const MAX_ALWAYS_DISTINCT: u128 = 1 << 51;
 
 impl Column<'_> {
     /// A column from integers of any width, where `None` is a missing value. It is one of
@@ -97,7 +97,7 @@ fn to_distinct_floats<T: Into<i128>>(
     let mut floats = Vec::with_capacity(cells.size_hint().0);
     let mut any_large = false;
     cells.clone().for_each(|cell| {
-        any_large |= cell.is_some_and(|value| value.unsigned_abs() > LARGEST_ALWAYS_DISTINCT);
+        any_large |= cell.is_some_and(|value| value.unsigned_abs() > MAX_ALWAYS_DISTINCT);
         floats.push(cell.map_or(f64::NAN, &to_float));
     });
     if any_large {

@@ -24,9 +24,9 @@ use super::integers::Integers;
 use crate::validate::Checked;
 
 /// The largest correction. Up to here it takes at most half the room of a plain value.
-const LARGEST_CORRECTION: u64 = u32::MAX as u64;
+const MAX_CORRECTION: u64 = u32::MAX as u64;
 /// The most entries of a dictionary, so that a code takes two bytes.
-const MOST_DICTIONARY_ENTRIES: usize = 1 << 16;
+const MAX_DICTIONARY_ENTRIES: usize = 1 << 16;
 /// A dictionary is given up once its entries outnumber two thirds of the values so far by this
 /// many. Hashing every value of a column without repeats would take longer than the rest of
 /// saving. `benchmarks/model_file.py` measures the size and the time.
@@ -137,7 +137,7 @@ impl PlainFloats {
                 dictionary.push(value);
                 dictionary.len() as u32 - 1
             });
-            if dictionary.len() > MOST_DICTIONARY_ENTRIES.min(seen / 3 * 2 + DICTIONARY_TRIAL) {
+            if dictionary.len() > MAX_DICTIONARY_ENTRIES.min(seen / 3 * 2 + DICTIONARY_TRIAL) {
                 return None;
             }
             codes.push(code.into());
@@ -162,7 +162,7 @@ impl EstimatedFloats {
     pub fn push(&mut self, value: f64, estimate: f64) {
         self.values.push(value);
         let correction = correction(estimate, value);
-        self.has_poor_estimate |= correction > LARGEST_CORRECTION;
+        self.has_poor_estimate |= correction > MAX_CORRECTION;
         if !self.has_poor_estimate {
             self.corrections.push(correction);
         }

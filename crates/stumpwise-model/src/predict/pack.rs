@@ -8,7 +8,7 @@ use crate::{Column, Table, Threads, Tree};
 
 /// The most columns that a thread copies side by side, since each is a stream of writes for the
 /// cache to follow. `benchmarks/calls.py staged` times it.
-const MOST_COLUMNS_AT_ONCE: usize = 32;
+const MAX_COLUMNS_AT_ONCE: usize = 32;
 
 /// Copies the strided columns that some trees read. Otherwise each round would draw all of a
 /// row-major table through the cache.
@@ -51,6 +51,6 @@ where
         group.iter().zip(copies).map(|((feature, _), copy)| (*feature, copy.into())).collect()
     };
     let groups =
-        columns.chunks(columns.len().div_ceil(threads.count()).clamp(1, MOST_COLUMNS_AT_ONCE));
+        columns.chunks(columns.len().div_ceil(threads.count()).clamp(1, MAX_COLUMNS_AT_ONCE));
     threads.map(groups, copy).into_iter().flatten().collect()
 }

@@ -11,7 +11,7 @@ use crate::support::{check_memory, math};
 use crate::{Combination, Error, LeafValue, Model, Result, Scores, Table, Tree};
 
 /// Fewer rows are quicker to walk through a tree than any tree is to flatten.
-const LEAST_ROWS_TO_FLATTEN: usize = 48;
+const MIN_ROWS_TO_FLATTEN: usize = 48;
 /// Flattening a node takes about as long as this many steps of a row down a tree.
 const STEPS_TO_FLATTEN_NODE: usize = 2;
 
@@ -155,7 +155,7 @@ impl RunningScores {
     pub fn add_tree(&mut self, model: &Model, tree: &Tree, encoded: &Table) {
         let (rows, nodes) = (encoded.rows, tree.nodes.len());
         let steps_of_walking = rows * nodes.max(1).ilog2() as usize;
-        if rows < LEAST_ROWS_TO_FLATTEN || steps_of_walking < STEPS_TO_FLATTEN_NODE * nodes {
+        if rows < MIN_ROWS_TO_FLATTEN || steps_of_walking < STEPS_TO_FLATTEN_NODE * nodes {
             return self.walk_tree(model, tree, encoded);
         }
         self.scores.total_weight += model.round_weight(tree);

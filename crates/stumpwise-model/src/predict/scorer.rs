@@ -16,12 +16,12 @@ use crate::{Combination, Features, Model, Result, Table, Tree, Work};
 
 /// The most rows in a task, and the scores of a row up to which that holds. Together they keep a
 /// task's scores within a megabyte of cache. `benchmarks/calls.py predict` times the values here.
-const MOST_ROWS_IN_TASK: usize = 32 * BLOCK;
+const MAX_ROWS_IN_TASK: usize = 32 * BLOCK;
 const SCORES_IN_FULL_TASK: usize = 16;
 /// A large model gets fewer rows, so that it can be interrupted soon.
-const MOST_NANOSECONDS_IN_TASK: usize = 50_000_000;
+const MAX_NANOSECONDS_IN_TASK: usize = 50_000_000;
 /// More tasks than threads let a thread that started late take fewer.
-const LEAST_TASKS_PER_THREAD: usize = 2;
+const MIN_TASKS_PER_THREAD: usize = 2;
 
 /// Turns the scores of some rows into their results.
 pub(super) type FinishScores<'a, T> = dyn Fn(&[f64], &mut [T]) + Sync + 'a;
@@ -110,9 +110,9 @@ impl TreeScorer {
     }
 
     fn rows_in_task(&self, rows: usize, threads: usize) -> usize {
-        let within_cache = MOST_ROWS_IN_TASK / self.base_scores.len().div_ceil(SCORES_IN_FULL_TASK);
-        let within_time = MOST_NANOSECONDS_IN_TASK / self.row_nanoseconds;
-        let evenly = rows / threads / LEAST_TASKS_PER_THREAD;
+        let within_cache = MAX_ROWS_IN_TASK / self.base_scores.len().div_ceil(SCORES_IN_FULL_TASK);
+        let within_time = MAX_NANOSECONDS_IN_TASK / self.row_nanoseconds;
+        let evenly = rows / threads / MIN_TASKS_PER_THREAD;
         evenly.min(within_cache).min(within_time).max(1).next_multiple_of(BLOCK)
     }
 }
@@ -124,8 +124,8 @@ fn estimate_row_nanoseconds(trees: &[Tree], score_count: usize) -> usize {
     /// Starting on a tree costs as much as this many nodes.
     const NODES_TO_START_TREE: usize = 6;
     /// In a larger tree, the time grows with the depth and no longer with the nodes.
-    const MOST_NODES_COUNTED: usize = 400;
-    let counted = |tree: &Tree| NODES_TO_START_TREE + tree.nodes.len().min(MOST_NODES_COUNTED);
+    const MAX_NODES_COUNTED: usize = 400;
+    let counted = |tree: &Tree| NODES_TO_START_TREE + tree.nodes.len().min(MAX_NODES_COUNTED);
     let nodes: usize = trees.iter().map(counted).sum();
     NANOSECONDS_PER_ROW_OR_SCORE * (1 + score_count) + nodes / NODES_PER_NANOSECOND
 }

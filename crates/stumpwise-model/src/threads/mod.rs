@@ -8,10 +8,10 @@ mod pool;
 
 /// Work of fewer nanoseconds than this gains less from another core than it costs to move the
 /// data there. `benchmarks/scaling.py` shows the effect, in its fits on one thread and on all.
-const LEAST_NANOSECONDS_INSIDE_POOL: usize = 30_000;
+const MIN_NANOSECONDS_INSIDE_POOL: usize = 30_000;
 
 /// The same from outside the pool, whose threads have to be woken first.
-const LEAST_NANOSECONDS_OUTSIDE_POOL: usize = 150_000;
+const MIN_NANOSECONDS_OUTSIDE_POOL: usize = 150_000;
 
 /// How many threads a call may use: at least one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +54,8 @@ impl Threads {
     /// These threads if work of about `nanoseconds` gains from them, and otherwise one.
     pub fn for_work(self, nanoseconds: usize) -> Self {
         let least = match is_inside_pool() {
-            true => LEAST_NANOSECONDS_INSIDE_POOL,
-            false => LEAST_NANOSECONDS_OUTSIDE_POOL,
+            true => MIN_NANOSECONDS_INSIDE_POOL,
+            false => MIN_NANOSECONDS_OUTSIDE_POOL,
         };
         if nanoseconds < least { Self::ONE } else { self }
     }

@@ -22,7 +22,7 @@ use crate::interrupt;
 const LINGER: Duration = Duration::from_micros(200);
 /// With more items than this for each thread, taking them one by one would keep the threads
 /// waiting for the queue, so they are taken in batches.
-const MOST_SINGLE_ITEMS_PER_THREAD: usize = 64;
+const MAX_SINGLE_ITEMS_PER_THREAD: usize = 64;
 /// Enough batches for each thread that uneven ones even out.
 const BATCHES_PER_THREAD: usize = 16;
 /// How often the list of pools is tried before the work stays on the caller's thread. Waiting for
@@ -41,7 +41,7 @@ pub(super) fn map<T: Send, R: Send>(
     let Some(pool) = (items.len() > 1).then(|| Pool::of_size(threads)).flatten() else {
         return items.into_iter().map(work).collect();
     };
-    if items.len() <= MOST_SINGLE_ITEMS_PER_THREAD * threads {
+    if items.len() <= MAX_SINGLE_ITEMS_PER_THREAD * threads {
         return pool.run(|| pool.share(items, work));
     }
     let batch_size = items.len() / (BATCHES_PER_THREAD * threads);

@@ -11,7 +11,8 @@
 //! - An *active class* is a class that has weight in this fit. Active classes are numbered from 0,
 //!   and regression has one. Back ends know no other classes once a fit has started.
 //! - A row's *sample weight* is the one that the user gave it, over the largest. Its *weight* is
-//!   what boosting has made of that. A node's *cover* is the sum of its rows' sample weights.
+//!   what boosting has made of that. A node's *cover* is the sum of its rows' sample weights, and
+//!   not of their Hessians as in XGBoost.
 //! - A *bin* is a range of one feature's values ([`Binning`]). Bin 0 holds the missing values.
 //! - A *channel* is one of the sums that a histogram keeps, such as a class's weight
 //!   ([`Channels`]). A row's *contribution* is the integer that it adds to a channel.

@@ -390,8 +390,8 @@ pub enum RowField {
 /// Adds each leaf's values to its rows' scores. With [`Channels::OneVsRest`], the value for a
 /// row's own class is subtracted instead.
 ///
-/// The reply is the largest score for those channels, the largest absolute residual in
-/// regression, and otherwise nothing.
+/// With [`Channels::OneVsRest`] the reply is the largest score. In regression it is the largest
+/// absolute residual, and otherwise nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AddScores {
     /// The leaves.

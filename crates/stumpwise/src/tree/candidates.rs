@@ -77,13 +77,12 @@ impl SplitCandidates {
     pub fn prunable_sums(&mut self, evaluator: &SplitEvaluator, max_cost: f64) -> Vec<u64> {
         // The shares run from a quarter down to under a ten-thousandth. They change only how many
         // features are pruned early (`benchmarks.grid --groups Columns`, the sparse table).
-        const LARGEST_SHARE: f64 = 0.25;
+        const MAX_SHARE: f64 = 0.25;
         const SHARE_RATIO: f64 = 0.7;
         const SHARES: usize = 24;
         self.reset(evaluator);
         for (column, sums) in self.columns.iter_mut().enumerate() {
-            let shares =
-                std::iter::successors(Some(LARGEST_SHARE), |share| Some(share * SHARE_RATIO));
+            let shares = std::iter::successors(Some(MAX_SHARE), |share| Some(share * SHARE_RATIO));
             let interval = |share| [0, evaluator.cost.sum_of_share(column, share)];
             sums.extend(shares.take(SHARES).flat_map(interval));
         }

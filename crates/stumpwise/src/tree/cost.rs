@@ -25,7 +25,8 @@ use crate::params::Criterion;
 const LONG_CHUNK: usize = 64;
 const SHORT_CHUNK: usize = 8;
 
-/// How many entries past the last candidate a chunk may read. They may hold any sums.
+/// How many entries past the last candidate a chunk may read. They may hold any sums. With this
+/// many, a long chunk is used once it is three quarters full.
 pub const PADDING: usize = 16;
 
 /// A bound is lowered by this share of the costs involved, some 180 times the precision of a

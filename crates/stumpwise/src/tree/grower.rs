@@ -42,7 +42,7 @@ const MAX_KEPT_SUMS: usize = 1 << 25;
 /// A gain is capped at this, so that huge targets cannot make it infinite in a model file.
 const MAX_GAIN: f64 = 1e300;
 
-/// The limits on a tree, each as in scikit-learn.
+/// The limits on a tree, each as in scikit-learn. With gradients, a node's weight is its Hessian.
 #[derive(Clone, Copy, Debug)]
 pub struct TreeParams {
     pub max_depth: usize,
@@ -234,8 +234,8 @@ impl<'a> GrowingTree<'a> {
         let weight = objective.weight(&node.stats.sums);
         let cost = CostFunction::new(objective, &node.stats.sums);
         let is_splittable = weight >= 2.0 * self.constraints.min_weight && !cost.is_pure();
-        let is_class_stump =
-            params.max_depth == 1 && objective.channels.contributions_per_row() == 1;
+        let is_stump = params.max_depth == 1 || params.max_leaf_nodes == Some(2);
+        let is_class_stump = is_stump && objective.channels.contributions_per_row() == 1;
         is_splittable.then(|| NodeContext {
             evaluator: SplitEvaluator {
                 objective,

@@ -1,6 +1,6 @@
 //! What the host knows of the rows in a node, and how that passes from a parent to its children.
 //!
-//! Only the left child's figures are ever found from rows. The right child has the rest.
+//! A back end reports only the left child's figures. The right child has the rest.
 
 use stumpwise_model::{Node, Result, Tree};
 

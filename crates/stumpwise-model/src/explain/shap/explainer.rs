@@ -26,8 +26,8 @@ const ROWS_IN_BLOCK: usize = 128;
 const ROWS_IN_SHORT_BLOCK: usize = 4;
 const FEW_ROWS: usize = 16;
 /// A task has at most this many rows, and at most this many rows times nodes, so that it ends soon.
-const MOST_ROWS_IN_TASK: usize = 4096;
-const MOST_NODE_VISITS_IN_TASK: usize = 64 * NODES_AT_ONCE;
+const MAX_ROWS_IN_TASK: usize = 4096;
+const MAX_NODE_VISITS_IN_TASK: usize = 64 * NODES_AT_ONCE;
 
 /// One point of a quadrature rule.
 #[derive(Clone, Copy)]
@@ -153,7 +153,7 @@ impl<'a> TreeExplainer<'a> {
         let row_size = encoded.columns.len() * self.score_count;
         let nodes: usize = self.trees.iter().map(|tree| tree.splits.len()).sum();
         let work = work.for_work(encoded.rows * nodes);
-        let most = (MOST_NODE_VISITS_IN_TASK / nodes).clamp(1, MOST_ROWS_IN_TASK);
+        let most = (MAX_NODE_VISITS_IN_TASK / nodes).clamp(1, MAX_ROWS_IN_TASK);
         let task_rows = (encoded.rows / work.threads.count() / 2)
             .clamp(1, most)
             .next_multiple_of(ROWS_IN_BLOCK);

@@ -19,11 +19,11 @@ use crate::validate::check_shape;
 use crate::{Leaf, Node, Tree};
 
 /// A row keeps one bit of a `u32` for each exit.
-const MOST_EXITS: usize = u32::BITS as usize;
+const MAX_EXITS: usize = u32::BITS as usize;
 /// All rows descend a level together while at least this share of them is expected to be above
 /// their leaves. The others only repeat their leaf, which costs less than a mispredicted branch.
 /// `benchmarks/calls.py predict` times it on deep trees.
-const LEAST_SHARE_IN_LOCKSTEP: f64 = 0.1;
+const MIN_SHARE_IN_LOCKSTEP: f64 = 0.1;
 
 pub(super) struct TreeLayout {
     pub top: Vec<TopSplit>,
@@ -134,17 +134,17 @@ fn levels_in_top(levels: &[LevelTotals]) -> usize {
     let mut exits = 1;
     let fits = |level: &&LevelTotals| {
         exits += level.splits;
-        exits <= MOST_EXITS
+        exits <= MAX_EXITS
     };
     levels.iter().take_while(fits).count()
 }
 
-/// The levels below which at least [`LEAST_SHARE_IN_LOCKSTEP`] of the rows go on.
+/// The levels below which at least [`MIN_SHARE_IN_LOCKSTEP`] of the rows go on.
 fn levels_reached_by_most(levels: &[LevelTotals]) -> usize {
     let mut share_going_on = 1.0;
     let is_busy = |level: &&LevelTotals| {
         share_going_on -= level.cover;
-        share_going_on >= LEAST_SHARE_IN_LOCKSTEP
+        share_going_on >= MIN_SHARE_IN_LOCKSTEP
     };
     levels.iter().take_while(is_busy).count()
 }
@@ -153,7 +153,7 @@ fn levels_reached_by_most(levels: &[LevelTotals]) -> usize {
 /// splits have `None`.
 pub(crate) fn leaves_by_number(tree: &Tree) -> Vec<Option<&Leaf>> {
     // The top is the whole of a small tree, so its exits are its leaves.
-    if tree.nodes.len() < 2 * MOST_EXITS {
+    if tree.nodes.len() < 2 * MAX_EXITS {
         return tree.leaves().map(Some).collect();
     }
     let numbered = TreeLayout::new(tree).numbered.into_iter();

@@ -2,6 +2,9 @@
 //!
 //! It serves every [`DifferentiableLoss`], and a [`CustomLoss`](crate::boost::CustomLoss). With more
 //! than two classes a round is still one tree, whose leaves hold a step for every class.
+//!
+//! A leaf's value is one Newton step, clipped to the loss's limit. Unlike in LightGBM there is no L2
+//! penalty and no least Hessian, and unlike in scikit-learn no line search.
 
 use stumpwise_model::support::math;
 use stumpwise_model::{ImportanceRule, LeafValue, Model, Result, Task};
@@ -24,7 +27,7 @@ use crate::tree::Objective;
 /// A classifier whose mean gradient is at most this has nothing left to learn.
 const FITTED_GRADIENT: f64 = 1e-9;
 
-/// A fit ends once its mean gradient has grown by this factor, well before it overflows. Too
+/// A fit ends once its mean gradient or its largest residual has grown by this factor, well before it overflows. Too
 /// high a learning rate does that.
 const DIVERGED_GROWTH: f64 = 1e30;
 
@@ -32,7 +35,8 @@ const DIVERGED_GROWTH: f64 = 1e30;
 const MAX_STEP_LIMIT: f64 = 1e100;
 
 /// A custom regression loss may be on any scale, so it may always take steps of this many times
-/// its largest gradient over its largest Hessian.
+/// its largest gradient divided by its largest Hessian. That is the limit of log loss, whose
+/// derivatives are of about that size.
 const CUSTOM_STEP_LIMIT: f64 = 4.0;
 
 pub fn loss_choices(task: Task) -> Vec<LossChoice> {
@@ -267,9 +271,13 @@ impl Strategy for GradientFit<'_> {
             (None, true) => self.largest_residual <= f64::EPSILON * self.first_largest_residual,
             (None, false) => has_no_signal && self.mean_gradient <= FITTED_GRADIENT,
         };
+        // A robust loss's gradient is bounded, so there only the residuals show it.
+        let has_diverged = self.mean_gradient > DIVERGED_GROWTH * first_mean_gradient
+            || (self.custom.is_none()
+                && self.largest_residual > DIVERGED_GROWTH * self.first_largest_residual);
         let status = if is_fitted {
             RoundStatus::Perfect
-        } else if self.mean_gradient > DIVERGED_GROWTH * first_mean_gradient {
+        } else if has_diverged {
             RoundStatus::Diverged
         } else if has_no_signal {
             round.useless_unless_first()

@@ -215,7 +215,8 @@ pub struct SplitSearch<'a> {
     /// The ranges of the last request.
     requested: Vec<PendingRange>,
     saved_sums: SavedSums,
-    /// If the best split follows the last value of a run, the next value starts another.
+    /// The first value of each run of distinct values seen. If the best split follows the last
+    /// value of a run, the value after it is found among these.
     run_starts: Vec<RunStart>,
     features_with_missing: Vec<u32>,
 }
