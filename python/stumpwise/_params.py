@@ -35,14 +35,15 @@ class ClassifierParams:
     n_estimators : int, default=50
         The most rounds to boost.
     learning_rate : float, default=1.0
-        The factor on every round's vote.
+        Shrinks each round's contribution to the model.
     algorithm : str or None, default="SAMME"
         The variant of boosting. The default is SAMME for classes and R2 for regression.
     loss : str or Callable[..., Any] or None, default=None
         For R2: linear (the default), square or exponential. For gradient: log_loss (the
         default) or exponential with classes, and squared_error (the default) or huber in
-        regression. In Python, gradient also takes a function loss(y, scores) that returns the
-        gradient and the Hessian.
+        regression. There linear, the default of scikit-learn's regressor, stands for
+        squared_error. In Python, gradient also takes a function loss(y, scores) that returns
+        the gradient and the Hessian.
     max_depth : int or None, default=None
         The most levels of splits in a tree. The default is 1 for classes and 3 for regression,
         or no limit if max_leaf_nodes is set.
@@ -56,7 +57,8 @@ class ClassifierParams:
     min_samples_leaf : int or float, default=1
         The fewest rows in a leaf, or a fraction of all rows.
     min_weight_fraction_leaf : float, default=0.0
-        The least share of a round's weight in a leaf.
+        The least share of a round's weight in a leaf. For gradient, it is a share of the
+        Hessians.
     min_impurity_decrease : float, default=0.0
         The least by which a split must lower the tree's weighted impurity.
     max_features : str or int or float or None, default=None
@@ -235,14 +237,15 @@ class RegressorParams:
     n_estimators : int, default=50
         The most rounds to boost.
     learning_rate : float, default=1.0
-        The factor on every round's vote.
+        Shrinks each round's contribution to the model.
     algorithm : str or None, default="R2"
         The variant of boosting. The default is SAMME for classes and R2 for regression.
     loss : str or Callable[..., Any] or None, default="linear"
         For R2: linear (the default), square or exponential. For gradient: log_loss (the
         default) or exponential with classes, and squared_error (the default) or huber in
-        regression. In Python, gradient also takes a function loss(y, scores) that returns the
-        gradient and the Hessian.
+        regression. There linear, the default of scikit-learn's regressor, stands for
+        squared_error. In Python, gradient also takes a function loss(y, scores) that returns
+        the gradient and the Hessian.
     max_depth : int or None, default=None
         The most levels of splits in a tree. The default is 1 for classes and 3 for regression,
         or no limit if max_leaf_nodes is set.
@@ -256,7 +259,8 @@ class RegressorParams:
     min_samples_leaf : int or float, default=1
         The fewest rows in a leaf, or a fraction of all rows.
     min_weight_fraction_leaf : float, default=0.0
-        The least share of a round's weight in a leaf.
+        The least share of a round's weight in a leaf. For gradient, it is a share of the
+        Hessians.
     min_impurity_decrease : float, default=0.0
         The least by which a split must lower the tree's weighted impurity.
     max_features : str or int or float or None, default=None
