@@ -1,12 +1,12 @@
 //! Reads the models and tables that commands take, and holds the flags that they share for it.
 
-use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
-use stumpwise::{Column, Error, Model, Params, Schema, Target, Task, Threads, Unit, limits};
+use stumpwise::{Column, Error, Model, Params, Schema, Task, Threads, Unit, limits};
 use stumpwise_io::{Input, Loaded, ReadOptions, Roles, Training, read_labelled, read_training};
+use stumpwise_model::support::LabelCounts;
 
 use crate::UsageError;
 use crate::output::{self, abbreviated, counted, some_of};
@@ -167,13 +167,14 @@ fn describe_task(loaded: &Loaded, task_is_inferred: bool) -> String {
         .target
         .as_ref()
         .map_or("the label".into(), |name| format!("{:?}", abbreviated(name)));
-    let (task, other_task) = match loaded.data.target() {
-        Target::Values(_) => (format!("regression of {name}"), Some(Task::Classification)),
-        Target::Classes { labels, .. } => {
+    let (task, other_task) = match LabelCounts::of(loaded.data.target()) {
+        None => (format!("regression of {name}"), Some(Task::Classification)),
+        Some(counts) => {
+            let labels = counts.classes();
             let classes = counted(labels.len(), "class", "classes");
             let are_numbers = labels.iter().all(|label| label.to_string().parse::<f64>().is_ok());
             // Naming them shows up a misspelt label, which would be a class of its own.
-            let sorted = some_of(BTreeSet::from_iter(labels).into_iter());
+            let sorted = some_of(labels.iter());
             (
                 format!("classification of {name} into {classes}: {sorted}"),
                 are_numbers.then_some(Task::Regression),

@@ -144,7 +144,8 @@ impl Train {
             model.stop_reason()
         )];
         lines.extend(validation.map(|metrics| {
-            let values: Vec<_> = evaluate::named_metrics(&metrics).iter().map(|pair| pair.join(" ")).collect();
+            let values: Vec<_> =
+                evaluate::named_metrics(&metrics).iter().map(|pair| pair.join(" ")).collect();
             format!("Validation: {}.", values.join(", "))
         }));
         lines.join("\n")

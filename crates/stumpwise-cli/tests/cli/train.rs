@@ -174,3 +174,11 @@ fn whole_groups_or_the_latest_rows_are_held_out() {
     folder.succeed(line);
     folder.fail(&format!("{line} --warm-start model.json --group owner"), 1, &["owner"]);
 }
+
+#[test]
+fn the_summary_counts_a_label_in_two_unicode_forms_once() {
+    let folder = Folder::new();
+    folder.write("drinks.csv", "x,y\n1,caf\u{e9}\n2,cafe\u{301}\n3,tea\n");
+    let run = folder.succeed("train drinks.csv --target y -o model.json");
+    assert_mentions(&run.err, &["into 2 classes: caf\u{e9}, tea."]);
+}

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use super::lookup::CategoryLookup;
 use super::spelling::composed;
@@ -116,7 +117,8 @@ impl std::fmt::Display for Class<'_> {
 
 /// A label in lower case, without the punctuation that makes no difference to its meaning.
 fn outline(name: &str) -> String {
-    let letters: Vec<char> = name.trim().to_lowercase().chars().collect();
+    // NFKC turns the fullwidth letters of an East Asian keyboard into ordinary ones.
+    let letters: Vec<char> = name.trim().to_lowercase().nfkc().collect();
     let is_kept = |&at: &usize| {
         let (before, after) = (at.checked_sub(1).map(|at| letters[at]), letters.get(at + 1));
         // The marks in `1.5`, `-1` and the grade `A-` do make one.
@@ -192,6 +194,11 @@ mod tests {
         assert_eq!(counts(&[(decomposed, 9)]).classes(), [decomposed.into()]);
         let both = counts(&[(decomposed, 9), (composed, 1)]);
         assert_eq!((both.classes(), both.warnings()), (vec![composed.into()], vec![]));
+    }
+
+    #[test]
+    fn fullwidth_letters_are_a_slip() {
+        assert!(counts(&[("left", 9), ("ｌｅｆｔ", 1)]).warnings()[0].contains("ｌｅｆｔ"));
     }
 
     #[test]
