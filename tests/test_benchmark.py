@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.datasets import make_moons
+from sklearn.metrics import log_loss
 
-from benchmarks import same_models, workloads
+from benchmarks import advice, same_models, workloads
 from benchmarks.grid import Cell
 from benchmarks.measure import Measurement
 from stumpwise import AdaBoostClassifier
@@ -55,3 +58,17 @@ def test_the_comparison_of_installations_notices_a_change_in_the_last_bit(capsys
 def test_the_random_cases_of_that_comparison_can_be_fitted():
     results = [same_models.run_case(seed=0, number=number) for number in range(12)]
     assert all("predict" in result for result in results)
+
+
+def test_the_advice_benchmark_follows_the_findings_of_a_table(tmp_path):
+    X, y = make_moons(600, noise=0.1, random_state=0)
+    pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "label": y}).to_csv(tmp_path / "m.csv", index=False)
+    clean, noisy = (advice.experiment_on(tmp_path / "m.csv", noise, 0, 1) for noise in (0, 0.05))
+    assert (clean.y != noisy.y).sum() == 30
+    assert sorted(np.concatenate([noisy.validation, *noisy.folds])) == list(range(600))
+    settings = dict(noisy.advice({}))["heavy_rows"]
+    losses = [
+        log_loss(y, noisy.fit(settings, fold).predict_proba(X))
+        for fold, (X, y) in enumerate(map(noisy.rows, noisy.folds))
+    ]
+    assert noisy.loss(settings) == pytest.approx(np.mean(losses))

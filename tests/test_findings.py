@@ -157,6 +157,16 @@ def test_a_rare_class_that_is_never_predicted_gets_the_threshold_of_the_best_f1(
     assert finding.settings == {}
 
 
+def test_a_curve_that_rests_on_a_few_mistakes_is_no_finding():
+    X, y, _ = separable(1300)
+    y[300:304] ^= True
+    model = AdaBoostClassifier(algorithm="logit", calibration="none").fit(X[:300], y[:300])
+    diagnosis = model.diagnose(X[:300], y[:300], eval_set=(X[300:], y[300:]))
+    losses = diagnosis.history["held_out_loss"]
+    assert losses[-1] > 1.2 * losses.min()
+    assert list(diagnosis) == []
+
+
 def test_a_sound_run_of_stumps_is_not_called_near_chance():
     X, y = make_classification(3000, 8, flip_y=0.1, random_state=0)
     model = AdaBoostClassifier(n_estimators=300).fit(X, y)

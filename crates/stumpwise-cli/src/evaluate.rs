@@ -91,7 +91,7 @@ fn compute_metrics(
     Ok((Metrics::Classes(metrics), all))
 }
 
-/// Each metric's name and value.
+/// The name and value of each metric that is defined for the rows.
 pub fn named_metrics(metrics: &Metrics) -> Vec<[String; 2]> {
     let named = match metrics {
         Metrics::Classes(of) => vec![

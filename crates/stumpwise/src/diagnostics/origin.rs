@@ -3,9 +3,9 @@
 //! Each leaf records how many training rows reached it, and their share of the weight. The
 //! training set fills the leaves in exactly that way again, in any order of its rows.
 //!
-//! Early stopping fits the trees to only a part of the table that it was given. If it chose the rest
-//! at random, that choice can be made again from the parameters. If it went by groups or by time,
-//! it cannot, and the whole table counts as training rows, since most of it was.
+//! Early stopping fits the trees to only a part of the table that it was given. If it chose the
+//! rest at random or by time, that choice can be made again from the parameters. If it went by
+//! groups it cannot, and the whole table counts as training rows, since most of it was.
 
 use serde::Serialize;
 use stumpwise_model::support::leaf_totals;

@@ -6,7 +6,7 @@
 //! for too little capacity and for fitting noise, whereas a change to one parameter (deeper trees
 //! at the same rate, say) helps some tables and harms others.
 //!
-//! `python -m benchmarks.advice` measures every value in this file.
+//! `python -m benchmarks.advice` measures what these values do to the held-out loss.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -123,6 +123,11 @@ impl Evidence<'_> {
         !self.params.reweights() && self.params.learning_rate <= SLOW_RATE
     }
 
+    /// Whether the table can spare rows for early stopping.
+    pub(super) fn can_stop_early(&self) -> bool {
+        self.training_rows() >= ROWS_FOR_EARLY_STOPPING
+    }
+
     /// Slow boosting, for a model that fits noise, unless it is that already.
     pub(super) fn against_noise(&self) -> Option<NamedValues> {
         (!self.is_slow()).then(|| self.slow_boosting())
@@ -140,7 +145,7 @@ impl Evidence<'_> {
         let adds_early_stopping = !self.params.early_stopping
             && !self.is_slow()
             && self.diagnosis.held_out().is_none()
-            && self.training_rows() >= ROWS_FOR_EARLY_STOPPING;
+            && self.can_stop_early();
         let is_watched = self.params.early_stopping || adds_early_stopping;
         let factor = if is_watched { MORE_ROUNDS_WATCHED } else { MORE_ROUNDS };
         let rounds = (factor * self.params.n_estimators).min(limits::ROUNDS);
@@ -152,7 +157,7 @@ impl Evidence<'_> {
     }
 
     fn slow_boosting(&self) -> NamedValues {
-        let stops_early = self.training_rows() >= ROWS_FOR_EARLY_STOPPING;
+        let stops_early = self.can_stop_early();
         let schedule = if stops_early { LARGE_TABLE } else { SMALL_TABLE };
         let mut settings = Map::new();
         // A model that follows a gradient already keeps its loss, which the user may have chosen.
@@ -183,7 +188,7 @@ impl Evidence<'_> {
         settings
     }
 
-    /// The parameters that slow boosting refuses or is hampered by, which go back to their defaults.
+    /// The parameters that slow boosting refuses or is hampered by. They go back to their defaults.
     fn in_the_way(&self, stops_early: bool) -> Vec<&'static str> {
         let mut names = vec!["max_leaf_nodes", "learning_rate_decay"];
         if self.params.reweights() {

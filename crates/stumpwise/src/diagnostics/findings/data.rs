@@ -18,12 +18,14 @@ const IDENTIFIER_SPARSITY: f64 = 10.0;
 /// A weaker classifier gets so many rows wrong that its heaviest ones are nothing special.
 const MIN_ACCURACY_FOR_SUSPECTS: f64 = 0.7;
 /// The share of the weight that a classifier's suspects must hold. With 5% of the labels flipped
-/// they hold more, and with none and classes that do not overlap they hold nothing.
+/// in classes that do not overlap they hold more, as the tests check.
 const HEAVY_CLASS_SUSPECTS: f64 = 0.25;
 /// The same for a regressor, whose weights grow more slowly.
 const HEAVY_VALUE_SUSPECTS: f64 = 0.2;
 /// Their weight must have grown this many times, or they are only heavy by `sample_weight`.
 const HEAVY_GROWTH: f64 = 4.0;
+/// Fewer suspects than this are worth a look, but are too little evidence to fit in another way.
+const MIN_SUSPECTS_FOR_SETTINGS: usize = 10;
 
 pub(super) fn target_leakage(evidence: &Evidence) -> Option<Finding> {
     let (model, rows) = (evidence.model, &evidence.diagnosis.assessments[0]);
@@ -110,7 +112,7 @@ pub(super) fn heavy_rows(evidence: &Evidence) -> Option<Finding> {
     let check = format!(
         "Check the heaviest rows' {target} against their source, and keep the rows that are right."
     );
-    let advice = match evidence.against_noise() {
+    let advice = match evidence.against_noise().filter(|_| suspects >= MIN_SUSPECTS_FOR_SETTINGS) {
         Some(settings) => Advice::new(
             format!("{check} Gradient boosting in small steps is led astray less by the others."),
             settings,

@@ -19,7 +19,7 @@ const CLEARLY_MORE_MISTAKES: f64 = 0.25;
 /// perhaps by sample weights that the diagnosis is not given.
 const REWEIGHTED_SHARE: f64 = 0.1;
 /// A classifier that is right on less of its training set than this is too simple for it, or the
-/// labels are mostly noise. Sound models of noisy tables reach 65% and more.
+/// labels are mostly noise.
 const UNDERFIT_ACCURACY: f64 = 0.6;
 
 /// A classifier's accuracy beside that of the best constant, with each class counted as the fit
@@ -170,8 +170,8 @@ fn advice_on_ignored(evidence: &Evidence, ignored: &[usize]) -> Advice {
         && skill(rows) > Some(2.0 * GUESSING_AUC - 1.0)
     {
         text += &format!(
-            " On these rows, a threshold of about {} finds {} of the class, and {} of the rows that \
-             it picks are of it.",
+            " On these rows, a threshold of about {} finds {} of the class, with a precision \
+             of {}.",
             text::number(point.threshold, 3),
             percent(point.recall),
             percent(point.precision)

@@ -9,9 +9,13 @@ use stumpwise_model::{StopReason, Task};
 use super::advice::named;
 use super::{Advice, Evidence, Finding, FindingKind, skill};
 use crate::diagnostics::curves::best_round;
+use crate::diagnostics::diagnosis::Assessment;
 use crate::diagnostics::origin::Origin;
 
-/// A loss has turned if it has risen by this share, beyond the 1/√n by which n rows make it waver.
+/// A classifier's log loss comes mostly from the rows that it gets wrong. With fewer than this, the
+/// shape of its curve is the luck of those rows, and advice that goes by it often does harm.
+const MIN_MISTAKES: f64 = 15.0;
+/// A loss has turned if it has risen by this share, beyond the noise of n rows, which is 1/√n.
 const MIN_RISE: f64 = 0.02;
 /// A single round's loss jumps about, so its mean over one in this many rounds must rise too.
 const SMOOTHING_PARTS: usize = 10;
@@ -51,6 +55,15 @@ impl Evidence<'_> {
         }
     }
 
+    /// Whether the curves of these rows say how the model will do on others.
+    fn has_telling_curves(&self, rows: &Assessment) -> bool {
+        let mistakes = rows.curves.error[self.rounds_kept() - 1] * rows.curves.rows as f64;
+        match self.model.task() {
+            Task::Classification => mistakes >= MIN_MISTAKES,
+            Task::Regression => self.predicts_the_target(),
+        }
+    }
+
     fn loss_name(&self) -> &'static str {
         if self.model.task() == Task::Regression { "RMSE" } else { "log loss" }
     }
@@ -78,7 +91,7 @@ pub(super) fn validation_turned(evidence: &Evidence) -> Option<Finding> {
     let (losses, name, row_count) = match rows.origin {
         // A custom loss is known only by its changes, of which no share can be taken.
         Origin::Training if evidence.params.has_custom_loss() => return None,
-        Origin::HeldOut if !evidence.predicts_the_target() => return None,
+        Origin::HeldOut if !evidence.has_telling_curves(rows) => return None,
         Origin::HeldOut => (&rows.curves.loss, evidence.loss_name(), rows.curves.rows),
         Origin::Training => {
             (evidence.diagnosis.history.validation_loss.as_ref()?, "loss", rows.rows)
@@ -166,13 +179,16 @@ pub(super) fn still_improving(evidence: &Evidence) -> Option<Finding> {
         curves_still_fall(evidence)?
     };
     let is_unchecked = evidence.diagnosis.held_out().is_none() && !evidence.params.early_stopping;
+    // AdaBoost soon memorises a small table, and large gradient steps lower the training loss
+    // whether or not they fit noise.
+    let would_fit_noise =
+        if evidence.params.reweights() { !evidence.can_stop_early() } else { is_unchecked };
     let advice = match evidence.against_noise() {
         // More such trees soon stop helping.
         Some(settings) if evidence.has_too_few_leaves() => {
             Advice::new("Boost for longer, with trees whose leaves score every class.", settings)
         }
-        // Large gradient steps lower the training loss whether or not they fit noise.
-        Some(settings) if is_unchecked && !evidence.params.reweights() => {
+        Some(settings) if would_fit_noise => {
             Advice::new("Boost for longer, in smaller steps.", settings)
         }
         _ => Advice::new("Boost for longer.", evidence.more_rounds()),
@@ -197,7 +213,7 @@ fn curves_still_fall(evidence: &Evidence) -> Option<String> {
         let sum_until = |end: usize| curve[end - last..end].iter().sum::<f64>();
         1.0 - sum_until(kept) / sum_until(kept - last)
     };
-    let is_falling = evidence.predicts_the_target()
+    let is_falling = evidence.has_telling_curves(rows)
         && last > 0
         && fall(&curves.loss) >= MIN_FALL
         && fall(&curves.error) >= MIN_FALL
