@@ -4,6 +4,7 @@
 //! loss is not always the error that the user will see. So the finished model is compared with a
 //! constant prediction, the largest class or the mean, on a sample of its own training rows.
 
+use stumpwise_model::text::number;
 use stumpwise_model::{Dataset, Model, Result, StopReason, Task};
 
 use crate::backend::Client;
@@ -33,8 +34,9 @@ pub fn warning(client: &mut Client, spec: FitSpec, fit: &FinishedFit) -> Result<
             || model.stop_reason() == StopReason::Diverged)
     {
         return Ok(Some(format!(
-            "The fit diverged: its mean gradient grew from {:.3e} to {:.3e}. {advice}",
-            first.error, last.error
+            "The fit diverged: its mean gradient grew from {} to {}. {advice}",
+            number(first.error, 4),
+            number(last.error, 4)
         )));
     }
     // A custom learner cannot be asked again, and a custom loss's scores may be on any scale.
@@ -68,8 +70,10 @@ pub fn warning(client: &mut Client, spec: FitSpec, fit: &FinishedFit) -> Result<
             100.0 * constant_error
         ),
         Task::Regression => format!(
-            "its mean absolute error on its training rows is {model_error:.4e}, and that of a \
-             constant is {constant_error:.4e}"
+            "its mean absolute error on its training rows is {}, and that of a \
+             constant is {}",
+            number(model_error, 4),
+            number(constant_error, 4)
         ),
     };
     Ok(Some(format!("The fit ended worse than it began: {comparison}. {advice}")))
