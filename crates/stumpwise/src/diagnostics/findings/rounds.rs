@@ -4,7 +4,7 @@
 
 use serde_json::json;
 use stumpwise_model::text::{counted, grouped, percent};
-use stumpwise_model::{StopReason, Task};
+use stumpwise_model::{Combination, StopReason, Task};
 
 use super::advice::named;
 use super::{Advice, Evidence, Finding, FindingKind, skill};
@@ -179,10 +179,14 @@ pub(super) fn still_improving(evidence: &Evidence) -> Option<Finding> {
         curves_still_fall(evidence)?
     };
     let is_unchecked = evidence.diagnosis.held_out().is_none() && !evidence.params.early_stopping;
-    // AdaBoost soon memorises a small table, and large gradient steps lower the training loss
-    // whether or not they fit noise.
-    let would_fit_noise =
-        if evidence.params.reweights() { !evidence.can_stop_early() } else { is_unchecked };
+    let would_fit_noise = match evidence.model.combination() {
+        // A pure leaf's log probabilities are huge, so each wrong label that it meets costs dearly.
+        Combination::MeanLogProbability => true,
+        // AdaBoost soon memorises a small table.
+        _ if evidence.params.reweights() => !evidence.can_stop_early(),
+        // Large gradient steps lower the training loss whether or not they fit noise.
+        _ => is_unchecked,
+    };
     let advice = match evidence.against_noise() {
         // More such trees soon stop helping.
         Some(settings) if evidence.has_too_few_leaves() => {
