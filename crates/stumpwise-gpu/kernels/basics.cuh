@@ -47,12 +47,12 @@ template <class T, u32 COUNT> struct alignas(16) Packed {
 };
 
 // Shares the numbers below `count` out among all threads of the grid.
-#define FOR_EACH(index, count)                                                    \
-    for (u64 index = blockIdx.x * (u64)blockDim.x + threadIdx.x; index < (count); \
+#define FOR_EACH(index, count)                                                                     \
+    for (u64 index = blockIdx.x * (u64)blockDim.x + threadIdx.x; index < (count);                  \
          index += gridDim.x * (u64)blockDim.x)
 
 // Shares them out among the threads of a block.
-#define FOR_EACH_IN_BLOCK(index, count) \
+#define FOR_EACH_IN_BLOCK(index, count)                                                            \
     for (u32 index = threadIdx.x; index < (count); index += blockDim.x)
 
 DEVICE u32 lane() { return threadIdx.x % WARP_SIZE; }

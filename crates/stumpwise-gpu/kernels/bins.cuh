@@ -38,9 +38,12 @@ KERNEL transpose_bins(BinnedTable table) {
     FOR_EACH(at, table.rows * per_row) {
         const u64 row = at / per_row, first = at % per_row * 8;
         Packed<u16, 8> bins;
-        UNROLLED for (u64 next = 0; next < 8; next++) {
+        UNROLLED
+        for (u64 next = 0; next < 8; next++) {
             const u64 feature = first + next;
-            bins.at[next] = feature < table.features ? table.bins_by_feature[feature * table.padded_rows + row] : 0;
+            bins.at[next] = feature < table.features
+                                ? table.bins_by_feature[feature * table.padded_rows + row]
+                                : 0;
         }
         *(Packed<u16, 8>*)table.bins_by_row.range(8 * at, 8) = bins;
     }

@@ -58,7 +58,8 @@ struct CellEvaluator {
     }
 
     DEVICE Sides scaled(u64 left, u64 total, u32 channel) const {
-        return {(f64)(i64)left * node.scales[channel], (f64)(i64)(total - left) * node.scales[channel]};
+        return {(f64)(i64)left * node.scales[channel],
+                (f64)(i64)(total - left) * node.scales[channel]};
     }
 
     DEVICE Sides weights(const u64* sums, u32 channel) const {
@@ -71,10 +72,12 @@ struct CellEvaluator {
                       cell.totals[channel + 1] - cell.totals[channel + 2], channel + 1);
     }
 
-    static DEVICE void add_gini(CostBounds& bounds, f64 factor, const Sides (&own)[2], const Sides (&rest)[2]) {
+    static DEVICE void add_gini(CostBounds& bounds, f64 factor, const Sides (&own)[2],
+                                const Sides (&rest)[2]) {
         const f64 after = gini(own[1], rest[1]);
         bounds.after += factor * after;
-        bounds.least += factor * fmin(fmin(gini(own[0], rest[0]), after), fmin(gini(own[0], rest[1]), gini(own[1], rest[0])));
+        bounds.least += factor * fmin(fmin(gini(own[0], rest[0]), after),
+                                      fmin(gini(own[0], rest[1]), gini(own[1], rest[0])));
     }
 
     DEVICE CostBounds gini_of_pairs() const {
@@ -89,7 +92,8 @@ struct CellEvaluator {
     DEVICE CostBounds gini_of_classes() const {
         Sides all[2] = {};
         for (u32 channel = 0; channel < node.scales.len; channel++) {
-            UNROLLED for (u32 end = 0; end < 2; end++) {
+            UNROLLED
+            for (u32 end = 0; end < 2; end++) {
                 const Sides own = weights(end ? cell.after : cell.before, channel);
                 all[end] = {all[end].left + own.left, all[end].right + own.right};
             }
@@ -97,8 +101,9 @@ struct CellEvaluator {
         CostBounds bounds;
         for (u32 channel = 0; channel < node.scales.len; channel++) {
             const Sides own[2] = {weights(cell.before, channel), weights(cell.after, channel)};
-            add_gini(bounds, 1.0, own, {{all[0].left - own[0].left, all[0].right - own[0].right},
-                                        {all[1].left - own[1].left, all[1].right - own[1].right}});
+            add_gini(bounds, 1.0, own,
+                     {{all[0].left - own[0].left, all[0].right - own[0].right},
+                      {all[1].left - own[1].left, all[1].right - own[1].right}});
         }
         return bounds;
     }
@@ -106,12 +111,16 @@ struct CellEvaluator {
     DEVICE CostBounds newton_steps() const {
         CostBounds bounds;
         for (u32 channel = 0; channel + 2 < node.scales.len; channel += 3) {
-            const Sides before = weights(cell.before, channel), after = weights(cell.after, channel);
+            const Sides before = weights(cell.before, channel),
+                        after = weights(cell.after, channel);
             const Sides highest = gradients(cell.after, cell.before, channel);
             const Sides lowest = gradients(cell.before, cell.after, channel);
-            auto cost = [&](Sides gradients, Sides hessians) { return newton_cost(gradients, hessians, limits.max_step); };
+            auto cost = [&](Sides gradients, Sides hessians) {
+                return newton_cost(gradients, hessians, limits.max_step);
+            };
             bounds.after += cost(gradients(cell.after, cell.after, channel), after);
-            bounds.least += fmin(fmin(cost(highest, before), cost(highest, after)), fmin(cost(lowest, before), cost(lowest, after)));
+            bounds.least += fmin(fmin(cost(highest, before), cost(highest, after)),
+                                 fmin(cost(lowest, before), cost(lowest, after)));
         }
         return bounds;
     }
@@ -132,11 +141,14 @@ struct CellEvaluator {
         for (u32 channel = 0; channel < width; channel++) {
             any_left |= left = left_sum(left_of, channel);
             any_right |= right = cell.totals[channel] - left_sum(right_of, channel);
-            if (channel >= node.scales.len || (limits.cost == CostKind::NewtonSteps && channel % 3)) continue;
-            weight = {weight.left + (f64)left * node.scales[channel], weight.right + (f64)right * node.scales[channel]};
+            if (channel >= node.scales.len || (limits.cost == CostKind::NewtonSteps && channel % 3))
+                continue;
+            weight = {weight.left + (f64)left * node.scales[channel],
+                      weight.right + (f64)right * node.scales[channel]};
         }
         // Rows are counted, in the last channel, whenever a leaf needs more than one.
-        return any_left && any_right && (limits.min_leaf_rows <= 1 || min(left, right) >= limits.min_leaf_rows) &&
+        return any_left && any_right &&
+               (limits.min_leaf_rows <= 1 || min(left, right) >= limits.min_leaf_rows) &&
                fmin(weight.left, weight.right) >= node.min_leaf_weight * factor;
     }
 };
@@ -144,7 +156,8 @@ struct CellEvaluator {
 // Calls `visit` with the cell for each side that the feature's missing values can go to, unless the
 // cell has no rows.
 template <class Visit>
-DEVICE void for_each_missing_side(const PruneArgs& args, const PrunedNode& node, const CellSums& cell, Visit visit) {
+DEVICE void for_each_missing_side(const PruneArgs& args, const PrunedNode& node,
+                                  const CellSums& cell, Visit visit) {
     bool has_rows = false, has_missing = false;
     for (u32 channel = 0; channel < args.state.width; channel++) {
         has_rows |= cell.before[channel] != cell.after[channel];
@@ -156,9 +169,11 @@ DEVICE void for_each_missing_side(const PruneArgs& args, const PrunedNode& node,
 }
 
 // Offers minus the cost of the split after a cell, if that split is surely allowed.
-DEVICE void offer_split(const PruneArgs& args, const PrunedNode& node, const CellSums& cell, WarpMaximum& best) {
+DEVICE void offer_split(const PruneArgs& args, const PrunedNode& node, const CellSums& cell,
+                        WarpMaximum& best) {
     for_each_missing_side(args, node, cell, [&](const CellEvaluator& side) {
-        if (side.are_leaves(cell.after, cell.after, 1.0 + WEIGHT_MARGIN)) best.add(-side.bounds().after);
+        if (side.are_leaves(cell.after, cell.after, 1.0 + WEIGHT_MARGIN))
+            best.add(-side.bounds().after);
     });
 }
 
@@ -170,7 +185,8 @@ DEVICE bool may_hold_best(const PruneArgs& args, u32 node_number, const CellSums
     bool may = false;
     for_each_missing_side(args, node, cell, [&](const CellEvaluator& side) {
         const f64 least = side.bounds().least;
-        const bool is_ruled_out = least - args.limits.rounding_margin * (fabs(least) + node.cost_scale) > best;
+        const bool is_ruled_out =
+            least - args.limits.rounding_margin * (fabs(least) + node.cost_scale) > best;
         may |= !is_ruled_out && side.are_leaves(cell.after, cell.before, 1.0 - WEIGHT_MARGIN);
     });
     return may;

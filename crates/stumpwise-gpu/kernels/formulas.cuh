@@ -14,7 +14,8 @@ DEVICE f64 exact_exp(f64 x) {
     // Taylor's series to the 13th power, by Horner's rule.
     f64 factor = 1.0 / 6227020800.0;
     f64 series = factor;
-    UNROLLED for (int power = 13; power >= 1; power--) {
+    UNROLLED
+    for (int power = 13; power >= 1; power--) {
         factor *= power;
         series = series * rest + (power <= 2 ? 1.0 : factor);
     }
@@ -26,7 +27,9 @@ DEVICE u64 round_to_integer(f64 value) { return value > 0.0 ? (u64)fmin(value + 
 DEVICE u64 quantize_weight(f64 weight) { return round_to_integer(weight > 1.0 ? weight : 1.0); }
 
 // The whole part of a position, kept below `count`. NaN gives 0.
-DEVICE u32 bucket_at(f64 position, u32 count) { return position > 0.0 ? (u32)fmin(position, count - 1.0) : 0; }
+DEVICE u32 bucket_at(f64 position, u32 count) {
+    return position > 0.0 ? (u32)fmin(position, count - 1.0) : 0;
+}
 
 struct Derivatives {
     f64 negative_gradient;

@@ -23,7 +23,8 @@ KERNEL partition_rows(PartitionArgs args) {
         FOR_EACH_ITEM(item) {
             // A row that stays where it is reads the first test's bin, which saves a branch.
             const u64 feature = args.tests[nodes[item] == NONE ? 0 : nodes[item]].feature;
-            bins[item] = args.table.bins_by_feature[feature * args.table.padded_rows + row_of(first, item)];
+            bins[item] =
+                args.table.bins_by_feature[feature * args.table.padded_rows + row_of(first, item)];
         }
         FOR_EACH_ITEM(item) {
             if (nodes[item] == NONE) continue;
@@ -49,11 +50,13 @@ KERNEL sum_leaves(SumLeavesArgs args) {
         const u64 leaf = position_of(args.leaves, state.nodes[row]);
         if (leaf == NONE) continue;
         if (state.contributions.len == 0) {
-            sums.add(leaf * args.channels + state.classes[row], quantize_weight(state.weights[row]));
+            sums.add(leaf * args.channels + state.classes[row],
+                     quantize_weight(state.weights[row]));
             continue;
         }
         for (u64 channel = 0; channel < args.channels; channel++) {
-            sums.add(leaf * args.channels + channel, state.contributions[row * state.width + channel]);
+            sums.add(leaf * args.channels + channel,
+                     state.contributions[row * state.width + channel]);
         }
     }
     sums.finish();

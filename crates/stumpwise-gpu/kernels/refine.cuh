@@ -11,32 +11,36 @@ DEVICE void list_row(const RefineArgs& args, const RowQuery& query, u64 row, u32
     record[0] = query.out << 16 | state.classes[row];
     record[1] = __double_as_longlong(value_of(args.table, row, feature));
     for (u64 channel = 0; channel < contributions; channel++) {
-        record[2 + channel] = state.contributions.len
-                                  ? state.contributions[row * state.width + channel] * sample_count_of(state, row)
-                                  : quantize_weight(state.weights[row]);
+        record[2 + channel] =
+            state.contributions.len
+                ? state.contributions[row * state.width + channel] * sample_count_of(state, row)
+                : quantize_weight(state.weights[row]);
     }
 }
 
 SCAN_KERNEL refine_from_rows(RefineArgs args) {
-    scan_rows(args.table, args.state, args.nodes, args.filter, [&](u64 row, u32 node, u32 feature, u32 bin) {
-        const u64 pair = feature * args.filter.nodes + node;
-        const u32 first = args.query_starts[pair];
-        u32 low = first, high = args.query_starts[pair + 1];
-        while (low < high) {
-            const u32 middle = low + (high - low) / 2;
-            if (args.queries[middle].first <= bin) low = middle + 1;
-            else high = middle;
-        }
-        // Queries overlap where missing values are tried on both sides.
-        for (; low > first && bin <= args.queries[low - 1].furthest_last; low--) {
-            const RowQuery query = args.queries[low - 1];
-            if (bin > query.last) continue;
-            if (query.shift == NONE) {
-                list_row(args, query, row, feature);
-                continue;
+    scan_rows(
+        args.table, args.state, args.nodes, args.filter,
+        [&](u64 row, u32 node, u32 feature, u32 bin) {
+            const u64 pair = feature * args.filter.nodes + node;
+            const u32 first = args.query_starts[pair];
+            u32 low = first, high = args.query_starts[pair + 1];
+            while (low < high) {
+                const u32 middle = low + (high - low) / 2;
+                if (args.queries[middle].first <= bin) low = middle + 1;
+                else high = middle;
             }
-            const u64 cell = cell_of(bin, query.shift) - cell_of(query.first, query.shift);
-            add_row_to(args.state, row, args.cells.range(query.out + cell * args.state.width, args.state.width));
-        }
-    });
+            // Queries overlap where missing values are tried on both sides.
+            for (; low > first && bin <= args.queries[low - 1].furthest_last; low--) {
+                const RowQuery query = args.queries[low - 1];
+                if (bin > query.last) continue;
+                if (query.shift == NONE) {
+                    list_row(args, query, row, feature);
+                    continue;
+                }
+                const u64 cell = cell_of(bin, query.shift) - cell_of(query.first, query.shift);
+                add_row_to(args.state, row,
+                           args.cells.range(query.out + cell * args.state.width, args.state.width));
+            }
+        });
 }

@@ -52,7 +52,8 @@ KERNEL list_node_rows(ListNodeRowsArgs args) {
             const u64 row = row_of(first, item);
             const u32 count = sample_count_of(state, row);
             const u32 list = position_of(args.nodes, state.nodes[row]);
-            const u64 weight = state.contributions.len ? count : quantize_weight(state.weights[row]);
+            const u64 weight =
+                state.contributions.len ? count : quantize_weight(state.weights[row]);
             rows.lists[item] = count ? list : NONE;
             rows.entries[item] = {(u32)row, state.classes[row], weight};
         }

@@ -32,23 +32,31 @@ template <class Found>
 DEVICE void match_rows(const BinnedTable& table, const BinFilter& filter, u64 first_row,
                        const u32 (&nodes)[SCAN_ROWS], u64 mask_number, Found found) {
     u32 masks[SCAN_ROWS], any = 0;
-    UNROLLED for (u32 at = 0; at < SCAN_ROWS; at++) {
-        masks[at] = nodes[at] == NONE ? 0 : filter.feature_masks[mask_number * filter.nodes + nodes[at]];
+    UNROLLED
+    for (u32 at = 0; at < SCAN_ROWS; at++) {
+        masks[at] =
+            nodes[at] == NONE ? 0 : filter.feature_masks[mask_number * filter.nodes + nodes[at]];
         any |= masks[at];
     }
-    for (u32 first_bit = 0; first_bit < 32 && any >> first_bit; first_bit += SCAN_FEATURES_AT_ONCE) {
+    for (u32 first_bit = 0; first_bit < 32 && any >> first_bit;
+         first_bit += SCAN_FEATURES_AT_ONCE) {
         EightBins bins[SCAN_FEATURES_AT_ONCE];
-        UNROLLED for (u32 next = 0; next < SCAN_FEATURES_AT_ONCE; next++) {
+        UNROLLED
+        for (u32 next = 0; next < SCAN_FEATURES_AT_ONCE; next++) {
             if (!(any >> (first_bit + next) & 1)) continue;
             const u64 column = (32 * mask_number + first_bit + next) * table.padded_rows;
-            bins[next] = *(const EightBins*)table.bins_by_feature.range(column + first_row, SCAN_ROWS);
+            bins[next] =
+                *(const EightBins*)table.bins_by_feature.range(column + first_row, SCAN_ROWS);
         }
-        UNROLLED for (u32 next = 0; next < SCAN_FEATURES_AT_ONCE; next++) {
+        UNROLLED
+        for (u32 next = 0; next < SCAN_FEATURES_AT_ONCE; next++) {
             const u32 bit = first_bit + next;
             if (!(any >> bit & 1)) continue;
-            const BinRange* ranges = filter.ranges.range((32 * mask_number + bit) * filter.nodes, filter.nodes);
+            const BinRange* ranges =
+                filter.ranges.range((32 * mask_number + bit) * filter.nodes, filter.nodes);
             u32 matches = 0;
-            UNROLLED for (u32 at = 0; at < SCAN_ROWS; at++) {
+            UNROLLED
+            for (u32 at = 0; at < SCAN_ROWS; at++) {
                 const BinRange range = masks[at] >> bit & 1 ? ranges[nodes[at]] : BinRange{};
                 const u32 bin = bin_at(bins[next], at);
                 matches |= (u32)((~range.inverted_first <= bin) & (bin <= range.last)) << at;
@@ -67,10 +75,12 @@ template <class Visit>
 DEVICE void scan_rows(const BinnedTable& table, const RowState& state, const NodeIndex& index,
                       const BinFilter& filter, Visit visit) {
     __shared__ u32 queue[SCAN_QUEUE], queued;
-    for (u64 tile = blockIdx.x * (u64)ROW_PADDING; tile < table.padded_rows; tile += gridDim.x * (u64)ROW_PADDING) {
+    for (u64 tile = blockIdx.x * (u64)ROW_PADDING; tile < table.padded_rows;
+         tile += gridDim.x * (u64)ROW_PADDING) {
         const u64 first_row = tile + threadIdx.x * SCAN_ROWS;
         auto nodes = *(const Packed<u32, SCAN_ROWS>*)state.nodes.range(first_row, SCAN_ROWS);
-        UNROLLED for (u32 at = 0; at < SCAN_ROWS; at++) nodes.at[at] = position_of(index, nodes.at[at]);
+        UNROLLED
+        for (u32 at = 0; at < SCAN_ROWS; at++) nodes.at[at] = position_of(index, nodes.at[at]);
         for (u64 mask_number = 0; 32 * mask_number < table.features; mask_number++) {
             auto unpack = [&](u32 match) {
                 const u64 row = tile + (match >> 21);

@@ -7,11 +7,13 @@
 constexpr u32 ITEMS = 4;
 
 // Shares tiles out among the blocks. The thread's rows are `row_of(first, item)`.
-#define FOR_EACH_TILE(first, table)                                                     \
-    for (u64 first = blockIdx.x * (u64)(THREADS * ITEMS); first < (table).padded_rows; \
+#define FOR_EACH_TILE(first, table)                                                                \
+    for (u64 first = blockIdx.x * (u64)(THREADS * ITEMS); first < (table).padded_rows;             \
          first += gridDim.x * (u64)(THREADS * ITEMS))
 
-#define FOR_EACH_ITEM(item) UNROLLED for (u32 item = 0; item < ITEMS; item++)
+#define FOR_EACH_ITEM(item)                                                                        \
+    UNROLLED                                                                                       \
+    for (u32 item = 0; item < ITEMS; item++)
 
 DEVICE u64 row_of(u64 first, u32 item) { return first + item * THREADS + threadIdx.x; }
 
@@ -58,5 +60,6 @@ template <class Add> DEVICE void for_each_contribution(const RowState& state, u6
 
 // Adds a sampled row to a cell in global memory.
 DEVICE void add_row_to(const RowState& state, u64 row, u64* cell) {
-    for_each_contribution(state, row, [&](u32 channel, u64 more) { atomicAdd(cell + channel, more); });
+    for_each_contribution(state, row,
+                          [&](u32 channel, u64 more) { atomicAdd(cell + channel, more); });
 }

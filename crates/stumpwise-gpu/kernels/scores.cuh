@@ -9,7 +9,8 @@ KERNEL add_scores(LeafValuesArgs args) {
         for (u64 output = 0; output < state.outputs; output++) {
             const f64 value = args.values[leaf * state.outputs + output];
             const bool subtracts = state.is_one_vs_rest && output == state.classes[row];
-            const f64 score = state.scores[row * state.outputs + output] += subtracts ? -value : value;
+            const f64 score = state.scores[row * state.outputs + output] +=
+                subtracts ? -value : value;
             if (state.is_one_vs_rest) largest.add(score);
             if (state.targets.len) largest.add(fabs(state.targets[row] - score));
         }
@@ -18,7 +19,8 @@ KERNEL add_scores(LeafValuesArgs args) {
 }
 
 // Calls `write(row, class, contributions)` for each training row, and sums the root.
-template <class Write> DEVICE void write_contributions(const RowState& state, Slice<u64> root_sums, Write write) {
+template <class Write>
+DEVICE void write_contributions(const RowState& state, Slice<u64> root_sums, Write write) {
     BlockSums sums(root_sums);
     FOR_EACH(row, state.classes.len) {
         const u32 own_class = state.classes[row];
@@ -47,35 +49,49 @@ KERNEL compute_gradients(GradientsArgs args) {
         if (own_class == INACTIVE) continue;
         Derivatives derivatives;
         switch (args.loss) {
-        case LossKind::LogLoss: derivatives = log_loss(1.0 / (1.0 + exact_exp(-score)), own_class == 1); break;
-        case LossKind::SquaredError: derivatives = squared_error(state.targets[row] - score, args.scale); break;
+        case LossKind::LogLoss:
+            derivatives = log_loss(1.0 / (1.0 + exact_exp(-score)), own_class == 1);
+            break;
+        case LossKind::SquaredError:
+            derivatives = squared_error(state.targets[row] - score, args.scale);
+            break;
         case LossKind::Huber: derivatives = huber(state.targets[row] - score, args.scale); break;
-        case LossKind::Given: derivatives = {args.negative_gradients[row], args.hessians[row]}; break;
+        case LossKind::Given:
+            derivatives = {args.negative_gradients[row], args.hessians[row]};
+            break;
         }
         Packed<u64, 4> contributions = {{0, 0, 0, 1}};
         quantize_derivatives(gradient_weight(args, row, own_class), derivatives, contributions.at);
         *(Packed<u64, 4>*)state.contributions.range(4 * row, 4) = contributions;
-        UNROLLED for (u32 channel = 0; channel < 4; channel++) totals[channel] += contributions.at[channel];
+        UNROLLED
+        for (u32 channel = 0; channel < 4; channel++) totals[channel] += contributions.at[channel];
     }
-    UNROLLED for (u32 channel = 0; channel < 4; channel++) sums.add(channel, totals[channel]);
+    UNROLLED
+    for (u32 channel = 0; channel < 4; channel++) sums.add(channel, totals[channel]);
     sums.finish();
 }
 
 // For a score for each class: log loss on their softmax, or given derivatives.
 KERNEL compute_class_gradients(GradientsArgs args) {
     const u64 outputs = args.state.outputs;
-    write_contributions(args.state, args.root_sums, [&](u64 row, u32 own_class, u64* contributions) {
-        const f64* scores = args.state.scores.range(row * outputs, outputs);
-        f64 largest = scores[0], total = 0.0;
-        for (u64 output = 1; output < outputs; output++) largest = fmax(largest, scores[output]);
-        for (u64 output = 0; output < outputs; output++) total += exact_exp(scores[output] - largest);
-        for (u64 output = 0, at = row * outputs; output < outputs; output++, at++) {
-            const Derivatives derivatives = args.loss == LossKind::Given
-                                                ? Derivatives{args.negative_gradients[at], args.hessians[at]}
-                                                : log_loss(exact_exp(scores[output] - largest) / total, output == own_class);
-            quantize_derivatives(gradient_weight(args, row, own_class), derivatives, contributions + 3 * output);
-        }
-    });
+    write_contributions(
+        args.state, args.root_sums, [&](u64 row, u32 own_class, u64* contributions) {
+            const f64* scores = args.state.scores.range(row * outputs, outputs);
+            f64 largest = scores[0], total = 0.0;
+            for (u64 output = 1; output < outputs; output++)
+                largest = fmax(largest, scores[output]);
+            for (u64 output = 0; output < outputs; output++)
+                total += exact_exp(scores[output] - largest);
+            for (u64 output = 0, at = row * outputs; output < outputs; output++, at++) {
+                const Derivatives derivatives =
+                    args.loss == LossKind::Given
+                        ? Derivatives{args.negative_gradients[at], args.hessians[at]}
+                        : log_loss(exact_exp(scores[output] - largest) / total,
+                                   output == own_class);
+                quantize_derivatives(gradient_weight(args, row, own_class), derivatives,
+                                     contributions + 3 * output);
+            }
+        });
 }
 
 KERNEL compute_one_vs_rest_weights(OneVsRestArgs args) {
@@ -111,7 +127,8 @@ KERNEL bucket_residuals(BucketResidualsArgs args) {
         const f64 difference = state.targets[row] - state.scores[row];
         const f64 residual = args.is_absolute ? fabs(difference) : difference + 0.0;
         if (!(range.low <= residual && residual <= range.high)) continue;
-        const u64 bucket = range.first_bucket + bucket_at((residual - range.low) * range.scale, range.buckets);
+        const u64 bucket =
+            range.first_bucket + bucket_at((residual - range.low) * range.scale, range.buckets);
         covers.add(bucket, quantize_weight(sample_weight_of(state, row) * state.weight_unit));
         raise_key(args.extremes[2 * bucket], residual);
         raise_key(args.extremes[2 * bucket + 1], -residual);
@@ -124,7 +141,8 @@ KERNEL max_abs_error(LeafValuesArgs args) {
     WarpMaximum largest;
     FOR_EACH(row, state.nodes.len) {
         const u32 leaf = position_of(args.leaves, state.nodes[row]);
-        if (leaf != NONE) largest.add(state.scores[row] = fabs(state.targets[row] - args.values[leaf]));
+        if (leaf != NONE)
+            largest.add(state.scores[row] = fabs(state.targets[row] - args.values[leaf]));
     }
     largest.finish(args.maximum[0]);
 }

@@ -34,7 +34,8 @@ struct BlockSums {
             return;
         }
         u32* own = low + (u32)sum * copies + (threadIdx.x & (copies - 1));
-        if (const u32 high = high_part(more, atomicAdd(own, (u32)more))) atomicAdd(own + MAX_SUMS, high);
+        if (const u32 high = high_part(more, atomicAdd(own, (u32)more)))
+            atomicAdd(own + MAX_SUMS, high);
     }
 
     DEVICE void finish() {
@@ -57,7 +58,9 @@ DEVICE u64 key_of(f64 value) {
     return bits >> 63 ? ~bits : bits | 1ull << 63;
 }
 
-DEVICE f64 value_of_key(u64 key) { return __longlong_as_double(key >> 63 ? key ^ 1ull << 63 : ~key); }
+DEVICE f64 value_of_key(u64 key) {
+    return __longlong_as_double(key >> 63 ? key ^ 1ull << 63 : ~key);
+}
 
 // The key of the largest of the threads' numbers. Every thread of a warp must call `finish`.
 struct WarpMaximum {

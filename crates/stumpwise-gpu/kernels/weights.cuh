@@ -17,7 +17,8 @@ KERNEL start_rows(StartFitArgs args) {
     FOR_EACH(row, state.classes.len) {
         const u32 own_class = state.classes[row];
         const bool takes_part = own_class != INACTIVE;
-        const f64 weight = takes_part ? fmax(sample_weight_of(state, row) * state.weight_unit, MIN_WEIGHT) : 0.0;
+        const f64 weight =
+            takes_part ? fmax(sample_weight_of(state, row) * state.weight_unit, MIN_WEIGHT) : 0.0;
         state.weights[row] = weight;
         state.nodes[row] = takes_part ? 0 : NONE;
         if (!takes_part) continue;
@@ -29,7 +30,8 @@ KERNEL start_rows(StartFitArgs args) {
 
 // Gives each row the weight `new_weight(row, class, old weight)`, and keeps the totals up to date.
 // If the root's histogram is carried, it lists the rows that changed with what they lost.
-template <class NewWeight> DEVICE void change_weights(const WeightChanges& changes, NewWeight new_weight) {
+template <class NewWeight>
+DEVICE void change_weights(const WeightChanges& changes, NewWeight new_weight) {
     const RowState& state = changes.state;
     BlockSums totals(changes.totals);
     FOR_EACH_TILE(first, changes.table) {
@@ -59,7 +61,8 @@ KERNEL multiply_weights(MultiplyWeightsArgs args) {
     const RowState& state = args.changes.state;
     change_weights(args.changes, [&](u64 row, u32 own_class, f64 weight) {
         const u64 leaf = position_of(args.leaves, state.nodes[row]);
-        return weight * (leaf == NONE ? 1.0 : args.factors[leaf * state.active_classes + own_class]);
+        return weight *
+               (leaf == NONE ? 1.0 : args.factors[leaf * state.active_classes + own_class]);
     });
 }
 
@@ -67,7 +70,8 @@ KERNEL clip_weights(ClipWeightsArgs args) {
     change_weights(args.changes, [&](u64 row, u32 own_class, f64 weight) {
         if (own_class == INACTIVE) return weight;
         const f64 sample_weight = sample_weight_of(args.changes.state, row);
-        return fmax(fmin(weight, sample_weight * args.high[own_class]), sample_weight * args.low[own_class]);
+        return fmax(fmin(weight, sample_weight * args.high[own_class]),
+                    sample_weight * args.low[own_class]);
     });
 }
 
@@ -80,10 +84,13 @@ KERNEL sample_rows(SampleRowsArgs args) {
         if (own_class != INACTIVE && !(state.weights[row] < args.min_weights[own_class])) {
             const u64 bits = mix(args.key, row);
             const f64 rate = args.rates[own_class];
-            count = args.by_weight ? poisson(rate * state.weights[row], bits) : uniform(bits) < rate;
+            count =
+                args.by_weight ? poisson(rate * state.weights[row], bits) : uniform(bits) < rate;
         }
         state.sample_counts[row] = count;
-        if (count) for_each_contribution(state, row, [&](u32 channel, u64 more) { sums.add(channel, more); });
+        if (count)
+            for_each_contribution(state, row,
+                                  [&](u32 channel, u64 more) { sums.add(channel, more); });
     }
     sums.finish();
 }

@@ -14,7 +14,8 @@
 //! ```
 //!
 //! The terms are those of [`stumpwise::backend`]. The *device* is the GPU, and a *kernel* is a
-//! function that runs on it.
+//! function that runs on it. The constants that tune the kernels are reasoned from how GPUs work,
+//! and not measured. `python -m benchmarks.gpu` is the benchmark by which to set them.
 //!
 //! # Safety on the device
 //!

@@ -65,7 +65,9 @@ const RESOLUTION_PER_DOUBLED_WIDTH: f64 = 0.5;
 const MAX_CHANNELS_PRUNED_ON_DEVICE: usize = 32;
 
 /// A device that prunes keeps a histogram with this many more doublings than √rows cells, within
-/// the two resolutions below. `benchmarks.gpu` sets all three.
+/// the two resolutions below. At 256 cells, 32 features of two classes or one gradient still fit a
+/// recent GPU's shared memory together. These are reasoned and not measured: `benchmarks.gpu` would
+/// set them.
 const PRUNED_ABOVE_ROOT_OF_ROWS: f64 = 0.0;
 const MIN_PRUNED_RESOLUTION: f64 = 5.0;
 const MAX_PRUNED_RESOLUTION: f64 = 8.5;
@@ -156,10 +158,10 @@ impl Tuning {
         sums_per_batch: 1 << 18,
     };
 
-    /// For a GPU, set by `benchmarks.gpu`. It sums rows far faster than the host scores cells or
-    /// sorts rows, so bins are many and coarse histograms small. Every step is waited for, so
-    /// refinements and batches are large. It has no index of rows by bin that a default bin would
-    /// shorten, and no cache to fit.
+    /// For a GPU. It sums rows far faster than the host scores cells or sorts rows, so bins are
+    /// many and coarse histograms small. Every step is waited for, so refinements and batches are
+    /// large. It has no index of rows by bin that a default bin would shorten, and no cache to fit.
+    /// These values are reasoned and not measured: `benchmarks.gpu` would set them.
     const DEVICE: Self = Self {
         bins: BinCount::RowsPerBin(16.0),
         stumps: Self::ON_DEVICE_AT_ANY_DEPTH,

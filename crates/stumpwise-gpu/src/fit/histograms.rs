@@ -231,7 +231,7 @@ impl DeviceFit {
         }
         let args = FinishHistogramsArgs { tasks, features: table.features, width: width as u64 };
         let grid = grid_for(gpu, tasks.len() * self.table.features() * width * WARP_SIZE);
-        // SAFETY: each histogram has the size of its layout, and no parent is coarser than its child.
+        // SAFETY: each histogram has its layout's size, and no parent is coarser than its child.
         unsafe { stream.launch(kernels::finish_histograms, grid, &args) }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! kernels/prune.cuh has the method. All its stages are queued at once, so their memory is sized
 //! before anything is known of what will survive. A node that overflows any of it is left to the
-//! host, so the limits here change only the speed. `benchmarks.gpu` stays far below them.
+//! host, so the limits here change only the speed.
 //!
 //! A surviving row comes back as a *record*: its node's position and its feature, its value, and
 //! three sums by channel, which are those before its cell, of the missing values, and of itself.
@@ -22,7 +22,7 @@ use crate::kernels::{
 const MAX_BIN_CELL_BITS: u32 = 7;
 
 /// One that is divided by value has 2 to this power. With ten million rows a bin has some hundreds,
-/// and cells of about ten leave a hundred rows for the host.
+/// and cells of about ten should leave some hundred rows for the host.
 const VALUE_CELL_BITS: u32 = 5;
 
 /// The most sums in all windows of each kind.

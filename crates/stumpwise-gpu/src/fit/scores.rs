@@ -1,4 +1,4 @@
-//! The steps of the algorithms that keep scores for each row: gradient boosting, AdaBoost.MH and R2.
+//! The steps of the algorithms that keep scores for rows: gradient boosting, AdaBoost.MH and R2.
 
 use stumpwise::backend::{
     AddScores, BucketResiduals, ComputeGradients, ComputeOneVsRestWeights, GradientSource,
@@ -142,7 +142,7 @@ impl DeviceFit {
             covers: out.range(0..buckets),
             extremes: out.range(buckets..3 * buckets),
         };
-        // SAFETY: each row has a target and a score, and each node a range with at least one bucket.
+        // SAFETY: each row has a target and a score, and each node at least one bucket.
         unsafe { stream.launch(kernels::bucket_residuals, self.row_grid(stream), &args) }?;
         QueuedReply::of(stream, out, move |out| {
             let (covers, extremes) = out.split_at(buckets);

@@ -7,7 +7,7 @@ use stumpwise::backend::Channels;
 
 use crate::kernels::{FeatureCells, HistogramTile, ListPart};
 
-/// With 32 features, the lanes of a warp never add to the same bank. Fewer leave room for more cells.
+/// With 32 features, no two lanes of a warp add to one bank. Fewer leave room for more cells.
 const TILE_FEATURES: [usize; 3] = [32, 16, 8];
 
 /// A part has at least this many rows, so that clearing and adding up its tile is the lesser work.

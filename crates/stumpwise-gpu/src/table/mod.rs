@@ -53,7 +53,7 @@ pub struct FeatureOccupancy {
 }
 
 impl DeviceTable {
-    /// Bins the features, which are in `borrowed` if they are on the device and otherwise in `data`.
+    /// Bins the features, which are in `borrowed` if they are on the device, or else in `data`.
     pub fn new(
         stream: &mut Stream,
         data: &Dataset,

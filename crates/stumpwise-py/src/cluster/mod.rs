@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use stumpwise::{Error, Result};
 pub use worker::PyShard;
 
-/// MessagePack has NaN, takes the untagged labels, and spends one byte on an empty cell.
+/// MessagePack has NaN and runs of bytes, and takes the untagged labels.
 fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
     rmp_serde::to_vec_named(message).map_err(unreadable)
 }

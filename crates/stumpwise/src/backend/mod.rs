@@ -29,6 +29,7 @@
 mod binning;
 mod channels;
 mod client;
+mod packed;
 mod prune;
 pub mod quantize;
 mod replay;

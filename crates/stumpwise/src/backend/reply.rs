@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use stumpwise_model::{Dataset, Error, Result};
 
-use super::{Survivors, TableSummary};
+use super::{Survivors, TableSummary, packed};
 
 /// A reply that can take in another shard's reply to the same step.
 pub(super) trait Merge {
@@ -157,7 +157,7 @@ pub struct RootCounts {
 
 /// The cells of each histogram that was built, at its coarse resolution.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CoarseHistograms(pub Vec<Vec<u64>>);
+pub struct CoarseHistograms(#[serde(with = "packed::each")] pub Vec<Vec<u64>>);
 
 /// The answer to each [`RefineRequest`](super::RefineRequest).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,6 +167,7 @@ pub struct Refinements(pub Vec<Refinement>);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Refinement {
     /// The cells of the queries that ask for sums, one query after another.
+    #[serde(with = "packed")]
     pub cells: Vec<u64>,
     /// For each shard, the rows of the queries that ask for a list.
     pub listed: Vec<ListedRows>,
@@ -178,11 +179,13 @@ pub struct ListedRows {
     /// Where each query's rows end.
     pub ends: Vec<usize>,
     /// Each row's value of the query's feature.
+    #[serde(with = "packed")]
     pub values: Vec<f64>,
     /// Each row's active class.
     pub classes: Vec<u16>,
     /// Each row's [contributions](super::Channels::contributions_per_row), multiplied by the
     /// number of times that it counts in the sample.
+    #[serde(with = "packed")]
     pub contributions: Vec<u64>,
 }
 
