@@ -160,8 +160,8 @@ def test_a_warm_start_that_fails_at_any_point_keeps_its_old_rounds(client, monke
     old_votes, exchange = model.estimator_weights_.tolist(), ActorPool.exchange
     model.set_params(n_estimators=20)
     lengths = set()
-    # The first fit's number of steps is too few for all the new rounds.
-    most = model.cluster_stats_.setup_trips + model.cluster_stats_.round_trips
+    # These steps are enough to replay the old rounds and add some, but not all the new ones.
+    most = model.cluster_stats_.setup_trips + 2 * model.cluster_stats_.round_trips
     for steps in range(most, -1, -4):
         left = iter(range(steps))
 

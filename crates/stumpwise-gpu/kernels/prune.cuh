@@ -60,8 +60,13 @@ DEVICE u64* append_record(const PruneArgs& args, u32 node, u32 feature, f64 valu
 DEVICE void set_value_scale(const BinnedTable& table, Window& window, u32 cell_bits) {
     const DeviceColumn& column = table.columns[window.feature];
     if (column.edge_count == 0) return;
+    const u32 count = column.edge_count;
+    const f64* edges = table.edges.range(column.first_edge, count);
+    // The outermost bins have no end, but hold the many rows that lie beyond the sample from which
+    // the edges came. Most of those are within an eighth of the edges' range.
+    const f64 tail = (edges[count - 1] - edges[0]) / 8.0;
     auto upper_edge = [&](u32 bin) {
-        return table.edges[column.first_edge + min(max(bin, 1u), column.edge_count) - 1];
+        return bin == 0 ? edges[0] - tail : bin > count ? edges[count - 1] + tail : edges[bin - 1];
     };
     window.low = upper_edge(window.first_bin - 1);
     const f64 scale = (1 << cell_bits) / (upper_edge(window.last_bin) - window.low);
