@@ -267,6 +267,12 @@ impl Plan {
         self.location == Location::Cluster
     }
 
+    /// Whether finer cells of a kept histogram are worth a step of their own. A cluster has some
+    /// only where a small child shares its sibling's resolution, and goes straight to the rows.
+    pub fn refines_to_kept_cells(&self) -> bool {
+        self.tuning.kept_above_coarse > 0.0
+    }
+
     /// The most queries in one request.
     pub fn max_queries(&self) -> usize {
         self.tuning.max_queries

@@ -229,7 +229,7 @@ impl SplitSearch<'_> {
         let kept_shift = node.binning.layout(node.histogram.resolution).shifts[feature as usize];
         for unpruned in candidates.unpruned_runs(intervals.clone()) {
             let cells = unpruned.start - intervals.start..unpruned.end - intervals.start;
-            if run.shift <= kept_shift {
+            if run.shift <= kept_shift || !node.plan.refines_to_kept_cells() {
                 for (interval, cell) in unpruned.zip(cells) {
                     let rows_query = run.query(feature, cell..cell + 1, None);
                     self.queue_one_cell(candidates, interval, direction, rows_query, run.shift);
