@@ -102,7 +102,7 @@ def test_other_threads_run_during_a_fit():
     while fitting.is_alive():
         # A thread that held the GIL could be seen only on its way into the engine and out.
         frame = sys._current_frames().get(fitting.ident)
-        sightings += frame is not None and "run(data, request)" in line_of(frame)
+        sightings += frame is not None and "_engine.fit(" in line_of(frame)
         fitting.join(0.001)
     assert sightings > 10
 
