@@ -80,11 +80,13 @@ pub use stumpwise_model::{
 
 // Judging and explaining a model.
 pub use diagnostics::{
-    Advice, Assessment, BoostedWeights, CalibrationBin, ClassRanking, Curves, DecisionSurface, Diagnosis, Distribution,
-    Finding, FindingKind, HeavyRow, History, ModelDiagnostics, Origin, Spelling, describe_params,
+    Advice, Assessment, BoostedWeights, CalibrationBin, ClassRanking, Curves, DecisionSurface,
+    Diagnosis, Distribution, Finding, FindingKind, HeavyRow, History, ModelDiagnostics, Origin,
+    Spelling, describe_params,
 };
 pub use stumpwise_model::{
-    ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ShapValues, StepFunction, StepFunctions, ValueMetrics, text,
+    ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ShapValues, StepFunction, StepFunctions,
+    ValueMetrics, text,
 };
 
 // What every call shares.
