@@ -175,7 +175,10 @@ def table_source(parameters: list[Parameter]) -> str:
 
 
 def words_source(name: str, definition: dict[str, Any]) -> str:
-    rows = [f"| `{word['const']}` | {word['description']} |" for word in definition["oneOf"]]
+    rows = [
+        f"| `{word['const']}` | {' '.join(word['description'].split())} |"
+        for word in definition["oneOf"]
+    ]
     return "\n".join([f"| `{name.lower()}` | Meaning |", "|---|---|", *rows])
 
 
