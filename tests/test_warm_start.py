@@ -66,6 +66,14 @@ def test_r2_goes_back_no_further_than_its_old_rounds():
     assert (after_round(model, X, rounds) == before).all()
 
 
+def test_a_warm_start_that_asks_for_no_round_keeps_the_probabilities():
+    X, y = shop_table()
+    model = classifier("SAMME", 20).fit(X, y)
+    before = model.predict_proba(X)
+    model.fit(*shop_table(rows=300, seed=1))
+    assert (model.predict_proba(X) == before).all()
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_rows_of_one_class_leave_the_model_as_it_was(classes):
     X, y = shop_table()

@@ -229,6 +229,9 @@ impl FitStages<'_> {
             *unfinished = runner.unfinished.filter(|model| !model.trees().is_empty());
             unfinished.as_mut().map(restore_classes);
         })?;
+        if let Some(earlier) = spec.warm_start {
+            warm_start::keep_calibration(&mut fit.model, earlier, params);
+        }
         fit.warnings.splice(..0, prepared.warnings.iter().cloned());
         fit.warnings.extend(restore_classes(&mut fit.model));
         fit.warnings.extend(warnings::of(&fit.model, params, prepared.rows));

@@ -10,9 +10,10 @@
 
 use std::borrow::Cow;
 
-use stumpwise_model::{Error, Model, Result, Schema};
+use stumpwise_model::{Error, Link, Model, Result, Schema};
 
 use crate::boost::CheckedParams;
+use crate::params::Calibration;
 
 /// The earlier model, rewritten for `schema`, if rounds can be added to it with these parameters.
 pub fn prepare<'a>(
@@ -38,6 +39,22 @@ pub fn prepare<'a>(
     match earlier.for_wider_schema(schema) {
         Some(model) => Ok(model),
         None => refuse("this data", "its columns, categories or classes differ from the model's"),
+    }
+}
+
+/// Gives `model` the temperature of `earlier` if no round was asked for, since the same trees
+/// should then give the same probabilities. A model that was never calibrated, as after a failed
+/// fit, has none to keep.
+pub fn keep_calibration(model: &mut Model, earlier: &Model, params: &CheckedParams) {
+    let uncalibrated = params.link(earlier.schema().task());
+    let was_calibrated = matches!(
+        (uncalibrated, earlier.link()),
+        (Link::Softmax { inverse_temperature: usual }, Link::Softmax { inverse_temperature: own })
+            if own != usual
+    );
+    let has_no_new_round = params.n_estimators == earlier.trees().len();
+    if has_no_new_round && was_calibrated && params.calibration == Calibration::Auto {
+        model.set_inverse_temperature(earlier.inverse_temperature());
     }
 }
 
