@@ -8,7 +8,7 @@ from stumpwise._device import DeviceFeatures
 from stumpwise._request import FitRequest
 from stumpwise._search import SearchRequest
 
-Output: TypeAlias = Literal["classes", "probabilities", "decisions", "scores"]
+Output: TypeAlias = Literal["classes", "probabilities", "decisions", "values"]
 SparseRows: TypeAlias = tuple[int, np.ndarray, np.ndarray, np.ndarray]
 
 VERSION: str

@@ -188,12 +188,11 @@ class AdaBoostRegressor(RegressorParams, HostScoreMixin, RegressorMixin, Explain
         y : ndarray of shape (n_samples,)
             The weighted median of the trees for R2, and their sum for gradient boosting.
         """
-        return self._output(X, "scores")[:, 0]
+        return self._output(X, "values")
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `predict(X)` after each round."""
-        for scores in self._staged_output(X, "scores"):
-            yield scores[:, 0]
+        yield from self._staged_output(X, "values")
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield R² after each round."""

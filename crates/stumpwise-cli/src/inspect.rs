@@ -49,7 +49,7 @@ fn overview(model: &Model) -> String {
         .as_ref()
         .map(|name| format!(" of {:?}", abbreviated(name)))
         .unwrap_or_default();
-    let rounds = counted(model.trees().len(), "round", "rounds");
+    let rounds = counted(model.round_count(), "round", "rounds");
     let params = match model.params() {
         Ok(params) => {
             let given = describe_params(&params);
@@ -105,16 +105,16 @@ fn features(model: &Model, top: usize) -> String {
 
 fn rounds_that_fit_a_screen(model: &Model) -> usize {
     let mut nodes = 0;
-    let fits = |tree: &&Tree| {
-        nodes += tree.nodes.len();
+    let fits = |trees: &&[Tree]| {
+        nodes += trees.iter().map(|tree| tree.nodes.len()).sum::<usize>();
         nodes <= DEFAULT_MAX_NODES
     };
-    model.trees().iter().take(DEFAULT_TOP).take_while(fits).count()
+    model.rounds().take(DEFAULT_TOP).take_while(fits).count()
 }
 
 fn rounds(model: &Model, top: usize) -> String {
     let rules = model.rules(top);
-    match model.trees().len().saturating_sub(top) {
+    match model.round_count().saturating_sub(top) {
         0 => rules.trim_end().into(),
         _ if top == 0 => "--top 1 lists the rules of the first round.".into(),
         more => {
@@ -132,20 +132,21 @@ fn as_json(model: &Model) -> Value {
         json!({"name": name, "holds": kind, "importance": importance, "splits": counts[at]})
     };
     let features = model.feature_importances().into_iter().enumerate().map(feature);
-    let round = |tree: &Tree| {
-        let (leaves, rules) = (tree.leaves().count(), model.tree_rules(tree));
-        json!({"leaves": leaves, "error": tree.error, "vote": tree.vote, "rules": rules})
+    let round = |trees: &[Tree]| {
+        let leaves = trees.iter().flat_map(Tree::leaves).count();
+        let rules = Vec::from_iter(trees.iter().map(|tree| model.tree_rules(tree))).join("\n");
+        json!({"leaves": leaves, "error": trees[0].error, "vote": trees[0].vote, "rules": rules})
     };
     json!({
         "task": model.task(),
         "target": schema.target,
         "classes": schema.classes,
         "algorithm": algorithm_name(model),
-        "rounds": model.trees().len(),
+        "rounds": model.round_count(),
         "stop_reason": model.stop_reason(),
         "params": model.training().params,
         "features": features.collect::<Value>(),
-        "history": model.trees().iter().map(round).collect::<Value>(),
+        "history": model.rounds().map(round).collect::<Value>(),
         "validation_loss": model.validation_loss(),
     })
 }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
-use stumpwise::ndarray::Array2;
+use stumpwise::ndarray::{Array1, Array2, Axis};
 use stumpwise::{Column, Label, Model, Table, Task, Threads};
 use stumpwise_io::{Batch, Batches, Input};
 
@@ -150,7 +150,8 @@ impl<'a> PredictionWriter<'a> {
     fn predict(&self, table: &Table) -> Result<(Vec<u32>, Array2<f64>)> {
         let model = self.model;
         Ok(if model.task() == Task::Regression {
-            (Vec::new(), model.scores(table, self.threads)?.values)
+            let values = Array1::from(model.predict_values_with(table, self.threads)?);
+            (Vec::new(), values.insert_axis(Axis(1)))
         } else if self.proba {
             let scores = model.scores(table, self.threads)?;
             (model.classes(&scores), model.probabilities(&scores))

@@ -138,7 +138,7 @@ impl Train {
     fn summary(&self, model: &Model, validation: Option<Metrics>) -> String {
         let mut lines = vec![format!(
             "Saved {} of {} to {}: {}.",
-            counted(model.trees().len(), "round", "rounds"),
+            counted(model.round_count(), "round", "rounds"),
             self.params.algorithm_for(model.task()),
             self.output.display(),
             model.stop_reason()
@@ -183,7 +183,7 @@ fn as_json(
         "left_out": loaded.left_out,
         "classes": model.schema().classes,
         "algorithm": model.algorithm()?,
-        "rounds": model.trees().len(),
+        "rounds": model.round_count(),
         "stop_reason": model.stop_reason(),
         "validation": validation,
         "warnings": warnings,

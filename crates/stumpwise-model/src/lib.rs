@@ -20,7 +20,7 @@
 //!
 //! # Terms
 //!
-//! - **Round**: one step of boosting, which adds one [`Tree`].
+//! - **Round**: one step of boosting, which adds one [`Tree`], or one for each class.
 //! - **Vote**: a tree's weight in the ensemble, which is scikit-learn's `estimator_weights_`.
 //! - **Scores**: what the trees together give a row. The model's [`Combination`] says how they are
 //!   combined, and its [`Link`] how scores become probabilities.
@@ -66,7 +66,9 @@ pub use explain::{ShapValues, StepFunction, StepFunctions};
 pub use file::ModelEncoding;
 pub use interrupt::interruptible;
 pub use metrics::{ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ValueMetrics};
-pub use model::{Combination, ImportanceRule, Link, Model, ModelSpec, StopReason, TrainingRecord};
+pub use model::{
+    Combination, ImportanceRule, Link, Model, ModelSpec, StopReason, TrainingLoss, TrainingRecord,
+};
 pub use predict::{Predictions, RunningScores, Scores, Staged};
 pub use threads::Threads;
 pub use tree::{Leaf, LeafValue, Node, Split, SplitCondition, SplitRule, Tree};

@@ -6,6 +6,7 @@
 //! the trees: that is only noted in the [`TrainingRecord`].
 
 use std::fmt;
+use std::slice::ChunksExact;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -19,6 +20,8 @@ use crate::{Error, Reading, Result, Schema, Task, Tree};
 pub enum Link {
     /// The score is the prediction. For regression.
     Identity,
+    /// The score is the logarithm of the prediction. For regression.
+    Log,
     /// The probabilities are `softmax(inverse_temperature * scores)`.
     Softmax {
         /// Fitted by temperature scaling, or 1 for a model that is not calibrated.
@@ -111,12 +114,29 @@ pub struct TrainingRecord {
     /// The validation loss after each round, with those that were rolled back. Empty if the
     /// fit had no validation rows.
     pub validation_loss: Vec<f64>,
+    /// The loss on the training rows after each round, if the algorithm measures it.
+    pub training_loss: TrainingLoss,
     /// If early stopping held groups of rows out: how many rows of positive weight the fit was given,
     /// with those. Diagnostics recognise the training table by it.
     pub rows_before_holdout: Option<u64>,
     /// The other entries of the file's `metadata`, such as those of a later release. They are
     /// saved again as they were read.
     pub other: Map<String, Value>,
+}
+
+/// The mean loss on the training rows, with an entry for each round or with none at all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TrainingLoss {
+    /// On the rows that the round was fitted to.
+    pub in_bag: Vec<f64>,
+    /// On those that `subsample` left out of it. It is 0 for a round that was not subsampled, and
+    /// empty if none was.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub out_of_bag: Vec<f64>,
+    /// By how much that is lower than it was a round before.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub out_of_bag_improvement: Vec<f64>,
 }
 
 /// What a trainer knows of a model before the first round.
@@ -163,11 +183,26 @@ impl Model {
         self.schema.task()
     }
 
-    /// The rounds that were kept. A finished fit has at least one: if it learned nothing, a
-    /// single leaf, which gives the class frequencies.
+    /// The trees of the rounds that were kept, [`Model::trees_per_round`] for each. A finished fit
+    /// has at least one: if it learned nothing, a single leaf, which gives the class frequencies.
     #[inline]
     pub fn trees(&self) -> &[Tree] {
         &self.trees
+    }
+
+    /// The number of classes if each round has [a tree for each](Tree::class), and otherwise 1.
+    pub fn trees_per_round(&self) -> usize {
+        self.trees.first().and_then(Tree::class).map_or(1, |_| self.base_scores.len())
+    }
+
+    /// The number of rounds.
+    pub fn round_count(&self) -> usize {
+        self.trees.len() / self.trees_per_round()
+    }
+
+    /// The trees of each round.
+    pub fn rounds(&self) -> ChunksExact<'_, Tree> {
+        self.trees.chunks_exact(self.trees_per_round())
     }
 
     /// Each class's share of the starting weight. A class with none is never predicted.
@@ -209,7 +244,7 @@ impl Model {
     pub fn inverse_temperature(&self) -> f64 {
         match self.link {
             Link::Softmax { inverse_temperature } => inverse_temperature,
-            Link::Identity | Link::ScikitLearn => 1.0,
+            Link::Identity | Link::Log | Link::ScikitLearn => 1.0,
         }
     }
 
@@ -237,8 +272,8 @@ impl Model {
 
     /// The model as it was after `rounds` rounds, with the final calibration.
     pub fn truncated(&self, rounds: usize) -> Result<Self> {
-        if !(1..=self.trees.len()).contains(&rounds) {
-            let expected = format!("from 1 to the model's {}", self.trees.len());
+        if !(1..=self.round_count()).contains(&rounds) {
+            let expected = format!("from 1 to the model's {}", self.round_count());
             return Err(Error::Parameter { name: "round", expected, value: rounds.to_string() });
         }
         let mut model = self.clone();
@@ -283,6 +318,7 @@ impl Model {
                 params,
                 stop_reason: StopReason::Interrupted,
                 validation_loss: Vec::new(),
+                training_loss: TrainingLoss::default(),
                 rows_before_holdout: None,
                 other: Map::new(),
             },
@@ -290,7 +326,7 @@ impl Model {
         }
     }
 
-    /// Adds a round.
+    /// Adds a tree.
     pub fn push_tree(&mut self, tree: Tree) {
         self.cache = PredictorCache::default();
         self.trees.push(tree);
@@ -299,7 +335,12 @@ impl Model {
     /// Keeps only the first `rounds` rounds.
     pub fn truncate(&mut self, rounds: usize) {
         self.cache = PredictorCache::default();
-        self.trees.truncate(rounds);
+        self.trees.truncate(rounds * self.trees_per_round());
+        let TrainingLoss { in_bag, out_of_bag, out_of_bag_improvement } =
+            &mut self.training.training_loss;
+        for losses in [in_bag, out_of_bag, out_of_bag_improvement] {
+            losses.truncate(rounds);
+        }
     }
 
     /// Replaces the [base scores](Model::base_scores).

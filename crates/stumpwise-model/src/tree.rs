@@ -8,7 +8,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// One round of a model: its tree, and the statistics of fitting it.
+/// A tree of a model, and the statistics of fitting it. Most models have one in each round.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tree {
@@ -129,6 +129,13 @@ pub enum LeafValue {
     Class(u32),
     /// Adds these to the scores; the learning rate is already in them. For R2, the prediction.
     Values(Vec<f64>),
+    /// Adds to one score of three or more, in a model that has a tree for each class in each round.
+    ClassScore {
+        /// The class, which is the same for all leaves of a tree.
+        class: u32,
+        /// What is added. The learning rate is already in it.
+        score: f64,
+    },
 }
 
 impl LeafValue {
@@ -148,6 +155,7 @@ impl LeafValue {
             (Self::Values(values), scores) => {
                 scores.iter_mut().zip(values).for_each(|(score, value)| *score += value)
             }
+            (Self::ClassScore { class, score }, scores) => scores[*class as usize] += score,
         }
     }
 }
@@ -158,10 +166,15 @@ impl Tree {
     /// # Panics
     /// If the tree has no nodes.
     pub fn leaf(&self, value_of: impl Fn(usize) -> f64) -> &Leaf {
+        self.leaf_with_position(value_of).1
+    }
+
+    /// [`Tree::leaf`], after its position among the nodes.
+    pub fn leaf_with_position(&self, value_of: impl Fn(usize) -> f64) -> (usize, &Leaf) {
         let mut at = 0;
         loop {
             match &self.nodes[at] {
-                Node::Leaf(leaf) => return leaf,
+                Node::Leaf(leaf) => return (at, leaf),
                 Node::Split(split)
                     if split.condition.goes_left(value_of(split.condition.feature as usize)) =>
                 {
@@ -169,6 +182,14 @@ impl Tree {
                 }
                 Node::Split(split) => at = split.right as usize,
             }
+        }
+    }
+
+    /// The one class whose score it adds to, if its leaves are [`LeafValue::ClassScore`].
+    pub fn class(&self) -> Option<u32> {
+        match self.nodes.last()?.as_leaf()?.value {
+            LeafValue::ClassScore { class, .. } => Some(class),
+            LeafValue::Class(_) | LeafValue::Values(_) => None,
         }
     }
 

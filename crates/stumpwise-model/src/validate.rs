@@ -88,9 +88,15 @@ impl Model {
             WeightedMedian => is_regression,
         };
         require(combination_suits, "its combination is for the other task")?;
-        require((self.link == Link::Identity) == is_regression, "its link is for the other task")?;
+        let gives_values = matches!(self.link, Link::Identity | Link::Log);
+        require(gives_values == is_regression, "its link is for the other task")?;
         let is_mean = matches!(self.combination, WeightedVote | MeanLogProbability);
-        require(is_mean || self.link != Link::ScikitLearn, "its link is not for its combination")?;
+        let link_suits = match self.link {
+            Link::ScikitLearn => is_mean,
+            Link::Log => self.combination == Sum,
+            Link::Identity | Link::Softmax { .. } => true,
+        };
+        require(link_suits, "its link is not for its combination")?;
         let factor = self.inverse_temperature();
         require(factor > 0.0 && factor <= MAX_SUM, "inverse_temperature must be above 0 and finite")
     }
@@ -102,6 +108,7 @@ impl Model {
         require(self.round_weight(first) >= MIN_FIRST_WEIGHT, "the first tree has no vote")?;
         let losses_are_finite = self.validation_loss().iter().all(|loss| loss.is_finite());
         require(losses_are_finite, "validation_loss must be finite")?;
+        self.check_trees_of_classes()?;
         let mut largest_score: f64 = self.base_scores.iter().map(|score| score.abs()).sum();
         let mut votes = 0.0;
         for (round, tree) in self.trees.iter().enumerate() {
@@ -116,6 +123,24 @@ impl Model {
         require(
             largest_score <= bound && votes <= MAX_SUM,
             "its scores or votes are too large to add",
+        )
+    }
+
+    /// Either no leaf adds to the score of one class, or every round has a tree for each in order.
+    fn check_trees_of_classes(&self) -> Checked {
+        let (per_round, has_any) = (self.trees_per_round(), self.trees[0].class().is_some());
+        let are_allowed = per_round > 2 && self.combination == Combination::Sum;
+        require(!has_any || are_allowed, "a tree for each class needs a sum and three classes")?;
+        let is_in_place = |(at, tree): (usize, &Tree)| {
+            tree.leaves().all(|leaf| match leaf.value {
+                LeafValue::ClassScore { class, .. } => has_any && class as usize == at % per_round,
+                LeafValue::Class(_) | LeafValue::Values(_) => !has_any,
+            })
+        };
+        let are_whole = self.trees.len().is_multiple_of(per_round);
+        require(
+            are_whole && self.trees.iter().enumerate().all(is_in_place),
+            "if a tree is for one class, every round must have one for each class, in order",
         )
     }
 
@@ -187,6 +212,9 @@ impl Model {
                 )?;
                 require(values.iter().all(|value| value.is_finite()), "its values must be finite")?;
                 Ok(values.iter().fold(0.0, |most, value| value.abs().max(most)))
+            }
+            LeafValue::ClassScore { score, .. } => {
+                require(score.is_finite(), "its values must be finite").map(|()| score.abs())
             }
         }
     }

@@ -54,12 +54,13 @@ impl Schema {
 
 impl Model {
     /// The same model for a schema that has all its classes and categories, and maybe more. It
-    /// gives `None` if the schema differs in any other way.
+    /// gives `None` if the schema differs in any other way, or has a class that would lack its trees.
     pub fn for_wider_schema(&self, wider: &Schema) -> Option<Cow<'_, Self>> {
         let own = &self.schema;
         if own.names != wider.names
             || own.kinds.len() != wider.kinds.len()
             || own.task() != wider.task()
+            || (self.trees_per_round() > 1 && own.labels().len() != wider.labels().len())
         {
             return None;
         } else if own.kinds == wider.kinds && own.classes == wider.classes {
@@ -87,7 +88,9 @@ impl Model {
                         .iter_mut()
                         .for_each(|(class, _)| *class = classes.of(*class));
                     match &mut leaf.value {
-                        LeafValue::Class(class) => *class = classes.of(*class),
+                        LeafValue::Class(class) | LeafValue::ClassScore { class, .. } => {
+                            *class = classes.of(*class)
+                        }
                         LeafValue::Values(scores) => classes.rewrite_scores(scores),
                     }
                 }

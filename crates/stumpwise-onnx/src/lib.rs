@@ -17,7 +17,7 @@ mod proto;
 
 use prost::Message;
 use stumpwise_model::{
-    Combination, Error, Kind, Label, Leaf, LeafValue, Model, Result, Task, Tree, limits,
+    Combination, Error, Kind, Label, Leaf, LeafValue, Link, Model, Result, Task, Tree, limits,
 };
 
 use ensemble::Ensemble;
@@ -57,7 +57,12 @@ pub fn export(model: &Model, precision: Precision) -> Result<Vec<u8>> {
             add_scores(&mut graph, model);
         }
         graph.add("Squeeze", &["scores", "columns"], &["values"], vec![]);
-        graph.cast("values", "prediction", float);
+        let mut values = "values";
+        if model.link() == Link::Log {
+            graph.add("Exp", &[values], &["means"], vec![]);
+            values = "means";
+        }
+        graph.cast(values, "prediction", float);
         graph.output.push(ValueInfo::rows("prediction", float, None));
     }
     let set = |domain: &str, version| OperatorSet { domain: domain.into(), version };
@@ -132,6 +137,7 @@ fn add_scores(graph: &mut Graph, model: &Model) {
                     (*class as usize, if copy == 0 { tree.vote } else { 0.0 })
                 }
                 LeafValue::Values(values) => (copy, values[copy]),
+                LeafValue::ClassScore { class, score } => (*class as usize, *score),
             });
         }
     }

@@ -100,7 +100,9 @@ pub fn decision_surface<'py>(
     let surface =
         interruptibly(py, n_jobs, |work| model.0.decision_surface(data.dataset(), features, work))?;
     let (grid, target) = match surface.target {
-        Target::Values(values) => (surface.scores.values, values),
+        Target::Values(values) => {
+            (surface.scores.values.mapv(|score| model.0.value_of(score)), values)
+        }
         Target::Classes { codes, .. } => {
             (model.0.probabilities(&surface.scores), codes.into_iter().map(f64::from).collect())
         }

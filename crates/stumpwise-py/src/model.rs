@@ -26,7 +26,7 @@ impl PyModel {
         py: Python<'py>,
         figure: fn(&Tree) -> f64,
     ) -> Bound<'py, PyArray1<f64>> {
-        PyArray1::from_iter(py, self.0.trees().iter().map(figure))
+        PyArray1::from_iter(py, self.0.rounds().map(|trees| figure(&trees[0])))
     }
 }
 
@@ -77,7 +77,7 @@ impl PyModel {
     fn n_unused_rounds(&self) -> usize {
         let asked = self.0.training().params.get("n_estimators").and_then(|value| value.as_u64());
         let asked = asked.filter(|&rounds| rounds <= limits::ROUNDS as u64).unwrap_or(0);
-        (asked as usize).saturating_sub(self.0.trees().len())
+        (asked as usize).saturating_sub(self.0.round_count())
     }
 
     #[getter]
@@ -130,7 +130,7 @@ impl PyModel {
 
     #[getter]
     fn n_rounds(&self) -> usize {
-        self.0.trees().len()
+        self.0.round_count()
     }
 
     #[getter]

@@ -1,6 +1,6 @@
 //! A model's outputs: at once, round by round, or from a custom learner's predictions.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use stumpwise::{Features, Model, Predictions, RunningScores, Scores, SparseRows, Staged, Threads};
 
@@ -11,7 +11,7 @@ use crate::interrupt::interruptibly;
 use crate::model::PyModel;
 use crate::table::PyTable;
 
-/// Scores as the `classes`, `probabilities`, `decisions` or `scores` that were asked for.
+/// Scores as the `classes`, `probabilities`, `decisions` or `values` that were asked for.
 fn output_of<'py>(
     py: Python<'py>,
     model: &Model,
@@ -25,7 +25,7 @@ fn output_of<'py>(
         "classes" => model.classes(scores).into_pyarray(py).into_any(),
         "probabilities" => model.probabilities(scores).into_pyarray(py).into_any(),
         "decisions" => model.decisions(scores).into_pyarray(py).into_any(),
-        "scores" => scores.values.to_pyarray(py).into_any(),
+        "values" => model.values(scores).into_pyarray(py).into_any(),
         _ => return Err(value_error(format!("there is no output {output:?}"))),
     })
 }
@@ -84,6 +84,9 @@ fn output_for<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     Ok(match output {
         "classes" => interruptibly(py, n_jobs, |work| model.predict_classes(rows, work))?
+            .into_pyarray(py)
+            .into_any(),
+        "values" => interruptibly(py, n_jobs, |work| model.predict_values_with(rows, work))?
             .into_pyarray(py)
             .into_any(),
         "probabilities" => {

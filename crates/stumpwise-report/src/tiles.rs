@@ -98,7 +98,7 @@ fn ranking_tiles(
 /// A few words each on the model's algorithm, size and data.
 pub(crate) fn facts(model: &Model) -> Result<Vec<String>> {
     let leaves = model.trees().iter().map(|tree| tree.leaves().count()).max().unwrap_or(0);
-    let rounds = model.trees().len();
+    let rounds = model.round_count();
     let size = match leaves {
         // The rounds of a custom learner have no nodes.
         0 => counted(rounds, "round", "rounds"),

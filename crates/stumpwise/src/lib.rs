@@ -75,7 +75,7 @@ pub use train::{Fit, FitOptions, Trainer, fit};
 // Models and their predictions.
 pub use stumpwise_model::{
     Combination, Leaf, LeafValue, Link, Model, ModelEncoding, Node, Predictions, RunningScores,
-    Scores, Split, SplitCondition, SplitRule, Staged, StopReason, Tree,
+    Scores, Split, SplitCondition, SplitRule, Staged, StopReason, TrainingLoss, Tree,
 };
 
 // Judging and explaining a model.

@@ -3,14 +3,17 @@
 use std::fmt::Write;
 
 use crate::text::{self, abbreviated, number, percent, printable};
-use crate::{Combination, Kind, Leaf, LeafValue, Model, Node, SplitCondition, SplitRule, Tree};
+use crate::{
+    Combination, Kind, Leaf, LeafValue, Link, Model, Node, SplitCondition, SplitRule, Tree,
+};
 
 impl Model {
     /// The first `rounds` rounds, each as a heading and its [rules](Model::tree_rules), and then
     /// a legend that says how to read the leaves.
     pub fn rules(&self, rounds: usize) -> String {
         let mut rules = String::new();
-        for (round, tree) in (1..=rounds).zip(&self.trees) {
+        for (round, trees) in (1..=rounds).zip(self.rounds()) {
+            let tree = &trees[0];
             _ = match self.combination {
                 _ if !self.errors_are_shares() => {
                     writeln!(rules, "Round {round}")
@@ -21,7 +24,9 @@ impl Model {
                 }
                 _ => writeln!(rules, "Round {round}: error {}", percent(tree.error)),
             };
-            self.tree_rules(tree).lines().for_each(|line| _ = writeln!(rules, "  {line}"));
+            for tree in trees {
+                self.tree_rules(tree).lines().for_each(|line| _ = writeln!(rules, "  {line}"));
+            }
         }
         if !rules.is_empty() {
             _ = writeln!(rules, "{}", self.legend());
@@ -36,6 +41,13 @@ impl Model {
             }
             (Combination::WeightedMedian, _) => {
                 "Each leaf is its round's prediction. The model takes their median, weighted by vote."
+            }
+            _ if self.link == Link::Log => {
+                "Each leaf is what its round adds to the logarithm of the prediction."
+            }
+            _ if self.trees_per_round() > 1 => {
+                "A round has a tree for each class. Each leaf names the class, then what it adds \
+                 to that class's score."
             }
             (_, 0) => "Each leaf is what its round adds to the prediction.",
             (_, 1 | 2) => {
@@ -109,6 +121,9 @@ impl Model {
             |value: f64| format!("{}{}", if value < 0.0 { "" } else { "+" }, number(value, 4));
         match (&leaf.value, self.schema.labels().len()) {
             (LeafValue::Class(class), _) => label(*class as usize),
+            (LeafValue::ClassScore { class, score }, _) => {
+                format!("{} {}", label(*class as usize), signed(*score))
+            }
             (LeafValue::Values(values), 0) if self.combination == Combination::WeightedMedian => {
                 number(values[0], 6)
             }
@@ -141,6 +156,7 @@ mod tests {
                 _ if model.combination == Combination::WeightedMedian => "median",
                 LeafValue::Values(values) if values.len() == 1 => "log odds",
                 LeafValue::Values(_) => "largest first",
+                LeafValue::ClassScore { .. } => "a tree for each class",
             };
             let rules = model.rules(2);
             assert!(rules.starts_with("Round 1") && !rules.contains("Round 3"));

@@ -1,6 +1,6 @@
 //! The trees of a model as four tables of columns, and the way from trees to those tables.
 //!
-//! Each table runs through all trees in order: `trees` has a row for each round, `nodes` for each
+//! Each table runs through all trees in order: `trees` has a row for each tree, `nodes` for each
 //! node, `splits` for each inner node and `leaves` for each leaf. Nodes are listed depth first, so
 //! their kinds alone give the shape of a tree. Where a row has a list, such as a split's
 //! categories, one column has the lists' lengths and another has all their items.
@@ -19,8 +19,9 @@ pub(super) mod node_kind {
     pub const CLASS_LEAF: u64 = 1;
     pub const THRESHOLD_SPLIT: u64 = 2;
     pub const CATEGORY_SPLIT: u64 = 3;
+    pub const CLASS_SCORE_LEAF: u64 = 4;
     /// The number of kinds.
-    pub const COUNT: usize = 4;
+    pub const COUNT: usize = 5;
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -61,7 +62,7 @@ pub(super) struct SplitColumns {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct LeafColumns {
-    /// Only for leaves that have values: one for each score.
+    /// Only for leaves that have values: one for each score, or one for the class that it names.
     #[serde(skip_serializing_if = "Floats::is_empty")]
     pub values: Floats,
     /// Only for leaves that name a class.
@@ -217,6 +218,11 @@ impl LeafColumns {
             LeafValue::Values(values) => {
                 values.iter().for_each(|&value| self.values.push(value));
                 node_kind::VALUES_LEAF
+            }
+            LeafValue::ClassScore { class, score } => {
+                self.class.push((*class).into());
+                self.values.push(*score);
+                node_kind::CLASS_SCORE_LEAF
             }
         }
     }

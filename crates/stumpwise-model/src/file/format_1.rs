@@ -45,6 +45,7 @@ impl Format1 {
                 params: self.params,
                 stop_reason: self.stop_reason,
                 validation_loss: self.validation_loss,
+                training_loss: Default::default(),
                 rows_before_holdout: None,
                 other: Map::new(),
             },

@@ -81,6 +81,9 @@ fn metadata_of(training: &TrainingRecord) -> Map<String, Value> {
     if !training.validation_loss.is_empty() {
         metadata.insert("validation_loss".into(), training.validation_loss.clone().into());
     }
+    if !training.training_loss.in_bag.is_empty() {
+        metadata.insert("training_loss".into(), serde_json::json!(training.training_loss));
+    }
     if let Some(rows) = training.rows_before_holdout {
         metadata.insert("rows_before_holdout".into(), rows.into());
     }
@@ -96,6 +99,7 @@ fn training_record_of(mut metadata: Map<String, Value>) -> TrainingRecord {
         params: take_if_readable(&mut metadata, "params").unwrap_or_default(),
         stop_reason: take_if_readable(&mut metadata, "stop_reason").unwrap_or(StopReason::Unknown),
         validation_loss: take_if_readable(&mut metadata, "validation_loss").unwrap_or_default(),
+        training_loss: take_if_readable(&mut metadata, "training_loss").unwrap_or_default(),
         rows_before_holdout: take_if_readable(&mut metadata, "rows_before_holdout"),
         other: metadata,
     }

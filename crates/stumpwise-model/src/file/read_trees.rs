@@ -69,12 +69,13 @@ impl Tables {
     fn check_leaf_columns(&self, kinds: &[usize; node_kind::COUNT], score_count: usize) -> Checked {
         let leaves = &self.leaves;
         let with_values = kinds[node_kind::VALUES_LEAF as usize];
-        let with_class = kinds[node_kind::CLASS_LEAF as usize];
+        let with_class_score = kinds[node_kind::CLASS_SCORE_LEAF as usize];
+        let with_class = kinds[node_kind::CLASS_LEAF as usize] + with_class_score;
         let (all, pairs) = (with_values + with_class, leaves.class_weight_count.total());
         check_length(
             "leaves.values",
             leaves.values.len(),
-            with_values.saturating_mul(score_count),
+            with_values.saturating_mul(score_count).saturating_add(with_class_score),
         )?;
         check_length("leaves.class", leaves.class.len(), with_class)?;
         check_length("leaves.rows", leaves.rows.len(), all)?;
@@ -214,6 +215,11 @@ impl TreeReader<'_> {
         let (leaves, next) = (&self.tables.leaves, &mut self.next);
         let value = if kind == node_kind::CLASS_LEAF {
             LeafValue::Class(to_index(leaves.class.get(next.class.take_one())))
+        } else if kind == node_kind::CLASS_SCORE_LEAF {
+            LeafValue::ClassScore {
+                class: to_index(leaves.class.get(next.class.take_one())),
+                score: leaves.values.get(next.value.take_one()),
+            }
         } else {
             let positions = next.value.take(self.score_count);
             LeafValue::Values(positions.map(|position| leaves.values.get(position)).collect())

@@ -141,7 +141,7 @@ fn damage_to_format_2_is_named() {
         ("/trees/error", json!([]), "trees.error has 0 values"),
         ("/trees/vote", json!({"ulps": [0]}), "trees.vote cannot be given as ulps"),
         ("/trees/node_count/0", json!(u64::MAX), "nodes.kind has 5 values"),
-        ("/nodes/kind/4", json!(4), "nodes.kind holds 4"),
+        ("/nodes/kind/4", json!(5), "nodes.kind holds 5"),
         ("/nodes/kind", json!([1, 2, 3, 1, 1]), "tree 0: node 1 is out of place"),
         ("/nodes/kind", json!([2, 1, 1, 1, 3]), "node 3 is out of place"),
         ("/nodes/kind/2", json!(0), "leaves.values has 0 values"),
@@ -193,7 +193,7 @@ fn damage_to_format_1_is_named() {
 #[test]
 fn what_a_later_release_adds_to_predictions_is_refused_by_name() {
     let cases = [
-        ("/link", json!("log"), "`log`"),
+        ("/link", json!("probit"), "`probit`"),
         ("/combination", json!("product"), "`product`"),
         ("/cost_matrix", json!([[0, 1], [5, 0]]), "`cost_matrix`"),
         ("/leaves/slope", json!([1, 2, 3]), "`slope`"),

@@ -87,8 +87,7 @@ impl Model {
                 )?)
             }
             Target::Values(values) => {
-                let predicted = scores.values.column(0).to_vec();
-                Metrics::Values(ValueMetrics::new(values, &predicted, weights)?)
+                Metrics::Values(ValueMetrics::new(values, &self.values(scores), weights)?)
             }
         })
     }

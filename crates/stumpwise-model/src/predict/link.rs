@@ -1,4 +1,4 @@
-//! From scores to classes, decision values and probabilities.
+//! From scores to classes, decision values, probabilities and a regressor's predictions.
 //!
 //! With two classes a row has one score: the second class's lead over the first. A class that had no
 //! weight in training is *absent*: it has probability 0 and is never predicted.
@@ -16,7 +16,7 @@ use crate::{Combination, Error, Link, Model, Result, Tree, vectorized};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scores {
     /// A row for each row and a column for each of [`Model::base_scores`]: log odds before
-    /// calibration, or a regressor's prediction.
+    /// calibration, or a regressor's prediction before its [`Link`].
     pub values: Array2<f64>,
     /// The sum of [`Model::round_weight`] over those rounds.
     pub total_weight: f64,
@@ -77,7 +77,7 @@ impl Model {
             Link::ScikitLearn => {
                 self.decision_map(total_weight).0 / (self.present_classes().max(2) as f64 - 1.0)
             }
-            Link::Softmax { .. } | Link::Identity => self.inverse_temperature(),
+            Link::Softmax { .. } | Link::Identity | Link::Log => self.inverse_temperature(),
         }
     }
 
@@ -89,6 +89,17 @@ impl Model {
         // Dividing first makes a unanimous vote exactly 1.
         let (scale, offset) = self.decision_map(1.0);
         scores.values.mapv(|score| score / total * scale + offset)
+    }
+
+    /// A regressor's prediction for a row of this score.
+    #[inline]
+    pub fn value_of(&self, score: f64) -> f64 {
+        if self.link == Link::Log { math::exp(score) } else { score }
+    }
+
+    /// A regressor's prediction for each row.
+    pub fn values(&self, scores: &Scores) -> Vec<f64> {
+        scores.values.column(0).iter().map(|&score| self.value_of(score)).collect()
     }
 
     /// Each row's class, as a position in [`Schema::labels`](crate::Schema::labels). A tie goes

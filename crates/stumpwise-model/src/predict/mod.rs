@@ -49,8 +49,20 @@ impl Model {
 
     /// A regressor's prediction for each row.
     pub fn predict_values<'a>(&self, rows: impl Into<Features<'a>>) -> Result<Vec<f64>> {
+        self.predict_values_with(rows, Threads::default())
+    }
+
+    /// [`Model::values`] of the [`Model::scores`], in one pass.
+    pub fn predict_values_with<'a>(
+        &self,
+        rows: impl Into<Features<'a>>,
+        work: impl Into<Work<'a>>,
+    ) -> Result<Vec<f64>> {
         self.require(Task::Regression)?;
-        Ok(self.scores(rows, Threads::default())?.values.into_raw_vec_and_offset().0)
+        let finish = |scores: &[f64], out: &mut [f64]| {
+            out.iter_mut().zip(scores).for_each(|(out, &score)| *out = self.value_of(score));
+        };
+        Ok(self.map_scores(rows.into(), work.into(), 1, &finish)?.into_raw_vec_and_offset().0)
     }
 
     /// [`Model::classes`] of the [`Model::scores`], in one pass that never stores all scores.

@@ -44,10 +44,13 @@ impl<'a> RoundScorer<'a> {
         let mut scores = self.model.base_scores.repeat(rows.len());
         let is_median = self.model.combination == Combination::WeightedMedian;
         let mut medians = vec![RunningMedian::default(); if is_median { rows.len() } else { 0 }];
-        self.finder.for_each_tree_in_blocks(encoded.into(), rows, |_, round, leaves| {
-            let add = |scores: &mut [f64]| self.leaf_tables[round].add(leaves, scores);
-            RunningMedian::add_round(&mut medians, self.model.trees[round].vote, &mut scores, add);
-            visit(round, &scores);
+        let per_round = self.model.trees_per_round();
+        self.finder.for_each_tree_in_blocks(encoded.into(), rows, |_, tree, leaves| {
+            let add = |scores: &mut [f64]| self.leaf_tables[tree].add(leaves, scores);
+            RunningMedian::add_round(&mut medians, self.model.trees[tree].vote, &mut scores, add);
+            if (tree + 1).is_multiple_of(per_round) {
+                visit(tree / per_round, &scores);
+            }
         });
     }
 }

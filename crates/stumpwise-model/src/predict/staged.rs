@@ -56,12 +56,12 @@ impl Model {
 impl Staged<'_> {
     /// Adds the next round of the model that made this, or gives `None` after the last.
     pub fn advance(&mut self, model: &Model) -> Option<&Scores> {
-        let trees = model.trees.get(self.rounds..)?;
-        self.scores.total_weight += model.round_weight(trees.first()?);
+        let round = model.rounds().nth(self.rounds)?;
+        round.iter().for_each(|tree| self.scores.total_weight += model.round_weight(tree));
         if self.medians.is_empty() {
-            self.add(model, &trees[..1]);
+            self.add(model, round);
         } else {
-            let step = self.rounds % ROUNDS_AHEAD;
+            let (trees, step) = (&model.trees[self.rounds..], self.rounds % ROUNDS_AHEAD);
             if step == 0 {
                 self.look_ahead(model, &trees[..trees.len().min(ROUNDS_AHEAD)]);
             }

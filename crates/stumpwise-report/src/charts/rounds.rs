@@ -62,7 +62,7 @@ pub fn loss(model: &Model, diagnosis: &Diagnosis) -> Chart {
         .map(|&loss| if is_regression { loss.sqrt() } else { loss })
         .collect();
     let mut recorded_line = by_round("validation", Hue::Orange, &recorded);
-    let rounds = model.trees().len();
+    let rounds = model.round_count();
     if mark.is_none() && !recorded.is_empty() {
         mark = mark_lowest(&recorded_line);
         series.push(recorded_line);

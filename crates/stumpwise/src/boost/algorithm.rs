@@ -275,6 +275,9 @@ impl Round<'_> {
                 out.extend(classes.map(|&class| lead[0] * (class as f64 - 0.5)))
             }
             LeafValue::Values(values) => out.extend(classes.map(|&class| values[class])),
+            LeafValue::ClassScore { class: own, score } => {
+                out.extend(classes.map(|&class| if class == *own as usize { *score } else { 0.0 }))
+            }
         }
     }
 

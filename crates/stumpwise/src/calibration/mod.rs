@@ -83,7 +83,7 @@ pub struct Calibrator<'a, 'r> {
 
 impl Calibrator<'_, '_> {
     pub fn inverse_temperature(mut self, fit: &FinishedFit) -> Result<f64> {
-        let rounds = fit.model.trees().len();
+        let rounds = fit.model.round_count();
         if let Some(validation) = &fit.validation {
             return Ok(validation.inverse_temperatures[rounds - 1]);
         }
@@ -149,7 +149,7 @@ struct TrainingEstimate {
 fn from_folds(model: &Model, folds: &[FinishedFit]) -> Option<f64> {
     // A fold that met a perfect tree long before the model did is a far weaker model. Such folds
     // are used only if there is no other.
-    let is_like_model = |fold: &FinishedFit| 2 * fold.model.trees().len() >= model.trees().len();
+    let is_like_model = |fold: &FinishedFit| 2 * fold.model.round_count() >= model.round_count();
     let any_is_like_model = folds.iter().any(is_like_model);
     let mut scaler = TemperatureScaler::new(model);
     for fold in folds.iter().filter(|fold| is_like_model(fold) == any_is_like_model) {

@@ -11,7 +11,7 @@ use std::ops::Range;
 use ndarray::aview1;
 use serde::Serialize;
 use stumpwise_model::support::{BLOCK, RoundScorer, row_log_loss, unit_of};
-use stumpwise_model::{Model, Result, RunningScores, Task, Work, vectorized};
+use stumpwise_model::{Model, Result, RunningScores, Task, Tree, Work, vectorized};
 
 use super::margins::{largest_lead, lead};
 use super::quantiles::{WeightedValue, quantiles};
@@ -77,11 +77,11 @@ pub(super) fn inverse_temperatures(
 ) -> Result<Vec<f64>> {
     let is_calibrated = params.calibration == Calibration::Auto && model.present_classes() > 1;
     let Some(rows) = held_out.filter(|_| is_calibrated) else {
-        let after = |total_weight: &mut f64, tree| {
-            *total_weight += model.round_weight(tree);
+        let after = |total_weight: &mut f64, trees: &[Tree]| {
+            *total_weight += trees.iter().map(|tree| model.round_weight(tree)).sum::<f64>();
             Some(model.softmax_factor(*total_weight))
         };
-        return Ok(model.trees().iter().scan(0.0, after).collect());
+        return Ok(model.rounds().scan(0.0, after).collect());
     };
     let present = rows.present();
     let size = (SCORES_FOR_TEMPERATURE / model.present_classes()).max(MIN_ROWS_FOR_TEMPERATURE);
@@ -90,9 +90,9 @@ pub(super) fn inverse_temperatures(
 
     let mut running = RunningScores::new(model, sample.table().rows());
     let mut fitted: Vec<f64> = Vec::new();
-    for tree in model.trees() {
+    for trees in model.rounds() {
         work.check()?;
-        running.add_tree(model, tree, sample.table());
+        trees.iter().for_each(|tree| running.add_tree(model, tree, sample.table()));
         let mut scaler = TemperatureScaler::new(model);
         scaler.add(model, running.scores(), &sample, 1.0);
         fitted.push(scaler.fit(TemperatureScaler::HELD_OUT_SMOOTHING, fitted.last().copied()));
@@ -115,7 +115,7 @@ impl Curves {
 
         let total_weight: f64 = sums.iter().map(|task| task.weight).sum();
         let (mut error, mut loss) = (Vec::new(), Vec::new());
-        for round in 0..model.trees().len() {
+        for round in 0..model.round_count() {
             let mean_error = sums.iter().map(|task| task.errors[round]).sum::<f64>() / total_weight;
             let mean_loss = sums.iter().map(|task| task.losses[round]).sum::<f64>() / total_weight;
             error.push(mean_error * evaluator.error_unit);
@@ -191,7 +191,7 @@ struct RoundEvaluator<'a, 't> {
 
 impl<'a, 't> RoundEvaluator<'a, 't> {
     fn new(model: &'a Model, rows: &'a EncodedRows<'t>, inverse_temperatures: &'a [f64]) -> Self {
-        let rounds = model.trees().len();
+        let rounds = model.round_count();
         let mut checkpoints = CHECKPOINT_DIVISORS.map(|divisor| rounds.div_ceil(divisor)).to_vec();
         checkpoints.dedup();
         let error_unit = match model.task() {
@@ -215,7 +215,7 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
     }
 
     fn sum(&self, blocks: &[Range<usize>]) -> CurveSums {
-        let rounds = self.model.trees().len();
+        let rounds = self.model.round_count();
         let mut sums = CurveSums {
             weight: 0.0,
             errors: vec![0.0; rounds],
@@ -248,8 +248,8 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
     /// Writes each row's absolute and squared error.
     fn value_losses(&self, block: &Range<usize>, scores: &[f64], out: &mut BlockLosses) {
         let targets = &self.rows.target.values()[block.clone()];
-        for (row, (target, score)) in targets.iter().zip(scores).enumerate() {
-            out.errors[row] = (target - score).abs() / self.error_unit;
+        for (row, (target, &score)) in targets.iter().zip(scores).enumerate() {
+            out.errors[row] = (target - self.model.value_of(score)).abs() / self.error_unit;
             out.losses[row] = out.errors[row] * out.errors[row];
         }
     }
@@ -283,7 +283,7 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
         by_row.filter(|&(row, _)| self.rows.weights[row] > 0.0).map(|(row, scores)| {
             let value = match self.model.task() {
                 Task::Classification => lead(self.model, scores, self.rows.target.codes()[row]),
-                Task::Regression => self.rows.target.values()[row] - scores[0],
+                Task::Regression => self.rows.target.values()[row] - self.model.value_of(scores[0]),
             };
             WeightedValue { value, weight: self.rows.weights[row] }
         })

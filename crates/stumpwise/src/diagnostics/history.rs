@@ -39,18 +39,21 @@ pub struct History {
 
 impl History {
     pub(super) fn new(model: &Model, params: &CheckedParams) -> Self {
-        let trees = model.trees();
-        let column = |value_of: fn(&Tree) -> f64| trees.iter().map(value_of).collect::<Vec<_>>();
+        let rounds = model.round_count();
+        // The trees of one round have the same figures.
+        let column = |value_of: fn(&Tree) -> f64| {
+            model.rounds().map(|trees| value_of(&trees[0])).collect::<Vec<_>>()
+        };
         let has_normalizer = model.task() == Task::Classification && params.reweights();
         Self {
-            round: (1..=trees.len()).collect(),
+            round: (1..=rounds).collect(),
             error: column(|tree| tree.error),
             vote: column(|tree| tree.vote),
             learning_rate: column(|tree| tree.rate),
             normalizer: has_normalizer
                 .then(|| column(|tree| tree.log_normalizer.exp().min(f64::MAX))),
             error_bound: params.error_bound(model).filter(|_| has_normalizer),
-            validation_loss: model.validation_loss().get(..trees.len()).map(<[f64]>::to_vec),
+            validation_loss: model.validation_loss().get(..rounds).map(<[f64]>::to_vec),
             validation_metric: (!params.watches_usual_loss(model.task()))
                 .then(|| validation_metric(params)),
             chance_error: chance_error(model, params),

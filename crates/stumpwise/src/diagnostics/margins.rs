@@ -12,7 +12,7 @@ pub(super) fn of_rows(model: &Model, data: &Dataset, work: Work) -> Result<Vec<f
     model.require(Task::Classification)?;
     let rows = EncodedRows::new(model, data)?;
     let scores = model.final_scores(&rows.table, work)?.values.into_raw_vec_and_offset().0;
-    let largest = largest_lead(model, model.trees().len());
+    let largest = largest_lead(model, model.round_count());
     let by_row = scores.chunks_exact(model.base_scores().len()).zip(rows.target.codes());
     Ok(by_row.map(|(scores, &class)| lead(model, scores, class) / largest).collect())
 }
@@ -34,10 +34,11 @@ pub(super) fn largest_lead(model: &Model, rounds: usize) -> f64 {
         let of_leaf = |value: &LeafValue| match value {
             LeafValue::Class(_) => tree.vote,
             LeafValue::Values(values) => spread(values),
+            LeafValue::ClassScore { score, .. } => score.abs(),
         };
         tree.leaves().map(|leaf| of_leaf(&leaf.value)).fold(0.0, f64::max)
     };
-    let by_tree = model.trees()[..rounds].iter().map(of_tree);
+    let by_tree = model.rounds().take(rounds).flatten().map(of_tree);
     by_tree.fold(spread(model.base_scores()), |sum, lead| sum + lead).max(f64::MIN_POSITIVE)
 }
 

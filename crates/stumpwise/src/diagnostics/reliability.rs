@@ -100,7 +100,7 @@ fn observations(
     let weights = rows.weights.iter().enumerate();
     if model.task() == Task::Regression {
         let observe = |(row, &weight): (usize, &f64)| Observation {
-            predicted: scores.values[[row, 0]],
+            predicted: model.value_of(scores.values[[row, 0]]),
             observed: rows.target.values()[row],
             weight,
         };

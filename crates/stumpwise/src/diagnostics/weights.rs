@@ -4,8 +4,6 @@
 //! *starting weight* is its sample weight times its class weight. The weights of every round sum
 //! to 1.
 
-use std::slice;
-
 use serde::Serialize;
 use stumpwise_model::support::pack_columns;
 use stumpwise_model::{Dataset, Label, Model, Result, Scores, Task, Work};
@@ -103,9 +101,9 @@ impl BoostedWeights {
     ) -> Result<Self> {
         let mut replay = replay_on(model, rows, work)?;
         let (mut effective_rows, mut largest_weight) = (Vec::new(), Vec::new());
-        for tree in model.trees() {
+        for trees in model.rounds() {
             work.check()?;
-            replay.advance(slice::from_ref(tree));
+            replay.advance(trees);
             let summary = replay.measure();
             effective_rows.push(summary.total * summary.total / summary.sum_of_squares);
             largest_weight.push(summary.largest / summary.total);
@@ -119,7 +117,7 @@ impl BoostedWeights {
         let label = |class: u32| model.schema().labels()[class as usize].clone();
         let describe = |&RankedRow { row, weight }: &RankedRow| {
             let (target, prediction) = if is_regression {
-                (rows.target.values()[row].into(), scores.values[[row, 0]].into())
+                (rows.target.values()[row].into(), model.value_of(scores.values[[row, 0]]).into())
             } else {
                 (label(rows.target.codes()[row]), label(predicted[row]))
             };
@@ -127,7 +125,7 @@ impl BoostedWeights {
         };
         let candidates = &ranked[..(SUSPECT_SHARE * ranked.len() as f64).ceil() as usize];
         let suspects = if is_regression {
-            outliers(candidates, rows, scores)
+            outliers(candidates, rows, &model.values(scores))
         } else {
             misclassified(candidates, rows, &predicted, model.class_shares().len())
         };
@@ -174,8 +172,8 @@ fn misclassified(
     suspects
 }
 
-fn outliers(candidates: &[RankedRow], rows: &EncodedRows, scores: &Scores) -> Vec<RankedRow> {
-    let residual = |row: usize| (rows.target.values()[row] - scores.values[[row, 0]]).abs();
+fn outliers(candidates: &[RankedRow], rows: &EncodedRows, predicted: &[f64]) -> Vec<RankedRow> {
+    let residual = |row: usize| (rows.target.values()[row] - predicted[row]).abs();
     let residuals = (rows.weights.iter().enumerate())
         .map(|(row, &weight)| WeightedValue { value: residual(row), weight });
     let limit = OUTLIER_RESIDUAL * median(residuals).unwrap_or(0.0);

@@ -92,7 +92,8 @@ impl Scoring {
             let probabilities = model.probabilities(scores);
             ClassMetrics::new(classes, &model.classes(scores), probabilities.view(), weights)
         };
-        let of_values = || ValueMetrics::new(truth.target().values(), &scores.flat(), weights);
+        let of_values =
+            || ValueMetrics::new(truth.target().values(), &model.values(scores), weights);
         let of_ranking = || {
             RankingMetrics::new(classes, model.probabilities(scores).view(), weights, Threads::ONE)
         };

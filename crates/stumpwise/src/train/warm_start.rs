@@ -33,7 +33,7 @@ pub fn prepare<'a>(
         let reason = "rounds can only be added to a model of the same kind";
         return refuse("another algorithm, loss or estimator", reason);
     }
-    if params.n_estimators < earlier.trees().len() {
+    if params.n_estimators < earlier.round_count() {
         return refuse("a smaller n_estimators", "the model already has more rounds than that");
     }
     match earlier.for_wider_schema(schema) {
@@ -52,7 +52,7 @@ pub fn keep_calibration(model: &mut Model, earlier: &Model, params: &CheckedPara
         (Link::Softmax { inverse_temperature: usual }, Link::Softmax { inverse_temperature: own })
             if own != usual
     );
-    let has_no_new_round = params.n_estimators == earlier.trees().len();
+    let has_no_new_round = params.n_estimators == earlier.round_count();
     if has_no_new_round && was_calibrated && params.calibration == Calibration::Auto {
         model.set_inverse_temperature(earlier.inverse_temperature());
     }

@@ -178,7 +178,7 @@ impl<B: Backend> Trainer<B> {
         };
         if let Some(scaled_inverse_temperature) = scaled_inverse_temperature {
             let Fit { mut model, warnings } = fit(&trial::uncalibrated(params))?;
-            if model.trees().len() == params.n_estimators && !learned_nothing(&model) {
+            if model.round_count() == params.n_estimators && !learned_nothing(&model) {
                 model.set_inverse_temperature(scaled_inverse_temperature / model.total_weight());
                 model.training_mut().params = params.to_record();
                 return Ok(Fit { model, warnings });

@@ -126,7 +126,7 @@ fn work_through<B: Backend>(
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     while let Some(FitJob { params, held_out, model }) = next().filter(|_| !shared.is_abandoned()) {
         let earlier = model.take();
-        let mut counted = earlier.as_ref().map_or(0, |model| model.trees().len());
+        let mut counted = earlier.as_ref().map_or(0, |model| model.round_count());
         let mut observer = |progress: Progress| {
             shared.rounds.fetch_add(progress.done.saturating_sub(counted), Relaxed);
             counted = counted.max(progress.done);

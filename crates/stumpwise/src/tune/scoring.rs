@@ -44,7 +44,7 @@ impl FoldScorer<'_> {
         let (mut done, mut scored) = (0, Vec::new());
         for mut outcome in outcomes.into_iter().take_while(|_| !shared.is_abandoned()) {
             for ((model, fold), running) in models.iter().zip(self.folds).zip(&mut running) {
-                let trees = model.trees().iter().take(outcome.rounds).skip(done);
+                let trees = model.rounds().take(outcome.rounds).skip(done).flatten();
                 trees.for_each(|tree| running.add_tree(model, tree, fold.data.table()));
             }
             done = outcome.rounds;
@@ -54,7 +54,7 @@ impl FoldScorer<'_> {
                 1.0
             };
             let has_all_rounds =
-                |model: &Model| model.trees().len() >= done && !learned_nothing(model);
+                |model: &Model| model.round_count() >= done && !learned_nothing(model);
             let weights = running.iter().map(|running| running.scores().total_weight);
             let scaled = inverse_temperature * weights.sum::<f64>() / running.len() as f64;
             outcome.scaled_inverse_temperature =

@@ -55,7 +55,7 @@ impl Trial {
     /// The outcomes that this stage adds, by rounds and as yet without scores.
     pub fn unscored(&self, stage: usize) -> Vec<Outcome> {
         let done = self.outcomes.last().map_or(0, |outcome| outcome.rounds);
-        let fitted = self.models.iter().map(|model| model.trees().len()).max().unwrap_or(0);
+        let fitted = self.models.iter().map(|model| model.round_count()).max().unwrap_or(0);
         // Past the first count that includes every round that was fitted, nothing changes.
         let last =
             SCORED_ROUNDS.into_iter().find(|&count| count >= fitted).unwrap_or(stage).min(stage);

@@ -19,7 +19,8 @@ const NODES_AT_ONCE: usize = 1 << 16;
 #[derive(Clone, Debug, PartialEq)]
 pub struct ShapValues {
     /// By row, feature and score. Summed over the features and added to the baseline, they are
-    /// the [decisions](Model::decisions), which for a regressor are its predictions.
+    /// the [decisions](Model::decisions), which for a regressor are its predictions, or their
+    /// logarithms under [`Link::Log`](crate::Link::Log).
     pub values: Array3<f64>,
     /// For each score, the mean decision over the training rows under their starting weights.
     pub baseline: Vec<f64>,
@@ -119,6 +120,7 @@ fn for_each_score(
     match value {
         LeafValue::Class(class) if score_count > 1 => visit(*class as usize, vote),
         LeafValue::Class(class) => visit(0, if *class == 0 { -vote } else { vote }),
+        LeafValue::ClassScore { class, score } => visit(*class as usize, *score),
         LeafValue::Values(values) => {
             for (score, &value) in values.iter().enumerate() {
                 visit(score, value);

@@ -12,6 +12,8 @@ pub(crate) enum LeafTable {
     Single(Vec<f64>),
     /// This vote, to one class of several.
     Class(f64, Vec<u32>),
+    /// To the score of this class.
+    ClassScore(usize, Vec<f64>),
     /// To every score, leaf after leaf.
     All(Vec<f64>),
 }
@@ -20,9 +22,16 @@ impl LeafTable {
     /// For rows of `score_count` scores.
     pub fn new(tree: &Tree, score_count: usize) -> Self {
         let leaves = leaves_by_number(tree);
+        if let Some(class) = tree.class() {
+            let score = |leaf: &Option<&Leaf>| match leaf.map(|leaf| &leaf.value) {
+                Some(LeafValue::ClassScore { score, .. }) => *score,
+                _ => 0.0,
+            };
+            return Self::ClassScore(class as usize, leaves.iter().map(score).collect());
+        }
         let class = |leaf: &Option<&Leaf>| match leaf.map(|leaf| &leaf.value) {
             Some(LeafValue::Class(class)) => Some(*class),
-            Some(LeafValue::Values(_)) => None,
+            Some(_) => None,
             None => Some(0),
         };
         if score_count > 1
@@ -52,6 +61,11 @@ impl LeafTable {
             Self::Class(vote, classes) => {
                 for (row, &leaf) in scores.chunks_exact_mut(score_count()).zip(leaves) {
                     row[classes[leaf as usize] as usize] += vote;
+                }
+            }
+            Self::ClassScore(class, values) => {
+                for (row, &leaf) in scores.chunks_exact_mut(score_count()).zip(leaves) {
+                    row[*class] += values[leaf as usize];
                 }
             }
             Self::All(values) => add_all(values, score_count(), leaves, scores),

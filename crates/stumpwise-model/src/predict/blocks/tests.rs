@@ -127,11 +127,12 @@ fn scores_by_round_and_totals_by_leaf_agree_with_a_plain_walk() {
 
         let (mut running, mut rounds) = (RunningScores::new(&model, rows), 0);
         RoundScorer::new(&model, &encoded).for_each_round(&encoded, 0..rows, |round, scores| {
-            running.walk_tree(&model, &model.trees[round], &encoded);
+            let trees = model.rounds().nth(round).unwrap();
+            trees.iter().for_each(|tree| running.walk_tree(&model, tree, &encoded));
             assert_eq!(scores, &*running.scores().flat(), "seed {seed}");
             rounds += 1;
         });
-        assert_eq!(rounds, model.trees.len());
+        assert_eq!(rounds, 4);
 
         let weights: Vec<f64> = (0..rows).map(|row| (row % 3) as f64).collect();
         let tree = &model.trees[0];

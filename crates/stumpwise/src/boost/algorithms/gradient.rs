@@ -334,8 +334,8 @@ impl WeightRule for ResidualWeights {
 
     fn write_factors(&self, model: &Model, rows: ReplayedRows, states: &[f64], out: &mut [f64]) {
         if model.task() == Task::Regression {
-            for (out, (target, score)) in out.iter_mut().zip(rows.targets.iter().zip(states)) {
-                *out = (target - score).abs().clamp(MIN_FACTOR, MAX_FACTOR);
+            for (out, (target, &score)) in out.iter_mut().zip(rows.targets.iter().zip(states)) {
+                *out = (target - model.value_of(score)).abs().clamp(MIN_FACTOR, MAX_FACTOR);
             }
             return;
         }

@@ -35,7 +35,7 @@ const ROWS_PER_LEAF: usize = 10;
 
 impl Evidence<'_> {
     fn rounds_kept(&self) -> usize {
-        self.model.trees().len()
+        self.model.round_count()
     }
 
     fn rounds_tried(&self) -> usize {
