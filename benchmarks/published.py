@@ -43,7 +43,7 @@ def textbook_stumps() -> Row:
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=7)
     wrong = np.sum(AdaBoostClassifier(criterion="error").fit(X, y).predict(X_test) != y_test)
     ours = f"{wrong / len(y_test):.1%} ({wrong} of {len(y_test)})"
-    return "`make_classification`, 500 x 4, 50 stumps by error", "about 10%", ours
+    return "`make_classification`, 500 x 4, 50 stumps by error", "", ours
 
 
 def samme(path: Path, rows: int, leaves: int, published: str) -> Row:

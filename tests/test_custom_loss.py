@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.datasets import make_classification
+from sklearn.metrics import r2_score
 
 import stumpwise
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
@@ -87,3 +88,38 @@ def test_a_loaded_model_is_not_refitted_with_another_loss(tmp_path):
         loaded.set_params(loss="squared_error", warm_start=True, n_estimators=8).fit(X, y)
     longer = loaded.set_params(loss=poisson).fit(X, y)
     assert (longer.predict(X) == regressor(poisson, n_estimators=8).fit(X, y).predict(X)).all()
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        *(np.random.default_rng(1).poisson(mean * np.exp(X[:, 0])) for mean in (0.05, 2, 1e4)),
+        np.where(X[:, 0] > 0, 5000, 0),
+        np.where(X[:, 0] > 2, 10, 0),
+    ],
+)
+def test_whatever_compares_raw_scores_with_the_target_says_so(y, tmp_path):
+    model = regressor(poisson, n_estimators=3).fit(X, y)
+    model.set_params(warm_start=True, n_estimators=5).fit(X, y).save(tmp_path / "model.json")
+    for fitted in (model, stumpwise.load(tmp_path / "model.json")):
+        with pytest.warns(UserWarning, match="another scale"):
+            fitted.score(X, y)
+        with pytest.warns(UserWarning, match="another scale"):
+            next(fitted.staged_score(X, y))
+        assert fitted.diagnose(X, y).findings[0].kind == "raw_scores"
+    with pytest.warns(UserWarning, match="another scale.*in place of r2"):
+        regressor(poisson, n_estimators=3, early_stopping=True, scoring="r2").fit(X, y)
+
+
+def poisson_of_the_mean(y, mean):
+    with np.errstate(all="ignore"):
+        return 1 - y / mean, 1 / abs(mean)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("loss", [pinball, poisson_of_the_mean, lambda y, own: (own - y, 1.0)])
+def test_a_loss_on_the_targets_scale_is_scored_without_a_warning(loss):
+    y = np.random.default_rng(1).poisson(20 + 3 * X[:, 0])
+    model = regressor(loss, n_estimators=5).fit(X, y)
+    assert model.score(X, y) == pytest.approx(r2_score(y, model.predict(X)))
+    assert "raw_scores" not in [finding.kind for finding in model.diagnose(X, y)]

@@ -193,6 +193,30 @@ def test_a_parquet_dictionary_is_not_spelt_out_for_every_row(tmp_path):
     assert kilobytes < 1_000_000, "spelt out, the names are 4 GB"
 
 
+def varint(number, length):
+    """A positive number in Thrift's compact encoding, padded to this many bytes."""
+    groups = [2 * number >> 7 * position & 0x7F for position in range(length)]
+    return bytes(group | 0x80 for group in groups[:-1]) + bytes(groups[-1:])
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("codec", ["brotli", "gzip"])
+def test_a_page_that_understates_its_size_is_never_unpacked_whole(codec, version, tmp_path, capfd):
+    # One page of 72 MB, which is just past the limit for a small file.
+    table = pa.table({"a": ["x" * 72_000_000, None], "y": [0, 1]})
+    plain = {"use_dictionary": False, "write_statistics": False, "data_page_version": version}
+    path = tmp_path / "table"
+    pq.write_table(table, path, compression={"a": codec, "y": "none"}, **plain)
+    content = bytearray(path.read_bytes())
+    # After "PAR1" and the page's type, its header has the size.
+    assert content[6] == 0x15 and content[9] > 0x7F >= content[10]
+    content[7:11] = varint(100, 4)
+    path.write_bytes(content)
+    with pytest.raises(subprocess.CalledProcessError):
+        trained(path, "--target", "y")
+    assert "at one page, it unpacks to more than the limit" in capfd.readouterr().err
+
+
 def test_the_benchmark_of_files_compares_on_the_same_rows(tmp_path):
     X, y = classes_data()
     pd.DataFrame(X).add_prefix("f").assign(label=y).to_csv(path := tmp_path / "t.csv", index=False)

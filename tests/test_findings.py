@@ -157,6 +157,16 @@ def test_a_rare_class_that_is_never_predicted_gets_the_threshold_of_the_best_f1(
     assert finding.settings == {}
 
 
+@pytest.mark.parametrize("is_right", [False, True])
+def test_one_stray_prediction_does_not_hide_a_class_that_is_never_found(is_right):
+    X, y = np.zeros((400, 1)), np.arange(400) % 10 == 0
+    X[0] = 1
+    model = AdaBoostClassifier(n_estimators=1).fit(X, y)
+    assert model.predict(X).sum() == 1
+    y[0] = is_right
+    assert "at most 5.0% of the rows" in finding_of("never_predicted", model, X, y).message
+
+
 def test_a_curve_that_rests_on_a_few_mistakes_is_no_finding():
     X, y, _ = separable(1300)
     y[300:304] ^= True
@@ -256,9 +266,8 @@ def test_the_scores_of_a_custom_loss_are_not_compared_with_the_target():
     y = np.random.default_rng(1).poisson(100 * np.exp(0.3 * X[:, 0]))
     model = AdaBoostRegressor(algorithm="gradient", learning_rate=0.1)
     model.set_params(loss=lambda y, scores: (np.exp(scores) - y, np.exp(scores)))
-    assert (
-        kinds(model.fit(X[:600], y[:600]), X[:600], y[:600], eval_set=(X[600:], y[600:])) == set()
-    )
+    model.fit(X[:600], y[:600])
+    assert kinds(model, X[:600], y[:600], eval_set=(X[600:], y[600:])) == {"raw_scores"}
 
 
 STARTS = [

@@ -1,5 +1,7 @@
 """Which rows are held out, and what watches them: groups, time order, scoring and monitors."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,3 +192,22 @@ def test_early_stopping_under_huber_goes_by_hubers_loss():
     for sizes in (np.abs(y[VALID] - own) for own in model.staged_predict(x[VALID])):
         losses.append(2 * huber(np.quantile(sizes, 0.9, method="inverted_cdf"), sizes).mean())
     assert model.history_["validation_loss"] == pytest.approx(losses)
+
+
+@pytest.mark.parametrize("copies", [1, 8])
+def test_early_stopping_on_a_handful_of_a_rare_class_says_so(copies):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(500), copies)
+    customers, is_rare = rng.normal(size=(500, 6)), np.arange(500) % 25 == 0
+    customers[is_rare, :2] += 1
+    X, y = customers[groups] + rng.normal(0, 0.1, (len(groups), 6)), is_rare[groups]
+    unit, cut_short = ("groups" if copies > 1 else "rows"), 0
+    for seed in range(8):
+        model = AdaBoostClassifier(n_estimators=100, early_stopping=True, random_state=seed)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model.fit(X, y, groups=groups if copies > 1 else None)
+        said = [str(own.message) for own in caught if f"hold 2 {unit} of" in str(own.message)]
+        assert len(said) == (model.n_estimators_ < 10)
+        cut_short += len(said)
+    assert 0 < cut_short < 8

@@ -7,6 +7,9 @@ import threading
 import time
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV
@@ -53,6 +56,46 @@ assert model.predict(X[:10]).shape == (10,)
 def test_too_little_memory_is_a_memory_error():
     done = subprocess.run([sys.executable, "-c", TOO_LARGE], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+#: Runs the command in a process that may take 300 MB more than it has.
+CAPPED_COMMAND = """
+import resource, runpy
+import psutil, stumpwise
+limit = psutil.Process().memory_info().vms + 300 * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+runpy.run_module("stumpwise", run_name="__main__")
+"""
+
+
+def capped_command(*words):
+    command = [sys.executable, "-c", CAPPED_COMMAND, *words, "--n-jobs", "1"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_the_command_predicts_in_little_memory_and_refuses_to_evaluate_by_name(tmp_path):
+    table = pd.DataFrame({"a": np.arange(50_000) % 7, "y": np.arange(50_000) % 500})
+    model, path = tmp_path / "model.bin", tmp_path / "table.csv"
+    AdaBoostClassifier(n_estimators=1).fit(table[["a"]][:20_000], table.y[:20_000]).save(model)
+    # The scores alone fit. The second table has a class that the model lacks.
+    for labels in (table.y, table.y + 1):
+        table.assign(y=labels).to_csv(path, index=False)
+        done = capped_command("evaluate", model, path)
+        assert done.returncode == 1 and "not enough memory for the" in done.stderr, done.stderr
+    assert len(capped_command("predict", model, path).stdout.splitlines()) == 1 + len(table)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_the_command_refuses_a_table_that_is_larger_than_memory(tmp_path):
+    table = pd.DataFrame(np.zeros((2, 40)), columns=[f"x{at}" for at in range(40)]).assign(y=[0, 1])
+    AdaBoostClassifier().fit(table.assign(x0=table.y).drop(columns="y"), table.y).save(
+        model := tmp_path / "model.bin"
+    )
+    column = pa.array(np.zeros(1_200_000))
+    pq.write_table(pa.table(dict.fromkeys(table, column)), path := tmp_path / "table.parquet")
+    done = capped_command("evaluate", model, path)
+    assert done.returncode == 1 and "not enough memory for the" in done.stderr, done.stderr
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgpack
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,6 +148,25 @@ def test_format_1_is_migrated_whole(path, tmp_path):
     rules = [split["test"]["left"] for split in splits]
     thresholds = [float(rule["at_most"]) for rule in rules if "at_most" in rule]
     assert numbers(new["splits"]["threshold"]) == thresholds
+
+
+def unpacked(count, least, bits, bytes):
+    """A packed column, read as the manual describes it."""
+    number = int.from_bytes(bytes, "little")
+    return [least + (number >> at * bits & 2**bits - 1) for at in range(count)]
+
+
+def test_the_columns_of_many_classes_are_packed_exactly(tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(3000, 4)), np.arange(3000) % 10
+    weights = np.random.default_rng(1).random(3000)
+    model = AdaBoostClassifier(max_depth=5, n_estimators=60, min_samples_leaf=20)
+    model.fit(X, y, weights).save(path := tmp_path / "model.bin")
+    assert saved_bytes(stumpwise.load(path)) == saved_bytes(model)
+    binary, text = msgpack.unpackb(path.read_bytes()), json.loads(saved_bytes(model))
+    for name in ("class", "class_weight_count", "class_weight_classes"):
+        assert unpacked(**binary["leaves"][name]["packed"]) == text["leaves"][name]
+    patterns = np.array(unpacked(**binary["leaves"]["class_weights"]["packed"]), np.uint64)
+    assert patterns.view(float).tolist() == numbers(text["leaves"]["class_weights"])
 
 
 def test_the_path_chooses_the_encoding_and_pickle_is_binary(tmp_path):

@@ -70,8 +70,32 @@ def test_a_warm_start_that_asks_for_no_round_keeps_the_probabilities():
     X, y = shop_table()
     model = classifier("SAMME", 20).fit(X, y)
     before = model.predict_proba(X)
-    model.fit(*shop_table(rows=300, seed=1))
+    with pytest.warns(UserWarning, match="added no round.*n_estimators=20"):
+        model.fit(*shop_table(rows=300, seed=1))
     assert (model.predict_proba(X) == before).all()
+    assert model.diagnose(X, y).origin == "training"
+
+
+@pytest.mark.parametrize("params", [{}, {"subsample": 0.7}, {"algorithm": "logit"}], ids=str)
+@pytest.mark.parametrize("rounds", [(2, 4, 6), (40, 43, 80)])
+def test_every_batch_counts_as_training_rows(rounds, params, tmp_path):
+    *batches, unseen = (shop_table(seed=seed) for seed in range(4))
+    model = classifier("SAMME", 1).set_params(**params)
+    for total, batch in zip(rounds, batches, strict=True):
+        model.set_params(n_estimators=total).fit(*batch)
+    model.save(tmp_path / "model.json")
+    for fitted in (model, stumpwise.load(tmp_path / "model.json")):
+        assert [fitted.diagnose(*batch).origin for batch in batches] == ["training"] * 3
+        assert fitted.diagnose(*unseen).origin == "held_out"
+
+
+def test_a_batch_that_stopped_early_by_group_counts_as_training_rows():
+    first, second, unseen = (shop_table(rows, seed) for seed, rows in enumerate([900, 600, 750]))
+    model = classifier("logit", 5).set_params(early_stopping=True)
+    model.fit(*first, groups=np.arange(900) // 3)
+    model.set_params(n_estimators=10).fit(*second, groups=np.arange(600) // 3)
+    origins = [model.diagnose(*rows).origin for rows in (first, second, unseen)]
+    assert origins == ["training", "training", "held_out"]
 
 
 @pytest.mark.parametrize("classes", [2, 3])

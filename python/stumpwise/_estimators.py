@@ -3,6 +3,7 @@
 Their constructors are generated (`_params`), fitting is in `_base`, and diagnostics in `_explain`.
 """
 
+import warnings
 from collections.abc import Iterator
 from inspect import cleandoc
 from os import PathLike
@@ -194,10 +195,20 @@ class AdaBoostRegressor(RegressorParams, HostScoreMixin, RegressorMixin, Explain
         """Yield `predict(X)` after each round."""
         yield from self._staged_output(X, "values")
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict(X)`. It warns if a loss of your own predicts on another scale."""
+        self._warn_of_raw_scores()
+        return super().score(X, y, sample_weight)
+
+    def _warn_of_raw_scores(self) -> None:
+        if message := self._model.raw_scores_warning:
+            warnings.warn(message, UserWarning, stacklevel=3)
+
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield R² after each round."""
         from sklearn.metrics import r2_score
 
+        self._warn_of_raw_scores()
         y, sample_weight = on_host(y), on_host(sample_weight)
         for predicted in self.staged_predict(X):
             yield r2_score(y, predicted, sample_weight=sample_weight)

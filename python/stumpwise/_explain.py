@@ -53,7 +53,8 @@ class Diagnosis:
         "training" or "held_out": the rows behind `metrics`, held out if any were given.
     metrics : dict
         accuracy, balanced_accuracy, log_loss, roc_auc, average_precision, ks and confusion; or
-        r2, rmse and mae. One that is undefined for the rows is None.
+        r2, rmse and mae. One that is undefined for the rows is None. Of two classes,
+        positive_class is the one that average_precision is for.
     history : dict of ndarray
         The columns of `history_`, and those that need rows: training_error, training_loss,
         held_out_error, held_out_loss, effective_rows and largest_weight.

@@ -62,6 +62,8 @@ _DOC = """
         Columns named as `GridSearchCV` names them, with a row for each candidate and round count.
     n_splits_ : int
         The number of folds that were used.
+    positive_class_ : label or None
+        With `scoring="average_precision"` and two classes, the class that the scores are for.
     """
 
 
@@ -137,7 +139,7 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
         else:
             weights = check_sample_weight(sample_weight, table.shape[0])
             search.scorer = self._scorer(X, target, weights)
-        model, messages, outcomes, self.best_index_ = _engine.tune(data, features, search)
+        model, messages, outcomes, self.best_index_, positive = _engine.tune(data, features, search)
 
         if candidates:
             # The results show the user's own values, not the engine's spelling of them.
@@ -151,6 +153,7 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
         self.n_splits_ = len(best["fold_scores"])
         self.best_estimator_ = self._candidate(self.best_params_)
         self.best_estimator_._set_fitted_model(model, has_names=has_text_names(X))
+        self.positive_class_ = None if positive is None else self.best_estimator_.classes_[positive]
         for message in messages:
             warnings.warn(message, UserWarning, stacklevel=2)
         return self

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::json;
 use stumpwise::ndarray::{Array2, s};
 use stumpwise::{ClassMetrics, Dataset, Label, Metrics, Model, RankingMetrics, Target, Threads};
+use stumpwise_model::support::check_memory;
 
 use crate::input::ModelAndTable;
 use crate::output::{self, format_number, format_table, some_of};
@@ -27,6 +28,7 @@ impl Evaluate {
         let (model, threads) = (self.files.load_model()?, self.files.threads());
         let data = self.files.table.read_labelled(&self.files.data, model.schema(), threads)?.data;
         let (metrics, labels) = compute_metrics(&model, &data, threads)?;
+        output::warn(model.raw_scores_warning().map(String::from).as_slice());
         let rows = data.table().rows();
         if self.json {
             let mut result = serde_json::to_value(&metrics)?;
@@ -81,35 +83,43 @@ fn compute_metrics(
     }
     let truth: Vec<u32> = codes.iter().map(|&code| positions[code as usize] as u32).collect();
     let scores = model.scores(data.table(), threads)?;
+    // They are held twice: for the model's classes, and for all.
+    check_memory::<f64>("the predictions for all rows", &[2, truth.len(), all.len()])?;
     let mut probabilities = Array2::zeros((truth.len(), all.len()));
     let of_known = model.probabilities(&scores);
     probabilities.slice_mut(s![.., ..known.len()]).assign(&of_known);
     let predicted = model.classes(&scores);
     let mut metrics = ClassMetrics::new(&truth, &predicted, probabilities.view(), data.weights())?;
     // Only the model's own classes can be ranked. The other rows are negatives for all of them.
-    metrics.ranking = RankingMetrics::new(&truth, of_known.view(), data.weights(), threads)?;
+    metrics.ranking = RankingMetrics::new(known, &truth, of_known.view(), data.weights(), threads)?;
     Ok((Metrics::Classes(metrics), all))
 }
 
 /// The name and value of each metric that is defined for the rows.
 pub fn named_metrics(metrics: &Metrics) -> Vec<[String; 2]> {
-    let named = match metrics {
+    let for_class =
+        |of: &RankingMetrics| of.positive_class.as_ref().map(|label| format!(" for {label}"));
+    let named: Vec<(String, _)> = match metrics {
         Metrics::Classes(of) => vec![
-            ("accuracy", Some(of.accuracy)),
-            ("balanced_accuracy", Some(of.balanced_accuracy)),
-            ("log_loss", Some(of.log_loss)),
-            ("roc_auc", of.ranking.roc_auc),
-            ("average_precision", of.ranking.average_precision),
-            ("ks", of.ranking.ks),
+            ("accuracy".into(), Some(of.accuracy)),
+            ("balanced_accuracy".into(), Some(of.balanced_accuracy)),
+            ("log_loss".into(), Some(of.log_loss)),
+            ("roc_auc".into(), of.ranking.roc_auc),
+            (
+                format!("average_precision{}", for_class(&of.ranking).unwrap_or_default()),
+                of.ranking.average_precision,
+            ),
+            ("ks".into(), of.ranking.ks),
         ],
         Metrics::Values(of) => {
-            vec![("r2", Some(of.r2)), ("rmse", Some(of.rmse)), ("mae", Some(of.mae))]
+            vec![
+                ("r2".into(), Some(of.r2)),
+                ("rmse".into(), Some(of.rmse)),
+                ("mae".into(), Some(of.mae)),
+            ]
         }
     };
-    named
-        .into_iter()
-        .filter_map(|(name, value)| Some([name.into(), format_number(value?)]))
-        .collect()
+    named.into_iter().filter_map(|(name, value)| Some([name, format_number(value?)])).collect()
 }
 
 fn format_confusion_matrix(metrics: &ClassMetrics, labels: &[Label]) -> String {

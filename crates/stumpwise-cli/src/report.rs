@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Result, bail};
-use stumpwise::{Dataset, Finding, Model, ModelDiagnostics, Spelling, Threads};
-use stumpwise_io::Loaded;
+use stumpwise::{Advice, Dataset, Finding, Model, ModelDiagnostics, Spelling, Threads};
+use stumpwise_io::{Loaded, Roles};
 use stumpwise_report::ReportOptions;
 
 use crate::UsageError;
@@ -32,7 +32,9 @@ impl Report {
         let read = |path| self.files.table.read_with_known_labels(path, model.schema(), threads);
         let data = read(&self.files.data)?;
         let validation = self.validation.as_deref().map(read).transpose()?;
-        write(file, &model, &data, validation.as_ref().map(|loaded| &loaded.data), threads)
+        let was_warm_start = !model.training().earlier_batches.is_empty();
+        let refit = RefitFlags { roles: &self.files.table.roles, was_warm_start };
+        write(file, &model, &data, validation.as_ref().map(|loaded| &loaded.data), refit, threads)
     }
 }
 
@@ -49,18 +51,46 @@ pub fn create_report_file(
     Output::create(path, &[model.as_slice(), inputs].concat()).map(Some)
 }
 
+/// The flags that bear on a fit but are no parameters, and so are not among a finding's settings.
+#[derive(Clone, Copy)]
+pub struct RefitFlags<'a> {
+    pub roles: &'a Roles,
+    pub was_warm_start: bool,
+}
+
+impl RefitFlags<'_> {
+    fn complete(self, advice: &mut Advice, model: &Model) {
+        if advice.settings.is_empty() {
+            return;
+        }
+        let went_by_groups = model.training().rows_before_holdout.is_some();
+        if went_by_groups && self.roles.group.is_none() {
+            advice.text += " Give --group again, as in the fit.";
+        }
+        for (flag, column) in [("group", &self.roles.group), ("weight", &self.roles.weight)] {
+            advice.settings.extend(column.as_deref().map(|name| (flag.into(), name.into())));
+        }
+        if self.was_warm_start {
+            advice.text += " A new fit inherits no flags, so repeat the earlier model's.";
+            advice.settings.insert("warm_start".into(), false.into());
+        }
+    }
+}
+
 /// Writes the report, and prints its findings.
 pub fn write(
     mut file: Output,
     model: &Model,
     loaded: &Loaded,
     validation: Option<&Dataset>,
+    refit: RefitFlags,
     threads: Threads,
 ) -> Result<()> {
     let mut diagnosis = model.diagnose(&loaded.data, validation, threads)?;
     for heavy in &mut diagnosis.weights.heaviest {
         heavy.row = loaded.position_in_file(heavy.row);
     }
+    diagnosis.findings.iter_mut().for_each(|finding| refit.complete(&mut finding.advice, model));
     let options = ReportOptions { first_row: 1, spelling: Spelling::Flags };
     file.write(stumpwise_report::report(model, &diagnosis, options)?.as_bytes())?;
     for Finding { title, message, advice, .. } in &diagnosis.findings {

@@ -19,6 +19,7 @@ use stumpwise_io::Loaded;
 use crate::input::{self, TableFlags};
 use crate::output::{self, Output, ResultPrinter, counted};
 use crate::progress::RoundProgress;
+use crate::report::RefitFlags;
 use crate::{UsageError, evaluate, report};
 
 #[derive(clap::Args)]
@@ -69,7 +70,9 @@ impl Train {
         let threads = Threads::new(self.run.n_jobs);
         let validation = validation.map(|loaded| loaded.data);
         if let Some(report_file) = report_file {
-            report::write(report_file, &model, &loaded, validation.as_ref(), threads)?;
+            let refit =
+                RefitFlags { roles: &self.table.roles, was_warm_start: warm_start.is_some() };
+            report::write(report_file, &model, &loaded, validation.as_ref(), refit, threads)?;
         }
         let validation = validation.map(|data| model.evaluate(&data, threads)).transpose()?;
         if self.json {

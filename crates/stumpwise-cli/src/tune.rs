@@ -10,11 +10,12 @@ use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
 use stumpwise::tune::{self, Folds, Outcome, Search, SearchProgress, Settings, Tuned};
-use stumpwise::{Params, RunOptions, Task, Threads, Trainer};
+use stumpwise::{Label, Params, RunOptions, Task, Threads, Trainer};
 use stumpwise_gpu::GpuBackend;
 
 use crate::input::TableFlags;
 use crate::output::{self, Output, ResultPrinter, counted, printable};
+use crate::report::RefitFlags;
 use crate::{report, train};
 
 /// The summary lists no more candidates than this, so that it fits a screen.
@@ -103,7 +104,8 @@ impl Tune {
             file.finish_with_model(&tuned.fit.model)?;
         }
         if let Some(report_file) = report_file {
-            report::write(report_file, &tuned.fit.model, &loaded, None, threads)?;
+            let refit = RefitFlags { roles: &self.table.roles, was_warm_start: false };
+            report::write(report_file, &tuned.fit.model, &loaded, None, refit, threads)?;
         }
         if self.json {
             return results.print(as_json(&tuned, loaded.warnings));
@@ -112,13 +114,15 @@ impl Tune {
     }
 
     /// Each candidate at its best rounds, the best first.
-    fn summary(&self, Tuned { outcomes, best, scoring, .. }: &Tuned) -> String {
+    fn summary(&self, tuned: &Tuned) -> String {
+        let Tuned { outcomes, best, scoring, .. } = tuned;
         let best_first = |a: &&Outcome, b: &&Outcome| b.mean_score.total_cmp(&a.mean_score);
         let candidates = outcomes.chunk_by(|a, b| a.candidate == b.candidate);
         let mut ranked: Vec<_> =
             candidates.filter_map(|own| own.iter().min_by(best_first)).collect();
         ranked.sort_by(best_first);
-        let score = scoring.map_or("score".into(), |scoring| scoring.to_string());
+        let mut score = scoring.map_or("score".into(), |scoring| scoring.to_string());
+        score.extend(positive_class(tuned).map(|label| format!(" for {label}")));
         // The flags come last, since they are often wider than a terminal.
         let (mut scores, mut flags) = (vec![vec![score, "std".into()]], vec!["candidate".into()]);
         for outcome in ranked.iter().take(MAX_LISTED_CANDIDATES) {
@@ -177,10 +181,16 @@ fn as_flags(params: &Settings) -> String {
     flags.collect::<Vec<_>>().join(" ")
 }
 
-fn as_json(Tuned { fit, outcomes, best, scoring }: &Tuned, reading: Vec<String>) -> Value {
+fn positive_class(tuned: &Tuned) -> Option<&Label> {
+    tuned.positive_class.map(|class| &tuned.fit.model.schema().labels()[class])
+}
+
+fn as_json(tuned: &Tuned, reading: Vec<String>) -> Value {
+    let Tuned { fit, outcomes, best, scoring, .. } = tuned;
     json!({
         "task": fit.model.task(),
         "scoring": scoring,
+        "positive_class": positive_class(tuned),
         "best_params": outcomes[*best].params,
         "best_score": outcomes[*best].mean_score,
         "results": outcomes,

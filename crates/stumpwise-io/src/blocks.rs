@@ -185,7 +185,7 @@ impl BlockReader {
         mode: ReadMode,
         threads: Threads,
         parse_block: impl Fn(&str) -> Result<ParsedBlock<T>> + Sync,
-        mut collect: impl FnMut(Vec<T>),
+        mut collect: impl FnMut(Vec<T>) -> Result<()>,
     ) -> Result<RowCounter> {
         let blocks_per_thread = match mode {
             ReadMode::Whole => GROUP_BLOCKS_WHOLE,
@@ -204,7 +204,7 @@ impl BlockReader {
                 contents.push(block.content);
             }
             limits::check("rows", total.rows, limits::ROWS)?;
-            collect(contents);
+            collect(contents)?;
         }
         Ok(total)
     }

@@ -32,6 +32,10 @@ impl UnpackLimit {
         Self { limit, used: 0, advice }
     }
 
+    pub fn remaining(&self) -> u64 {
+        self.limit.saturating_sub(self.used)
+    }
+
     pub fn add(&mut self, bytes: u64) -> Result<()> {
         self.used = self.used.saturating_add(bytes);
         if self.used > self.limit {

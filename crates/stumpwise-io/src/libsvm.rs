@@ -9,13 +9,14 @@
 
 use foldhash::HashSet;
 use stumpwise::{Column, Threads, limits};
+use stumpwise_model::support::{check_memory, check_spare_memory};
 
 use crate::blocks::{BlockReader, ParsedBlock};
 use crate::categories::CategoryBuilder;
 use crate::csv::lines;
 use crate::detect::ReadContext;
 use crate::error::quoted;
-use crate::reader::{Chunk, Purpose, ReadMode};
+use crate::reader::{Chunk, Purpose, ROWS_SO_FAR, ReadMode};
 use crate::{Error, Result};
 
 /// A file that starts with a label alone is LibSVM if one of this many more rows has an entry.
@@ -198,7 +199,12 @@ impl LibsvmReader {
         let lowest_index = self.first_index.unwrap_or(0);
         let mut blocks: Vec<SparseRows> = Vec::new();
         let parse = |text: &str| parse_block(text, lowest_index, self.line_start);
-        let collect = |group| blocks.extend(group);
+        let mut entries = 0;
+        let collect = |group: Vec<SparseRows>| {
+            entries += group.iter().map(|block| block.entries.len()).sum::<usize>();
+            blocks.extend(group);
+            Ok(check_spare_memory(ROWS_SO_FAR, entries * size_of::<Entry>())?)
+        };
         let counter = self.blocks.parse(self.mode, self.threads, parse, collect)?;
         let indexes = || blocks.iter().flat_map(|block| &block.entries).map(|entry| entry.index);
         let inferred_first_index = || if indexes().any(|index| index == 0) { 0 } else { 1 };
@@ -206,6 +212,7 @@ impl LibsvmReader {
         let inferred_width = || indexes().max().map_or(0, |last| (last - first_index) as usize + 1);
         let width = self.width.unwrap_or_else(inferred_width);
         limits::check("columns", width, limits::COLUMNS)?;
+        check_memory::<Entry>("the columns of the table", &[entries])?;
         let mut columns = sparse_columns(&blocks, first_index, width, &self.missing);
         if self.mode == ReadMode::Whole {
             let mut labels = CategoryBuilder::default();

@@ -11,6 +11,9 @@ use crate::error::RowPlaces;
 use crate::header::Header;
 use crate::{Error, Result};
 
+/// What a file that is too large for memory is refused for.
+pub(crate) const ROWS_SO_FAR: &str = "the rows that have been read so far";
+
 /// Why a file is read.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose<'a> {

@@ -67,7 +67,8 @@ pub use file::ModelEncoding;
 pub use interrupt::interruptible;
 pub use metrics::{ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ValueMetrics};
 pub use model::{
-    Combination, ImportanceRule, Link, Model, ModelSpec, StopReason, TrainingLoss, TrainingRecord,
+    Combination, EarlierBatch, ImportanceRule, Link, Model, ModelSpec, StopReason, TrainingLoss,
+    TrainingRecord,
 };
 pub use predict::{Predictions, RunningScores, Scores, Staged};
 pub use threads::Threads;

@@ -119,6 +119,11 @@ pub struct TrainingRecord {
     /// If early stopping held groups of rows out: how many rows of positive weight the fit was given,
     /// with those. Diagnostics recognise the training table by it.
     pub rows_before_holdout: Option<u64>,
+    /// If warm starts went on with other rows: each set of rows but the last, in order.
+    pub earlier_batches: Vec<EarlierBatch>,
+    /// Whether it is a regressor whose custom loss has a link, such as a logarithm, so that its
+    /// scores are not on the target's scale.
+    pub has_raw_scores: bool,
     /// The other entries of the file's `metadata`, such as those of a later release. They are
     /// saved again as they were read.
     pub other: Map<String, Value>,
@@ -137,6 +142,17 @@ pub struct TrainingLoss {
     /// By how much that is lower than it was a round before.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub out_of_bag_improvement: Vec<f64>,
+}
+
+/// Rows that some of a model's rounds were fitted to, before a warm start went on with others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EarlierBatch {
+    /// The number of rounds that the model had after them.
+    pub end_round: usize,
+    /// What [`TrainingRecord::rows_before_holdout`] was then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows_before_holdout: Option<u64>,
 }
 
 /// What a trainer knows of a model before the first round.
@@ -263,6 +279,15 @@ impl Model {
         &self.training.validation_loss
     }
 
+    /// What whoever compares its predictions with the target should be told, if they are
+    /// [raw scores](TrainingRecord::has_raw_scores).
+    pub fn raw_scores_warning(&self) -> Option<&'static str> {
+        self.training.has_raw_scores.then_some(
+            "The model's custom loss puts its predictions on another scale than the target's, as \
+             a log link does. Metrics such as R² compare the two as they are, and so mean nothing.",
+        )
+    }
+
     /// Whether its rounds were fitted by a custom learner in place of the built-in trees. Such a
     /// model predicts through [`RunningScores::add_predictions`](crate::RunningScores), and cannot
     /// be saved as a file.
@@ -320,6 +345,8 @@ impl Model {
                 validation_loss: Vec::new(),
                 training_loss: TrainingLoss::default(),
                 rows_before_holdout: None,
+                earlier_batches: Vec::new(),
+                has_raw_scores: false,
                 other: Map::new(),
             },
             cache: PredictorCache::default(),
@@ -340,6 +367,12 @@ impl Model {
             &mut self.training.training_loss;
         for losses in [in_bag, out_of_bag, out_of_bag_improvement] {
             losses.truncate(rounds);
+        }
+        // The batch that the rounds now end in becomes the last.
+        let batches = &mut self.training.earlier_batches;
+        if let Some(last) = batches.iter().position(|batch| batch.end_round >= rounds) {
+            self.training.rows_before_holdout = batches[last].rows_before_holdout;
+            batches.truncate(last);
         }
     }
 

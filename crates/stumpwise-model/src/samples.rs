@@ -137,6 +137,10 @@ impl ModelGenerator {
         model.training.validation_loss = vec![self.0.random(); self.below(3)];
         model.training.training_loss.in_bag = vec![self.0.random(); self.below(3)];
         model.training.rows_before_holdout = self.pick(&[None, Some(1_000)]);
+        let rows_before_holdout = self.pick(&[None, Some(500)]);
+        model.training.earlier_batches =
+            vec![crate::EarlierBatch { end_round: 1, rows_before_holdout }; self.below(2)];
+        model.training.has_raw_scores = self.0.random();
     }
 
     fn fill_in_leaf(&mut self, leaf: &mut Leaf, rows_in_tree: f64, classes: u32) {

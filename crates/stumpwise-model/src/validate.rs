@@ -23,6 +23,9 @@ const MIN_FIRST_WEIGHT: f64 = 1e-300;
 /// Counts of rows stay exact as floats.
 const MAX_ROWS: u64 = 1 << 53;
 
+const TREES_OF_CLASSES: &str =
+    "if a tree is for one class, every round must have one for each class, in order";
+
 /// What is wrong, if anything.
 pub(crate) type Checked<T = ()> = Result<T, String>;
 
@@ -40,10 +43,16 @@ fn strictly_ascend<T: Ord>(items: impl IntoIterator<Item = T>) -> bool {
 
 impl Model {
     pub(crate) fn validate(&self) -> Checked {
+        self.validate_given(self.trees.iter().map(|tree| self.check_tree(tree)))
+    }
+
+    /// Validates with what [`Model::check_tree`] gave for each tree. A large model does not fit in
+    /// the cache, so the file checks each tree while it is there to be written or read.
+    pub(crate) fn validate_given(&self, trees: impl IntoIterator<Item = Checked<f64>>) -> Checked {
         self.check_features()
             .and_then(|()| self.check_classes())
             .and_then(|()| self.check_link_and_combination())
-            .and_then(|()| self.check_rounds())
+            .and_then(|()| self.check_rounds(trees))
     }
 
     fn check_features(&self) -> Checked {
@@ -101,7 +110,7 @@ impl Model {
         require(factor > 0.0 && factor <= MAX_SUM, "inverse_temperature must be above 0 and finite")
     }
 
-    fn check_rounds(&self) -> Checked {
+    fn check_rounds(&self, checked: impl IntoIterator<Item = Checked<f64>>) -> Checked {
         within("rounds", self.trees.len(), limits::ROUNDS)?;
         let first = self.trees.first().ok_or("it has no trees")?;
         // Every prefix of the rounds is divided by its total weight.
@@ -111,9 +120,8 @@ impl Model {
         self.check_trees_of_classes()?;
         let mut largest_score: f64 = self.base_scores.iter().map(|score| score.abs()).sum();
         let mut votes = 0.0;
-        for (round, tree) in self.trees.iter().enumerate() {
-            let step =
-                self.check_tree(tree).map_err(|problem| format!("tree {round}: {problem}"))?;
+        for (round, (tree, step)) in self.trees.iter().zip(checked).enumerate() {
+            let step = step.map_err(|problem| format!("tree {round}: {problem}"))?;
             // A median picks one tree's value, where the other combinations add them all.
             largest_score +=
                 if self.combination == Combination::WeightedMedian { 0.0 } else { step };
@@ -132,20 +140,14 @@ impl Model {
         let are_allowed = per_round > 2 && self.combination == Combination::Sum;
         require(!has_any || are_allowed, "a tree for each class needs a sum and three classes")?;
         let is_in_place = |(at, tree): (usize, &Tree)| {
-            tree.leaves().all(|leaf| match leaf.value {
-                LeafValue::ClassScore { class, .. } => has_any && class as usize == at % per_round,
-                LeafValue::Class(_) | LeafValue::Values(_) => !has_any,
-            })
+            tree.class().map(|class| class as usize) == has_any.then_some(at % per_round)
         };
         let are_whole = self.trees.len().is_multiple_of(per_round);
-        require(
-            are_whole && self.trees.iter().enumerate().all(is_in_place),
-            "if a tree is for one class, every round must have one for each class, in order",
-        )
+        require(are_whole && self.trees.iter().enumerate().all(is_in_place), TREES_OF_CLASSES)
     }
 
-    /// Gives the most that the tree can add to a score.
-    fn check_tree(&self, tree: &Tree) -> Checked<f64> {
+    /// Gives the most that the tree can add to a score. It assumes nothing of the rest of the model.
+    pub(crate) fn check_tree(&self, tree: &Tree) -> Checked<f64> {
         require(tree.vote >= 0.0 && tree.rate >= 0.0, "vote and rate must not be negative")?;
         let errors = if self.errors_are_shares() { SHARE } else { 0.0..=f64::MAX };
         require(errors.contains(&tree.error), "error is out of range")?;
@@ -164,6 +166,12 @@ impl Model {
         }
         require(tree.rows() <= MAX_ROWS, "its leaves hold too many rows")?;
         require(tree.leaves().any(|leaf| leaf.cover > 0.0), "no leaf has any cover")?;
+        let class = tree.class();
+        let has_that_class = |leaf: &Leaf| match leaf.value {
+            LeafValue::ClassScore { class: own, .. } => class == Some(own),
+            LeafValue::Class(_) | LeafValue::Values(_) => class.is_none(),
+        };
+        require(tree.leaves().all(has_that_class), TREES_OF_CLASSES)?;
         Ok(step)
     }
 

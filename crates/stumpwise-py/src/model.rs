@@ -54,6 +54,12 @@ impl PyModel {
         Ok(py.detach(|| self.0.save(path))?)
     }
 
+    /// What to tell whoever compares its predictions with the target, if anything.
+    #[getter]
+    fn raw_scores_warning(&self) -> Option<&'static str> {
+        self.0.raw_scores_warning()
+    }
+
     fn feature_importances<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         PyArray1::from_vec(py, self.0.feature_importances())
     }

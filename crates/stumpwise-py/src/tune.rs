@@ -63,7 +63,7 @@ pub fn tune<'py>(
     data: &PyDataset,
     features: Option<DeviceFeatures>,
     request: SearchRequest,
-) -> Result<(PyModel, Vec<String>, Bound<'py, PyAny>, usize)> {
+) -> Result<SearchResult<'py>> {
     let (shared, run) = (settings_of(&request.fixed)?, settings_of(&request.run_options)?);
     let fixed = settings_of(&request.fixed)?;
     let grid = request.grid.iter().map(settings_of).collect::<Result<_>>()?;
@@ -92,8 +92,11 @@ pub fn tune<'py>(
         Trainer::on_device(data.dataset().view(), &shared, &run, None, open_gpu)?.tune(search)
     })?;
     let outcomes = pythonize(py, &tuned.outcomes).map_err(PyErr::from)?;
-    Ok((described(tuned.fit.model), tuned.fit.warnings, outcomes, tuned.best))
+    Ok((described(tuned.fit.model), tuned.fit.warnings, outcomes, tuned.best, tuned.positive_class))
 }
+
+/// The best model, its warnings, all outcomes, the best one's position, and any positive class.
+type SearchResult<'py> = (PyModel, Vec<String>, Bound<'py, PyAny>, usize, Option<usize>);
 
 /// Raises what Ctrl-C asked for, and passes on any new outcomes.
 fn observe(py: Python, progress: SearchProgress, on_outcomes: &Option<Py<PyAny>>) -> PyResult<()> {

@@ -40,6 +40,22 @@ fn advice_is_in_flags_that_train_takes() {
 }
 
 #[test]
+fn advice_keeps_the_groups_and_ends_a_warm_start() {
+    let folder = Folder::new();
+    let row =
+        |row: usize| format!("{},{},{},{}\n", row % 2, row / 2 % 2, row / 4, (row + row / 2) % 2);
+    folder.write("xor.csv", &format!("a,b,$shop,y\n{}", (0..200).map(row).collect::<String>()));
+    let train = "train xor.csv --target y --group $shop -o model.json";
+    folder.succeed(train);
+    let warm = format!("{train} --warm-start model.json --n-estimators 60 --report page.html");
+    let said = folder.succeed(&warm).err;
+    let (_, advice) = said.lines().find_map(|line| line.split_once("Fit again with: ")).unwrap();
+    let flags = advice.strip_suffix(" --group '$shop' (and no --warm-start)").unwrap();
+    folder.succeed(&format!("{train} {flags}"));
+    assert_eq!(folder.json("evaluate model.json xor.csv")["accuracy"], 1.0);
+}
+
+#[test]
 fn a_report_never_replaces_the_model_or_the_table() {
     let folder = Folder::with_model();
     let model = folder.read("model.json");

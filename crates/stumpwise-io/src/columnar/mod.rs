@@ -11,6 +11,7 @@ mod convert;
 mod feather;
 mod folder;
 mod ids;
+mod pages;
 mod parquet;
 
 use std::collections::VecDeque;
@@ -20,7 +21,7 @@ use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow_schema::{DataType, Field, Fields, Schema};
 use stumpwise::text::counted;
 use stumpwise::{Threads, limits};
-use stumpwise_model::support::saved_index_columns;
+use stumpwise_model::support::{check_memory, check_spare_memory, saved_index_columns};
 
 use crate::categories::CategoryBuilder;
 use crate::damage::damaged;
@@ -28,7 +29,7 @@ use crate::detect::ReadContext;
 use crate::error::{RowPlaces, quoted};
 use crate::header::Header;
 use crate::input::Seekable;
-use crate::reader::{Chunk, ColumnReader, ColumnRequest, ReadAs, ReadMode};
+use crate::reader::{Chunk, ColumnReader, ColumnRequest, ROWS_SO_FAR, ReadAs, ReadMode};
 use crate::{Error, ReadOptions, Result, csv, period};
 
 /// The cells in a record batch: 4 MiB of floats, which bounds the memory of streaming.
@@ -297,15 +298,24 @@ impl ColumnGroup {
 }
 
 impl OpenPart {
-    /// Decodes up to `max_batches` into `decoded`, and returns the number of rows.
+    /// Decodes up to `max_batches` into `decoded`, which holds `earlier_rows`, and returns the number of rows.
     fn decode(
         &mut self,
         max_batches: usize,
+        earlier_rows: usize,
         threads: Threads,
         decoded: &mut [Decoded],
     ) -> Result<usize> {
+        let columns = decoded.len();
         let decode = |group: &mut ColumnGroup| -> Result<Vec<RecordBatch>> {
-            group.batches.by_ref().take(max_batches).collect()
+            let mut rows = earlier_rows;
+            let keep = |batch: Result<RecordBatch>| {
+                let batch = batch?;
+                rows += batch.num_rows();
+                check_spare_memory(ROWS_SO_FAR, rows * columns * size_of::<f64>())?;
+                Ok(batch)
+            };
+            group.batches.by_ref().take(max_batches).map(keep).collect()
         };
         let batches_by_group = threads.map(&mut self.groups, decode);
         let mut rows = None;
@@ -361,7 +371,7 @@ impl ColumnReader for ColumnarReader {
         let mut decoded: Vec<Decoded> = self.requests.iter().map(|_| Decoded::default()).collect();
         let mut rows = 0;
         while let Some(open) = &mut self.current {
-            let added = open.decode(max_batches, self.threads, &mut decoded);
+            let added = open.decode(max_batches, rows, self.threads, &mut decoded);
             rows += added.map_err(|error| open.part.blame(error))?;
             limits::check("rows", rows, limits::ROWS)?;
             if self.mode == ReadMode::Streaming && rows > 0 {
@@ -371,6 +381,8 @@ impl ColumnReader for ColumnarReader {
         }
         let places = RowPlaces::RowsAfter(self.rows_read);
         self.rows_read += rows as u64;
+        // A converted column is at least float32, and then replaces its decoded arrays.
+        check_memory::<f32>("the columns of the table", &[rows, decoded.len()])?;
         self.convert(decoded, Chunk { rows, columns: Vec::new(), places, warnings: Vec::new() })
     }
 }

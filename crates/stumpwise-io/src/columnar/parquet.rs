@@ -4,13 +4,11 @@
 //! another type, which holds the same values with less memory or over a wider range.
 
 use std::fs::File;
-use std::io::{Chain, Cursor, Read};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampSecondType;
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
-use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -18,11 +16,12 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::Type as PhysicalType;
 use parquet::errors::ParquetError;
-use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::reader::ChunkReader;
 
+use super::pages::CheckedPages;
 use super::{ArrowFile, BATCH_CELLS, RecordBatches};
 use crate::Result;
-use crate::damage::{UnpackLimit, decode};
+use crate::damage::decode;
 use crate::input::Seekable;
 
 const KIND: &str = "Parquet file";
@@ -164,54 +163,15 @@ fn build_reader(
     positions: &[usize],
     batch_rows: usize,
 ) -> std::result::Result<ParquetRecordBatchReader, ParquetError> {
-    let pages = CheckedPages { size: bytes.len(), bytes };
+    let pages = CheckedPages::new(bytes);
     let mask = ProjectionMask::roots(metadata.parquet_schema(), positions.to_vec());
+    for row_group in metadata.metadata().row_groups() {
+        let chunks = row_group.columns().iter().enumerate();
+        let mut wanted = chunks.filter(|&(leaf, _)| mask.leaf_included(leaf));
+        wanted.try_for_each(|(_, chunk)| pages.check_real_sizes(chunk))?;
+    }
     ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata.clone())
         .with_projection(mask)
         .with_batch_size(batch_rows)
         .build()
-}
-
-/// A file whose pages are held to the limit. The library allocates the size that a page's header
-/// claims, up to 2 GiB, before it looks at the page. It asks for a reader at each header, and so
-/// that is where the claim is checked.
-struct CheckedPages<R> {
-    bytes: R,
-    size: u64,
-}
-
-impl<R: ChunkReader> Length for CheckedPages<R> {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl<R: ChunkReader> ChunkReader for CheckedPages<R> {
-    type T = Chain<Cursor<Vec<u8>>, R::T>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        let mut reader = self.bytes.get_read(start)?;
-        let mut head = Vec::new();
-        // The page's type takes two bytes, and its size at most six.
-        reader.by_ref().take(8).read_to_end(&mut head)?;
-        let mut limit = UnpackLimit::new(self.size, "save it with smaller pages");
-        let checked = limit.add(unpacked_page_bytes(&head).unwrap_or(0));
-        checked
-            .map_err(|error| ParquetError::General(format!("at one page, {}", error.problem)))?;
-        Ok(Cursor::new(head).chain(reader))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        self.bytes.get_bytes(start, length)
-    }
-}
-
-/// The second field of a page's header. In Thrift's compact encoding, 0x15 starts the next field if
-/// that is an integer, which follows doubled, seven bits to a byte, the lowest first.
-fn unpacked_page_bytes(header: &[u8]) -> Option<u64> {
-    let [0x15, _page_type, 0x15, size @ ..] = header else { return None };
-    let last = size.iter().position(|byte| byte & 0x80 == 0)?;
-    let doubled =
-        size[..=last].iter().rev().fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
-    Some(doubled / 2)
 }

@@ -6,13 +6,14 @@
 
 use stumpwise::Column;
 use stumpwise::ndarray::Array1;
+use stumpwise_model::support::try_reserve;
 
 use super::cell_format::{CellFormat, MAX_EXACT_INTEGER};
 use super::inference::{Conventions, InferredType, ValueCount, ambiguous_decimal_mark};
 use super::tokenizer::Tokenizer;
 use crate::categories::CategoryBuilder;
 use crate::error::{RowPlaces, quoted};
-use crate::reader::ReadAs;
+use crate::reader::{ROWS_SO_FAR, ReadAs};
 use crate::{DecimalMark, Error, Result};
 
 /// The cells of a column that have been read: `numbers` if its format is settled, or else `text`.
@@ -27,11 +28,16 @@ pub(super) struct ColumnBuffer {
 }
 
 impl ColumnBuffer {
-    pub fn append(&mut self, other: &Self) {
+    /// `columns` is the number of such buffers, for the size in an error.
+    pub fn append(&mut self, other: &Self, columns: usize) -> Result<()> {
+        try_reserve(ROWS_SO_FAR, columns, &mut self.numbers, other.numbers.len())?;
+        try_reserve(ROWS_SO_FAR, columns, &mut self.exact, other.exact.len())?;
+        try_reserve(ROWS_SO_FAR, columns, &mut self.text.codes, other.text.codes.len())?;
         self.numbers.extend(&other.numbers);
         self.exact.extend(&other.exact);
         self.has_ignored_text |= other.has_ignored_text;
         self.text.append(&other.text);
+        Ok(())
     }
 }
 

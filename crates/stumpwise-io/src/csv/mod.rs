@@ -15,13 +15,14 @@ mod parser;
 mod tokenizer;
 
 use stumpwise::{Column, Threads, Unit};
+use stumpwise_model::support::check_spare_memory;
 
 use crate::blocks::BlockReader;
 use crate::categories::CategoryBuilder;
 use crate::detect::ReadContext;
 use crate::error::{RowPlaces, quoted};
 use crate::header::Header;
-use crate::reader::{Chunk, ColumnReader, ColumnRequest, ReadAs, ReadMode};
+use crate::reader::{Chunk, ColumnReader, ColumnRequest, ROWS_SO_FAR, ReadAs, ReadMode};
 use crate::{DecimalMark, Error, ReadOptions, Result};
 use column::{ColumnBuffer, ColumnParser, ParsedColumn};
 use inference::{Conventions, ValueCount};
@@ -345,12 +346,18 @@ impl ColumnReader for CsvReader {
     fn read(&mut self) -> Result<Chunk> {
         let (parser, threads) = (&self.parser, self.threads);
         let mut buffers: Vec<_> = parser.columns.iter().map(|_| ColumnBuffer::default()).collect();
+        let columns = buffers.len();
         let collect = |blocks: Vec<Vec<ColumnBuffer>>| {
             let append = |(index, buffer): (usize, &mut ColumnBuffer)| {
-                blocks.iter().for_each(|block| buffer.append(&block[index]));
+                blocks.iter().try_for_each(|block| buffer.append(&block[index], columns))
             };
             let threads = if blocks.len() > 1 { threads } else { Threads::ONE };
-            threads.map(buffers.iter_mut().enumerate(), append);
+            threads
+                .map(buffers.iter_mut().enumerate(), append)
+                .into_iter()
+                .collect::<Result<()>>()?;
+            let held = buffers.iter().map(|own| 8 * own.numbers.len() + 4 * own.text.codes.len());
+            Ok(check_spare_memory(ROWS_SO_FAR, held.sum())?)
         };
         let counter = self.blocks.parse(self.mode, threads, |text| parser.parse(text), collect);
         let is_sheet = matches!(self.origin, Origin::Sheet);

@@ -113,42 +113,81 @@ impl LeafEstimates {
     }
 }
 
-impl Tables {
-    /// The columns of the trees of a valid model that has `score_count` scores.
-    pub fn of(trees: &[Tree], score_count: usize) -> Self {
-        let mut tables = Self::default();
-        let (mut covers, mut weights) = (EstimatedFloats::default(), EstimatedFloats::default());
-        let has_squared_errors =
-            trees.iter().flat_map(Tree::leaves).any(|leaf| leaf.squared_error.is_some());
-        for tree in trees {
-            tables.trees.push(tree);
-            let rows_in_tree = tree.rows();
-            for node in &tree.nodes {
-                let kind = match node {
-                    Node::Split(split) => tables.splits.push(split),
-                    Node::Leaf(leaf) => {
-                        let estimates = LeafEstimates::of(leaf, rows_in_tree);
-                        covers.push(leaf.cover, estimates.cover);
-                        weights.push(leaf.weight, estimates.weight);
-                        if has_squared_errors {
-                            tables
-                                .leaves
-                                .squared_error
-                                .push(leaf.squared_error.unwrap_or(f64::NAN));
-                        }
-                        tables.leaves.push(leaf)
-                    }
-                };
-                tables.nodes.kind.push(kind);
-            }
+/// Packing takes time, so it is for models whose leaves hold more class weights than this on average.
+/// With fewer, the file is already smaller than XGBoost's, as `benchmarks/model_file.py` shows.
+const CLASS_WEIGHTS_WORTH_PACKING: usize = 4;
+
+/// Turns one tree after another into columns.
+pub(super) struct TreeWriter {
+    tables: Tables,
+    covers: EstimatedFloats,
+    weights: EstimatedFloats,
+    score_count: usize,
+}
+
+impl TreeWriter {
+    /// Makes room for these trees, of a model that has `score_count` scores.
+    pub fn for_trees(trees: &[Tree], score_count: usize) -> Self {
+        let leaves = trees.iter().map(|tree| tree.nodes.len().div_ceil(2)).sum();
+        let mut tables = Tables::default();
+        tables.splits.gain = Floats::with_capacity(leaves);
+        tables.splits.threshold = Floats::with_capacity(leaves);
+        let estimated = || EstimatedFloats::with_capacity(leaves);
+        Self { tables, covers: estimated(), weights: estimated(), score_count }
+    }
+
+    pub fn push(&mut self, tree: &Tree) {
+        let (tables, rows_in_tree) = (&mut self.tables, tree.rows());
+        tables.trees.push(tree);
+        for node in &tree.nodes {
+            let kind = match node {
+                Node::Split(split) => tables.splits.push(split),
+                Node::Leaf(leaf) => {
+                    let estimates = LeafEstimates::of(leaf, rows_in_tree);
+                    self.covers.push(leaf.cover, estimates.cover);
+                    self.weights.push(leaf.weight, estimates.weight);
+                    tables.leaves.push(leaf)
+                }
+            };
+            tables.nodes.kind.push(kind);
         }
+    }
+
+    /// The columns, each in its shortest form.
+    pub fn finish(self) -> Tables {
+        let Self { mut tables, covers, weights, score_count } = self;
         tables.compress();
-        if score_count > 1 {
-            tables.leaves.values.use_base64();
-            tables.leaves.class_weights.use_base64();
-        }
         (tables.leaves.cover, tables.leaves.weight) = (covers.finish(), weights.finish());
+        let Tables { splits, leaves, .. } = &mut tables;
+        if leaves.class_weights.len() > CLASS_WEIGHTS_WORTH_PACKING * leaves.rows.len() {
+            tables.pack();
+        } else if score_count > 1 {
+            splits.gain.use_form(Floats::Base64);
+            leaves.class_weights.use_form(Floats::Base64);
+        }
+        if score_count > 1 {
+            tables.leaves.values.use_form(Floats::Base64);
+        }
         tables
+    }
+}
+
+impl Tables {
+    fn pack(&mut self) {
+        let Self { splits, leaves, .. } = self;
+        splits.gain.use_form(Floats::Packed);
+        leaves.class_weights.use_form(Floats::Packed);
+        leaves.cover.pack_corrections();
+        leaves.weight.pack_corrections();
+        for column in [
+            &mut splits.feature,
+            &mut splits.missing_left,
+            &mut leaves.class,
+            &mut leaves.class_weight_count,
+            &mut leaves.class_weight_classes,
+        ] {
+            column.is_worth_packing = true;
+        }
     }
 
     fn compress(&mut self) {
@@ -202,8 +241,14 @@ impl SplitColumns {
 }
 
 impl LeafColumns {
-    /// Appends a leaf's value, rows and class weights, and gives its kind.
+    /// Appends a leaf's columns but for its cover and weight, and gives its kind.
     fn push(&mut self, leaf: &Leaf) -> u64 {
+        if leaf.squared_error.is_some() || !self.squared_error.is_empty() {
+            // The column starts at the first leaf that has one.
+            (self.squared_error.len()..self.rows.len())
+                .for_each(|_| self.squared_error.push(f64::NAN));
+            self.squared_error.push(leaf.squared_error.unwrap_or(f64::NAN));
+        }
         self.rows.push(leaf.rows);
         self.class_weight_count.push(leaf.class_weights.len() as u64);
         for &(class, weight) in &leaf.class_weights {

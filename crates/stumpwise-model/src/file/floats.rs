@@ -1,15 +1,16 @@
-//! A column of `f64`, in whichever of four exact forms is short.
+//! A column of `f64`, in whichever of five exact forms is short.
 //!
 //! - **Plain**: a list in JSON, and a string of little-endian bytes in the binary encoding.
 //! - **Base64**: `{"base64": text}` of those same bytes, which is half as long as a JSON list. It is
-//!   kept for the columns that have a value for each class, so that all others can be read by eye.
+//!   kept for the leaves' values and the gains of many classes, so that the rest can be read by eye.
+//! - **Packed**: `{"packed": ...}` of their bit patterns, in the binary encoding in place of base64.
 //! - **Dictionary**: `{"dictionary": plain, "codes": whole numbers}`, if the values repeat.
 //! - **Corrections**: `{"ulps": whole numbers}`, if the reader can estimate each value from other
 //!   columns. Each number is the distance from the estimate in units in the last place, which is
 //!   the difference of their bit patterns. It is zigzag-coded: 0, -1, 1, -2 become 0, 1, 2, 3.
 //!
-//! Every form gives back the same bits. Each takes at least a byte of the file for each value, so
-//! a small file cannot stand for a huge model.
+//! Every form gives back the same bits. Each takes at least a byte of the file for each value, or a
+//! bit where whole numbers are packed, so a small file cannot stand for a huge model.
 
 use std::fmt;
 
@@ -21,10 +22,14 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::integers::Integers;
+use super::packed::Packed;
+use crate::support::large_vec;
 use crate::validate::Checked;
 
 /// The largest correction. Up to here it takes at most half the room of a plain value.
 const MAX_CORRECTION: u64 = u32::MAX as u64;
+/// A packed value still takes a byte.
+const MIN_PACKED_BITS: u32 = 8;
 /// The most entries of a dictionary, so that a code takes two bytes.
 const MAX_DICTIONARY_ENTRIES: usize = 1 << 16;
 /// A dictionary is given up once its entries outnumber two thirds of the values so far by this
@@ -38,6 +43,8 @@ pub(super) enum Floats {
     Plain(PlainFloats),
     /// The binary encoding writes this as a plain column.
     Base64(PlainFloats),
+    /// JSON writes this as base64, and the binary encoding packs it if that is shorter.
+    Packed(PlainFloats),
     /// Every code is a position in the dictionary.
     Dictionary {
         dictionary: PlainFloats,
@@ -57,9 +64,14 @@ impl Default for Floats {
 }
 
 impl Floats {
+    /// An empty column with room for this many values.
+    pub fn with_capacity(len: usize) -> Self {
+        Self::Plain(PlainFloats(large_vec(len)))
+    }
+
     pub fn len(&self) -> usize {
         match self {
-            Self::Plain(values) | Self::Base64(values) => values.0.len(),
+            Self::Plain(values) | Self::Base64(values) | Self::Packed(values) => values.0.len(),
             Self::Dictionary { codes, .. } => codes.len(),
             Self::Corrections(corrections) => corrections.len(),
         }
@@ -87,7 +99,9 @@ impl Floats {
     #[inline]
     pub fn get_near(&self, position: usize, estimate: f64) -> f64 {
         match self {
-            Self::Plain(values) | Self::Base64(values) => f64::from_le_bytes(values.0[position]),
+            Self::Plain(values) | Self::Base64(values) | Self::Packed(values) => {
+                f64::from_le_bytes(values.0[position])
+            }
             Self::Dictionary { dictionary, codes } => {
                 f64::from_le_bytes(dictionary.0[codes.get(position) as usize])
             }
@@ -104,6 +118,13 @@ impl Floats {
         }
     }
 
+    /// Has the binary encoding pack a column of corrections.
+    pub fn pack_corrections(&mut self) {
+        if let Self::Corrections(corrections) = self {
+            corrections.is_worth_packing = true;
+        }
+    }
+
     /// Switches a plain column to a dictionary, if that is shorter.
     pub fn compress(&mut self) {
         if let Self::Plain(values) = self
@@ -113,10 +134,10 @@ impl Floats {
         }
     }
 
-    /// Switches a plain column to base64.
-    pub fn use_base64(&mut self) {
+    /// Switches a plain column to another form, such as [`Floats::Base64`].
+    pub fn use_form(&mut self, form: fn(PlainFloats) -> Self) {
         if let Self::Plain(values) = self {
-            *self = Self::Base64(std::mem::take(values));
+            *self = form(std::mem::take(values));
         }
     }
 }
@@ -130,9 +151,18 @@ impl PlainFloats {
     }
 
     fn as_dictionary(&self) -> Option<Floats> {
+        // The first rounds' rows have few distinct weights, so their values repeat even where the
+        // later ones do not. Trying the end first saves hashing them in vain.
+        if let Some(end) = self.0.last_chunk::<{ 8 * DICTIONARY_TRIAL }>() {
+            Self::dictionary_of(end)?;
+        }
+        Self::dictionary_of(&self.0)
+    }
+
+    fn dictionary_of(values: &[[u8; 8]]) -> Option<Floats> {
         let mut code_of = foldhash::HashMap::default();
         let (mut dictionary, mut codes) = (Vec::new(), Integers::default());
-        for (seen, &value) in self.0.iter().enumerate() {
+        for (seen, &value) in values.iter().enumerate() {
             let code = *code_of.entry(u64::from_le_bytes(value)).or_insert_with(|| {
                 dictionary.push(value);
                 dictionary.len() as u32 - 1
@@ -143,7 +173,7 @@ impl PlainFloats {
             codes.push(code.into());
         }
         // In the binary encoding: the entries, two bytes for a code, and about 32 for the keys.
-        let is_shorter = 8 * dictionary.len() + 2 * codes.len() + 32 < 8 * self.0.len();
+        let is_shorter = 8 * dictionary.len() + 2 * codes.len() + 32 < 8 * values.len();
         is_shorter.then_some(Floats::Dictionary { dictionary: Self(dictionary), codes })
     }
 }
@@ -158,6 +188,10 @@ pub(super) struct EstimatedFloats {
 }
 
 impl EstimatedFloats {
+    pub fn with_capacity(len: usize) -> Self {
+        Self { values: Floats::with_capacity(len), ..Self::default() }
+    }
+
     #[inline]
     pub fn push(&mut self, value: f64, estimate: f64) {
         self.values.push(value);
@@ -194,10 +228,17 @@ fn corrected(estimate: f64, correction: u64) -> f64 {
 impl Serialize for Floats {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Base64(values) if out.is_human_readable() => {
+            Self::Base64(values) | Self::Packed(values) if out.is_human_readable() => {
                 out.collect_map([("base64", BASE64.encode(values.0.as_flattened()))])
             }
             Self::Plain(values) | Self::Base64(values) => values.serialize(out),
+            Self::Packed(values) => {
+                let patterns = values.0.iter().map(|&bytes| u64::from_le_bytes(bytes));
+                match Packed::of(patterns, MIN_PACKED_BITS, u64::BITS) {
+                    Some(packed) => out.collect_map([("packed", packed)]),
+                    None => values.serialize(out),
+                }
+            }
             Self::Dictionary { dictionary, codes } => {
                 let mut map = out.serialize_map(Some(2))?;
                 map.serialize_entry("dictionary", dictionary)?;
@@ -233,6 +274,7 @@ struct CompressedFloats {
     dictionary: Option<Floats>,
     codes: Option<Integers>,
     ulps: Option<Integers>,
+    packed: Option<Packed>,
 }
 
 struct FloatsVisitor;
@@ -257,17 +299,21 @@ impl<'de> Visitor<'de> for FloatsVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Floats, A::Error> {
-        let CompressedFloats { base64, dictionary, codes, ulps } =
+        let CompressedFloats { base64, dictionary, codes, ulps, packed } =
             CompressedFloats::deserialize(MapAccessDeserializer::new(map))?;
-        match (base64, dictionary, codes, ulps) {
-            (Some(text), None, None, None) => {
+        match (base64, dictionary, codes, ulps, packed) {
+            (None, None, None, None, Some(packed)) => {
+                let values = packed.unpack(MIN_PACKED_BITS)?.map(u64::to_le_bytes);
+                Ok(Floats::Plain(PlainFloats(values.collect())))
+            }
+            (Some(text), None, None, None, None) => {
                 let is_damaged =
                     |error| de::Error::custom(format!("a column is not base64: {error}"));
                 PlainFloats::from_bytes(&BASE64.decode(text).map_err(is_damaged)?)
                     .map(Floats::Plain)
             }
-            (None, None, None, Some(corrections)) => Ok(Floats::Corrections(corrections)),
-            (None, Some(Floats::Plain(dictionary)), Some(codes), None) => {
+            (None, None, None, Some(corrections), None) => Ok(Floats::Corrections(corrections)),
+            (None, Some(Floats::Plain(dictionary)), Some(codes), None, None) => {
                 if codes.iter().any(|code| code >= dictionary.0.len() as u64) {
                     return Err(de::Error::custom("a code is past the end of its dictionary"));
                 }

@@ -47,6 +47,8 @@ impl Format1 {
                 validation_loss: self.validation_loss,
                 training_loss: Default::default(),
                 rows_before_holdout: None,
+                earlier_batches: Vec::new(),
+                has_raw_scores: false,
                 other: Map::new(),
             },
             cache: Default::default(),

@@ -10,7 +10,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::columns::{LeafColumns, NodeColumns, SplitColumns, Tables, TreeColumns};
+use super::columns::{LeafColumns, NodeColumns, SplitColumns, Tables, TreeColumns, TreeWriter};
 use crate::validate::Checked;
 use crate::{Combination, ImportanceRule, Link, Model, Schema, StopReason, TrainingRecord};
 
@@ -33,11 +33,14 @@ pub(super) struct Format2 {
 }
 
 impl Format2 {
-    /// The file of a model that is valid.
-    pub fn of(model: &Model) -> Self {
-        let Tables { trees, nodes, splits, leaves } =
-            Tables::of(&model.trees, model.schema.score_count());
-        Self {
+    /// The file of a model. It is validated, so that nothing is written that could not be read back.
+    pub fn of(model: &Model) -> Checked<Self> {
+        let mut writer = TreeWriter::for_trees(&model.trees, model.schema.score_count());
+        model.validate_given(
+            model.trees.iter().map(|tree| model.check_tree(tree).inspect(|_| writer.push(tree))),
+        )?;
+        let Tables { trees, nodes, splits, leaves } = writer.finish();
+        Ok(Self {
             format_version: Model::FORMAT_VERSION.into(),
             schema: model.schema.clone(),
             link: model.link,
@@ -50,14 +53,15 @@ impl Format2 {
             nodes,
             splits,
             leaves,
-        }
+        })
     }
 
-    /// The model that the file stands for, which is yet to be validated.
+    /// The model that the file stands for, if it is valid.
     pub fn into_model(self) -> Checked<Model> {
         let Self { trees, nodes, splits, leaves, .. } = self;
-        Ok(Model {
-            trees: Tables { trees, nodes, splits, leaves }.to_trees(self.schema.score_count())?,
+        let tables = Tables { trees, nodes, splits, leaves };
+        let mut model = Model {
+            trees: Vec::new(),
             schema: self.schema,
             link: self.link,
             combination: self.combination,
@@ -66,7 +70,12 @@ impl Format2 {
             base_scores: self.base_scores,
             training: training_record_of(self.metadata),
             cache: Default::default(),
-        })
+        };
+        let trees = tables.to_trees(model.schema.score_count())?;
+        let (checked, trees): (Vec<_>, _) =
+            trees.map(|tree| (model.check_tree(&tree), tree)).unzip();
+        model.trees = trees;
+        model.validate_given(checked).map(|()| model)
     }
 }
 
@@ -87,6 +96,12 @@ fn metadata_of(training: &TrainingRecord) -> Map<String, Value> {
     if let Some(rows) = training.rows_before_holdout {
         metadata.insert("rows_before_holdout".into(), rows.into());
     }
+    if !training.earlier_batches.is_empty() {
+        metadata.insert("earlier_batches".into(), serde_json::json!(training.earlier_batches));
+    }
+    if training.has_raw_scores {
+        metadata.insert("has_raw_scores".into(), true.into());
+    }
     for (name, value) in &training.other {
         metadata.entry(name).or_insert_with(|| value.clone());
     }
@@ -101,6 +116,8 @@ fn training_record_of(mut metadata: Map<String, Value>) -> TrainingRecord {
         validation_loss: take_if_readable(&mut metadata, "validation_loss").unwrap_or_default(),
         training_loss: take_if_readable(&mut metadata, "training_loss").unwrap_or_default(),
         rows_before_holdout: take_if_readable(&mut metadata, "rows_before_holdout"),
+        earlier_batches: take_if_readable(&mut metadata, "earlier_batches").unwrap_or_default(),
+        has_raw_scores: take_if_readable(&mut metadata, "has_raw_scores").unwrap_or_default(),
         other: metadata,
     }
 }

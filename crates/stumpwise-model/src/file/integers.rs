@@ -1,7 +1,8 @@
 //! A column of whole numbers.
 //!
 //! In JSON it is a list. In the binary encoding it is a map with one entry, such as
-//! `{"u16": bytes}`, whose little-endian numbers have the narrowest type that holds them all.
+//! `{"u16": bytes}`, whose little-endian numbers have the narrowest type that holds them all, or
+//! `{"packed": ...}` for a [`Packed`] column.
 
 use std::fmt;
 
@@ -9,8 +10,10 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::packed::Packed;
+
 /// The type in which a column stores its numbers. The discriminant is its size in bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum IntegerType {
     #[default]
@@ -42,6 +45,8 @@ impl IntegerType {
 pub(super) struct Integers {
     integer_type: IntegerType,
     bytes: Vec<u8>,
+    /// Whether the binary encoding should pack them, if that is shorter.
+    pub is_worth_packing: bool,
 }
 
 impl Integers {
@@ -71,7 +76,7 @@ impl Integers {
 
     #[cold]
     fn widen(&mut self, integer_type: IntegerType) {
-        let narrow = std::mem::replace(self, Self { integer_type, bytes: Vec::new() });
+        let narrow = std::mem::replace(self, Self { integer_type, ..Self::default() });
         narrow.iter().for_each(|value| self.push(value));
     }
 
@@ -86,7 +91,7 @@ impl Integers {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = u64> {
+    pub fn iter(&self) -> impl Iterator<Item = u64> + Clone {
         (0..self.len()).map(|position| self.get(position))
     }
 
@@ -114,6 +119,12 @@ impl Serialize for Integers {
         if out.is_human_readable() {
             return out.collect_seq(self.iter());
         }
+        let plain_bits = 8 * self.integer_type.size() as u32;
+        if self.is_worth_packing
+            && let Some(packed) = Packed::of(self.iter(), 1, plain_bits)
+        {
+            return out.collect_map([("packed", packed)]);
+        }
         let mut map = out.serialize_map(Some(1))?;
         map.serialize_entry(&self.integer_type, serde_bytes::Bytes::new(&self.bytes))?;
         map.end()
@@ -124,6 +135,17 @@ impl<'de> Deserialize<'de> for Integers {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         input.deserialize_any(IntegersVisitor)
     }
+}
+
+/// The key of a column that is a map.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Form {
+    U8,
+    U16,
+    U32,
+    U64,
+    Packed,
 }
 
 struct IntegersVisitor;
@@ -145,11 +167,22 @@ impl<'de> Visitor<'de> for IntegersVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Integers, A::Error> {
-        let entry: Option<(IntegerType, serde_bytes::ByteBuf)> = map.next_entry()?;
-        let (integer_type, bytes) = entry.ok_or_else(|| de::Error::invalid_length(0, &self))?;
+        let integer_type =
+            match map.next_key()?.ok_or_else(|| de::Error::invalid_length(0, &self))? {
+                Form::U8 => IntegerType::U8,
+                Form::U16 => IntegerType::U16,
+                Form::U32 => IntegerType::U32,
+                Form::U64 => IntegerType::U64,
+                Form::Packed => {
+                    let mut column = Integers::default();
+                    map.next_value::<Packed>()?.unpack(1)?.for_each(|value| column.push(value));
+                    return Ok(column);
+                }
+            };
+        let bytes: serde_bytes::ByteBuf = map.next_value()?;
         if !bytes.len().is_multiple_of(integer_type.size()) {
             return Err(de::Error::custom("a column of whole numbers ends within a number"));
         }
-        Ok(Integers { integer_type, bytes: bytes.into_vec() })
+        Ok(Integers { integer_type, bytes: bytes.into_vec(), is_worth_packing: false })
     }
 }

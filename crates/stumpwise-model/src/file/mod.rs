@@ -17,6 +17,7 @@ pub(crate) mod floats;
 mod format_1;
 mod format_2;
 mod integers;
+mod packed;
 #[cfg(feature = "files")]
 mod paths;
 mod read_trees;
@@ -29,6 +30,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
 
+use crate::support::large_vec;
 use crate::validate::Checked;
 use crate::{Error, Model, Result, limits};
 use format_1::Format1;
@@ -37,6 +39,9 @@ use format_2::Format2;
 /// The deepest nesting of a binary file. It is within serde_json's limit of 127, so that whatever
 /// metadata is read from one encoding can be read again from the other.
 const DEEPEST_NESTING: usize = 127;
+
+/// Room for most binary files, so that they are not moved as they grow.
+const USUAL_BYTES_PER_NODE: usize = 40;
 
 /// How a model becomes bytes. Both encodings hold the same structure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +78,12 @@ impl Model {
     pub fn to_bytes(&self, encoding: ModelEncoding) -> Result<Vec<u8>> {
         let file = self.to_file()?;
         let bytes = match encoding {
-            ModelEncoding::Binary => rmp_serde::to_vec_named(&file).map_err(invalid)?,
+            ModelEncoding::Binary => {
+                let nodes: usize = self.trees.iter().map(|tree| tree.nodes.len()).sum();
+                let mut bytes = large_vec(USUAL_BYTES_PER_NODE * nodes);
+                rmp_serde::encode::write_named(&mut bytes, &file).map_err(invalid)?;
+                bytes
+            }
             ModelEncoding::Json => {
                 let mut text = serde_json::to_vec(&file).map_err(invalid)?;
                 text.push(b'\n');
@@ -105,10 +115,8 @@ impl Model {
         read(&Source::Json(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)))
     }
 
-    /// Validates first, so that nothing is written that could not be read back.
     fn to_file(&self) -> Result<Format2> {
-        self.validate().map_err(Error::InvalidModel)?;
-        Ok(Format2::of(self))
+        Format2::of(self).map_err(Error::InvalidModel)
     }
 }
 
@@ -128,7 +136,7 @@ impl<'de> Deserialize<'de> for Model {
         } else {
             let file = Format2::deserialize(input)?;
             match file.format_version {
-                2 => validated(file.into_model()),
+                2 => file.into_model().map_err(Error::InvalidModel),
                 other => Err(unknown_version(other)),
             }
         };
@@ -185,7 +193,9 @@ fn read(source: &Source) -> Result<Model> {
     };
     match version {
         1 => validated(source.parse::<Format1>()?.into_model()),
-        2 => validated(as_newest.map_err(with_hint_of_newer_release)?.into_model()),
+        2 => {
+            as_newest.map_err(with_hint_of_newer_release)?.into_model().map_err(Error::InvalidModel)
+        }
         other => Err(unknown_version(other)),
     }
 }

@@ -13,13 +13,13 @@ use crate::{Leaf, LeafValue, Node, Split, SplitCondition, SplitRule, Tree, limit
 
 impl Tables {
     /// The trees of a model that has `score_count` scores.
-    pub fn to_trees(&self, score_count: usize) -> Checked<Vec<Tree>> {
+    pub fn to_trees(&self, score_count: usize) -> Checked<impl Iterator<Item = Tree>> {
         self.check_tree_columns()?;
         let kinds = self.count_node_kinds()?;
         self.check_split_columns(&kinds)?;
         self.check_leaf_columns(&kinds, score_count)?;
         let mut reader = TreeReader { tables: self, score_count, next: Positions::default() };
-        Ok((0..self.trees.node_count.len()).map(|round| reader.tree(round)).collect())
+        Ok((0..self.trees.node_count.len()).map(move |round| reader.tree(round)))
     }
 
     fn check_tree_columns(&self) -> Checked {

@@ -266,7 +266,7 @@ fn repeated_and_estimated_values_are_compressed_exactly() {
     generator.fill_in_statistics(&mut model);
     let file = serde_json::to_value(&model).unwrap();
     assert!(file["splits"]["threshold"]["dictionary"].is_array());
-    assert!(file["splits"]["gain"].is_array());
+    assert!(file["splits"]["gain"]["base64"].is_string());
     assert!(file["leaves"]["cover"]["ulps"].is_array());
     for encoding in ENCODINGS {
         assert_same_bits(&Model::from_bytes(&model.to_bytes(encoding).unwrap()).unwrap(), &model);

@@ -8,7 +8,9 @@ mod ranking;
 use ndarray::{Array2, ArrayView2};
 use serde::Serialize;
 
-pub use ranking::{OperatingPoint, Ranking, RankingMetrics};
+pub use ranking::{
+    OperatingPoint, Ranking, RankingMetrics, class_weights, positive_class, rare_classes,
+};
 
 use crate::support::check_memory;
 use crate::support::math;
@@ -60,8 +62,13 @@ impl Model {
         let mut metrics = self.metrics(&scores, &target, data.weights())?;
         if let Metrics::Classes(metrics) = &mut metrics {
             let probabilities = self.probabilities(&scores);
-            metrics.ranking =
-                RankingMetrics::new(target.codes(), probabilities.view(), data.weights(), threads)?;
+            metrics.ranking = RankingMetrics::new(
+                self.schema.labels(),
+                target.codes(),
+                probabilities.view(),
+                data.weights(),
+                threads,
+            )?;
         }
         Ok(metrics)
     }

@@ -7,11 +7,39 @@
 use ndarray::ArrayView2;
 use serde::Serialize;
 
-use super::Weights;
-use crate::{Result, Work};
+use super::{Weights, unit_of};
+use crate::support::check_memory;
+use crate::{Label, Result, Work};
 
 /// Roughly what it takes to sort a row, which decides whether threads are worth waking.
 const SORT_NANOSECONDS: usize = 30;
+
+/// A class is rare if it has less than this part of an even share: under 12.5% of two classes.
+const RARE_PART_OF_EVEN_SHARE: f64 = 0.25;
+
+/// For each class, from its weight in some rows, whether it occurs and is rare.
+pub fn rare_classes(weights: &[f64]) -> Vec<bool> {
+    let present = weights.iter().filter(|&&weight| weight > 0.0).count();
+    let limit = RARE_PART_OF_EVEN_SHARE * weights.iter().sum::<f64>() / present as f64;
+    weights.iter().map(|&weight| weight > 0.0 && weight < limit).collect()
+}
+
+/// Each class's weight in some rows, in any unit. Rows of a later class than these are left out.
+pub fn class_weights(truth: &[u32], weights: Option<&[f64]>, classes: usize) -> Vec<f64> {
+    let (mut totals, unit) = (vec![0.0; classes], weights.map_or(1.0, unit_of));
+    for (row, &class) in truth.iter().enumerate() {
+        if let Some(total) = totals.get_mut(class as usize) {
+            *total += weights.map_or(1.0, |weights| weights[row] / unit);
+        }
+    }
+    totals
+}
+
+/// Of two classes with these weights, the one that is sought: the first if it is rare, and otherwise
+/// the second. Every metric, chart and scoring takes it as the positive one.
+pub fn positive_class(weights: &[f64]) -> Option<usize> {
+    (weights.len() == 2).then(|| usize::from(!rare_classes(weights)[0]))
+}
 
 /// What one threshold makes of the rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,6 +77,7 @@ impl Ranking {
         weights: Option<&[f64]>,
     ) -> Result<Option<Self>> {
         let weights = Weights::new(weights, &[truth.len(), scores.len()])?;
+        check_memory::<(ScoredRow, OperatingPoint)>("the ranking of all rows", &[2, truth.len()])?;
         let scored = |(row, score): (usize, f64)| {
             let sign = if truth[row] == class { 1.0 } else { -1.0 };
             ScoredRow { score, signed_weight: sign * weights.of(row) }
@@ -115,10 +144,10 @@ impl Ranking {
 
 /// How well a classifier's probabilities rank some rows.
 ///
-/// With two classes, the second is the positive one. With more, each class that occurs is ranked
-/// against the rest, and the plain mean is taken: scikit-learn's `average="macro"`. All are `None`
-/// if the rows are of one class.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+/// Of two classes, the positive one is the first if that is rare, and otherwise the second. With
+/// more, each class that occurs is ranked against the rest, and the plain mean is taken:
+/// scikit-learn's `average="macro"`. All are `None` if the rows are of one class.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct RankingMetrics {
     /// The area under the ROC curve. Guessing scores 0.5.
     pub roc_auc: Option<f64>,
@@ -126,28 +155,46 @@ pub struct RankingMetrics {
     pub average_precision: Option<f64>,
     /// The Kolmogorov-Smirnov statistic, for two classes only. Guessing scores 0.
     pub ks: Option<f64>,
+    /// Of two classes, the one that `average_precision` is for. The others are the same for both.
+    pub positive_class: Option<Label>,
 }
 
 impl RankingMetrics {
-    /// Ranks the rows by each column of `probabilities`, which `truth` has the positions of.
+    /// Ranks the rows by each column of `probabilities`. `labels` names the columns, and `truth` has
+    /// their positions.
     pub fn new<'w>(
+        labels: &[Label],
         truth: &[u32],
         probabilities: ArrayView2<f64>,
         weights: Option<&[f64]>,
         work: impl Into<Work<'w>>,
     ) -> Result<Self> {
-        let classes = probabilities.ncols();
-        let work = work.into().for_work(SORT_NANOSECONDS * truth.len() * classes);
+        Weights::new(weights, &[truth.len()])?;
+        let positive = positive_class(&class_weights(truth, weights, probabilities.ncols()));
+        let metrics = Self::for_class(positive, truth, probabilities, weights, work)?;
+        Ok(metrics.naming(positive.and_then(|class| labels.get(class))))
+    }
+
+    /// The same for a `positive` class that is chosen already, or without one for all classes.
+    pub fn for_class<'w>(
+        positive: Option<usize>,
+        truth: &[u32],
+        probabilities: ArrayView2<f64>,
+        weights: Option<&[f64]>,
+        work: impl Into<Work<'w>>,
+    ) -> Result<Self> {
         let of_class = |class: usize| -> Result<_> {
-            if (class, classes) == (0, 2) {
-                return Ok(Self::default());
-            }
             let scores = probabilities.column(class).into_iter().copied();
             let ranking = Ranking::new(truth, class as u32, scores, weights)?;
             Ok(ranking.as_ref().map(Self::of).unwrap_or_default())
         };
+        if let Some(class) = positive {
+            return of_class(class);
+        }
+        let classes = probabilities.ncols();
+        let work = work.into().for_work(SORT_NANOSECONDS * truth.len() * classes);
         let by_class = work.map(0..classes, of_class)?.into_iter().collect::<Result<Vec<_>>>()?;
-        Ok(Self::of_classes(&by_class))
+        Ok(Self::mean(&by_class))
     }
 
     /// Those of one class.
@@ -156,14 +203,12 @@ impl RankingMetrics {
             roc_auc: Some(ranking.roc_auc()),
             average_precision: Some(ranking.average_precision()),
             ks: Some(ranking.ks()),
+            positive_class: None,
         }
     }
 
-    /// Those of a classifier, from those of each of its classes in order.
-    pub fn of_classes(by_class: &[Self]) -> Self {
-        if let [_, positive] = *by_class {
-            return positive;
-        }
+    /// Those of more than two classes, from those of each.
+    pub fn mean(by_class: &[Self]) -> Self {
         let mean = |metric: fn(&Self) -> Option<f64>| {
             let values: Vec<f64> = by_class.iter().filter_map(metric).collect();
             (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
@@ -171,8 +216,13 @@ impl RankingMetrics {
         Self {
             roc_auc: mean(|class| class.roc_auc),
             average_precision: mean(|class| class.average_precision),
-            ks: None,
+            ..Self::default()
         }
+    }
+
+    /// Names the positive class, unless the rows could not be ranked.
+    pub fn naming(self, positive: Option<&Label>) -> Self {
+        Self { positive_class: self.average_precision.and(positive.cloned()), ..self }
     }
 }
 

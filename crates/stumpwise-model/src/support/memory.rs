@@ -39,6 +39,28 @@ pub fn check_memory<T>(what: &'static str, shape: &[usize]) -> Result<()> {
     if fits { Ok(()) } else { Err(Error::out_of_memory(what, bytes)) }
 }
 
+/// Makes room for `more` items in one of the growing arrays that together are `what`. An error
+/// gives the size of `arrays` such arrays.
+pub fn try_reserve<T>(
+    what: &'static str,
+    arrays: usize,
+    items: &mut Vec<T>,
+    more: usize,
+) -> Result<()> {
+    let bytes = element_count(&[arrays, items.len().saturating_add(more), size_of::<T>()]);
+    items.try_reserve(more).map_err(|_| Error::out_of_memory(what, bytes))
+}
+
+/// Goes between the steps of work that keeps a little more at each, and has kept `bytes` so far.
+/// Once that is large, it fails if there is no room for even the least array that is.
+pub fn check_spare_memory(what: &'static str, bytes: usize) -> Result<()> {
+    if bytes < LARGE_BYTES {
+        return Ok(());
+    }
+    check_memory::<u8>(what, &[LARGE_BYTES])
+        .map_err(|_| Error::out_of_memory(what, bytes.saturating_add(LARGE_BYTES)))
+}
+
 fn element_count(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &len| count.saturating_mul(len))
 }

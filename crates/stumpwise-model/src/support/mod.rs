@@ -8,7 +8,7 @@ mod output;
 mod pages;
 mod vectorized;
 
-pub use memory::{check_memory, memory_capacity, try_zeroed_vec};
+pub use memory::{check_memory, check_spare_memory, memory_capacity, try_reserve, try_zeroed_vec};
 #[cfg(feature = "files")]
 pub use output::{OutputFile, write_file};
 pub use pages::{ask_for_huge_pages, large_copy, large_vec};
@@ -24,7 +24,9 @@ pub use crate::data::spelling::has_leading_zero;
 pub use crate::data::time::{nanos_of, parse_duration, parse_time_on, seconds_of};
 pub use crate::data::used_columns::UsedColumns;
 pub use crate::interrupt::check_interrupt;
-pub use crate::metrics::{Ranking, row_log_loss, unit_of};
+pub use crate::metrics::{
+    Ranking, class_weights, positive_class, rare_classes, row_log_loss, unit_of,
+};
 pub use crate::predict::blocks::BLOCK;
 pub use crate::predict::pack::pack_columns;
 pub use crate::predict::rounds::{LeafTotal, RoundScorer, leaf_totals};

@@ -10,7 +10,7 @@ use super::algorithm::{FittedLeaves, Round, RoundStatus, Strategy, StrategyStart
 use super::sampler::Sampler;
 use super::stopping::{self, Validation};
 use super::weak_learner::{LearnerInput, WeakLearner};
-use super::{EvalSet, FitContext, FitSpec, Hooks, Monitor, ValidationRows};
+use super::{EvalSet, FitContext, FitSpec, Hooks, Monitor, ValidationRows, batches};
 use crate::backend::{Backend, Client};
 
 /// How many samples a round may try before the fit gives up. Even if half of all samples
@@ -26,6 +26,8 @@ pub struct Booster<'a> {
     sampler: Sampler,
     validation: Option<Validation>,
     monitor: Option<&'a mut dyn Monitor>,
+    /// Whether a warm start has found that its rows are not those of the last old rounds.
+    has_other_rows: bool,
     pub model: Model,
     /// Why the fit has ended, once it has.
     pub stop_reason: Option<StopReason>,
@@ -84,6 +86,7 @@ impl<'a> Booster<'a> {
             sampler,
             validation,
             monitor,
+            has_other_rows: false,
             model,
             stop_reason,
         })
@@ -154,6 +157,9 @@ impl<'a> Booster<'a> {
         }
         let round = Round { context: &self.context, model: &self.model, rate: tree.rate };
         let mut leaves = self.learner.recall(&mut self.client, round, tree)?;
+        self.has_other_rows |= (self.context.spec.warm_start).is_some_and(|earlier| {
+            batches::shows_other_rows(earlier, round.index(), tree, &leaves.stats)
+        });
         let status = self.strategy.evaluate(&mut self.client, round, &mut leaves)?.status;
         self.keep(tree.clone(), &leaves, if is_last { status } else { RoundStatus::Useful })
     }
@@ -198,6 +204,9 @@ impl<'a> Booster<'a> {
                 let losses = self.validation.iter().flat_map(|own| own.losses.clone()).collect();
                 let record = self.model.training_mut();
                 (record.stop_reason, record.validation_loss) = (stop_reason, losses);
+                if let Some(earlier) = spec.warm_start {
+                    batches::carry_over(&mut self.model, earlier, self.has_other_rows);
+                }
             }
         }
         if self.stop_reason.is_none() {

@@ -24,6 +24,9 @@ const MAX_LINE_SEARCH_CALLS: usize = 64;
 /// A step's length is good enough once the slope along it has fallen to this share.
 const LINE_SEARCH_TOLERANCE: f64 = 0.01;
 
+/// Within this share of a target, rounding in a loss that works in float32 may decide its gradient.
+const ROUNDING_OF_TARGET: f64 = 1e-5;
+
 /// Derivatives of at most 1 in size, and what they were divided by to be so.
 pub struct ScaledGradients {
     pub source: GradientSource,
@@ -166,6 +169,24 @@ impl<'a> CustomLossRows<'a> {
             }
         }
         Ok(current.scores)
+    }
+
+    /// Whether a regressor's loss is least somewhere else than at the target, as one with a link is.
+    /// It then pushes some row's score away from its target: at the mean target, or at the base
+    /// score. Either alone can miss a logarithm, if the counts are 0 and one other number.
+    pub fn has_link(&mut self, mean_target: f64, base_score: f64) -> Result<bool> {
+        for score in [mean_target, base_score] {
+            let scores = Array2::from_elem((self.targets.len(), 1), score);
+            let gradients = self.derivatives(scores.view())?.gradients;
+            let points_away = |(&target, &gradient): (&f64, &f64)| {
+                let miss = score - target;
+                miss * gradient < 0.0 && miss.abs() > ROUNDING_OF_TARGET * target.abs()
+            };
+            if self.targets.iter().zip(&gradients).any(points_away) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The weighted totals of the derivatives if all rows had these scores, or `None` if some are

@@ -1,6 +1,7 @@
 //! Rows on the host whose scores are followed round by round: validation rows, or a sample of the
 //! training rows.
 
+use stumpwise_model::support::{class_weights, positive_class};
 use stumpwise_model::{Dataset, LeafValue, Model, Result, RunningScores, Scores, Tree};
 
 use super::FitContext;
@@ -11,6 +12,8 @@ use crate::temperature::TemperatureScaler;
 pub struct EvalSet {
     /// Encoded, and weighted by sample weight times class weight.
     pub data: Dataset<'static>,
+    /// Of two classes, the one that the metrics of these rows are for.
+    pub positive_class: Option<usize>,
     /// Where the rows are in the caller's table, and so among a custom learner's predictions.
     /// `None` for rows that the caller gave apart, whose predictions come last.
     positions: Option<Vec<usize>>,
@@ -58,8 +61,16 @@ impl EvalSet {
         model: &Model,
     ) -> Result<Self> {
         TemperatureScaler::check_memory(model, data.table().rows())?;
+        let classes = model.class_shares().len();
+        let positive_class =
+            positive_class(&class_weights(data.target().codes(), data.weights(), classes));
         let data = with_class_weights(data, &context.factor_of_each_class());
-        Ok(Self { scores: RunningScores::new(model, data.table().rows()), data, positions })
+        Ok(Self {
+            scores: RunningScores::new(model, data.table().rows()),
+            data,
+            positive_class,
+            positions,
+        })
     }
 
     /// Adds a round: a tree, or else a custom learner that gave the caller's rows these values.

@@ -21,6 +21,7 @@
 mod algorithm;
 mod algorithms;
 mod base_score;
+mod batches;
 mod booster;
 mod checked_params;
 mod confidence_rated;
@@ -39,6 +40,7 @@ mod weak_learner;
 mod weight_replay;
 
 pub use algorithm::CustomLearners;
+pub use batches::COVER_TOLERANCE;
 pub use booster::FinishedFit;
 pub use checked_params::CheckedParams;
 use context::FitContext;

@@ -93,7 +93,8 @@ impl Validation {
     /// The model has this round's temperature only while it is scored.
     fn distance_from_perfect(&self, scoring: Scoring, model: &mut Model) -> Result<f64> {
         model.set_inverse_temperature(self.inverse_temperatures.last().copied().unwrap_or(1.0));
-        let score = scoring.of(model, self.rows.scores(), &self.rows.data);
+        let score =
+            scoring.of(model, self.rows.scores(), &self.rows.data, self.rows.positive_class);
         model.set_inverse_temperature(1.0);
         match scoring.distance_from_perfect(score?) {
             distance if distance.is_nan() => Err(Error::Data(format!(

@@ -4,13 +4,11 @@
 //! ROC and precision-recall curves show what every threshold on its probability would find.
 
 use ndarray::ArrayView2;
-use stumpwise_model::support::Ranking;
-use stumpwise_model::{OperatingPoint, RankingMetrics, Result, Work};
+use stumpwise_model::support::{Ranking, class_weights, positive_class, rare_classes};
+use stumpwise_model::{Label, OperatingPoint, RankingMetrics, Result, Work};
 
 use super::rows::EncodedRows;
 
-/// A class is rare if it has less than this part of an even share: under 12.5% of two classes.
-const RARE_PART_OF_EVEN_SHARE: f64 = 0.25;
 /// A curve keeps a point once it has moved this far, which is about a pixel of a chart.
 const CURVE_RESOLUTION: f64 = 0.0025;
 
@@ -37,19 +35,9 @@ pub struct ClassRanking {
 
 /// Each class's share of the weight of some rows.
 pub(super) fn class_shares(rows: &EncodedRows, classes: usize) -> Vec<f64> {
-    let mut totals = vec![0.0; classes];
-    for (&class, weight) in rows.target.codes().iter().zip(&rows.weights) {
-        totals[class as usize] += weight;
-    }
+    let totals = class_weights(rows.target.codes(), Some(&rows.weights), classes);
     let total: f64 = totals.iter().sum();
     totals.iter().map(|weight| weight / total).collect()
-}
-
-/// For each class, whether it occurs and is rare.
-pub(super) fn rare_classes(shares: &[f64]) -> Vec<bool> {
-    let even_share = 1.0 / shares.iter().filter(|&&share| share > 0.0).count() as f64;
-    let is_rare = |&share: &f64| share > 0.0 && share < RARE_PART_OF_EVEN_SHARE * even_share;
-    shares.iter().map(is_rare).collect()
 }
 
 /// The classes that occur in the rows, unless only one does, each with its metrics.
@@ -77,17 +65,25 @@ pub(super) fn rankings(
     work.map(0..shares.len(), rank)?.into_iter().filter_map(Result::transpose).collect()
 }
 
-/// The metrics of a classifier with this many classes, from the rankings of those that occur.
-pub(super) fn ranking_metrics(rankings: &[ClassRanking], classes: usize) -> RankingMetrics {
-    let mut by_class = vec![RankingMetrics::default(); classes];
-    for ranking in rankings {
-        by_class[ranking.class] = RankingMetrics {
-            roc_auc: Some(ranking.roc_auc),
-            average_precision: Some(ranking.average_precision),
-            ks: Some(ranking.ks),
-        };
+/// Of two classes, the positive one, from the rankings of those that occur.
+pub(super) fn positive_of(rankings: &[ClassRanking], classes: usize) -> Option<usize> {
+    let mut shares = vec![0.0; classes];
+    rankings.iter().for_each(|ranking| shares[ranking.class] = ranking.share);
+    positive_class(&shares)
+}
+
+/// The metrics of a classifier with these labels, from the rankings of those that occur.
+pub(super) fn ranking_metrics(rankings: &[ClassRanking], labels: &[Label]) -> RankingMetrics {
+    let metrics_of = |ranking: &ClassRanking| RankingMetrics {
+        roc_auc: Some(ranking.roc_auc),
+        average_precision: Some(ranking.average_precision),
+        ks: Some(ranking.ks),
+        positive_class: Some(labels[ranking.class].clone()),
+    };
+    match positive_of(rankings, labels.len()) {
+        Some(class) => rankings.get(class).map(metrics_of).unwrap_or_default(),
+        None => RankingMetrics::mean(&rankings.iter().map(metrics_of).collect::<Vec<_>>()),
     }
-    RankingMetrics::of_classes(&by_class)
 }
 
 fn best_f1(points: &[OperatingPoint]) -> OperatingPoint {

@@ -118,8 +118,7 @@ impl Diagnosis {
     pub fn positive_class(&self) -> Option<usize> {
         let rows = self.headline();
         let Metrics::Classes(metrics) = &rows.metrics else { return None };
-        let is_first_rare = rows.ranking_of(0).is_some_and(|ranking| ranking.is_rare);
-        (metrics.confusion.len() == 2).then_some(usize::from(!is_first_rare))
+        classes::positive_of(&rows.classes, metrics.confusion.len())
     }
 
     pub(super) fn held_out(&self) -> Option<&Assessment> {
@@ -143,7 +142,7 @@ impl Assessor<'_> {
             Metrics::Classes(metrics) => {
                 let probabilities = self.model.probabilities(scores);
                 classes = classes::rankings(rows, probabilities.view(), self.work)?;
-                metrics.ranking = classes::ranking_metrics(&classes, probabilities.ncols());
+                metrics.ranking = classes::ranking_metrics(&classes, self.model.schema().labels());
                 let class_weights = metrics.confusion.iter().map(|row| row.iter().sum::<f64>());
                 let commonest = class_weights.clone().fold(0.0, f64::max);
                 let accuracy = commonest / class_weights.sum::<f64>();

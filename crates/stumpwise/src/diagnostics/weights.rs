@@ -6,9 +6,10 @@
 
 use serde::Serialize;
 use stumpwise_model::support::pack_columns;
+use stumpwise_model::support::rare_classes;
 use stumpwise_model::{Dataset, Label, Model, Result, Scores, Task, Work};
 
-use super::classes::{class_shares, rare_classes};
+use super::classes::class_shares;
 use super::quantiles::{WeightedValue, median};
 use super::rows::EncodedRows;
 use crate::boost::{WeightReplay, WeightReplayRows};

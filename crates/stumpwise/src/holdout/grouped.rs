@@ -35,7 +35,7 @@ impl GroupedRows {
     /// Takes the numbers of all rows of the pool, and their classes.
     pub fn new(pool: HoldoutPool, numbers: Vec<u64>, classes: Vec<u32>) -> Self {
         let group_of = |number: u64| match pool.groups {
-            Some(groups) => groups.of_rows[number as usize],
+            Some(groups) => groups.of_row(number),
             None => number as u32,
         };
         let row = |(number, class)| GroupedRow { number, group: group_of(number), class };

@@ -50,6 +50,11 @@ impl Groups {
         let of_rows = (0..rows).map(number_of).collect();
         Ok(Self { of_rows, count: numbers.len() })
     }
+
+    /// The group of the row with this number.
+    pub fn of_row(&self, row: u64) -> u32 {
+        self.of_rows[row as usize]
+    }
 }
 
 /// Which rows may be held out, and how they depend on one another.

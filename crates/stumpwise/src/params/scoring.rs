@@ -19,7 +19,8 @@ words! {
         BalancedAccuracy = "balanced_accuracy",
         /// The area under the ROC curve, averaged over the classes if there are more than two.
         RocAuc = "roc_auc",
-        /// The area under the precision-recall curve, averaged likewise.
+        /// The area under the precision-recall curve, averaged likewise. Of two classes it is for
+        /// the second, unless the first has under 12.5% of the rows.
         AveragePrecision = "average_precision",
         /// The Kolmogorov-Smirnov statistic, for two classes.
         Ks = "ks",
@@ -86,7 +87,14 @@ impl Scoring {
 
     /// The score of these scores of encoded rows, under the model's temperature. Higher is better.
     /// It is NaN if it is not defined, as the area under a curve is for rows of one class.
-    pub(crate) fn of(self, model: &Model, scores: &Scores, truth: &Dataset) -> Result<f64> {
+    /// The caller chooses the `positive` one of two classes, before any class weights are applied.
+    pub(crate) fn of(
+        self,
+        model: &Model,
+        scores: &Scores,
+        truth: &Dataset,
+        positive: Option<usize>,
+    ) -> Result<f64> {
         let (classes, weights) = (truth.target().codes(), truth.weights());
         let of_classes = || {
             let probabilities = model.probabilities(scores);
@@ -95,7 +103,14 @@ impl Scoring {
         let of_values =
             || ValueMetrics::new(truth.target().values(), &model.values(scores), weights);
         let of_ranking = || {
-            RankingMetrics::new(classes, model.probabilities(scores).view(), weights, Threads::ONE)
+            let probabilities = model.probabilities(scores);
+            RankingMetrics::for_class(
+                positive,
+                classes,
+                probabilities.view(),
+                weights,
+                Threads::ONE,
+            )
         };
         Ok(match (self, model.task()) {
             (Self::Loss, Task::Classification) | (Self::NegLogLoss, _) => -of_classes()?.log_loss,

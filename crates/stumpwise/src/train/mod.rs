@@ -6,6 +6,7 @@
 mod fallback;
 mod options;
 mod progress_check;
+mod scant_validation;
 mod warm_start;
 mod warnings;
 
@@ -231,11 +232,13 @@ impl FitStages<'_> {
         })?;
         if let Some(earlier) = spec.warm_start {
             warm_start::keep_calibration(&mut fit.model, earlier, params);
+            fit.warnings.extend(warm_start::no_new_round_warning(earlier, params));
         }
         fit.warnings.splice(..0, prepared.warnings.iter().cloned());
         fit.warnings.extend(restore_classes(&mut fit.model));
         fit.warnings.extend(warnings::of(&fit.model, params, prepared.rows));
-        if spec.groups.is_some() && !held_out.validation.is_empty() {
+        let has_new_rounds = fit.model.round_count() > spec.old_rounds();
+        if has_new_rounds && spec.groups.is_some() && !held_out.validation.is_empty() {
             fit.model.training_mut().rows_before_holdout = Some(prepared.rows);
         }
         Ok(fit)
@@ -287,6 +290,11 @@ fn boost_and_calibrate(
     } else {
         let mut finish = || {
             warnings.extend(progress_check::warning(&mut Client::new(backend), spec, &fit)?);
+            warnings.extend(scant_validation::warning(
+                &mut Client::new(backend),
+                spec,
+                &fit.model,
+            )?);
             let (hooks, early_folds) = (hooks.reborrow(), std::mem::take(&mut fits));
             let calibrator = Calibrator { backend, runner, spec, hooks, early_folds };
             calibration::is_wanted(spec).then(|| calibrator.inverse_temperature(&fit)).transpose()

@@ -10,7 +10,7 @@
 
 use std::borrow::Cow;
 
-use stumpwise_model::{Error, Link, Model, Result, Schema};
+use stumpwise_model::{Error, Link, Model, Result, Schema, StopReason};
 
 use crate::boost::CheckedParams;
 use crate::params::Calibration;
@@ -56,6 +56,17 @@ pub fn keep_calibration(model: &mut Model, earlier: &Model, params: &CheckedPara
     if has_no_new_round && was_calibrated && params.calibration == Calibration::Auto {
         model.set_inverse_temperature(earlier.inverse_temperature());
     }
+}
+
+/// A warning if no round was asked for. A fit that was interrupted may only lack its calibration.
+pub fn no_new_round_warning(earlier: &Model, params: &CheckedParams) -> Option<String> {
+    let rounds = earlier.round_count();
+    (params.n_estimators == rounds && earlier.stop_reason() != StopReason::Interrupted).then(|| {
+        format!(
+            "The warm start added no round, since the model already has n_estimators={rounds}. \
+             That counts the old rounds too, so raise it."
+        )
+    })
 }
 
 /// Lets `model` predict the classes that `earlier` could, but that had no weight in the new rounds.

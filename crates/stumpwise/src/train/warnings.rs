@@ -4,7 +4,7 @@ use stumpwise_model::{Label, Model, StopReason, Task};
 
 use super::learned_nothing;
 use crate::boost::CheckedParams;
-use crate::params::Params;
+use crate::params::{Params, Scoring};
 
 /// A target of numbers looks like a quantity if it has more classes than this, and fewer rows than
 /// this for each.
@@ -54,6 +54,9 @@ pub fn of(model: &Model, params: &CheckedParams, rows: u64) -> Vec<String> {
              If it is a quantity, use the regressor (AdaBoostRegressor, or --task regression).",
             labels.len()
         ));
+    }
+    if let Some(warning) = model.raw_scores_warning().filter(|_| params.scoring != Scoring::Loss) {
+        warnings.push(format!("{warning} Use scoring=\"loss\" in place of {}.", params.scoring));
     }
     // scikit-learn's estimator checks set this one alone, so it cannot be an error.
     if !params.early_stopping && params.n_iter_no_change != Params::default().n_iter_no_change {

@@ -44,7 +44,7 @@ use crate::params::Params;
 use crate::train::{Fit, FitOptions, Trainer, learned_nothing};
 use halving::SuccessiveHalving;
 use scheduler::ProgressReporter;
-use scoring::FoldScorer;
+use scoring::{FoldScorer, pooled_positive_class};
 
 /// Scores a fold's model on these rows of the caller's data. Higher is better.
 pub type CustomScorer<'a> = dyn FnMut(Model, &[u32]) -> Result<f64> + 'a;
@@ -117,6 +117,8 @@ pub struct Tuned {
     pub best: usize,
     /// What the scores are, unless they came from a [`CustomScorer`].
     pub scoring: Option<Scoring>,
+    /// If they are the average precision of one of two classes, its position among the labels.
+    pub positive_class: Option<usize>,
 }
 
 impl<B: Backend> Trainer<B> {
@@ -144,7 +146,8 @@ impl<B: Backend> Trainer<B> {
         let folds =
             folds.make(&mut Client::new(&mut self.backend), self.prepared.rows, &shared, groups)?;
         let scoring = scorer.is_none().then_some(scoring);
-        let fold_scorer = FoldScorer { folds: &folds, scoring, weighs_classes };
+        let positive_class = pooled_positive_class(&folds, self.schema().labels().len());
+        let fold_scorer = FoldScorer { folds: &folds, scoring, weighs_classes, positive_class };
         let mut reporter = ProgressReporter::new(observer);
         SuccessiveHalving { fold_scorer, scorer, reporter: &mut reporter }
             .run(self, &mut trials)?;
@@ -155,7 +158,8 @@ impl<B: Backend> Trainer<B> {
         let settings = fixed.into_iter().chain(outcomes[best].params.clone()).collect();
         let (params, outcome) = (candidates::params_of(&settings)?, &outcomes[best]);
         let fit = self.refit(&params, groups, outcome.scaled_inverse_temperature, reporter)?;
-        Ok(Tuned { fit, outcomes, best, scoring })
+        let positive_class = positive_class.filter(|_| scoring == Some(Scoring::AveragePrecision));
+        Ok(Tuned { fit, outcomes, best, scoring, positive_class })
     }
 
     /// Reuses the temperature of the search's folds, so that no calibration folds are fitted,

@@ -1,5 +1,6 @@
 //! Scores the folds' models on the rows that they did not see.
 
+use stumpwise_model::support::{class_weights, positive_class};
 use stumpwise_model::{Dataset, Model, Result, RunningScores, Table, Task};
 
 use super::Outcome;
@@ -17,6 +18,8 @@ pub struct FoldScorer<'a> {
     pub scoring: Option<Scoring>,
     /// Whether the scores count each row with its class weight.
     pub weighs_classes: bool,
+    /// Of two classes, the one that every fold's ranking is for.
+    pub positive_class: Option<usize>,
 }
 
 impl FoldScorer<'_> {
@@ -64,7 +67,7 @@ impl FoldScorer<'_> {
                     set_inverse_temperature(model, inverse_temperature);
                     let truth =
                         if self.weighs_classes { &weighted[at] } else { &self.folds[at].data };
-                    scoring.of(model, running[at].scores(), truth)
+                    scoring.of(model, running[at].scores(), truth, self.positive_class)
                 });
                 outcome.set_scores(scores.collect::<Result<_>>()?);
             }
@@ -72,6 +75,17 @@ impl FoldScorer<'_> {
         }
         Ok(scored)
     }
+}
+
+/// Of two classes, the positive one in all folds' scored rows together.
+pub fn pooled_positive_class(folds: &[Fold], classes: usize) -> Option<usize> {
+    let mut pooled = vec![0.0; classes];
+    for Fold { data, .. } in folds {
+        let own = class_weights(data.target().codes(), data.weights(), classes);
+        let total: f64 = own.iter().sum();
+        pooled.iter_mut().zip(own).for_each(|(pooled, weight)| *pooled += weight / total);
+    }
+    positive_class(&pooled)
 }
 
 /// The class frequencies of a model that learned nothing need no calibration.

@@ -87,13 +87,20 @@ impl BoostingAlgorithm for Gradient {
         let mut custom = custom.transpose()?;
 
         let base = match (context.spec.warm_start, &mut custom) {
-            (Some(earlier), _) => continued_base_value(earlier, model),
+            (Some(earlier), _) => {
+                model.training_mut().has_raw_scores = earlier.training().has_raw_scores;
+                continued_base_value(earlier, model)
+            }
             (None, None) => base_value(client, context, model, loss.base_score())?,
             (None, Some(custom)) => {
                 let usual = base_value(client, context, model, loss.base_score())?;
                 let round = Round { context, model, rate: 1.0 };
-                round
-                    .leaf_value_of(custom.base_scores(backend_scores(round, &[usual]))?.into_iter())
+                let usual = backend_scores(round, &[usual]);
+                let scores = custom.base_scores(usual.clone())?;
+                let base = round.leaf_value_of(scores.iter().copied());
+                model.training_mut().has_raw_scores =
+                    model.task() == Task::Regression && custom.has_link(usual[0], scores[0])?;
+                base
             }
         };
         let round = Round { context, model, rate: 1.0 };

@@ -106,7 +106,7 @@ impl Advice {
                     match value {
                         Value::Null | Value::Bool(false) => left_out.push(flag),
                         Value::Bool(true) => given.push(flag),
-                        Value::String(word) => given.push(format!("{flag} {word}")),
+                        Value::String(word) => given.push(flag_with_word(&flag, word)),
                         value => given.push(format!("{flag} {value}")),
                     }
                 }
@@ -115,6 +115,13 @@ impl Advice {
             }
         }
     }
+}
+
+/// A word may be a column's name, which a shell must take as text, and the command as no flag.
+fn flag_with_word(flag: &str, word: &str) -> String {
+    let separator = if word.starts_with('-') { '=' } else { ' ' };
+    // Only a NUL cannot be quoted, and no argument holds one.
+    format!("{flag}{separator}{}", shlex::try_quote(word).unwrap_or_default())
 }
 
 impl Evidence<'_> {

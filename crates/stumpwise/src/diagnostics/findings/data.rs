@@ -25,7 +25,7 @@ const HEAVY_VALUE_SUSPECTS: f64 = 0.2;
 /// Their weight must have grown this many times, or they are only heavy by `sample_weight`.
 const HEAVY_GROWTH: f64 = 4.0;
 /// Fewer suspects than this are worth a look, but are too little evidence to fit in another way.
-const MIN_SUSPECTS_FOR_SETTINGS: usize = 10;
+const MIN_SUSPECTS_FOR_SETTINGS: usize = 15;
 
 pub(super) fn target_leakage(evidence: &Evidence) -> Option<Finding> {
     let (model, rows) = (evidence.model, &evidence.diagnosis.assessments[0]);

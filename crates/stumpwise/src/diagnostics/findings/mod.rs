@@ -39,6 +39,8 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FindingKind {
+    /// A custom loss has a link, so the metrics compare the target with scores on another scale.
+    RawScores,
     /// One feature predicts the target too well to be true, or is a row identifier.
     TargetLeakage,
     /// The model does clearly worse than a constant.
@@ -47,7 +49,7 @@ pub enum FindingKind {
     NoBetterThanGuessing,
     /// The model gets much of its own training set wrong.
     Underfitting,
-    /// Some classes of the rows are never predicted.
+    /// Some classes of the rows are never predicted, or hardly ever rightly.
     NeverPredicted,
     /// A few rows hold much of the weight.
     HeavyRows,
@@ -64,11 +66,12 @@ pub enum FindingKind {
 impl Finding {
     fn new(kind: FindingKind, message: String, advice: Advice) -> Self {
         let title = match kind {
+            FindingKind::RawScores => "The metrics do not suit this model",
             FindingKind::TargetLeakage => "A feature may give the target away",
             FindingKind::WorseThanGuessing => "The model is worse than guessing",
             FindingKind::NoBetterThanGuessing => "The model is no better than guessing",
             FindingKind::Underfitting => "The model does not fit its own training rows",
-            FindingKind::NeverPredicted => "Some classes are never predicted",
+            FindingKind::NeverPredicted => "Some classes are hardly ever found",
             FindingKind::HeavyRows => "A few rows hold much of the weight",
             FindingKind::ValidationTurned => "The validation loss turned",
             FindingKind::TrainingLossRose => "Later rounds made it worse",
@@ -96,6 +99,7 @@ impl Evidence<'_> {
             .or_else(|| quality::underfitting(self))
             .filter(|_| self.predicts_the_target());
         let findings = [
+            quality::raw_scores(self),
             data::target_leakage(self),
             poor_fit,
             quality::never_predicted(self),

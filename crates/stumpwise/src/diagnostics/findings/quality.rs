@@ -21,6 +21,8 @@ const REWEIGHTED_SHARE: f64 = 0.1;
 /// A classifier that is right on less of its training set than this is too simple for it, or the
 /// labels are mostly noise.
 const UNDERFIT_ACCURACY: f64 = 0.6;
+/// A class with no higher a recall is as good as never predicted, whatever a stray row is given.
+const IGNORED_RECALL: f64 = 0.05;
 
 /// A classifier's accuracy beside that of the best constant, with each class counted as the fit
 /// counted it. Class weights trade plain accuracy away on purpose.
@@ -58,6 +60,13 @@ impl Accuracy {
     fn note(&self) -> &'static str {
         if self.is_reweighted { ", with the classes weighted as in the fit" } else { "" }
     }
+}
+
+pub(super) fn raw_scores(evidence: &Evidence) -> Option<Finding> {
+    let message = evidence.model.raw_scores_warning()?.into();
+    let advice =
+        "Undo the link yourself, as with the exponential of the predictions, and judge those.";
+    Some(Finding::new(FindingKind::RawScores, message, Advice::without_settings(advice)))
 }
 
 pub(super) fn worse_than_guessing(evidence: &Evidence) -> Option<Finding> {
@@ -137,15 +146,23 @@ pub(super) fn never_predicted(evidence: &Evidence) -> Option<Finding> {
         Metrics::Values(_) => None,
     });
     let occurs = |class: usize| matrices.clone().any(|cells| cells[class].iter().any(|&w| w > 0.0));
-    let is_predicted = |class: usize| matrices.clone().flatten().any(|cells| cells[class] > 0.0);
+    let is_found = |class: usize| {
+        let mut rows_of_class = matrices.clone().map(|cells| &cells[class]);
+        rows_of_class.any(|cells| cells[class] > IGNORED_RECALL * cells.iter().sum::<f64>())
+    };
     let labels = evidence.model.schema().labels();
     let ignored: Vec<usize> =
-        (0..labels.len()).filter(|&class| occurs(class) && !is_predicted(class)).collect();
+        (0..labels.len()).filter(|&class| occurs(class) && !is_found(class)).collect();
     if ignored.is_empty() {
         return None;
     }
+    let is_predicted = |&class: &usize| matrices.clone().flatten().any(|cells| cells[class] > 0.0);
+    let how = match ignored.iter().any(is_predicted) {
+        true => format!("finds at most {} of the rows of", percent(IGNORED_RECALL)),
+        false => "never predicts".into(),
+    };
     let message = format!(
-        "The model never predicts {} of the {} classes, though the rows have them: {}.",
+        "The model {how} {} of the {} classes: {}.",
         ignored.len(),
         labels.len(),
         text::some_of(ignored.iter().map(|&class| format!("{:?}", labels[class].to_string())))
