@@ -1,4 +1,4 @@
-"""The estimators' diagnostics, explanations and export. The engine computes all of them.
+"""The estimators' diagnostics and explanations. The engine computes all of them.
 
 A model stores no rows, so whatever concerns rows is computed from those that the caller gives.
 """
@@ -12,6 +12,7 @@ import numpy as np
 
 from stumpwise import _engine
 from stumpwise._base import BaseAdaBoost, unpack_eval_set
+from stumpwise._export import ExportMixin
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Diagnosis:
         return "\n".join(map(str, self.findings)) or "Nothing stands out."
 
 
-class ExplainMixin(BaseAdaBoost):
+class ExplainMixin(ExportMixin):
     """The methods that look inside a fitted model."""
 
     @property
@@ -205,16 +206,6 @@ class ExplainMixin(BaseAdaBoost):
         leaf shows what it adds to the score: `yes +0.25` adds 0.25 in favour of the class "yes".
         """
         return _engine.rules(self._model, len(self) if rounds is None else rounds)
-
-    def to_onnx(self, path: str | PathLike[str], *, dtype: Any = "float64") -> None:
-        """Write an ONNX model that predicts the same. Every feature must hold numbers.
-
-        Its input `X` has shape (n, d) and this `dtype`, float64 or float32. Its outputs are
-        `label` and `probabilities`, or `prediction`.
-        """
-        if np.dtype(dtype) not in (np.float32, np.float64):
-            raise ValueError(f"dtype must be float32 or float64, but is {np.dtype(dtype)}")
-        _engine.write_onnx(self._model, path, np.dtype(dtype) == np.float32)
 
     def _repr_html_inner(self) -> str:
         return super()._repr_html_inner() + self._summary()

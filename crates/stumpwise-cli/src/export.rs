@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use stumpwise_export::{Dialect, to_c, to_lightgbm, to_sql};
 use stumpwise_onnx::Precision;
 
-use crate::input;
 use crate::output::Output;
+use crate::{UsageError, input};
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -15,17 +17,33 @@ pub struct Export {
     /// Where to write the exported model.
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The format to write.
-    #[arg(long, default_value = "onnx")]
-    format: Format,
-    /// The type of the graph's input, and of the numbers that it gives.
-    #[arg(long, default_value = "float64")]
-    dtype: Dtype,
+    /// The format to write. The default is sql or c for a FILE that ends in .sql or .h, and
+    /// otherwise onnx.
+    #[arg(long)]
+    format: Option<Format>,
+    /// For onnx: the type of the numbers that the graph takes and gives [default: float64].
+    #[arg(long)]
+    dtype: Option<Dtype>,
+    /// For sql: the table to select from, or SCHEMA.TABLE.
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+    /// For sql: the database [default: duckdb].
+    #[arg(long, value_parser = PossibleValuesParser::new(Dialect::NAMES).try_map(|name| name.parse::<Dialect>()))]
+    dialect: Option<Dialect>,
+    /// For sql: a column to select beside the predictions. May be repeated.
+    #[arg(long, value_name = "COLUMN")]
+    id: Vec<String>,
+    /// For c: the start of every name in the header [default: stumpwise].
+    #[arg(long, value_name = "NAME")]
+    prefix: Option<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     Onnx,
+    Sql,
+    C,
+    Lightgbm,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -36,15 +54,43 @@ enum Dtype {
 
 impl Export {
     pub fn run(self) -> Result<()> {
+        let format = self.format()?;
         let mut file = Output::create(&self.output, &[&self.model])?;
         let model = input::load_model(&self.model)?;
-        let precision = match self.dtype {
-            Dtype::Float32 => Precision::Single,
-            Dtype::Float64 => Precision::Double,
+        let bytes = match (format, &self.table) {
+            (Format::Onnx, _) => match self.dtype {
+                Some(Dtype::Float32) => stumpwise_onnx::export(&model, Precision::Single)?,
+                Some(Dtype::Float64) | None => stumpwise_onnx::export(&model, Precision::Double)?,
+            },
+            (Format::Sql, Some(table)) => {
+                to_sql(&model, table, self.dialect.unwrap_or_default(), &self.id)?.into()
+            }
+            (Format::Sql, None) => bail!(UsageError("--format sql needs --table".into())),
+            (Format::C, _) => to_c(&model, self.prefix.as_deref().unwrap_or("stumpwise"))?.into(),
+            (Format::Lightgbm, _) => to_lightgbm(&model)?.into(),
         };
-        match self.format {
-            Format::Onnx => file.write(&stumpwise_onnx::export(&model, precision)?)?,
-        }
+        file.write(&bytes)?;
         file.finish()
+    }
+
+    /// The format, provided that no flag is for another.
+    fn format(&self) -> Result<Format> {
+        let format = self.format.unwrap_or(match self.output.extension() {
+            Some(extension) if extension == "sql" => Format::Sql,
+            Some(extension) if extension == "h" => Format::C,
+            _ => Format::Onnx,
+        });
+        for (flag, is_given, needs, name) in [
+            ("--dtype", self.dtype.is_some(), Format::Onnx, "onnx"),
+            ("--table", self.table.is_some(), Format::Sql, "sql"),
+            ("--dialect", self.dialect.is_some(), Format::Sql, "sql"),
+            ("--id", !self.id.is_empty(), Format::Sql, "sql"),
+            ("--prefix", self.prefix.is_some(), Format::C, "c"),
+        ] {
+            if is_given && needs != format {
+                bail!(UsageError(format!("{flag} is only for --format {name}")));
+            }
+        }
+        Ok(format)
     }
 }

@@ -1,7 +1,9 @@
 //! Exports a stumpwise model as ONNX.
 //!
-//! The graph has one input, `X`, with a row for each row and the model's features in order. NaN
-//! is a missing value, and so is any number that the model remembers as a marker for one. A
+//! If every feature is a number or a boolean, the graph has one input, `X`, with a row for each row
+//! and the model's features in order. Otherwise it has an input of one column for each feature,
+//! under its name: strings for categories, and seconds for dates and durations. NaN is a missing
+//! value, and so are an unknown category and any number that the model remembers as a marker. A
 //! classifier gives `label` and `probabilities`, a regressor `prediction`.
 //!
 //! ```no_run
@@ -13,17 +15,21 @@
 //! ```
 
 mod ensemble;
+mod inputs;
 mod proto;
 
 use prost::Message;
-use stumpwise_model::{
-    Combination, Error, Kind, Label, Leaf, LeafValue, Link, Model, Result, Task, Tree, limits,
-};
+use stumpwise_export::lowering::{FlatTree, Input, Leaf, Lowered, Output, refusal};
+use stumpwise_model::{Label, Model, Result, limits};
 
-use ensemble::Ensemble;
+use ensemble::{Ensemble, Vote};
+use inputs::Columns;
 use proto::{Attribute, Graph, OperatorSet, Tensor, ValueInfo, data_type};
 
-/// The type of a graph's input and of the numbers that it gives. Inside, it always uses doubles.
+const FORMAT: &str = "ONNX";
+
+/// The type of the numbers that a graph takes and gives. Inside, it always uses doubles, and so do
+/// the inputs for dates and durations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Precision {
     /// `float32`.
@@ -33,37 +39,56 @@ pub enum Precision {
     Double,
 }
 
-/// The bytes of an ONNX file that predicts as the model does.
-///
-/// A model with a feature that is not a number is refused.
-pub fn export(model: &Model, precision: Precision) -> Result<Vec<u8>> {
-    check(model)?;
-    let float = if precision == Precision::Single { data_type::FLOAT } else { data_type::DOUBLE };
-    let schema = model.schema();
-    let mut input = ValueInfo::rows("X", float, Some(schema.kinds.len()));
-    if let Some(names) = &schema.names {
-        input.doc_string = format!("The columns {names:?}");
+impl Precision {
+    fn data_type(self) -> i32 {
+        if self == Self::Single { data_type::FLOAT } else { data_type::DOUBLE }
     }
-    let mut graph = Graph { name: "stumpwise".into(), input: vec![input], ..Graph::default() };
-    add_features(&mut graph, model, precision);
-    if model.task() == Task::Classification {
-        add_scores(&mut graph, model);
-        add_classes(&mut graph, model, float)?;
+}
+
+/// The version of the operator set `ai.onnx.ml` that a graph uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MlOperators {
+    /// The newest that skl2onnx takes. It rounds the sum of the trees to float32. The graph's other
+    /// operators mean the same in every standard set from 11 on.
+    Set3 = 3,
+    /// This keeps the sum as a double.
+    #[default]
+    Set5 = 5,
+}
+
+/// The bytes of an ONNX file that predicts as the model does.
+pub fn export(model: &Model, precision: Precision) -> Result<Vec<u8>> {
+    export_with(model, precision, MlOperators::default())
+}
+
+/// [`export`] with a choice of operators.
+pub fn export_with(model: &Model, precision: Precision, operators: MlOperators) -> Result<Vec<u8>> {
+    let lowered = Lowered::new(model, FORMAT)?;
+    let (features, trees) = (&lowered.features, lowered.trees().collect::<Vec<_>>());
+    let trees: Vec<_> = trees.iter().map(|tree| tree.flatten()).collect();
+    let columns = Columns::new(features, &trees);
+    check_size(&trees, columns.table_bytes(features))?;
+
+    let mut graph = Graph { name: "stumpwise".into(), ..Graph::default() };
+    let is_matrix =
+        features.iter().all(|each| matches!(each.input, Input::Number | Input::Boolean));
+    if is_matrix {
+        Columns::add_matrix(&mut graph, features, precision);
     } else {
-        graph.constant("columns", Tensor::integers(vec![1]));
-        if model.combination() == Combination::WeightedMedian {
-            add_median(&mut graph, model);
-        } else {
-            add_scores(&mut graph, model);
+        columns.add_each(&mut graph, features, precision);
+    }
+    let (ensemble, targets) = ensemble_of(&lowered, &trees, &columns);
+    match operators {
+        MlOperators::Set3 => ensemble.write_for_set_3(&mut graph, "trees", targets),
+        MlOperators::Set5 => ensemble.write(&mut graph, "trees", targets),
+    }
+    add_outputs(&mut graph, &lowered, precision.data_type())?;
+    if !is_matrix {
+        let names: Vec<&str> = features.iter().map(|feature| &*feature.name).collect();
+        if names.contains(&"") {
+            return Err(refusal(FORMAT, "a feature has an empty name, which an input cannot have"));
         }
-        graph.add("Squeeze", &["scores", "columns"], &["values"], vec![]);
-        let mut values = "values";
-        if model.link() == Link::Log {
-            graph.add("Exp", &[values], &["means"], vec![]);
-            values = "means";
-        }
-        graph.cast(values, "prediction", float);
-        graph.output.push(ValueInfo::rows("prediction", float, None));
+        graph.name_inputs(&names);
     }
     let set = |domain: &str, version| OperatorSet { domain: domain.into(), version };
     let file = proto::Model {
@@ -71,113 +96,80 @@ pub fn export(model: &Model, precision: Precision) -> Result<Vec<u8>> {
         producer_name: "stumpwise".into(),
         producer_version: env!("CARGO_PKG_VERSION").into(),
         graph,
-        opset_import: vec![set("", 21), set(ensemble::DOMAIN, 5)],
+        opset_import: vec![set("", 21), set(proto::ML_DOMAIN, operators as i64)],
     };
     Ok(file.encode_to_vec())
 }
 
-fn check(model: &Model) -> Result<()> {
-    let refuse = |reason| Err(Error::Unsupported(format!("cannot export to ONNX: {reason}")));
-    if model.has_custom_learner() {
-        return refuse("the model boosted an estimator other than the built-in trees".to_owned());
-    }
-    let schema = model.schema();
-    if let Some(feature) = schema.kinds.iter().position(|kind| *kind != Kind::Number) {
-        let (name, kind) = (schema.feature_name(feature), schema.kinds[feature].plural());
-        return refuse(format!(
-            "the feature {name:?} holds {kind}, but the graph's input holds only numbers; \
-             turn it into numbers before training"
-        ));
-    }
-    // A protocol buffer holds 2 GiB, and a leaf with its split takes under 50 bytes.
-    let leaves = |tree: &Tree| tree.leaves().count().max(2) * copies(tree);
-    let leaves = model.trees().iter().map(leaves).sum();
-    limits::check("leaf values in an ONNX file", leaves, i32::MAX as usize / 50)
+/// A protocol buffer holds 2 GiB.
+fn check_size(trees: &[FlatTree], table_bytes: usize) -> Result<()> {
+    /// More than a leaf takes with its split.
+    const LEAF_BYTES: usize = 50;
+    let leaves: usize = trees.iter().map(|tree| tree.leaves.len().max(2) * copies(tree)).sum();
+    let room = (i32::MAX as usize).saturating_sub(table_bytes) / LEAF_BYTES;
+    limits::check("leaf values in an ONNX file", leaves, room)
 }
 
 /// A leaf of the operator adds to one score, so a tree that adds to several is repeated.
-fn copies(tree: &Tree) -> usize {
-    let width =
-        |leaf: &Leaf| if let LeafValue::Values(values) = &leaf.value { values.len() } else { 1 };
-    tree.leaves().map(width).max().unwrap_or(1)
+fn copies(tree: &FlatTree) -> usize {
+    tree.leaves.iter().map(|leaf| leaf.values.len()).fold(1, usize::max)
 }
 
-/// Puts the input in `features` as doubles, with NaN in place of each remembered missing marker.
-fn add_features(graph: &mut Graph, model: &Model, precision: Precision) {
-    let markers = model.schema().reading.missing_markers().numbers;
-    let stage = |step: usize| match step == markers.len() {
-        true => "features".to_owned(),
-        false => format!("features_{step}"),
-    };
-    graph.cast("X", &stage(0), data_type::DOUBLE);
-    if !markers.is_empty() {
-        graph.constant("nan", Tensor::doubles(vec![f64::NAN]));
-    }
-    for (step, &marker) in markers.iter().enumerate() {
-        // An input of float32 holds the marker rounded.
-        let marker = if precision == Precision::Single { f64::from(marker as f32) } else { marker };
-        let (name, is_marker) = (format!("marker_{step}"), format!("is_marker_{step}"));
-        graph.constant(&name, Tensor::doubles(vec![marker]));
-        graph.add("Equal", &[&stage(step), &name], &[&is_marker], vec![]);
-        graph.add("Where", &[&is_marker, "nan", &stage(step)], &[&stage(step + 1)], vec![]);
-    }
-}
-
-/// Sums the trees into `scores`, which has a column for each class, or one for a regressor.
-fn add_scores(graph: &mut Graph, model: &Model) {
-    let (shares, base) = (model.class_shares(), model.base_scores());
-    let columns = shares.len().max(1);
+/// The trees, and how many columns they add to: one for each score, or for each tree of a median.
+fn ensemble_of(lowered: &Lowered, trees: &[FlatTree], columns: &Columns) -> (Ensemble, usize) {
+    let is_median = matches!(lowered.output, Output::Median { .. });
     let mut ensemble = Ensemble::default();
-    for tree in model.trees() {
+    for (position, tree) in trees.iter().enumerate() {
         for copy in 0..copies(tree) {
-            ensemble.add(tree, |leaf| match &leaf.value {
-                // A lone score is the lead of the second class over the first.
-                _ if base.len() == 1 => (columns - 1, leaf.value.only_score(tree.vote)),
-                LeafValue::Class(class) => {
-                    (*class as usize, if copy == 0 { tree.vote } else { 0.0 })
-                }
-                LeafValue::Values(values) => (copy, values[copy]),
-                LeafValue::ClassScore { class, score } => (*class as usize, *score),
-            });
+            let vote = |leaf: &Leaf| match leaf.values.get(copy) {
+                Some(&weight) if is_median => Vote { target: position, weight },
+                Some(&weight) => Vote { target: leaf.first_score + copy, weight },
+                None => Vote::default(),
+            };
+            ensemble.add(tree, |split| columns.compare(split), vote);
         }
     }
-    let mut offsets = vec![0.0; columns - base.len()];
-    offsets.extend(base);
-    for (offset, _) in offsets.iter_mut().zip(shares).filter(|(_, share)| **share == 0.0) {
-        *offset = f64::NEG_INFINITY;
-    }
-    graph.node.push(ensemble.into_node("features", "votes", columns));
-    graph.constant("offsets", Tensor::doubles(offsets));
-    // onnxruntime drops an `Add` of one number that rounds to 0 as a float32, but keeps a `Sum`.
-    graph.add("Sum", &["votes", "offsets"], &["scores"], vec![]);
+    (ensemble, if is_median { trees.len() } else { lowered.base.len() })
 }
 
-/// Puts the weighted median of the trees in `scores`.
-fn add_median(graph: &mut Graph, model: &Model) {
-    let trees = model.trees();
-    let mut ensemble = Ensemble::default();
-    for (round, tree) in trees.iter().enumerate() {
-        ensemble.add(tree, |leaf| (round, leaf.value.only_score(tree.vote)));
+/// Turns `trees` into `scores`, and those into the graph's outputs.
+fn add_outputs(graph: &mut Graph, lowered: &Lowered, float: i32) -> Result<()> {
+    if let Output::Median { votes, half } = &lowered.output {
+        add_median(graph, votes, *half);
+    } else {
+        graph.constant("base", Tensor::doubles(lowered.base.clone()));
+        // onnxruntime drops an `Add` of one number that rounds to 0 as a float32, but keeps a `Sum`.
+        graph.add("Sum", &["trees", "base"], &["scores"], vec![]);
     }
-    graph.node.push(ensemble.into_node("features", "by_tree", trees.len()));
-    let (votes, half) = model.median_votes();
-    graph.constant("rounds", Tensor::integers(vec![trees.len() as i64]));
-    graph.constant("votes", Tensor::doubles(votes));
+    match &lowered.output {
+        Output::Classes { labels, factor } => return add_classes(graph, labels, *factor, float),
+        Output::Exponential => {
+            graph.flatten("scores", "logarithms");
+            graph.add("Exp", &["logarithms"], &["values"], vec![]);
+        }
+        Output::Value | Output::Median { .. } => graph.flatten("scores", "values"),
+    }
+    graph.cast("values", "prediction", float);
+    graph.output.push(ValueInfo::rows("prediction", float, None));
+    Ok(())
+}
+
+fn add_median(graph: &mut Graph, votes: &[f64], half: f64) {
+    graph.constant("rounds", Tensor::integers(vec![votes.len() as i64]));
+    graph.constant("votes", Tensor::doubles(votes.to_vec()));
     graph.constant("half", Tensor::doubles(vec![half]));
     graph.constant("axis", Tensor { dims: Vec::new(), ..Tensor::integers(vec![1]) });
     let int = Attribute::int;
-    graph.add("TopK", &["by_tree", "rounds"], &["sorted", "order"], vec![int("largest", 0)]);
+    graph.add("TopK", &["trees", "rounds"], &["sorted", "order"], vec![int("largest", 0)]);
     graph.add("Gather", &["votes", "order"], &["sorted_votes"], vec![]);
     graph.add("CumSum", &["sorted_votes", "axis"], &["running"], vec![]);
     graph.add("Less", &["running", "half"], &["is_short"], vec![]);
-    graph.cast("is_short", "shorts", data_type::INT64);
-    graph.add("ReduceSum", &["shorts", "columns"], &["middle"], vec![]);
+    graph.cast("is_short", "shorts", data_type::FLOAT);
+    graph.add("ArgMin", &["shorts"], &["middle"], vec![int("axis", 1)]);
     graph.add("GatherElements", &["sorted", "middle"], &["scores"], vec![int("axis", 1)]);
 }
 
-/// Turns `scores` into a classifier's two outputs.
-fn add_classes(graph: &mut Graph, model: &Model, float: i32) -> Result<()> {
-    let labels = model.schema().labels();
+fn add_classes(graph: &mut Graph, labels: &[Label], factor: f64, float: i32) -> Result<()> {
     let tensor = label_tensor(labels)?;
     graph.output.push(ValueInfo::rows("label", tensor.data_type, None));
     graph.output.push(ValueInfo::rows("probabilities", float, Some(labels.len())));
@@ -186,7 +178,6 @@ fn add_classes(graph: &mut Graph, model: &Model, float: i32) -> Result<()> {
     graph.add("ArgMax", &["scores"], &["best"], by_row);
     graph.add("Gather", &["classes", "best"], &["label"], vec![]);
     // onnxruntime drops a `Mul` by one number that rounds to 1, so each class gets a copy.
-    let factor = model.softmax_factor(model.total_weight());
     graph.constant("factor", Tensor::doubles(vec![factor; labels.len()]));
     graph.add("Mul", &["scores", "factor"], &["logits"], vec![]);
     graph.add("Softmax", &["logits"], &["shares"], vec![]);
@@ -223,7 +214,6 @@ fn label_tensor(labels: &[Label]) -> Result<Tensor> {
     } else if let Some(string_data) = all(labels, text) {
         Tensor { string_data, ..vector(data_type::STRING) }
     } else {
-        let reason = "cannot export to ONNX: the labels are of mixed types";
-        return Err(Error::Unsupported(reason.into()));
+        return Err(refusal(FORMAT, "the labels are of mixed types"));
     })
 }

@@ -1,6 +1,11 @@
 //! The messages of `onnx.proto` that we write, with only the fields that we set.
 
+use std::collections::{HashMap, HashSet};
+
 use prost::Message;
+
+/// The operator set for classical machine learning.
+pub const ML_DOMAIN: &str = "ai.onnx.ml";
 
 #[derive(Message)]
 pub struct Model {
@@ -62,6 +67,8 @@ pub struct Attribute {
     pub t: Option<Tensor>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(string, repeated, tag = "9")]
+    pub strings: Vec<String>,
     #[prost(int32, tag = "20")]
     pub r#type: i32,
 }
@@ -80,6 +87,8 @@ pub struct Tensor {
     pub int64_data: Vec<i64>,
     #[prost(string, tag = "8")]
     pub name: String,
+    #[prost(bytes = "vec", tag = "9")]
+    pub raw_data: Vec<u8>,
     #[prost(double, repeated, tag = "10")]
     pub double_data: Vec<f64>,
     #[prost(uint64, repeated, tag = "11")]
@@ -147,6 +156,10 @@ impl Attribute {
     pub fn ints(name: &str, ints: Vec<i64>) -> Self {
         Self { name: name.into(), ints, r#type: 7, ..Self::default() }
     }
+
+    pub fn strings(name: &str, strings: Vec<String>) -> Self {
+        Self { name: name.into(), strings, r#type: 8, ..Self::default() }
+    }
 }
 
 impl Tensor {
@@ -186,11 +199,47 @@ impl Graph {
         self.node.push(Node { input, output, op_type: op.into(), attribute, domain });
     }
 
+    /// Adds an operator of [`ML_DOMAIN`].
+    pub fn add_ml(&mut self, op: &str, input: &str, output: &str, attribute: Vec<Attribute>) {
+        let (input, output, domain) = (vec![input.into()], vec![output.into()], ML_DOMAIN.into());
+        self.node.push(Node { input, output, op_type: op.into(), attribute, domain });
+    }
+
     pub fn constant(&mut self, name: &str, tensor: Tensor) {
         self.initializer.push(Tensor { name: name.into(), ..tensor });
     }
 
     pub fn cast(&mut self, input: &str, output: &str, to: i32) {
         self.add("Cast", &[input], &[output], vec![Attribute::int("to", to.into())]);
+    }
+
+    /// Makes a vector of a matrix that has one column.
+    pub fn flatten(&mut self, input: &str, output: &str) {
+        let shape = format!("{output}_shape");
+        self.constant(&shape, Tensor::integers(vec![-1]));
+        self.add("Reshape", &[input, &shape], &[output], vec![]);
+    }
+
+    /// Gives the inputs these distinct names. Any other value that has one of them gets an
+    /// underscore at its end, or as many as make it unique.
+    pub fn name_inputs(&mut self, names: &[&str]) {
+        let own = self.input.iter().map(|input| input.name.clone());
+        let mut renamed: HashMap<String, String> =
+            own.zip(names.iter().map(|&name| name.into())).collect();
+        let mut taken: HashSet<String> = names.iter().map(|&name| name.into()).collect();
+        let in_nodes =
+            self.node.iter_mut().flat_map(|node| node.input.iter_mut().chain(&mut node.output));
+        let ends = self.input.iter_mut().chain(&mut self.output).map(|value| &mut value.name);
+        let constants = self.initializer.iter_mut().map(|tensor| &mut tensor.name);
+        for name in ends.chain(in_nodes).chain(constants) {
+            let unique = |name: &String| {
+                let mut name = name.clone();
+                while !taken.insert(name.clone()) {
+                    name.push('_');
+                }
+                name
+            };
+            *name = renamed.entry(name.clone()).or_insert_with_key(unique).clone();
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Diagnostics, SHAP values, charts, the report and ONNX.
+//! Diagnostics, SHAP values, charts and the report.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,6 @@ use pyo3::types::PyTuple;
 use pythonize::pythonize;
 use stumpwise::{Diagnosis, Kind, ModelDiagnostics, Spelling, Target};
 use stumpwise_model::support::write_file;
-use stumpwise_onnx::Precision;
 use stumpwise_report::{Picture, ReportOptions, charts};
 
 use crate::dataset::PyDataset;
@@ -128,13 +127,6 @@ pub fn rules(model: &PyModel, rounds: usize) -> String {
 #[pyfunction]
 pub fn summary(model: &PyModel) -> Result<String> {
     Ok(stumpwise_report::summary(&model.0)?)
-}
-
-/// Writes an ONNX file.
-#[pyfunction]
-pub fn write_onnx(py: Python, model: &PyModel, path: PathBuf, single: bool) -> Result<()> {
-    let precision = if single { Precision::Single } else { Precision::Double };
-    Ok(py.detach(|| write_file(&path, &stumpwise_onnx::export(&model.0, precision)?))?)
 }
 
 /// The charts of this name that need no rows, with at most `most` features.

@@ -8,6 +8,7 @@ mod dataset;
 mod device;
 mod errors;
 mod explain;
+mod export;
 mod fit;
 mod hooks;
 mod interrupt;
@@ -36,8 +37,9 @@ mod _engine {
         device::copy_from_device,
         explain::{
             PyDiagnosis, boosted_weights, decision_surface, history, margins, model_charts, rules,
-            shap_values, step_chart, step_functions, summary, tree_rules, truncated, write_onnx,
+            shap_values, step_chart, step_functions, summary, tree_rules, truncated,
         },
+        export::{explanation, onnx_for_pipeline, to_sql, write_c, write_lightgbm, write_onnx},
         fit::fit,
         hooks::PyModelSoFar,
         labels::{factorize, label_name, spell_as_classes},

@@ -38,9 +38,13 @@ impl PyModel {
         Ok(Self(py.detach(|| Model::from_bytes(bytes))?))
     }
 
-    /// Pickles as the binary model file.
+    /// The binary model file.
+    fn to_bytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &py.detach(|| self.0.to_bytes(ModelEncoding::Binary))?))
+    }
+
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, PyBytes>,)> {
-        Ok((PyBytes::new(py, &py.detach(|| self.0.to_bytes(ModelEncoding::Binary))?),))
+        Ok((self.to_bytes(py)?,))
     }
 
     /// Reads a model file.

@@ -22,8 +22,8 @@
 //! parameters by cross-validation.
 //!
 //! A [`Table`] borrows slices or [`ndarray`] views. The crate `stumpwise-model` predicts
-//! without the trainer, `stumpwise-io` reads a table from a file, `stumpwise-gpu` trains on a GPU, and `stumpwise-report` and `stumpwise-onnx` write a
-//! model up and export it.
+//! without the trainer, `stumpwise-io` reads a table from a file, `stumpwise-gpu` trains on a GPU,
+//! and `stumpwise-report`, `stumpwise-export` and `stumpwise-onnx` write a model up and export it.
 //!
 //! | Feature | Adds |
 //! |---|---|

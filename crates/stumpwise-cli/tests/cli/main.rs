@@ -1,6 +1,7 @@
 //! The real program, in a temporary folder.
 
 mod evaluate;
+mod export;
 mod inspect;
 mod output;
 mod predict;

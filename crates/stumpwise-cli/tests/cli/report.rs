@@ -64,25 +64,3 @@ fn a_report_never_replaces_the_model_or_the_table() {
     folder.fail("train pets.csv --target pet -o new.json --report pets.csv", 2, &["is an input"]);
     assert_eq!([folder.read("model.json"), folder.read("pets.csv")], [model, pets(300)]);
 }
-
-#[test]
-fn export_writes_onnx_or_names_the_feature_that_stops_it() {
-    let folder = Folder::with_model();
-    folder.fail(
-        "export model.json --format onnx -o model.onnx",
-        1,
-        &["\"sound\" holds categories"],
-    );
-    assert!(!folder.0.path().join("model.onnx").exists());
-
-    folder.write("sizes.csv", "size,kind\n1,small\n2,small\n8,large\n9,large\n");
-    folder.succeed("train sizes.csv --target kind -o model.json");
-    folder.succeed("export model.json --dtype float32 -o model.onnx");
-    let model = stumpwise::Model::load(folder.0.path().join("model.json")).unwrap();
-    let expected = stumpwise_onnx::export(&model, stumpwise_onnx::Precision::Single).unwrap();
-    assert_eq!(std::fs::read(folder.0.path().join("model.onnx")).unwrap(), expected);
-    assert_mentions(
-        &folder.succeed("inspect model.json").out,
-        &["if size <= 5: small\n  else: large"],
-    );
-}

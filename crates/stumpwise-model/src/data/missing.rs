@@ -106,7 +106,7 @@ impl MissingMarkers {
     }
 
     /// The given markers that are dates or durations, in seconds.
-    fn times(&self, unit: Unit) -> Vec<f64> {
+    pub fn times(&self, unit: Unit) -> Vec<f64> {
         self.given.iter().filter_map(|marker| unit.parse(marker)).map(seconds_of).collect()
     }
 }

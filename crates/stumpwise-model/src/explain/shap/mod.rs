@@ -48,6 +48,21 @@ impl Model {
         Ok(ShapValues { values, baseline: baseline.into_iter().collect() })
     }
 
+    /// [`Model::shap_values`] on the scale of the probabilities: with the baseline, a classifier's
+    /// add up to their log odds, or with more than two classes to the input of their softmax.
+    pub fn calibrated_shap_values<'w>(
+        &self,
+        table: &Table,
+        work: impl Into<Work<'w>>,
+    ) -> Result<ShapValues> {
+        let mut shap = self.shap_values(table, work)?;
+        let (scale, offset) = self.decision_map(self.total_weight());
+        let factor = self.softmax_factor(self.total_weight()) / scale;
+        shap.values *= factor;
+        shap.baseline.iter_mut().for_each(|mean| *mean = (*mean - offset) * factor);
+        Ok(shap)
+    }
+
     /// Refuses to give `what` for a model that is not the sum of its trees.
     pub(super) fn require_sum(&self, what: &str) -> Result<()> {
         if self.combination == Combination::WeightedMedian {

@@ -6,7 +6,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, _engine, load
 
@@ -145,16 +144,3 @@ def test_remembered_markers_are_missing_values(tmp_path, dtype):
     saved = tmp_path / "model.json"
     assert _engine.run_command(["stumpwise", "train", str(table), "-o", str(saved), *flags]) == 0
     np.testing.assert_array_equal(run(load(saved), x[:, None].astype(dtype), tmp_path)[0], y)
-
-
-def test_what_cannot_be_exported_is_refused_by_name(tmp_path):
-    path, y = tmp_path / "model.onnx", [0, 0, 1, 1]
-    columns = {"town": list("aabb"), "day": pd.date_range("2024-01-01", periods=4)}
-    for name, column in columns.items():
-        model = AdaBoostClassifier().fit(pd.DataFrame({"x": [1, 2, 1, 2], name: column}), y)
-        with pytest.raises(ValueError, match=f'ONNX: the feature "{name}" holds'):
-            model.to_onnx(path)
-    model = AdaBoostClassifier(GaussianNB()).fit([[0], [1], [5], [6]], y)
-    with pytest.raises(ValueError, match="ONNX: the model boosted an estimator"):
-        model.to_onnx(path)
-    assert not path.exists()
