@@ -1,6 +1,10 @@
+import os
 import signal
 
 import pytest
+
+# MLflow would report its use over the network.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ import stumpwise
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|pycon|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OPTIONAL_LIBRARIES = {"integrations.md": ["mlflow", "shap", "skl2onnx"]}
 # scripts/test-packages does the installing, and the benchmarks take hours.
 NOT_RUN = re.compile(
     r"^(python3 -m venv|\.venv/bin/pip|pip install|(source|\.) \.venv|scripts/test).*?(&& |$)"
@@ -52,6 +53,8 @@ def run_in_shell(script):
 @pytest.mark.skipif(os.name != "posix", reason="the commands are written for bash")
 @pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
+    for library in OPTIONAL_LIBRARIES.get(page.name, ()):
+        pytest.importorskip(library, reason=f"scripts/test-integrations installs {library}")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names = {}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor, load
     from stumpwise._explain import Diagnosis, Finding
     from stumpwise._search import AdaBoostClassifierCV, AdaBoostRegressorCV
+    from stumpwise._skl2onnx import register_skl2onnx
     from stumpwise._trees import RuleTree
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "RuleTree",
     "__version__",
     "load",
+    "register_skl2onnx",
 ]
 
 # Importing scikit-learn takes a second, which the command must not pay.
@@ -37,6 +39,7 @@ _MODULE_OF_NAME = {
     "Finding": "_explain",
     "RuleTree": "_trees",
     "load": "_estimators",
+    "register_skl2onnx": "_skl2onnx",
 }
 
 

@@ -204,8 +204,24 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         # `estimators_` is only a cache, and is far larger than the model.
-        state = super().__getstate__()
-        return {name: value for name, value in state.items() if name != "estimators_"}
+        state = dict(super().__getstate__())
+        state.pop("estimators_", None)
+        # skops stores only plain data, and MLflow saves with skops.
+        if self.__sklearn_is_fitted__():
+            state["_fitted_model"] = self._fitted_model.to_bytes()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(model_file := state.get("_fitted_model"), bytes):
+            state = state | {"_fitted_model": _engine.Model(model_file)}
+        super().__setstate__(state)
+
+    def __copy__(self) -> Self:
+        # The default goes through the state, and so would write and read the whole model.
+        copied: Any = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        vars(copied).pop("estimators_", None)
+        return copied
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted_model" in vars(self)

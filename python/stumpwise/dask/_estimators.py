@@ -12,7 +12,6 @@ from distributed import Client, get_client
 
 from stumpwise import _engine, _estimators
 from stumpwise._base import BaseAdaBoost, as_eval_set, unpack_eval_set
-from stumpwise._learner import Learners
 from stumpwise._monitor import round_callback
 from stumpwise._request import FitRequest
 from stumpwise._targets import encode_target
@@ -166,8 +165,8 @@ class _DaskMixin(BaseAdaBoost):
     def to_local(self) -> Any:
         """The ordinary estimator, with the same parameters and fitted model. It needs no Dask."""
         local = self._local_class()
-        vars(local).update(self.__getstate__())
-        for name in ("client", "cluster_stats_", "_sklearn_version"):
+        vars(local).update(vars(self))
+        for name in ("client", "cluster_stats_", "estimators_"):
             vars(local).pop(name, None)
         return local
 
@@ -185,7 +184,9 @@ class _DaskMixin(BaseAdaBoost):
 
     def __sklearn_clone__(self) -> Self:
         # scikit-learn would make a deep copy of the client.
-        clone = super(_DaskMixin, copy.copy(self)).__sklearn_clone__()
+        without_client = copy.copy(self)
+        without_client.client = None
+        clone = super(_DaskMixin, without_client).__sklearn_clone__()
         clone.client = self.client
         return clone
 
@@ -238,12 +239,6 @@ class _DaskMixin(BaseAdaBoost):
             request.validation = self._validation(request, tuple(cluster.compute(data.validation)))
         settings = ShardSettings(self._task, target.array.dtype, self._checked_n_jobs())
         return ActorPool(cluster, blocks, settings), request
-
-    def _copy_with(self, model: _engine.Model, learners: Learners | None, has_names: bool) -> Self:
-        # Copying goes through `__getstate__`, which drops the client.
-        estimator = super()._copy_with(model, learners, has_names)
-        estimator.client = self.client
-        return estimator
 
     def _unfinished_estimator(self, model: _engine.Model, has_names: bool) -> Self:
         unfinished = self.__sklearn_clone__().set_params(warm_start=True)
