@@ -1,0 +1,7 @@
+/* Rust seeds its hash tables with this function of Windows 10, which Wine 8.0 lacks. */
+#include <windows.h>
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(BYTE *bytes, SIZE_T length) {
+    return RtlGenRandom(bytes, (ULONG)length);
+}
