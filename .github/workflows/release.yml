@@ -35,6 +35,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: python scripts/prepare_release.py "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_SHA"
       - uses: PyO3/maturin-action@v1
         with:
           args: --release --strip --locked --compatibility pypi --out dist
@@ -64,24 +66,40 @@ jobs:
           name: source
           path: dist/*.tar.gz
 
-  publish:
+  tag:
     if: inputs.publish
     needs: [test, wheel, source]
     runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/download-artifact@v7
+        with:
+          name: source
+      - name: Require the tag of this version
+        run: test "$GITHUB_REF_TYPE" = tag && ls "stumpwise-${GITHUB_REF_NAME#v}.tar.gz"
+
+  # Neither registry waits for the other, and a job that fails can be run again by itself.
+  pypi:
+    needs: tag
+    runs-on: ubuntu-24.04
     environment: release
     permissions:
-      contents: read
       id-token: write
     steps:
-      - uses: actions/checkout@v6
       - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true
-      - name: Require the tag of this version
-        run: test "$GITHUB_REF_TYPE" = tag && ls "dist/stumpwise-${GITHUB_REF_NAME#v}.tar.gz"
+      - uses: pypa/gh-action-pypi-publish@release/v1
+        with:
+          skip-existing: true
+
+  crates:
+    needs: tag
+    runs-on: ubuntu-24.04
+    environment: release
+    steps:
+      - uses: actions/checkout@v6
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo publish --locked --workspace --exclude stumpwise-py
+      - run: scripts/publish-crates
         env:
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
-      - uses: pypa/gh-action-pypi-publish@release/v1
