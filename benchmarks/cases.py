@@ -14,7 +14,9 @@ MANY_ROWS = 100_000
 #: Those ratios by depth, and the ratio for every other fit.
 TARGETS_ON_MANY_ROWS = {1: 10, 3: 5}
 DEFAULT_TARGET = 2
-ALGORITHMS = ("SAMME.R", "real", "gentle", "logit", "gradient")
+#: Those beside the default. For classes, `gradient` is `logit` under another name.
+CLASSIFIERS, REGRESSORS = ("SAMME.R", "real", "gentle", "logit"), ("gradient",)
+PUBLIC_ROUNDS = 100
 CONTROLS: tuple[dict[str, Any], ...] = (
     {"criterion": "entropy"},
     {"criterion": "error"},
@@ -65,10 +67,10 @@ def synthetic_cases(seed: int) -> Iterator[Case]:
     for shape in ("few-valued", "skewed", "sorted", "categorical", "half-missing", "noise"):
         yield Case("Values", table(200_000, shape=shape))
     for rows in (5_000, 200_000):
-        yield Case("Depth and rounds", table(rows), (6, 12), rounds=100)
+        yield Case("Depth and rounds", table(rows), (6, 10), rounds=100)
     yield Case("Depth and rounds", table(200_000), rounds=50)
     yield Case("Depth and rounds", table(100_000), rounds=5_000)
-    algorithms: list[dict[str, Any]] = [{"algorithm": name} for name in ALGORITHMS]
+    algorithms: list[dict[str, Any]] = [{"algorithm": name} for name in CLASSIFIERS]
     yield Case("Algorithms", table(150_000), (1, 3, 6), variants=algorithms)
     yield Case("Algorithms", table(30_000, classes=5), (1, 3), 100, algorithms)
     gradient = {"algorithm": "gradient"}
@@ -83,4 +85,6 @@ def file_cases(paths: list[Path], regression: list[Path], seed: int) -> Iterator
             yield Case("Public data", partial(workloads.from_images, path), (1, 3, 6), rounds=50)
         else:
             load = partial(workloads.from_file, path, "label", path in regression, seed)
-            yield Case("Public data", load, (1, 3, 6))
+            algorithms = REGRESSORS if path in regression else CLASSIFIERS
+            variants = [{}, *({"algorithm": name} for name in algorithms)]
+            yield Case("Public data", load, (1, 3, 6, 10), PUBLIC_ROUNDS, variants)

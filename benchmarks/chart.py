@@ -9,8 +9,8 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
-COLOURS = {1: "#0072b2", 3: "#009e73", 6: "#e69f00", 12: "#d55e00"}
-MARKERS = {1: "o", 3: "s", 6: "^", 12: "D"}
+COLOURS = {1: "#0072b2", 3: "#009e73", 6: "#e69f00", 10: "#d55e00"}
+MARKERS = {1: "o", 3: "s", 6: "^", 10: "D"}
 
 
 def main() -> None:
@@ -36,7 +36,7 @@ def main() -> None:
         style: dict[str, Any] = {"color": COLOURS[depth], "marker": MARKERS[depth], "alpha": 0.8}
         ratios, heights = np.transpose(points)
         axes.scatter(ratios, heights, s=22, linewidths=0, label=label, **style)
-    ticks = [0.5, 1, 2, 5, 10, 20, 50, 100]
+    ticks = [0.2, 0.5, 1, 2, 5, 10, 20, 50, 100]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()

@@ -11,9 +11,10 @@ from typing import Any
 from benchmarks import cases
 from benchmarks.contenders import BOOSTERS, Settings
 from benchmarks.measure import Measurement, measure_apart, saved
+from stumpwise import _engine
 
 #: A fit is repeated up to this many times or for this many seconds, and its best time counts.
-REPEATS, ENOUGH_SECONDS = 15, 1.0
+REPEATS, ENOUGH_SECONDS = 5, 0.2
 #: A peer is stopped once it has taken this multiple of the fastest one's time, plus a few tenths
 #: of a second for noise. It can then no longer be the fastest, and would only prolong the run.
 TIMEOUT_FACTOR, TIMEOUT_MARGIN_SECONDS = 1.1, 0.3
@@ -91,6 +92,7 @@ def main() -> None:
     arguments = parser.parse_args()
     files = cases.file_cases(arguments.data, arguments.regression, arguments.seed)
     group, lines = None, []
+    print(f"stumpwise uses the instruction set {_engine.instruction_set()}")
     for case in [*cases.synthetic_cases(arguments.seed), *files]:
         if arguments.groups and case.group not in arguments.groups:
             continue

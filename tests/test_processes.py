@@ -38,6 +38,37 @@ def run_python(*arguments):
     return done.stdout
 
 
+def test_every_instruction_set_gives_the_same_models_and_predictions(monkeypatch):
+    script = """
+import hashlib, pickle
+import numpy as np
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, _engine
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(6000, 9))
+target = X[:, :4].sum(axis=1) + rng.normal(size=len(X))
+X[:, 1], X[::7, 2] = X[:, 1].round(), np.nan
+size = {"n_estimators": 4, "max_depth": 7}
+results = []
+for algorithm in ("SAMME", "gentle", "logit"):
+    for y in (target > 0, np.digitize(target, [-2, -1, 0, 1])):
+        model = AdaBoostClassifier(algorithm=algorithm, **size).fit(X, y)
+        results += [model, model.predict_proba(X)]
+model = AdaBoostRegressor(random_state=0, **size).fit(X, target)
+results += [model, model.predict(X)]
+print(_engine.instruction_set(), hashlib.sha256(pickle.dumps(results)).hexdigest())
+"""
+    digests = {}
+    for name in ("baseline", "avx2", "avx512"):
+        monkeypatch.setenv("STUMPWISE_INSTRUCTION_SET", name)
+        used, digest = run_python("-c", script).split()
+        digests[used] = digest
+        if used != name:
+            break
+    assert "baseline" in digests
+    assert len(set(digests.values())) == 1, digests
+
+
 @posix_only
 def test_a_forked_child_can_fit_and_predict():
     script = """

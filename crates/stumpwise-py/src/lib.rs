@@ -56,6 +56,12 @@ mod _engine {
     #[pymodule_export]
     const DEPTH_LIMIT: usize = stumpwise::limits::DEPTH;
 
+    /// The name of the vector instructions in use.
+    #[pyfunction]
+    fn instruction_set() -> &'static str {
+        stumpwise_model::support::InstructionSet::current().name()
+    }
+
     /// Runs the command line, and gives its exit status.
     #[pyfunction]
     fn run_command(py: Python, args: Vec<OsString>) -> u8 {

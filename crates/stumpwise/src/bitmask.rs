@@ -4,6 +4,8 @@
 //! past the last item are clear. Filtering by a mask needs no branch for each row, which matters
 //! because the side of a split that a row falls on cannot be predicted.
 
+#[cfg(target_arch = "x86_64")]
+use stumpwise_model::support::InstructionSet;
 use stumpwise_model::vectorized;
 
 /// The rows that the bits of a mask stand for.
@@ -70,9 +72,12 @@ pub fn fill_mask<T: Copy + Default>(items: &[T], mask: &mut [u64], passes: impl 
 /// If a bit is set past the end of a list.
 pub fn append_selected(selected: &mut Vec<u32>, rows: MaskedRows, mask: &[u64]) {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("popcnt") {
+    match InstructionSet::current() {
         // SAFETY: the processor has these instructions.
-        return unsafe { append_selected_avx512(selected, rows, mask) };
+        InstructionSet::Avx512 => return unsafe { append_selected_avx512(selected, rows, mask) },
+        // SAFETY: as above.
+        InstructionSet::Avx2 => return unsafe { append_selected_avx2(selected, rows, mask) },
+        InstructionSet::Baseline => {}
     }
     append_selected_portable(selected, rows, mask);
 }
@@ -93,6 +98,71 @@ vectorized! {
             }
         }
     }
+}
+
+/// For each byte, the positions of its set bits, ascending. The other lanes mean nothing.
+#[cfg(target_arch = "x86_64")]
+static SET_BITS: [[u8; 8]; 256] = {
+    let (mut table, mut byte) = ([[0; 8]; 256], 0);
+    while byte < 256 {
+        let (mut rest, mut lane) = (byte as u8, 0);
+        while rest != 0 {
+            table[byte][lane] = rest.trailing_zeros() as u8;
+            (rest, lane) = (rest & (rest - 1), lane + 1);
+        }
+        byte += 1;
+    }
+    table
+};
+
+/// Moves the items whose bit is set to the front, in order. The other lanes mean nothing.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+#[inline]
+pub fn compress_avx2(items: [u32; 8], bits: u8) -> [u32; 8] {
+    use std::arch::x86_64::*;
+    let positions = _mm_cvtsi64_si128(i64::from_le_bytes(SET_BITS[usize::from(bits)]));
+    let positions = _mm256_cvtepu8_epi32(positions);
+    bytemuck::cast(_mm256_permutevar8x32_epi32(bytemuck::cast(items), positions))
+}
+
+/// [`append_selected`] by permutations, which take eight rows at a time.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,popcnt")]
+fn append_selected_avx2(selected: &mut Vec<u32>, rows: MaskedRows, mask: &[u64]) {
+    let count = count_bits(mask);
+    // With under one row for each permutation, taking them one by one is quicker.
+    if count < 4 * mask.len() {
+        return append_selected_portable(selected, rows, mask);
+    }
+    let bytes: &[u8] = bytemuck::cast_slice(mask);
+    selected.reserve(count + 8);
+    let (start, mut len) = (selected.as_mut_ptr(), selected.len());
+    let mut append = |eight: [u32; 8], bits: u8| {
+        // SAFETY: room for eight rows past the last selected one was reserved.
+        unsafe { start.add(len).cast::<[u32; 8]>().write(eight) };
+        len += bits.count_ones() as usize;
+    };
+    match rows {
+        MaskedRows::StartingAt(row) => {
+            for (&bits, first) in bytes.iter().zip((row..).step_by(8)) {
+                append(SET_BITS[usize::from(bits)].map(|bit| first + u32::from(bit)), bits);
+            }
+        }
+        MaskedRows::List(rows) => {
+            let eights = rows.as_chunks::<8>().0;
+            eights
+                .iter()
+                .zip(bytes)
+                .for_each(|(&eight, &bits)| append(compress_avx2(eight, bits), bits));
+            for (at, &bits) in bytes.iter().enumerate().skip(eights.len()) {
+                let set_bits = &SET_BITS[usize::from(bits)][..bits.count_ones() as usize];
+                set_bits.iter().for_each(|&bit| append([rows[8 * at + usize::from(bit)]; 8], 1));
+            }
+        }
+    }
+    // SAFETY: all rows up to there were written.
+    unsafe { selected.set_len(len) };
 }
 
 /// [`append_selected`] with AVX-512's compress instruction, which takes sixteen rows at a time.

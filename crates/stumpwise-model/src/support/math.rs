@@ -46,6 +46,32 @@ pub fn ln(x: f64) -> f64 {
     twos * LN_2_HIGH + (2.0 * ratio + (ratio * series + twos * LN_2_LOW))
 }
 
+/// `value as f64`, in a form that becomes vector code on x86-64, where only AVX-512 converts 64-bit
+/// integers. Each half is put in the low bits of a float, and adding the two rounds once.
+#[inline(always)]
+pub fn to_float(value: i64) -> f64 {
+    if !cfg!(target_arch = "x86_64") {
+        return value as f64;
+    }
+    // 2^84 + 2^63, whose lowest bit is worth 2^32, and 2^52, whose lowest bit is worth 1.
+    const HIGH: u64 = 0x4530_0000_8000_0000;
+    const LOW: u64 = 0x4330_0000_0000_0000;
+    let high = f64::from_bits((value as u64 >> 32) ^ HIGH);
+    let low = f64::from_bits(value as u64 & 0xffff_ffff | LOW);
+    (high - (f64::from_bits(HIGH) + f64::from_bits(LOW))) + low
+}
+
+/// `value as u64` for a `value` from 0 to below 2^64, in a form that becomes vector code likewise.
+#[inline(always)]
+pub fn to_integer(value: f64) -> u64 {
+    if !cfg!(target_arch = "x86_64") {
+        return value as u64;
+    }
+    // The mantissa with its leading 1 at the top stands for the exponent 63.
+    let (mantissa, shift) = (value.to_bits() << 11 | 1 << 63, 1023 + 63 - (value.to_bits() >> 52));
+    if shift < 64 { mantissa >> shift } else { 0 }
+}
+
 /// An integer that orders as the value does, and is the same for both zeros.
 #[inline]
 pub fn ordered(value: f64) -> u64 {
@@ -62,6 +88,17 @@ pub fn unordered(key: u64) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_conversions_agree_with_casts() {
+        let mixed = (0..5000_i64).map(|at| at.wrapping_mul(0x2545_f491_4f6c_dd1d) >> (at % 64));
+        for integer in mixed.chain([i64::MIN, i64::MAX, (1 << 53) + 1, -1]) {
+            assert_eq!(super::to_float(integer), integer as f64);
+            for float in [1.0, 1e-3, 1e-300].map(|scale| (integer as f64).abs() * scale) {
+                assert_eq!(super::to_integer(float), float as u64);
+            }
+        }
+    }
+
     #[test]
     fn exp_and_ln_agree_with_the_standard_library() {
         for step in -70_000..=70_000 {

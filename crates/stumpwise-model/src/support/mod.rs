@@ -12,6 +12,7 @@ pub use memory::{check_memory, check_spare_memory, memory_capacity, try_reserve,
 #[cfg(feature = "files")]
 pub use output::{OutputFile, write_file};
 pub use pages::{ask_for_huge_pages, large_copy, large_vec};
+pub use vectorized::InstructionSet;
 
 pub use crate::data::classes::LabelCounts;
 pub use crate::data::column_title;

@@ -13,7 +13,7 @@ use super::reply_shape::FitShape;
 use super::step::Request;
 use super::{
     Backend, Binning, BuildHistograms, CoarseHistograms, FetchRows, HistogramJob, HistogramSpec,
-    Location, Reply, RootCounts, StartFit, Step,
+    LocalRows, Location, Reply, RootCounts, StartFit, Step,
 };
 
 /// All training code reaches its rows through one of these.
@@ -154,6 +154,11 @@ impl<'a> Client<'a> {
     /// The features that this client's histograms cover.
     pub fn features(&self) -> Range<usize> {
         self.fit.as_ref().map_or(0..0, |fit| fit.features.clone())
+    }
+
+    /// See [`Backend::local_rows`].
+    pub fn local_rows(&mut self) -> Option<&mut dyn LocalRows> {
+        self.backend.local_rows()
     }
 
     pub fn location(&self) -> Location {

@@ -29,6 +29,7 @@
 mod binning;
 mod channels;
 mod client;
+mod local;
 mod packed;
 mod prune;
 pub mod quantize;
@@ -48,6 +49,7 @@ use stumpwise_model::{Error, Result, Task, Threads};
 pub use binning::{Binning, FeatureBins, HistogramLayout, cell_of};
 pub use channels::Channels;
 pub(crate) use client::Client;
+pub use local::{LeafRows, LocalRows, NodeRows};
 pub use prune::{PruneCells, PruneRequest, PrunedCost, Survivors, ValueRun};
 pub use replay::steps_to_replay;
 pub use reply::{
@@ -96,6 +98,11 @@ pub trait Backend: Send {
     /// The parts that can each be searched on a thread of its own, if it has any.
     fn feature_blocks(&mut self) -> Vec<FeatureBlock<'_>> {
         Vec::new()
+    }
+
+    /// Its rows, if the host may read them directly.
+    fn local_rows(&mut self) -> Option<&mut dyn LocalRows> {
+        None
     }
 
     /// The same binned rows with a state of their own, for a fit on these threads beside others.
@@ -174,6 +181,10 @@ impl Backend for Box<dyn Backend + '_> {
 
     fn feature_blocks(&mut self) -> Vec<FeatureBlock<'_>> {
         (**self).feature_blocks()
+    }
+
+    fn local_rows(&mut self) -> Option<&mut dyn LocalRows> {
+        (**self).local_rows()
     }
 
     fn fork(&self, threads: Threads) -> Option<Box<dyn Backend + '_>> {

@@ -3,6 +3,8 @@
 //! Integers add to the same sum in any order, which floats do not. The GPU kernels repeat these
 //! functions operation for operation.
 
+use stumpwise_model::support::math;
+
 /// No weight falls below this, so none becomes subnormal and every one can grow again.
 pub const MIN_WEIGHT: f64 = 1e-280;
 
@@ -10,8 +12,7 @@ pub const MIN_WEIGHT: f64 = 1e-280;
 #[inline(always)]
 pub fn round(value: f64) -> u64 {
     let positive = if value > 0.0 { value + 0.5 } else { 0.0 };
-    // SAFETY: NaN fails the comparison above, so this is within the range of i64.
-    unsafe { (if positive < 9e18 { positive } else { 9e18 }).to_int_unchecked::<i64>() as u64 }
+    math::to_integer(if positive < 9e18 { positive } else { 9e18 })
 }
 
 /// What a weight adds to sums. It is at least 1, so a sum of 0 always means that there is no row.

@@ -30,6 +30,11 @@ impl<B: Backend> ShardedBackend<B> {
     pub fn shards(&self) -> &[B] {
         &self.shards
     }
+
+    /// The same, to be changed.
+    pub fn shards_mut(&mut self) -> &mut [B] {
+        &mut self.shards
+    }
 }
 
 impl<B: Backend> Backend for ShardedBackend<B> {

@@ -52,8 +52,7 @@ impl<'a> Booster<'a> {
         hooks: Hooks<'a>,
     ) -> Result<Self> {
         let mut client = Client::new(backend);
-        // A table that its back end finds too small to share out is too small for the search too.
-        if spec.prepared.plan.is_in_one_part() && client.feature_block_count() == 1 {
+        if !spec.is_worth_sharing(&mut client) {
             spec.threads = Threads::ONE;
         }
         let context = FitContext::start(&mut client, spec)?;

@@ -56,6 +56,12 @@ impl FitSpec<'_> {
         self.warm_start.map_or(0, |earlier| earlier.trees().len())
     }
 
+    /// Whether the fit gains from threads. A table that its back end finds too small to share out is
+    /// too small for the search too.
+    pub fn is_worth_sharing(&self, client: &mut Client) -> bool {
+        !(self.prepared.plan.is_in_one_part() && client.feature_block_count() == 1)
+    }
+
     pub fn trains_on(&self, row: u64) -> bool {
         self.held_out.binary_search(&row).is_err()
     }

@@ -10,10 +10,10 @@ use super::sampler::{ClassifiedRows, RowSample, expected_leaf_sums};
 use super::{CheckedParams, FitContext, Learner, TrainingSample};
 use crate::backend::{Channels, Client, IsolateRows, NodeId, ReadRows, RowField, Step, SumLeaves};
 use crate::random::{Purpose, mix};
-use crate::tree::{NodeStats, TreeGrower, partition_by_tree};
+use crate::tree::{NodeStats, Objective, SubtreeMemory, TreeGrower, partition_by_tree};
 
 pub enum WeakLearner<'a> {
-    Tree,
+    Tree(SubtreeMemory),
     Custom(CustomLearner<'a>),
 }
 
@@ -48,7 +48,7 @@ impl<'a> WeakLearner<'a> {
         client: &mut Client,
         context: &FitContext,
     ) -> Result<Self> {
-        let Some(learner) = custom else { return Ok(Self::Tree) };
+        let Some(learner) = custom else { return Ok(Self::Tree(SubtreeMemory::default())) };
         Ok(Self::Custom(CustomLearner {
             needs_resample: !learner.takes_weights() || context.spec.params.resamples_by_weight(),
             learner,
@@ -64,7 +64,7 @@ impl<'a> WeakLearner<'a> {
     /// What a custom learner last said of every row of the caller's. Trees give nothing.
     pub fn custom_values(&self) -> &[LeafValue] {
         match self {
-            Self::Tree => &[],
+            Self::Tree(_) => &[],
             Self::Custom(custom) => &custom.values,
         }
     }
@@ -72,7 +72,7 @@ impl<'a> WeakLearner<'a> {
     /// Fits a learner, and leaves the rows partitioned by its leaves.
     pub fn fit(&mut self, client: &mut Client, input: LearnerInput) -> Result<FittedLearner> {
         match self {
-            Self::Tree => grow_tree(client, input),
+            Self::Tree(memory) => grow_tree(client, input, memory),
             Self::Custom(custom) => {
                 let predictions = custom.fit(client, input.round, input.target)?;
                 let leaves = custom.rows_as_leaves(client, input.round, &predictions)?;
@@ -89,7 +89,7 @@ impl<'a> WeakLearner<'a> {
         tree: &Tree,
     ) -> Result<FittedLeaves> {
         match self {
-            Self::Tree => {
+            Self::Tree(_) => {
                 let stats = partition_by_tree(client, tree, round.context.root(Vec::new()))?;
                 Ok(without_sums(stats, tree.leaves().map(|leaf| leaf.value.clone()).collect()))
             }
@@ -105,20 +105,24 @@ fn without_sums(stats: Vec<NodeStats>, values: Vec<LeafValue>) -> FittedLeaves {
     FittedLeaves { stats, values, sums_cover_all_rows: false, squared_errors: Vec::new() }
 }
 
-fn grow_tree(client: &mut Client, input: LearnerInput) -> Result<FittedLearner> {
+fn grow_tree(
+    client: &mut Client,
+    input: LearnerInput,
+    memory: &SubtreeMemory,
+) -> Result<FittedLearner> {
     let LearnerInput { round, target, sample, strategy } = input;
     let spec = round.context.spec;
+    let (max_depth, &Objective { criterion, channels, .. }) =
+        (spec.params.max_depth, &target.objective);
     let grower = TreeGrower {
         params: &spec.params.tree,
-        binning: &spec.prepared.binning,
-        plan: spec
-            .prepared
-            .plan
-            .for_depth(spec.params.max_depth)
-            .for_cost(target.objective.criterion, target.objective.channels),
+        prepared: spec.prepared,
+        plan: spec.prepared.plan.for_depth(max_depth).for_cost(criterion, channels),
+        scan_plan: spec.prepared.scan_plan.for_trees(max_depth, criterion, channels),
         objective: &target.objective,
         has_all_rows: sample.has_all_rows,
         threads: spec.threads,
+        memory,
     };
     let key = mix(Purpose::Features.key(spec.params.seed), round.index() as u64);
     let tree = grower.grow(client, round.context.root(sample.root_sums), key)?;

@@ -7,20 +7,29 @@ use crate::boost::{FitSpec, ValidationRows};
 use crate::holdout::{HeldOutRows, HoldoutPool, union};
 use crate::random::Purpose;
 
-/// Folds are added until they hold out this many rows or groups together, or are [`MAX_FOLDS`]. Each costs a
-/// whole fit, and `python -m benchmarks.calibration` shows what more would gain.
-const ENOUGH_HELD_OUT_ROWS: f64 = 400.0;
+/// Folds are added until they hold out this many rows or groups together, or are [`MAX_FOLDS`].
+/// `python -m benchmarks.calibration` measures the values in this file.
+const MIN_HELD_OUT_ROWS: f64 = 80.0;
 const MAX_FOLDS: usize = 3;
 
-/// The share of the rows that a fold leaves out: the smaller, where one such fold is enough, since
-/// its fit is then more like the model.
+/// The share of the rows that a fold leaves out: the smaller where that gives enough rows, since its
+/// fit is then more like the model.
+const ENOUGH_HELD_OUT_ROWS: f64 = 400.0;
 const SMALL_SHARE: f64 = 0.1;
 const LARGE_SHARE: f64 = 0.2;
+
+/// A short fold has so few rounds that its rows times its rounds are this share of the model's, but
+/// no fewer than the least below, or else all.
+const SHORT_FOLD_WORK: f64 = 0.27;
+const MIN_SHORT_ROUNDS: usize = 15;
 
 /// No more rows than this are considered for holding out.
 const MAX_POOL_ROWS: usize = 100_000;
 
-pub struct CalibrationFolds(Vec<CalibrationFold>);
+pub struct CalibrationFolds {
+    folds: Vec<CalibrationFold>,
+    held_out_share: f64,
+}
 
 struct CalibrationFold {
     /// All rows that its fit leaves out, with those that the model leaves out too.
@@ -36,7 +45,7 @@ impl CalibrationFolds {
             super::independent_rows(spec, spec.prepared.rows - spec.held_out.len() as u64);
         let one_is_enough = available * SMALL_SHARE >= ENOUGH_HELD_OUT_ROWS;
         let share = if one_is_enough { SMALL_SHARE } else { LARGE_SHARE };
-        let count = ((ENOUGH_HELD_OUT_ROWS / (share * available)).ceil() as usize).min(MAX_FOLDS);
+        let count = ((MIN_HELD_OUT_ROWS / (share * available)).ceil() as usize).min(MAX_FOLDS);
         let pool = HoldoutPool {
             rows: spec.prepared.rows,
             excluded: spec.held_out,
@@ -50,12 +59,18 @@ impl CalibrationFolds {
             let HeldOutRows { left_out, scored } = splitter.fold(share, at);
             CalibrationFold { held_out: union(spec.held_out, &left_out), scored }
         };
-        Ok(Self((0..count).map(fold).collect()))
+        Ok(Self { folds: (0..count).map(fold).collect(), held_out_share: share })
+    }
+
+    /// The rounds of a short fold for a model of this many.
+    pub fn short_rounds(&self, rounds: usize) -> usize {
+        let wanted = SHORT_FOLD_WORK / (1.0 - self.held_out_share) * rounds as f64;
+        (wanted.round() as usize).max(MIN_SHORT_ROUNDS).min(rounds)
     }
 
     /// Each fold's fit, which is otherwise that of `spec`.
     pub fn specs<'a>(&'a self, spec: FitSpec<'a>) -> impl Iterator<Item = FitSpec<'a>> {
-        self.0.iter().map(move |fold| FitSpec {
+        self.folds.iter().map(move |fold| FitSpec {
             held_out: &fold.held_out,
             validation: ValidationRows::HeldOut(&fold.scored),
             warm_start: None,

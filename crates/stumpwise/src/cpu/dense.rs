@@ -3,7 +3,15 @@
 //! It works on a few rows at a time, in two stages. Vector code first turns each row's bins into
 //! *offsets*: where in the histogram its cell of each feature begins. Scalar code then adds the
 //! row's contributions at those offsets. Offsets are clamped to the last cell, so that stage needs
-//! no bounds checks. `benchmarks.grid --groups Rows Algorithms` measures the values in this file.
+//! no bounds checks.
+//!
+//! A large histogram does not fit the first-level cache, and a few features' cells do. So for a long
+//! batch, all offsets are found first, and all rows are then added to one *quad* of four features
+//! after another.
+//!
+//! `benchmarks.grid --groups Rows Algorithms` measures the values in this file.
+
+use std::cell::Cell;
 
 use stumpwise_model::vectorized;
 
@@ -17,6 +25,13 @@ const ROWS_AT_ONCE: usize = 16;
 
 /// How many rows ahead their bins are prefetched, which covers the wait for main memory.
 const PREFETCH_ROWS: usize = 48;
+
+/// The features that take a batch together. Their additions overlap even if rows share a cell.
+const QUAD: usize = 4;
+
+/// A batch goes by quads if it has this many rows, and its histogram this many sums, 48 KiB.
+const MIN_ROWS_FOR_QUADS: usize = 1000;
+const MIN_SUMS_FOR_QUADS: usize = 6 << 10;
 
 /// A row's offset for each feature of a group.
 type RowOffsets = [u32; MAX_GROUP_FEATURES];
@@ -37,6 +52,11 @@ struct CellBounds {
     width: u32,
 }
 
+thread_local! {
+    /// For each quad and row in turn, its offsets. It is memory that a thread reuses.
+    static QUAD_OFFSETS: Cell<Vec<[u32; QUAD]>> = const { Cell::new(Vec::new()) };
+}
+
 vectorized! {
     pub fn add_dense(sums: &mut [u64], bins: DenseBins, mapping: &CellMapping, channels: Channels, batch: &RowBatch) {
         let width = channels.width();
@@ -53,6 +73,15 @@ vectorized! {
         };
         batch.rows.iter().take(PREFETCH_ROWS).for_each(prefetch_row);
         let mut offsets = [[0; MAX_GROUP_FEATURES]; ROWS_AT_ONCE];
+        let is_narrow = matches!(channels, Channels::ClassWeights { counted: false, .. } | Channels::Gradients { outputs: 1 });
+        let by_quads = is_narrow && batch.rows.len() >= MIN_ROWS_FOR_QUADS && sums.len() >= MIN_SUMS_FOR_QUADS;
+        let quads = if by_quads { mapping.features.div_ceil(QUAD) } else { 0 };
+        let mut by_quad = QUAD_OFFSETS.take();
+        // The rows are padded so that the quads do not all compete for the same cache sets.
+        let quad_stride = batch.rows.len().next_multiple_of(256) + ROWS_AT_ONCE;
+        if by_quad.len() < quads * quad_stride {
+            by_quad.resize(quads * quad_stride, [0; QUAD]);
+        }
         for (chunk, rows) in batch.rows.chunks(ROWS_AT_ONCE).enumerate() {
             let first = chunk * ROWS_AT_ONCE;
             let ahead = first + PREFETCH_ROWS..first + PREFETCH_ROWS + ROWS_AT_ONCE;
@@ -63,10 +92,31 @@ vectorized! {
                 17..=24 => mapping.find_offsets::<24>(bins, rows, bounds, &mut offsets),
                 _ => mapping.find_offsets::<MAX_GROUP_FEATURES>(bins, rows, bounds, &mut offsets),
             }
-            let offsets = ChunkOffsets { by_row: &offsets[..rows.len()], features: mapping.features };
-            // SAFETY: each offset is the start of a cell no later than the last.
-            unsafe { add_rows(sums, offsets, channels, batch, first) };
+            for quad in 0..quads.min(MAX_GROUP_FEATURES / QUAD) {
+                let own = &mut by_quad[quad * quad_stride + first..][..ROWS_AT_ONCE];
+                for row in 0..ROWS_AT_ONCE {
+                    own[row] = offsets[row].as_chunks().0[quad];
+                }
+            }
+            if !by_quads {
+                let offsets = ChunkOffsets { by_row: &offsets[..rows.len()], features: mapping.features };
+                // SAFETY: each offset is the start of a cell no later than the last.
+                unsafe { add_rows(sums, offsets, channels, batch, first) };
+            }
         }
+        for quad in 0..quads {
+            let offsets = &by_quad[quad * quad_stride..][..batch.rows.len()];
+            // SAFETY: as above.
+            unsafe {
+                match mapping.features - QUAD * quad {
+                    1 => add_quad::<1>(sums, offsets, channels, batch),
+                    2 => add_quad::<2>(sums, offsets, channels, batch),
+                    3 => add_quad::<3>(sums, offsets, channels, batch),
+                    _ => add_quad::<QUAD>(sums, offsets, channels, batch),
+                }
+            }
+        }
+        QUAD_OFFSETS.set(by_quad);
     }
 }
 
@@ -148,6 +198,37 @@ unsafe fn add_rows(
                     let contributions = &batch.contributions[(first + at) * width..][..width];
                     add_wide_row(sums, &by_row[at][..features], contributions);
                 }
+            }
+        }
+    }
+}
+
+/// Adds all of a batch of uncounted class weights or of one gradient to the first `FEATURES` features
+/// of a quad.
+///
+/// # Safety
+/// A whole cell must lie in `sums` from each offset on.
+#[inline(always)]
+unsafe fn add_quad<const FEATURES: usize>(
+    sums: &mut [u64],
+    offsets: &[[u32; QUAD]],
+    channels: Channels,
+    batch: &RowBatch,
+) {
+    // SAFETY: every run of channels that is added ends within a cell.
+    unsafe {
+        if let Channels::ClassWeights { classes, .. } = channels {
+            for ((offsets, &class), &weight) in
+                offsets.iter().zip(&batch.classes).zip(&batch.contributions)
+            {
+                let (offsets, class) = (*offsets, usize::from(class).min(classes - 1));
+                add_at_offsets(sums, &offsets[..FEATURES], class, [weight]);
+            }
+        } else {
+            for (&offsets, &contributions) in
+                offsets.iter().zip(batch.contributions.as_chunks::<4>().0)
+            {
+                add_at_offsets(sums, &offsets[..FEATURES], 0, contributions);
             }
         }
     }

@@ -24,16 +24,18 @@ impl<'a> CpuFeatureBlock<'a> {
         let shards = shards.iter().map(|shard| shard.for_features(&features)).collect();
         Self { features, shards: ShardedBackend::new(shards, threads), deferred: None }
     }
+
+    /// Carries out the deferred step, if there is one.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.deferred.take().map_or(Ok(()), |step| self.shards.execute(&step).map(drop))
+    }
 }
 
 impl Backend for CpuFeatureBlock<'_> {
     fn execute(&mut self, step: &Step) -> Result<Reply> {
         // A new fit makes the deferred step needless, and a clone has no state to apply it to.
-        if let Some(deferred) = self.deferred.take()
-            && !matches!(step, Step::StartFit(_))
-        {
-            self.shards.execute(&deferred)?;
-        }
+        self.deferred.take_if(|_| matches!(step, Step::StartFit(_)));
+        self.catch_up()?;
         self.shards.execute(step)
     }
 }

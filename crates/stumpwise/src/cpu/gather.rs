@@ -13,6 +13,14 @@ use super::shard::ShardData;
 use super::state::FitState;
 use crate::backend::quantize::quantize_weight;
 
+/// Rows are added to histograms this many at a time, which pays for bringing each feature's cells
+/// into the cache. `benchmarks.grid --groups Rows Columns Algorithms` measures it, and the next.
+pub const BATCH_ROWS: usize = 12_000;
+
+/// Rows of several outputs are wide, so only this many contributions go into a batch for each feature
+/// group, 256 KiB. They are then still in the cache when they are added.
+const BATCH_CONTRIBUTIONS: usize = 1 << 15;
+
 /// About the most contributions in a batch, 16 MiB. Only rows of very many classes reach it.
 const MAX_BATCH_CONTRIBUTIONS: usize = 1 << 21;
 
@@ -30,7 +38,11 @@ impl FitState {
         batch: &mut RowBatch,
         mut visit: impl FnMut(&mut RowBatch) -> Result<()>,
     ) -> Result<()> {
-        let batch_rows = data.batch_rows().min(self.max_gathered_rows());
+        let batch_rows = match self.channels.contributions_per_row() {
+            ..=4 => BATCH_ROWS,
+            width => (BATCH_CONTRIBUTIONS * data.groups.len() / width).clamp(1, BATCH_ROWS),
+        };
+        let batch_rows = batch_rows.min(self.max_gathered_rows());
         batch.reset_for_rows();
         rows.try_for_each_chunk(|chunk| -> Result<()> {
             for rows in chunk.chunks(batch_rows) {
@@ -71,27 +83,22 @@ impl FitState {
     fn gather_with_counts(&self, rows: &[u32], counts: &[u32], batch: &mut RowBatch) {
         batch.rows.extend_from_slice(rows);
         if self.sums_weights() {
-            // No row counts more than once under class weights.
-            let (weights, first) = (&*self.weights, batch.contributions.len());
             self.append_classes(rows, &mut batch.classes);
-            batch.contributions.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
-            quantize_in_place(&mut batch.contributions[first..]);
+        }
+        self.append_contributions(rows, counts, &mut batch.contributions);
+    }
+
+    /// Appends these rows' contributions. Unless those are class weights, under which no row counts
+    /// more than once, they are multiplied by any `counts`.
+    pub fn append_contributions(&self, rows: &[u32], counts: &[u32], out: &mut Vec<u64>) {
+        if self.sums_weights() {
+            let (weights, first) = (&*self.weights, out.len());
+            out.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
+            quantize_in_place(&mut out[first..]);
         } else if self.channels.width() == 4 {
-            append_single_output(
-                self.contributions.as_chunks().0,
-                rows,
-                counts,
-                &mut batch.contributions,
-            );
+            append_single_output(self.contributions.as_chunks().0, rows, counts, out);
         } else {
-            let width = self.channels.width();
-            append_contributions(
-                &self.contributions,
-                width,
-                rows,
-                counts,
-                &mut batch.contributions,
-            );
+            append_contributions(&self.contributions, self.channels.width(), rows, counts, out);
         }
     }
 
@@ -121,7 +128,7 @@ vectorized! {
         for &row in rows {
             let start = out.len();
             out.extend_from_slice(&all[row as usize * width..][..width]);
-            if let Some(&count @ 2..) = counts.get(row as usize) {
+            if let Some(&count @ (0 | 2..)) = counts.get(row as usize) {
                 out[start..].iter_mut().for_each(|sum| *sum *= u64::from(count));
             }
         }

@@ -239,17 +239,13 @@ vectorized! {
             }
             *root_sum += sum;
         }
-        if let [hessian, positive, negative, _] = &block.contributions[..] {
-            let by_row = by_row.as_chunks_mut::<4>().0;
-            for at in 0..by_row.len().min(LOSS_BLOCK_ROWS) {
-                by_row[at] = [hessian[at], positive[at], negative[at], 1];
+        // Four columns at a time, since more would compete for the same cache sets. The last four
+        // overlap those before them, unless the width is a multiple of four.
+        for first in (0..width).step_by(4).map(|first| first.min(width - 4)) {
+            let [a, b, c, d] = &block.contributions[first..first + 4] else { continue };
+            for (at, row) in (0..LOSS_BLOCK_ROWS).zip(by_row.chunks_exact_mut(width)) {
+                row[first..first + 4].copy_from_slice(&[a[at], b[at], c[at], d[at]]);
             }
-            return;
-        }
-        for (at, row) in by_row.chunks_exact_mut(width).take(LOSS_BLOCK_ROWS).enumerate() {
-            // The remainder changes nothing, but spares the compiler a bounds check.
-            let columns = block.contributions.iter();
-            row.iter_mut().zip(columns).for_each(|(own, column)| *own = column[at % LOSS_BLOCK_ROWS]);
         }
     }
 }

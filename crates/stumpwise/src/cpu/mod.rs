@@ -18,6 +18,7 @@
 //! | Building histograms | [`build`], [`histogram`], [`dense`], [`gather`] |
 //! | Refining | [`refine`], [`find`] |
 //! | Partitioning | [`partition`], [`split_rows`], [`row_set`] |
+//! | Lending small nodes to the host | [`local`] |
 //! | Weights and samples | [`weights`], [`sample`] |
 //! | Scores | [`scores`], [`gradients`], [`residuals`], [`r2`] |
 //! | All | [`shard`] hands each step to its module, and [`state`] holds what a fit knows of each row |
@@ -41,6 +42,7 @@ mod find;
 mod gather;
 mod gradients;
 mod histogram;
+mod local;
 mod partition;
 mod r2;
 mod refine;
@@ -60,8 +62,8 @@ use std::sync::Arc;
 use stumpwise_model::{Dataset, Result, Threads};
 
 use crate::backend::{
-    Backend, Binning, Done, FeatureBlock, ListedRows, Refine, RefineRequest, Reply, RowStore,
-    ShardCount, Step, Workload, out_of_order,
+    Backend, Binning, Done, FeatureBlock, ListedRows, LocalRows, Refine, RefineRequest, Reply,
+    RowStore, ShardCount, Step, Workload, out_of_order,
 };
 use binned::BinnedRows;
 use division::Division;
@@ -194,6 +196,10 @@ impl Backend for CpuBackend<'_> {
         blocks
             .map(|block| FeatureBlock { features: block.features.clone(), backend: block })
             .collect()
+    }
+
+    fn local_rows(&mut self) -> Option<&mut dyn LocalRows> {
+        Some(self)
     }
 
     fn fork(&self, threads: Threads) -> Option<Box<dyn Backend + '_>> {

@@ -58,11 +58,11 @@ impl FitState {
     }
 
     /// Drops all nodes but the root.
-    fn discard_tree(&mut self, data: ShardData) {
+    pub fn discard_tree(&mut self, data: ShardData) {
         self.nodes.drain(1..).for_each(|mut node| node.histogram.release(data.pool));
     }
 
-    fn set_node(&mut self, node: NodeId, rows: RowSet, counts: NodeCounts) {
+    pub fn set_node(&mut self, node: NodeId, rows: RowSet, counts: NodeCounts) {
         *self.node_mut(node) = ShardNode { rows, counts, ..ShardNode::default() };
     }
 

@@ -14,18 +14,22 @@ use super::buffer::BufferPool;
 use super::refine::RefineScratch;
 use super::state::FitState;
 use crate::backend::{
-    Backend, BinOccupancy, Binning, Done, Reply, RowStore, Step, Survivors, out_of_order,
+    Backend, BinOccupancy, Binning, Done, LeafRows, NodeId, NodeRows, Reply, RowStore, Step,
+    Survivors, out_of_order,
 };
-
-/// A batch has this many rows for each feature group, up to [`MAX_BATCH_GROUPS`] groups. It stays
-/// in the cache while each group adds it. Several groups push each other's cells out of the cache,
-/// so each then takes more rows at a turn. `benchmarks.grid --groups Rows Columns` measures both.
-const BATCH_ROWS_PER_GROUP: usize = 4_000;
-const MAX_BATCH_GROUPS: usize = 4;
 
 /// Each is written by a thread of its own, so none shares a cache line with another.
 #[repr(align(128))]
 pub struct Shard<'a> {
+    parts: ShardParts<'a>,
+    /// `None` until a fit starts.
+    state: Option<FitState>,
+    batch: RowBatch,
+    refine_scratch: RefineScratch,
+}
+
+/// What a [`ShardData`] borrows.
+struct ShardParts<'a> {
     store: Arc<RowStore<'a>>,
     /// Its rows, counted from the store's first.
     rows: Range<usize>,
@@ -33,18 +37,32 @@ pub struct Shard<'a> {
     /// The feature groups that it keeps histograms of.
     groups: Range<usize>,
     binning: Arc<Binning>,
-    /// `None` until a fit starts.
-    state: Option<FitState>,
     pool: BufferPool,
-    batch: RowBatch,
-    refine_scratch: RefineScratch,
+}
+
+impl ShardParts<'_> {
+    fn data(&self) -> ShardData<'_> {
+        ShardData {
+            dataset: self.store.data(),
+            offset: self.rows.start,
+            rows: self.rows.len(),
+            first_row_number: self.store.range().start + self.rows.start as u64,
+            binned: &self.binned,
+            binning: &self.binning,
+            pool: &self.pool,
+            groups: &self.binned.groups[self.groups.clone()],
+            first_group: self.groups.start,
+        }
+    }
 }
 
 /// A clone shares the bins, and has no fit.
 impl Clone for Shard<'_> {
     fn clone(&self) -> Self {
-        let clone = Self::of_binned(self.store.clone(), self.rows.clone(), self.binned.clone());
-        Self { groups: self.groups.clone(), binning: self.binning.clone(), ..clone }
+        let ShardParts { store, rows, binned, groups, binning, .. } = &self.parts;
+        let mut clone = Self::of_binned(store.clone(), rows.clone(), binned.clone());
+        (clone.parts.groups, clone.parts.binning) = (groups.clone(), binning.clone());
+        clone
     }
 }
 
@@ -62,14 +80,11 @@ impl<'a> Shard<'a> {
     }
 
     fn of_binned(store: Arc<RowStore<'a>>, rows: Range<usize>, binned: Arc<BinnedRows>) -> Self {
+        let (groups, binning, pool) =
+            (0..binned.groups.len(), Arc::default(), BufferPool::default());
         Self {
-            store,
-            rows,
-            groups: 0..binned.groups.len(),
-            binned,
-            binning: Arc::default(),
+            parts: ShardParts { store, rows, binned, groups, binning, pool },
             state: None,
-            pool: BufferPool::default(),
             batch: RowBatch::default(),
             refine_scratch: RefineScratch::default(),
         }
@@ -77,43 +92,46 @@ impl<'a> Shard<'a> {
 
     /// A clone that keeps the histograms of these features only.
     pub fn for_features(&self, features: &Range<usize>) -> Self {
-        let groups = &self.binned.groups;
+        let (groups, mut clone) = (&self.parts.binned.groups, self.clone());
         let group_at = |feature| groups.partition_point(|group| group.features.start < feature);
-        Self { groups: group_at(features.start)..group_at(features.end), ..self.clone() }
+        clone.parts.groups = group_at(features.start)..group_at(features.end);
+        clone
     }
 
     pub fn occupancy(&self) -> BinOccupancy {
-        self.binned.occupancy()
+        self.parts.binned.occupancy()
+    }
+
+    /// Its part of [`LocalRows::copy_node`](crate::backend::LocalRows::copy_node).
+    pub fn append_node(&self, node: NodeId, out: &mut NodeRows) {
+        self.state.iter().for_each(|state| state.append_node(self.parts.data(), node, out));
+    }
+
+    /// Its part of [`LocalRows::set_leaves`](crate::backend::LocalRows::set_leaves).
+    pub fn set_leaves(&mut self, leaves: &[LeafRows], replaces_tree: bool) {
+        let data = self.parts.data();
+        self.state.iter_mut().for_each(|state| state.set_leaves(data, leaves, replaces_tree));
     }
 }
 
 impl Backend for Shard<'_> {
     fn execute(&mut self, step: &Step) -> Result<Reply> {
         if let Step::SetBinning(step) = step {
-            self.binning = step.binning.clone();
+            self.parts.binning = step.binning.clone();
             return Ok(Done.into());
         }
-        let data = ShardData {
-            dataset: self.store.data(),
-            offset: self.rows.start,
-            rows: self.rows.len(),
-            first_row_number: self.store.range().start + self.rows.start as u64,
-            binned: &self.binned,
-            binning: &self.binning,
-            pool: &self.pool,
-            groups: &self.binned.groups[self.groups.clone()],
-            first_group: self.groups.start,
-        };
+        let Self { parts, state, batch, refine_scratch } = self;
+        let data = parts.data();
         if let Step::StartFit(step) = step {
             // The last fit's memory is freed before the new one's is taken.
-            self.state = None;
-            let classes = self.store.active_classes(step, self.rows.clone());
-            return Ok(self.state.insert(FitState::new(data, step, classes)?).root_counts().into());
+            *state = None;
+            let classes = parts.store.active_classes(step, parts.rows.clone());
+            return Ok(state.insert(FitState::new(data, step, classes)?).root_counts().into());
         }
-        let (state, batch) = (self.state.as_mut().ok_or_else(out_of_order)?, &mut self.batch);
+        let state = state.as_mut().ok_or_else(out_of_order)?;
         Ok(match step {
             Step::BuildHistograms(step) => state.build_histograms(data, step, batch)?.into(),
-            Step::Refine(step) => state.refine(data, step, batch, &mut self.refine_scratch)?.into(),
+            Step::Refine(step) => state.refine(data, step, batch, refine_scratch)?.into(),
             // The host is as quick at this as a shard would be.
             Step::PruneCells(step) => Survivors(vec![None; step.requests.len()]).into(),
             Step::PartitionNodes(step) => state.partition_nodes(data, step).into(),
@@ -155,11 +173,6 @@ pub struct ShardData<'s> {
 }
 
 impl<'s> ShardData<'s> {
-    /// How many rows to add to histograms at a time.
-    pub fn batch_rows(&self) -> usize {
-        BATCH_ROWS_PER_GROUP * self.groups.len().clamp(1, MAX_BATCH_GROUPS)
-    }
-
     /// A row's value of a feature.
     #[inline]
     pub fn value(&self, feature: usize, row: u32) -> f64 {

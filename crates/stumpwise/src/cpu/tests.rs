@@ -4,7 +4,7 @@
 use stumpwise_model::{Column, Dataset, Result, Table, Threads};
 
 use super::{CpuBackend, Division};
-use crate::backend::{Backend, FeatureBlock, Location, Reply, Step, Workload};
+use crate::backend::{Backend, FeatureBlock, LocalRows, Location, Reply, Step, Workload};
 use crate::conformance::{Case, cases};
 use crate::params::Params;
 use crate::random::mix;
@@ -14,17 +14,19 @@ use crate::train::{FitOptions, Trainer};
 pub struct ForcedBackend<'a> {
     backend: CpuBackend<'a>,
     location: Location,
+    /// Whether small nodes may be scanned.
+    pub lends_rows: bool,
 }
 
 impl<'a> ForcedBackend<'a> {
     /// One shard on one thread, which is searched by the plan for this location.
     pub fn at(data: Dataset<'a>, location: Location) -> Self {
-        Self { backend: CpuBackend::new(data, Threads::ONE), location }
+        Self { backend: CpuBackend::new(data, Threads::ONE), location, lends_rows: false }
     }
 
     fn divided(data: Dataset<'a>, division: Division, threads: Threads) -> Self {
         let backend = CpuBackend { division, ..CpuBackend::new(data, threads) };
-        Self { backend, location: Location::Host }
+        Self { backend, location: Location::Host, lends_rows: true }
     }
 }
 
@@ -39,6 +41,10 @@ impl Backend for ForcedBackend<'_> {
 
     fn feature_blocks(&mut self) -> Vec<FeatureBlock<'_>> {
         self.backend.feature_blocks()
+    }
+
+    fn local_rows(&mut self) -> Option<&mut dyn LocalRows> {
+        self.backend.local_rows().filter(|_| self.lends_rows)
     }
 
     fn fork(&self, threads: Threads) -> Option<Box<dyn Backend + '_>> {

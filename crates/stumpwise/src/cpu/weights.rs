@@ -7,6 +7,7 @@
 use stumpwise_model::{Result, vectorized};
 
 use super::batch::RowBatch;
+use super::gather::BATCH_ROWS;
 use super::row_set::{RowSet, extend_where};
 use super::shard::ShardData;
 use super::state::{FitState, rows_of};
@@ -15,10 +16,6 @@ use crate::backend::{
     Channels, ClipWeights, LeafSums, MultiplyWeights, NodeId, ROOT, SumLeaves, WeightTotals,
 };
 use crate::bitmask::has_bit;
-
-/// Changes are applied this many batches' worth at a time, since a class weight is the narrowest
-/// contribution. `benchmarks.grid --groups Rows Columns` measures it.
-const BATCHES_PER_UPDATE: usize = 2;
 
 /// A set that holds all rows of a leaf whose weight changes.
 struct ChangingRows {
@@ -139,7 +136,7 @@ impl FitState {
 
     #[inline]
     fn apply_changes_if_full(&mut self, data: ShardData, changes: &mut RowBatch) -> Result<()> {
-        if changes.rows.len() >= BATCHES_PER_UPDATE * data.batch_rows() {
+        if changes.rows.len() >= BATCH_ROWS {
             self.apply_changes(data, changes)?;
         }
         Ok(())

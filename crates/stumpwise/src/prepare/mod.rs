@@ -9,30 +9,34 @@
 //! No step depends on the seed, so every fit of a table finds the same categories.
 
 mod edges;
+pub mod presort;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use stumpwise_model::{Error, Result, Schema, Task, Threads, limits};
+use stumpwise_model::{Error, Result, Schema, Table, Task, Threads, limits};
 
 use crate::backend::{
     Backend, BinFeatures, BinOccupancy, Binning, ChosenSchema, Client, CountShards, DescribeTable,
     EncodeTable, FeatureBins, FetchRows, SetBinning, TableSummary, Workload,
 };
 use crate::params::CategoricalFeatures;
-use crate::plan::Plan;
+use crate::plan::{Plan, ScanPlan};
 use crate::random::{self, Purpose};
+use presort::PresortedTable;
 
 /// What the host knows of a table that its back end has binned.
 pub struct PreparedData {
     pub schema: Arc<Schema>,
     pub binning: Arc<Binning>,
     pub plan: Plan,
+    pub scan_plan: ScanPlan,
     /// The number of rows of positive weight.
     pub rows: u64,
     /// The least positive sample weight, over the largest.
     pub lightest_weight: f64,
     /// What the user should hear about the table.
     pub warnings: Vec<String>,
+    presorted: OnceLock<PresortedTable>,
 }
 
 impl PreparedData {
@@ -69,12 +73,25 @@ impl PreparedData {
         client.send(SetBinning { binning: binning.clone() })?;
         Ok(Self {
             schema,
+            scan_plan: ScanPlan::new(&binning, &occupancy, summary.rows),
             binning,
             plan,
             rows: summary.rows,
             lightest_weight: summary.lightest_weight / summary.heaviest_weight,
             warnings,
+            presorted: OnceLock::new(),
         })
+    }
+
+    /// The encoded table's rows in the order of every feature, which are sorted on the first call.
+    pub fn presorted(&self, table: &Table, threads: Threads) -> Result<&PresortedTable> {
+        if let Some(sorted) = self.presorted.get() {
+            return Ok(sorted);
+        }
+        // Fits that run side by side may each sort. One that waited for another could hang, if it
+        // ran on the thread that was sharing out that other's work.
+        let sorted = PresortedTable::new(table, &self.binning, threads)?;
+        Ok(self.presorted.get_or_init(|| sorted))
     }
 }
 

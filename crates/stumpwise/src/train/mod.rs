@@ -315,7 +315,9 @@ fn boost(
     if !hooks.any()
         && let Some(folds) = calibration::folds_to_start_early(backend, spec)?
     {
-        let specs: Vec<_> = std::iter::once(spec).chain(folds.specs(spec)).collect();
+        let params = &spec.params.with_rounds(folds.short_rounds(spec.params.n_estimators));
+        let specs: Vec<_> =
+            std::iter::once(spec).chain(folds.specs(FitSpec { params, ..spec })).collect();
         if let Some(fits) = runner.fit_side_by_side(backend, &specs)? {
             return Ok(fits);
         }

@@ -10,6 +10,7 @@
 //! Hessian. Those two sums lie in a rectangle, and a concave function on a rectangle is least at a
 //! corner. Adding up each term's least corner gives a lower bound, for four evaluations a term.
 
+use stumpwise_model::support::math;
 use stumpwise_model::vectorized;
 
 use super::Objective;
@@ -46,6 +47,19 @@ enum CostFormula {
     /// Each three columns are an output's Hessian, and the positive and the negative part of its
     /// negative gradient.
     Newton { max_step: f64 },
+}
+
+/// A term of a cost, as the problem of least squares that the [screen](super::scan) takes it for.
+#[derive(Clone, Copy)]
+pub struct LeastSquaresTerm {
+    pub class_or_output: usize,
+    /// The node's own share of the class, or its step, and the largest size that either can have.
+    pub value: f64,
+    pub max_value: f64,
+    /// The node's weight or Hessian.
+    pub weight: f64,
+    /// What turns a gain in those units into one of the cost.
+    pub factor: f64,
 }
 
 /// The cost of the splits of one node.
@@ -86,7 +100,7 @@ impl CostFunction {
         let totals = channels.iter().map(|&channel| sums[channel]).collect();
         let mut cost =
             Self { channels, totals, scales, formula, unsplit_cost: 0.0, absolute_margin: 0.0 };
-        cost.unsplit_cost = CostChunk::<1>::new(&cost, &[], 0).costs[0];
+        cost.unsplit_cost = CostChunk::<1, _>::new(&cost, |_, _| &[0]).costs[0];
         // These two formulas never subtract nearly equal floats, so their error shrinks with the
         // cost, even in a nearly pure node. The error of the others is a share of the node's weight.
         let has_relative_error =
@@ -159,13 +173,55 @@ impl CostFunction {
     }
 
     /// The cost of one split, from its left sums in all channels.
-    #[cfg(test)]
     pub fn of_split(&self, left_sums: &[u64]) -> f64 {
-        let column = |&channel: &usize| vec![left_sums[channel]; 1 + PADDING];
-        let columns: Vec<_> = self.channels.iter().map(column).collect();
-        let mut costs = Vec::new();
-        self.score(&columns, &mut costs, &mut Vec::new());
-        costs[0]
+        CostChunk::<1, _>::new(self, |column, _| &left_sums[self.channels[column]..]).costs[0]
+    }
+
+    /// The least gain of any split whose computed cost is at most this.
+    #[inline]
+    pub fn least_gain_to_reach(&self, cost: f64) -> f64 {
+        self.unsplit_cost - cost - 2.0 * (self.absolute_margin + ROUNDING_MARGIN * cost.abs())
+    }
+
+    /// Whether no split can cost less than this.
+    #[inline]
+    pub fn is_lowest_possible(&self, cost: f64) -> bool {
+        cost == 0.0 && !matches!(self.formula, CostFormula::Newton { .. })
+    }
+
+    /// Overwrites `terms` with those of a Gini or Newton cost, for a node with these sums.
+    pub fn write_least_squares_terms(
+        &self,
+        objective: &Objective,
+        sums: &[u64],
+        terms: &mut Vec<LeastSquaresTerm>,
+    ) {
+        let node_weight = objective.weight(sums);
+        let (factor, max_value) = match self.formula {
+            CostFormula::Binary(_) => (2.0, 1.0),
+            CostFormula::Newton { max_step } => (1.0, max_step),
+            CostFormula::Multiclass(_) | CostFormula::MulticlassError => (1.0, 1.0),
+        };
+        terms.clear();
+        terms.extend((0..self.terms()).map(|term| {
+            let (class_or_output, numerator, weight);
+            if let Channels::ClassWeights { .. } = objective.channels {
+                class_or_output = self.channels[term];
+                numerator = sums[class_or_output] as f64 * objective.scales[class_or_output];
+                weight = node_weight;
+            } else {
+                class_or_output = term;
+                (numerator, weight) = objective.numerator_and_weight(sums, term);
+            }
+            let value = (numerator / weight).clamp(-max_value, max_value);
+            LeastSquaresTerm {
+                class_or_output,
+                value,
+                max_value,
+                weight,
+                factor: factor / node_weight,
+            }
+        }));
     }
 
     /// Scores the candidates whose left sums `columns` hold, followed by [`PADDING`]. `bounds`
@@ -189,12 +245,26 @@ vectorized! {
         bounds: &mut Vec<f64>,
     ) {
         while costs.len() + LONG_CHUNK < len + PADDING {
-            CostChunk::<LONG_CHUNK>::append_next(cost, columns, costs, bounds);
+            append_chunk::<LONG_CHUNK>(cost, columns, costs, bounds);
         }
         while costs.len() < len {
-            CostChunk::<SHORT_CHUNK>::append_next(cost, columns, costs, bounds);
+            append_chunk::<SHORT_CHUNK>(cost, columns, costs, bounds);
         }
     }
+}
+
+/// Appends the costs and bounds of the next `LEN` candidates.
+#[inline(always)]
+fn append_chunk<const LEN: usize>(
+    cost: &CostFunction,
+    columns: &[Vec<u64>],
+    costs: &mut Vec<f64>,
+    bounds: &mut Vec<f64>,
+) {
+    let first = costs.len();
+    let chunk = CostChunk::<LEN, _>::new(cost, |column, offset| &columns[column][first + offset..]);
+    costs.extend_from_slice(&chunk.costs);
+    bounds.extend_from_slice(&chunk.bounds);
 }
 
 /// A sum on the left and on the right of each of `LEN` splits, as a share of the node's weight.
@@ -211,8 +281,8 @@ impl<const LEN: usize> SideSums<LEN> {
     fn new(left_sum: impl Fn(usize) -> u64, total: u64, scale: f64) -> Self {
         let mut sums = Self::ZERO;
         for at in 0..LEN {
-            sums.left[at] = left_sum(at) as i64 as f64 * scale;
-            sums.right[at] = total.wrapping_sub(left_sum(at)) as i64 as f64 * scale;
+            sums.left[at] = to_float::<LEN>(left_sum(at)) * scale;
+            sums.right[at] = to_float::<LEN>(total.wrapping_sub(left_sum(at))) * scale;
         }
         sums
     }
@@ -226,6 +296,12 @@ impl<const LEN: usize> SideSums<LEN> {
         }
         sums
     }
+}
+
+/// The nearest float to a sum that may have wrapped below 0, in a loop of `LEN` turns.
+#[inline(always)]
+fn to_float<const LEN: usize>(sum: u64) -> f64 {
+    if LEN == 1 { sum as i64 as f64 } else { math::to_float(sum as i64) }
 }
 
 /// A weight at both ends of `LEN` intervals: at each candidate, and at the one after it.
@@ -249,34 +325,20 @@ const AT_START: usize = 0;
 const AT_END: usize = 1;
 
 /// `LEN` neighbouring candidates that are being scored.
-struct CostChunk<'a, const LEN: usize> {
+struct CostChunk<'a, const LEN: usize, Columns> {
     cost: &'a CostFunction,
-    columns: &'a [Vec<u64>],
-    first: usize,
+    /// Given a column and an offset, the left sums of the candidates from that offset on.
+    columns: Columns,
     costs: [f64; LEN],
     bounds: [f64; LEN],
 }
 
 #[allow(clippy::needless_range_loop, reason = "these loops go through several arrays at once")]
-impl<'a, const LEN: usize> CostChunk<'a, LEN> {
-    /// Appends the costs and bounds of the next `LEN` candidates.
+impl<'a, const LEN: usize, Columns: Fn(usize, usize) -> &'a [u64]> CostChunk<'a, LEN, Columns> {
+    /// Scores the candidates.
     #[inline(always)]
-    fn append_next(
-        cost: &'a CostFunction,
-        columns: &'a [Vec<u64>],
-        costs: &mut Vec<f64>,
-        bounds: &mut Vec<f64>,
-    ) {
-        let chunk = Self::new(cost, columns, costs.len());
-        costs.extend_from_slice(&chunk.costs);
-        bounds.extend_from_slice(&chunk.bounds);
-    }
-
-    /// Scores the candidates from `first` on. With no columns and a length of 1, it scores the
-    /// split that has nothing on its left, which is the node unsplit.
-    #[inline(always)]
-    fn new(cost: &'a CostFunction, columns: &'a [Vec<u64>], first: usize) -> Self {
-        let mut chunk = Self { cost, columns, first, costs: [0.0; LEN], bounds: [0.0; LEN] };
+    fn new(cost: &'a CostFunction, columns: Columns) -> Self {
+        let mut chunk = Self { cost, columns, costs: [0.0; LEN], bounds: [0.0; LEN] };
         match cost.formula {
             CostFormula::Binary(Criterion::Entropy) => chunk.binary(binary_entropy),
             CostFormula::Binary(Criterion::Error) => chunk.binary(binary_error),
@@ -297,7 +359,7 @@ impl<'a, const LEN: usize> CostChunk<'a, LEN> {
     /// A column's left sums, at [`AT_START`] or [`AT_END`] of each interval.
     #[inline(always)]
     fn left_sums(&self, column: usize, offset: usize) -> &'a [u64] {
-        &self.columns.get(column).map_or(&[0; 2][..], |sums| sums)[self.first + offset..][..LEN]
+        &(self.columns)(column, offset)[..LEN]
     }
 
     /// The weights in a column.

@@ -56,6 +56,14 @@ impl SplitEvaluator<'_> {
             && sums.any(|sum| sum > 0)
     }
 
+    /// Whether a split with these left sums, which are by channel, is valid.
+    #[inline]
+    pub fn is_valid_split(&self, left_sums: &[u64]) -> bool {
+        let left = self.cost.channels.iter().map(|&channel| left_sums[channel]);
+        let right = left.clone().zip(&self.cost.totals).map(|(left, total)| total - left);
+        self.is_valid_leaf(left) && self.is_valid_leaf(right)
+    }
+
     /// Writes the same sums by channel, with 0 in the channels that have no column.
     pub fn expand_to_channels(&self, sums: impl Iterator<Item = u64>, out: &mut Vec<u64>) {
         out.clear();

@@ -21,7 +21,9 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | [`grower`] | Decides which nodes are split, in what order, and which histograms are built |
+//! | [`grower`] | Decides which histograms are built, and which nodes are left for subtrees |
+//! | [`subtrees`], [`scan`] | Grow all that lies below a small node, by scanning its sorted rows |
+//! | [`growing_tree`] | Decides which nodes are split, and in what order |
 //! | [`splitter`] | Draws the features, and runs the searches of a batch of nodes |
 //! | [`search`] | Finds one node's best split among some features, by branch and bound |
 //! | [`categorical`] | Finds the best subset of a categorical feature |
@@ -35,22 +37,27 @@
 //!
 //! - A tree depends on the rows' integer contributions, the parameters and the random key alone.
 //!   Bins, the [`Plan`](crate::plan::Plan), threads and the back end change only the time taken.
-//! - All that is known here of rows comes in a back end's replies.
+//! - All that is known here of rows comes in a back end's replies, or in its copy of a small node.
 
 mod candidates;
 mod categorical;
 mod cost;
 mod evaluator;
 mod grower;
+mod growing_tree;
 mod impurity;
 mod node_stats;
 mod objective;
+mod scan;
 mod search;
 mod splitter;
+mod subtrees;
 #[cfg(test)]
 mod tests;
 mod unseen;
 
-pub use grower::{TreeGrower, TreeParams};
+pub use grower::TreeGrower;
+pub use growing_tree::TreeParams;
 pub use node_stats::{NodeStats, partition_by_tree};
 pub use objective::Objective;
+pub use subtrees::SubtreeMemory;

@@ -60,6 +60,20 @@ impl Objective {
         channels.map(|channel| sums[channel] as f64 * self.scales[channel]).sum()
     }
 
+    /// Unless the channels are class weights: an output's negative gradient and Hessian in some
+    /// sums, or the weight in a class and on its question.
+    #[inline]
+    pub(super) fn numerator_and_weight(&self, sums: &[u64], output: usize) -> (f64, f64) {
+        let (numerator, weight) = match self.channels {
+            Channels::Gradients { .. } => {
+                (sums[3 * output + 1].wrapping_sub(sums[3 * output + 2]), sums[3 * output])
+            }
+            _ => (sums[2 * output + 1], sums[2 * output] + sums[2 * output + 1]),
+        };
+        // These channels all have one scale.
+        (numerator as i64 as f64 * self.scales[0], weight as i64 as f64 * self.scales[0])
+    }
+
     /// For gradient channels, each output's clipped step for a node with these sums.
     pub fn steps<'a>(&'a self, sums: &'a [u64]) -> impl Iterator<Item = f64> + 'a {
         sums.as_chunks::<3>().0.iter().map(|&[hessian, positive, negative]| {

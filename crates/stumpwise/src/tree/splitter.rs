@@ -7,7 +7,7 @@
 
 use stumpwise_model::{Result, SplitCondition, SplitRule, Threads};
 
-use super::search::{BestSplit, CoarseCells, NodeContext, SplitPoint, SplitSearch};
+use super::search::{BestSplit, CoarseCells, NodeContext, SharedCost, SplitPoint, SplitSearch};
 use super::unseen::UnseenValues;
 use crate::backend::{Client, CoarseHistograms, Refine, Step};
 use crate::random::mix;
@@ -56,11 +56,12 @@ struct BlockSearcher<'a> {
     build: Option<&'a Step>,
     /// The block's part of each node's coarse histogram, once built.
     histograms: Vec<Vec<u64>>,
+    /// For each node.
+    shared_costs: &'a [SharedCost],
     threads: Threads,
 }
 
-/// The best split of each node among its drawn features. As in scikit-learn, more are drawn for a
-/// node that those cannot split: here twice as many each time.
+/// The best split of each node among its drawn features.
 pub fn find_best_splits(
     client: &mut Client,
     batch: &NodeBatch,
@@ -74,16 +75,17 @@ pub fn find_best_splits(
     let all_features = client.features().len();
     let clients = client.split_by_features();
     let block_threads = if clients.len() > 1 { Threads::ONE } else { threads };
+    let shared_costs: Vec<_> = batch.nodes.iter().map(|_| SharedCost::default()).collect();
     let searcher = |client| BlockSearcher {
         client,
         build: build.as_ref(),
         histograms: std::mem::take(&mut built),
+        shared_costs: &shared_costs,
         threads: block_threads,
     };
     let mut blocks: Vec<_> = clients.into_iter().map(searcher).collect();
     let mut splits = vec![None; batch.nodes.len()];
-    let mut drawn_features = batch.max_features;
-    loop {
+    for drawn_features in FeatureDraw::sizes(batch.max_features, all_features) {
         let is_last_draw = drawn_features == all_features;
         let unsplit: Vec<usize> = (0..splits.len()).filter(|&at| splits[at].is_none()).collect();
         let by_block = threads.map(&mut blocks, |block| {
@@ -99,11 +101,11 @@ pub fn find_best_splits(
             let best = first_of_the_best(by_block.iter_mut().map(|found| found.next().flatten()));
             splits[at] = best.map(|best| SplitInfo::new(best, &batch.nodes[at]));
         }
-        if is_last_draw || splits.iter().all(Option::is_some) {
-            return Ok(splits);
+        if splits.iter().all(Option::is_some) {
+            break;
         }
-        drawn_features = all_features.min(2 * drawn_features);
     }
+    Ok(splits)
 }
 
 /// The first of the cheapest splits, which come in the order of their features.
@@ -128,6 +130,7 @@ impl BlockSearcher<'_> {
             self.histograms = CoarseHistograms::try_from(reply)?.0;
         }
         let (features, histograms) = (self.client.features(), &self.histograms);
+        let shared_costs = self.shared_costs;
         let sums: usize = positions.iter().map(|&at| histograms[at].len()).sum();
         let threads = self.threads.for_work(NANOSECONDS_PER_SUM * sums);
         // With fewer nodes than threads, each node's features are searched in several parts.
@@ -140,7 +143,9 @@ impl BlockSearcher<'_> {
             let coarse = CoarseCells { sums: &histograms[at], first_feature: features.start };
             let draw = FeatureDraw::new(node, drawn_features);
             let own_features = start_of(part)..start_of(part + 1);
-            SplitSearch::new(node, coarse, own_features, |feature| draw.contains(feature))
+            SplitSearch::new(node, &shared_costs[at], coarse, own_features, |feature| {
+                draw.contains(feature)
+            })
         });
         let mut searches = searches.into_iter().collect::<Result<Vec<_>>>()?;
         while self.refine(&mut searches)? {}
@@ -177,7 +182,8 @@ impl BlockSearcher<'_> {
                 draw.contains(feature)
                     && (runs.is_none() || node.binning.features[feature].is_categorical)
             };
-            let mut search = SplitSearch::new(node, coarse, features, is_left)?;
+            let mut search =
+                SplitSearch::new(node, &self.shared_costs[at], coarse, features, is_left)?;
             search.take_survivors(&runs.unwrap_or_default())?;
             searches.push(search);
         }
@@ -209,14 +215,20 @@ impl BlockSearcher<'_> {
 
 /// The features that are drawn for a node. Each feature gets random bits from the node's key, and
 /// those with the lowest bits are drawn. So a larger draw contains a smaller one.
-struct FeatureDraw {
+pub struct FeatureDraw {
     key: u64,
     /// The highest bits of any drawn feature, or `None` if all are drawn.
     highest_bits: Option<u64>,
 }
 
 impl FeatureDraw {
-    fn new(node: &NodeContext, count: usize) -> Self {
+    /// The numbers of features to draw in turn. As in scikit-learn, more are drawn for a node that
+    /// the first cannot split: here twice as many each time.
+    pub fn sizes(first: usize, all: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(first), move |&size| (size < all).then(|| all.min(2 * size)))
+    }
+
+    pub fn new(node: &NodeContext, count: usize) -> Self {
         let (key, features) = (node.key, node.binning.features.len());
         let highest_bits = (count < features).then(|| {
             let mut bits: Vec<_> = (0..features as u64).map(|feature| mix(key, feature)).collect();
@@ -226,13 +238,13 @@ impl FeatureDraw {
     }
 
     #[inline]
-    fn contains(&self, feature: usize) -> bool {
+    pub fn contains(&self, feature: usize) -> bool {
         self.highest_bits.is_none_or(|highest| mix(self.key, feature as u64) <= highest)
     }
 }
 
 impl SplitInfo {
-    fn new(best: BestSplit, node: &NodeContext) -> Self {
+    pub fn new(best: BestSplit, node: &NodeContext) -> Self {
         let mut needs_f64 = false;
         let mut unseen = (!best.has_missing).then_some(UnseenValues::Missing);
         let rule = match best.point {

@@ -3,6 +3,8 @@
 use std::hint::select_unpredictable;
 
 use super::leaves_by_number;
+#[cfg(target_arch = "x86_64")]
+use crate::support::InstructionSet;
 use crate::{Leaf, LeafValue, Tree, vectorized};
 
 /// What each leaf of a tree adds to a row's scores, by the leaves' numbers.
@@ -75,7 +77,7 @@ impl LeafTable {
 
 fn add_single(values: &[f64], leaves: &[u32], scores: &mut [f64]) {
     #[cfg(target_arch = "x86_64")]
-    if (8..=32).contains(&values.len()) && std::is_x86_feature_detected!("avx512f") {
+    if (8..=32).contains(&values.len()) && InstructionSet::current() == InstructionSet::Avx512 {
         // SAFETY: the processor has the feature.
         return unsafe { add_from_registers(values, leaves, scores) };
     }

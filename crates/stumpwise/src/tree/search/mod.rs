@@ -40,7 +40,7 @@ use std::sync::atomic::AtomicU64;
 use stumpwise_model::Result;
 
 use super::candidates::SplitCandidates;
-use super::categorical::BinSubsets;
+use super::categorical::{BinSubsets, CategoricalSplit};
 use super::evaluator::SplitEvaluator;
 use crate::backend::{BinQuery, Binning, HistogramSpec, RefineRequest, Refinement};
 use crate::plan::Plan;
@@ -63,7 +63,6 @@ pub struct NodeContext<'a> {
     pub weight: f64,
     /// The random key from which its features are drawn.
     pub key: u64,
-    pub lowest_cost: SharedCost,
 }
 
 /// The lowest cost to beat in any search of a node, as an integer that sorts like the cost. It has
@@ -96,6 +95,32 @@ pub struct BestSplit {
     /// Whether any sampled row of the node lacks a value of this numeric feature. It is filled in
     /// when the search finishes.
     pub has_missing: bool,
+}
+
+impl BestSplit {
+    pub fn of_categories(
+        evaluator: &SplitEvaluator,
+        feature: u32,
+        split: CategoricalSplit,
+    ) -> Self {
+        let mut left_sums = Vec::new();
+        evaluator.expand_to_channels(split.left_sums.into_iter(), &mut left_sums);
+        Self {
+            cost: split.cost,
+            direction: FeatureDirection::missing_right(feature),
+            point: SplitPoint::Categories(split.bins),
+            left_sums,
+            has_missing: false,
+        }
+    }
+
+    /// The rule for ties, against the split after `value`.
+    pub fn loses_to(&self, cost: f64, direction: FeatureDirection, value: f64) -> bool {
+        // A categorical split is of another feature, so its value never decides.
+        let own_value =
+            if let SplitPoint::Between { value, .. } = self.point { value } else { 0.0 };
+        (cost, direction, value) < (self.cost, self.direction, own_value)
+    }
 }
 
 /// Where a feature's values are divided.
@@ -207,6 +232,7 @@ struct RunStart {
 /// no queries, and then [`Self::finish`].
 pub struct SplitSearch<'a> {
     node: &'a NodeContext<'a>,
+    shared_cost: &'a SharedCost,
     /// The lowest cost of any valid candidate seen, and the lowest feature that has it.
     to_beat: RankedCost,
     /// The best of the splits whose point is known. Until the end it may cost more than `to_beat`.
@@ -225,12 +251,14 @@ impl<'a> SplitSearch<'a> {
     /// Begins the search of those `features` that are drawn, by scoring their coarse cells.
     pub fn new(
         node: &'a NodeContext,
+        shared_cost: &'a SharedCost,
         coarse: CoarseCells,
         features: Range<usize>,
         is_drawn: impl Fn(usize) -> bool,
     ) -> Result<Self> {
         let mut search = Self {
             node,
+            shared_cost,
             to_beat: RankedCost::of_any_feature(node.evaluator.cost.max_useful_cost()),
             best: None,
             pending: Vec::with_capacity(16),

@@ -55,16 +55,8 @@ impl SplitSearch<'_> {
         let Some(split) = split.filter(|split| split.cost < self.to_beat.cost) else {
             return Ok(());
         };
-        let mut left_sums = Vec::new();
-        evaluator.expand_to_channels(split.left_sums.into_iter(), &mut left_sums);
         self.to_beat = RankedCost { cost: split.cost, feature: feature as u32 };
-        self.best = Some(BestSplit {
-            cost: split.cost,
-            direction: FeatureDirection::missing_right(feature as u32),
-            point: SplitPoint::Categories(split.bins),
-            left_sums,
-            has_missing: false,
-        });
+        self.best = Some(BestSplit::of_categories(evaluator, feature as u32, split));
         Ok(())
     }
 
@@ -126,7 +118,7 @@ impl SplitSearch<'_> {
     /// Trades costs to beat with the node's other searches. When one arrives changes only how much
     /// is pruned: a cost from elsewhere loses every tie, so it never prunes the best split.
     pub(super) fn share_cost_to_beat(&mut self) {
-        let (shared, own) = (&self.node.lowest_cost.0, ordered(self.to_beat.cost));
+        let (shared, own) = (&self.shared_cost.0, ordered(self.to_beat.cost));
         let lowest = shared.load(Relaxed);
         if lowest < own {
             self.to_beat = RankedCost::of_any_feature(unordered(lowest));
@@ -314,15 +306,5 @@ impl SplitSearch<'_> {
                     Some(BestSplit { cost, direction, point, left_sums, has_missing: false });
             }
         }
-    }
-}
-
-impl BestSplit {
-    /// The rule for ties, against the split after `value`.
-    fn loses_to(&self, cost: f64, direction: FeatureDirection, value: f64) -> bool {
-        // A categorical split is of another feature, so its value never decides.
-        let own_value =
-            if let SplitPoint::Between { value, .. } = self.point { value } else { 0.0 };
-        (cost, direction, value) < (self.cost, self.direction, own_value)
     }
 }

@@ -6,7 +6,7 @@ mod numeric;
 use proptest::prelude::*;
 use stumpwise_model::{Dataset, Split, SplitCondition, Table, Target, Threads};
 
-use super::{NodeStats, Objective, TreeGrower, TreeParams};
+use super::{NodeStats, Objective, SubtreeMemory, TreeGrower, TreeParams};
 use crate::backend::quantize::{quantize_derivatives, quantize_weight};
 use crate::backend::{
     Channels, Client, ComputeGradients, GradientSource, Location, NodeCounts, ROOT, ReadRows,
@@ -22,7 +22,7 @@ const WEIGHT_UNIT: f64 = 1e13;
 /// How far a cost may be from the textbook's, in a node that weighs 1.
 const TOLERANCE: f64 = 1e-9;
 
-/// How a tree is grown. Squared error stands for Newton steps on one or two outputs.
+/// How a tree is grown. Squared error stands for Newton steps on one output fewer than the classes.
 #[derive(Clone, Copy, Debug)]
 struct TestCase {
     seed: u64,
@@ -33,6 +33,8 @@ struct TestCase {
     max_step: f64,
     /// Whose plan is followed.
     location: Location,
+    /// Nodes of up to about this many rows are scanned, where the criterion allows.
+    scanned_rows: f64,
 }
 
 fn any_settings() -> impl Strategy<Value = TestCase> {
@@ -40,19 +42,22 @@ fn any_settings() -> impl Strategy<Value = TestCase> {
     use prop::sample::select;
     let parts = (
         any::<u64>(),
-        select(vec![2, 2, 3, 11]),
+        select(vec![2, 2, 2, 3, 5, 11]),
         select(vec![Gini, Gini, Entropy, Error, SquaredError, SquaredError]),
         select(vec![1, 1, 7]),
         select(vec![0.02, 1e3]),
-        select(vec![Location::Host, Location::Host, Location::Device, Location::Cluster]),
+        select(vec![
+            Location::Host,
+            Location::Host,
+            Location::Host,
+            Location::Host,
+            Location::Device,
+            Location::Cluster,
+        ]),
+        select(vec![0.0, 30.0, 1e9]),
     );
-    parts.prop_map(|(seed, classes, criterion, min_rows, max_step, location)| TestCase {
-        seed,
-        classes,
-        criterion,
-        min_rows,
-        max_step,
-        location,
+    parts.prop_map(|(seed, classes, criterion, min_rows, max_step, location, scanned_rows)| {
+        TestCase { seed, classes, criterion, min_rows, max_step, location, scanned_rows }
     })
 }
 
@@ -79,8 +84,8 @@ impl GrownTree {
             .enumerate()
             .map(|(row, own)| ((own + noise(row)) % classes) as u32)
             .collect();
-        // All weights are equal, or differ a little, or span seven orders of magnitude.
-        let spread = (seed % 3).pow(4) as f64;
+        // All weights are equal, or differ a little, or span seven or thirteen orders of magnitude.
+        let spread = [0.0, 1.0, 16.0, 30.0][seed as usize % 4];
         let weights = (0..codes.len()).map(|row| (-spread * uniform(mix(!seed, row as u64))).exp());
         let sample_weights: Vec<f64> = weights.collect();
         let labels = (0..classes as i64).map(Into::into).collect();
@@ -88,6 +93,7 @@ impl GrownTree {
         let data = data.unwrap().with_weights(sample_weights.clone()).unwrap();
 
         let mut backend = ForcedBackend::at(data, location);
+        backend.lends_rows = location == Location::Host;
         let (categorical, usual) =
             (CategoricalFeatures::default(), |task| Ok(Workload::usual(task)));
         let prepared =
@@ -113,8 +119,12 @@ impl GrownTree {
         };
         let grower = TreeGrower {
             params: &settings.tree_params(max_depth),
-            binning: &prepared.binning,
+            prepared: &prepared,
             plan: prepared.plan.for_depth(max_depth),
+            scan_plan: prepared
+                .scan_plan
+                .with_limit(settings.scanned_rows, tree.objective.criterion),
+            memory: &SubtreeMemory::default(),
             objective: &tree.objective,
             has_all_rows: true,
             threads: Threads::ONE,
@@ -219,7 +229,7 @@ impl GrownTree {
 impl TestCase {
     fn channels(self) -> Channels {
         match self.criterion {
-            Criterion::SquaredError => Channels::Gradients { outputs: self.classes.min(3) - 1 },
+            Criterion::SquaredError => Channels::Gradients { outputs: self.classes - 1 },
             _ => Channels::ClassWeights { classes: self.classes, counted: self.min_rows > 1 },
         }
     }

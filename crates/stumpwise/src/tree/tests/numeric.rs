@@ -123,7 +123,15 @@ fn a_search_among_many_classes_finds_the_split_of_a_sorted_scan() {
         let location = Location::Host;
         check_tree(
             500,
-            TestCase { seed, classes: 2000, criterion, min_rows: 1, max_step: 0.0, location },
+            TestCase {
+                seed,
+                classes: 2000,
+                criterion,
+                min_rows: 1,
+                max_step: 0.0,
+                location,
+                scanned_rows: 0.0,
+            },
         );
     }
 }

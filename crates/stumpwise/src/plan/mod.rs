@@ -14,10 +14,13 @@
 //! --groups`, or for the other back ends `benchmarks.gpu` and `benchmarks.cluster`. Change one at
 //! a time, and compare the two builds side by side.
 
+mod scans;
+
 use stumpwise_model::Threads;
 
 use crate::backend::{Channels, HistogramSpec, Location, NodeId, TableSummary};
 use crate::params::Criterion;
+pub use scans::{NodeSize, ROW_BITS, ROWS_PER_COMMON_ROW, ScanPlan};
 
 /// The fewest bins of a feature, so that even a tiny table prunes something. Group `Rows`.
 const MIN_BINS: usize = 16;
