@@ -32,6 +32,38 @@ def test_the_command_predicts_with_a_model_that_python_saved(tmp_path):
     assert_array_equal(predicted.map(float), model.predict_proba(X))
 
 
+@pytest.mark.parametrize(
+    ("target", "flags", "model"),
+    [
+        ("plan", ["gbm"], stumpwise.GradientBoostingClassifier()),
+        (
+            "support_calls",
+            ["gbm", "--loss", "poisson", "--n-iter-no-change", "5"],
+            stumpwise.GradientBoostingRegressor(loss="poisson", n_iter_no_change=5),
+        ),
+        (
+            "outcome",
+            ["logit", "--learning-rate", "0.5", "--max-leaf-nodes", "20"],
+            stumpwise.AdaBoostClassifier(
+                algorithm="logit", n_estimators=100, learning_rate=0.5, max_leaf_nodes=20
+            ),
+        ),
+    ],
+)
+def test_each_algorithm_has_its_own_defaults_in_the_command(tmp_path, target, flags, model):
+    X = pd.read_csv(EXAMPLE).dropna(subset=target)
+    y = X.pop(target)
+    words = ["--target", target, "--drop-unlabelled", "--algorithm", *flags]
+    path = tmp_path / "model.json"
+    assert command("train", EXAMPLE, *words, "-o", path).returncode == 0
+    assert stumpwise.load(path).get_params() == model.fit(X, y).get_params()
+    assert stumpwise.load(path).rules() == model.rules()
+    printed = command("predict", path, EXAMPLE).stdout
+    predicted = pd.read_csv(io.StringIO(printed), float_precision="round_trip")["prediction"]
+    assert_array_equal(predicted[X.index], model.predict(X))
+    assert ("deviance" in command("evaluate", path, EXAMPLE).stdout) == ("poisson" in flags)
+
+
 def test_the_exit_status_reaches_the_shell(tmp_path):
     assert command("inspect", tmp_path / "absent.json").returncode == 1
     assert command("--no-such-flag").returncode == 2

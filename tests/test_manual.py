@@ -73,6 +73,13 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
             assert run_in_shell(typed) == printed
 
 
-@pytest.mark.parametrize("name", ["AdaBoostClassifier", "AdaBoostRegressor"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        family + kind
+        for family in ("AdaBoost", "GradientBoosting")
+        for kind in ("Classifier", "Regressor")
+    ],
+)
 def test_the_example_in_a_docstring_runs(name):
     assert_session_matches(getattr(stumpwise, name).__doc__, {})

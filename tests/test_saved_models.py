@@ -39,6 +39,8 @@ MODELS = {
     "samme-stumps": (TWO, {"algorithm": "SAMME", "n_estimators": 40, "max_depth": 1}),
     "r2": (None, {"algorithm": "R2", "loss": "square"}),
     "gradient-regression": (None, {"algorithm": "gradient", "loss": "huber", "random_state": 1}),
+    "gbm": (THREE, {"algorithm": "gbm", "learning_rate": 0.3, "subsample": 0.8}),
+    "gbm-poisson": (None, {"algorithm": "gbm", "loss": "poisson", "learning_rate": 0.3}),
 }
 
 
@@ -72,7 +74,9 @@ def test_a_saved_model_predicts_as_it_did(path):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_the_current_format_has_a_saved_model_of_every_algorithm(suffix):
-    kept = {stumpwise.load(path).algorithm for path in current_folder().glob(f"*.model{suffix}")}
+    kept = {
+        stumpwise.load(path)._model.algorithm for path in current_folder().glob(f"*.model{suffix}")
+    }
     assert kept == {word["const"] for word in parameter_schemas()[0]["$defs"]["Algorithm"]["oneOf"]}
 
 
@@ -220,6 +224,7 @@ def save_missing_models():
             continue
         kind = AdaBoostClassifier if labels else AdaBoostRegressor
         y = np.array(labels)[into_classes(score, len(labels))] if labels else score
+        y = np.abs(y) if params.get("loss") == "poisson" else y
         model = kind(**({"n_estimators": 6, "max_depth": 2} | params)).fit(frame, y)
         for suffix in SUFFIXES:
             model.save(path.with_suffix(suffix))

@@ -1,4 +1,4 @@
-"""Fast AdaBoost for tables: a drop-in for scikit-learn's.
+"""Fast AdaBoost and gradient boosting for tables: a drop-in for scikit-learn's.
 
 The package converts its input and leaves all training and prediction to the *engine*, the Rust
 extension `stumpwise._engine`. The public names are imported on first use.
@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 from stumpwise._engine import VERSION as __version__
 
 if TYPE_CHECKING:
-    from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor, load
+    from stumpwise._estimators import (
+        AdaBoostClassifier,
+        AdaBoostRegressor,
+        GradientBoostingClassifier,
+        GradientBoostingRegressor,
+        load,
+    )
     from stumpwise._explain import Diagnosis, Finding
     from stumpwise._search import AdaBoostClassifierCV, AdaBoostRegressorCV
     from stumpwise._skl2onnx import register_skl2onnx
@@ -23,6 +29,8 @@ __all__ = [
     "AdaBoostRegressorCV",
     "Diagnosis",
     "Finding",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "RuleTree",
     "__version__",
     "load",
@@ -37,6 +45,8 @@ _MODULE_OF_NAME = {
     "AdaBoostRegressorCV": "_search",
     "Diagnosis": "_explain",
     "Finding": "_explain",
+    "GradientBoostingClassifier": "_estimators",
+    "GradientBoostingRegressor": "_estimators",
     "RuleTree": "_trees",
     "load": "_estimators",
     "register_skl2onnx": "_skl2onnx",

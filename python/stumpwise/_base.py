@@ -1,8 +1,9 @@
-"""What the classifier and the regressor share: fitting, fitted attributes and the model file.
+"""What all estimators share: fitting, fitted attributes and the model file.
 
 The *model* is the engine's fitted ensemble, and the *estimator* is the scikit-learn object that
 holds it. A *custom learner* is an `estimator=` that the engine cannot grow itself (see
-`_learner`). The engine then sees no features, only that learner's predictions.
+`_learner`). The engine then sees no features, only that learner's predictions. An *init
+estimator* gives the scores from which gradient boosting starts (see `_init`).
 
 Fitted attributes are set in `_set_fitted_model` alone, after the engine has returned, so a fit
 that fails or is interrupted leaves the estimator as it was.
@@ -26,11 +27,12 @@ from sklearn.utils import Tags, get_tags
 from stumpwise import _engine
 from stumpwise._device import device_features, is_on_device
 from stumpwise._groups import encode_groups
+from stumpwise._init import InitFitter, InitialEstimator
 from stumpwise._learner import LearnerFitter, Learners, engine_tree_params, to_learner_input
 from stumpwise._monitor import round_callback
 from stumpwise._pickling import DefaultsOnUnpickleMixin
 from stumpwise._renamed import check_names
-from stumpwise._request import FitRequest, make_request
+from stumpwise._request import FitRequest, make_request, params_from_model
 from stumpwise._sparse import can_predict_from_csr, csr_arrays
 from stumpwise._tables import (
     check_not_empty,
@@ -42,7 +44,7 @@ from stumpwise._tables import (
 from stumpwise._targets import Target, encode_target, labels_to_array, spelled_as_classes
 
 
-class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
+class BaseBoosting(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
     """A fit has three steps: convert the data, run the engine, and set the fitted attributes."""
 
     #: "classification" or "regression".
@@ -51,7 +53,9 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
     _defaults: ClassVar[dict[str, Any]]
     #: The fitted copies of a custom learner, or None for the built-in trees.
     _learners: Learners | None = None
-    estimator: Any
+    _init: InitialEstimator | None = None
+    #: The classes for gradient boosting have no such parameter.
+    estimator: Any = None
     n_jobs: int | None
     warm_start: bool
 
@@ -118,11 +122,13 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         if eval_set is not None:
             request.validation = self._validation(request, eval_set)
         request.groups = encode_groups(groups, table.shape[0])
+        request.fit_init = fitter = self._init_fitter(X, y, sample_weight, eval_set)
+        init, has_names = fitter.initial if fitter else None, has_text_names(X)
         if monitor is not None:
-            to_estimator = partial(self._copy_with, learners=learners, has_names=has_text_names(X))
-            request.after_round = round_callback(monitor, to_estimator)
+            copy_with = partial(self._copy_with, learners=learners, has_names=has_names, init=init)
+            request.after_round = round_callback(monitor, copy_with)
         model, messages = _engine.fit(data, features, request)
-        self._set_fitted_model(model, messages, learners, has_names=has_text_names(X))
+        self._set_fitted_model(model, messages, learners, has_names=has_names, init=init)
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -153,26 +159,26 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         return super().set_params(**params)
 
     @cached_property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> Any:
         """The weak learners, one for each round."""
         from stumpwise._trees import build_trees
 
-        if self._model.has_custom_learner and self._learners is not None:
+        if self._ensemble.has_custom_learner and self._learners is not None:
             return self._learners.fitted
-        return build_trees(self._model, self.n_features_in_)
+        return build_trees(self._ensemble, self.n_features_in_)
 
     @property
     def estimator_(self) -> Any:
         """The unfitted weak learner."""
         from stumpwise._trees import unfitted_tree
 
-        model = self._model
+        model = self._ensemble
         return unfitted_tree(model) if self.estimator is None else self.estimator
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the decrease in impurity. The shares sum to 1, or are all 0."""
-        model = self._model
+        model = self._ensemble
         if self._learners is None:
             return model.feature_importances()
         if not model.has_custom_learner:
@@ -184,13 +190,13 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
     @property
     def feature_counts_(self) -> np.ndarray:
         """How many splits chose each feature."""
-        model = self._model
+        model = self._ensemble
         if self._learners is not None:
             raise AttributeError("feature_counts_ needs the built-in trees, not another estimator")
         return model.feature_counts()
 
     def __len__(self) -> int:
-        return self._model.n_rounds
+        return self._ensemble.n_rounds
 
     def __bool__(self) -> bool:
         # Without this, `if estimator:` would ask an unfitted one for its length.
@@ -240,6 +246,16 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def _model(self) -> _engine.Model:
+        """The fitted model, for whatever needs it to make the predictions by itself."""
+        if self._init is not None:
+            raise ValueError(
+                "this needs a model that is only trees, but this one starts from the predictions "
+                "of its init estimator. It can predict, and be pickled"
+            )
+        return self._ensemble
+
+    @property
+    def _ensemble(self) -> _engine.Model:
         try:
             return self._fitted_model
         except AttributeError:
@@ -252,12 +268,21 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         raise ValueError(f"n_jobs must be None or a whole number but 0, and is {self.n_jobs!r}")
 
     def _request(self, target: Target) -> FitRequest:
-        values = {name: getattr(self, name) for name in self._defaults}
-        request = make_request(values, self._defaults, self._task, target.labels)
+        request = self._make_request({name: getattr(self, name) for name in self._defaults}, target)
         request.target_name, request.label_type = target.name, target.label_type
         if self.warm_start and self.__sklearn_is_fitted__():
-            request.warm_start = self._model
+            request.warm_start = self._ensemble
         return request
+
+    def _make_request(self, values: dict[str, Any], target: Target) -> FitRequest:
+        return make_request(values, self._defaults, self._task, target.labels)
+
+    @classmethod
+    def _params_of(cls, model: _engine.Model) -> dict[str, Any]:
+        return params_from_model(model, cls._defaults)
+
+    def _init_fitter(self, X: Any, y: Any, sample_weight: Any, eval_set: Any) -> InitFitter | None:
+        return None
 
     def _learner_fitter(self, request: FitRequest, X: Any, target: Target) -> LearnerFitter:
         X, columns = to_learner_input(X)
@@ -294,6 +319,7 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         learners: Learners | None = None,
         *,
         has_names: bool = True,
+        init: InitialEstimator | None = None,
     ) -> None:
         """Sets every fitted attribute from `model`, and issues the engine's warnings.
 
@@ -306,7 +332,7 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
             self.n_classes_ = len(labels)
         for name in ("estimators_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        self._fitted_model, self._learners = model, learners
+        self._fitted_model, self._learners, self._init = model, learners, init
         self.n_features_in_, names = model.n_features, model.feature_names
         if learners is not None:
             # Early stopping may have gone back to an earlier round.
@@ -316,23 +342,32 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
             self.feature_names_in_ = np.array(names, dtype=object)
         self.n_estimators_ = model.n_rounds
         self.stop_reason_ = model.stop_reason
-        # As in scikit-learn, both arrays have `n_estimators` entries even if the fit ended early.
-        self.estimator_weights_ = np.append(model.votes, np.zeros(model.n_unused_rounds))
-        self.estimator_errors_ = np.append(model.errors, np.ones(model.n_unused_rounds))
+        self._set_figures_of_rounds(model)
         for message in messages or ():
             warnings.warn(message, UserWarning, stacklevel=3)
 
-    def _copy_with(self, model: _engine.Model, learners: Learners | None, has_names: bool) -> Self:
+    def _set_figures_of_rounds(self, model: _engine.Model) -> None:
+        # As in scikit-learn, both arrays have `n_estimators` entries even if the fit ended early.
+        self.estimator_weights_ = np.append(model.votes, np.zeros(model.n_unused_rounds))
+        self.estimator_errors_ = np.append(model.errors, np.ones(model.n_unused_rounds))
+
+    def _copy_with(
+        self,
+        model: _engine.Model,
+        learners: Learners | None,
+        has_names: bool,
+        init: InitialEstimator | None = None,
+    ) -> Self:
         """A copy of this estimator that holds the rounds of a fit which is still going on."""
         estimator = copy.copy(self)
         if learners is not None:
             learners = replace(learners, fitted=learners.fitted.copy())
-        estimator._set_fitted_model(model, learners=learners, has_names=has_names)
+        estimator._set_fitted_model(model, learners=learners, has_names=has_names, init=init)
         return estimator
 
     def _table(self, X: Any) -> _engine.Table:
         """X for the fitted model's trees."""
-        model = self._model
+        model = self._ensemble
         if self._learners is not None:
             return _table_without_columns(self._learners.prepare_features(X))
         table = to_table(X, model, self._checked_n_jobs())
@@ -346,7 +381,10 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _output(self, X: Any, output: _engine.Output) -> np.ndarray:
         """One kind of prediction, for which every public method is a thin wrapper."""
-        model, learners = self._model, self._learners
+        model, learners = self._ensemble, self._learners
+        if self._init is not None:
+            trees = _engine.predict(model, self._table(X), "scores", self._checked_n_jobs())
+            return _engine.output_after_init(model, trees, self._init.predictions(X), output)
         if learners is not None and model.has_custom_learner:
             *_, scores = learners.running_scores(model, learners.prepare_features(X))
             return scores.read(output)
@@ -355,7 +393,11 @@ class BaseAdaBoost(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         return _engine.predict(model, self._table(X), output, self._checked_n_jobs())
 
     def _staged_output(self, X: Any, output: _engine.Output) -> Iterator[np.ndarray]:
-        model, learners = self._model, self._learners
+        model, learners = self._ensemble, self._learners
+        if self._init is not None:
+            staged = _engine.Staged(model, self._table(X), "scores", self._checked_n_jobs())
+            initial = self._init.predictions(X)
+            return (_engine.output_after_init(model, trees, initial, output) for trees in staged)
         if learners is not None and model.has_custom_learner:
             stages = learners.running_scores(model, learners.prepare_features(X))
             return (scores.read(output) for scores in stages)

@@ -1,25 +1,27 @@
-"""The classifier and the regressor: their ways to predict, and `load`.
+"""The estimators, and `load`.
 
-Their constructors are generated (`_params`), fitting is in `_base`, and diagnostics in `_explain`.
+Their constructors are generated (`_params`). Fitting is in `_base`, predicting in `_predict`,
+diagnostics in `_explain`, and what only gradient boosting has in `_gbm`.
 """
 
-import warnings
 from collections.abc import Iterator
 from inspect import cleandoc
 from os import PathLike
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from stumpwise import _engine
-from stumpwise._device import HostScoreMixin, on_host
-from stumpwise._explain import ExplainMixin
-from stumpwise._params import ClassifierParams, RegressorParams
-from stumpwise._request import params_from_model
-from stumpwise._targets import encode_target, spelled_as_classes
+from stumpwise._gbm import GradientBoostingMixin
+from stumpwise._params import (
+    ClassifierParams,
+    GradientClassifierParams,
+    GradientRegressorParams,
+    RegressorParams,
+)
+from stumpwise._predict import BaseClassifier, BaseRegressor
 
-_ATTRIBUTES = """
+_ADABOOST_ATTRIBUTES = """
     Attributes
     ----------
     estimators_ : list
@@ -31,6 +33,31 @@ _ATTRIBUTES = """
         Each round's vote. Rounds that were not kept hold 0.
     estimator_errors_ : ndarray of shape (n_estimators,)
         Each round's weighted error. Rounds that were not kept hold 1.
+"""
+
+_GRADIENT_ATTRIBUTES = """
+    Attributes
+    ----------
+    estimators_ : ndarray of shape (n_estimators_, n_trees_per_iteration_)
+        The trees, built on first use, with their values before the learning rate. They are
+        scikit-learn's own where it can express them, and otherwise `stumpwise.RuleTree`.
+    n_trees_per_iteration_ : int
+        The number of classes if there are more than two, and otherwise 1.
+    init_ : estimator or "zero"
+        What gives the scores before the first round.
+    train_score_ : ndarray of shape (n_estimators_,)
+        The mean loss after each round, on the rows that it was fitted to.
+    oob_scores_ : ndarray of shape (n_estimators_,)
+        The same on the rows that `subsample` left out. It exists only if that is below 1.
+    oob_score_ : float
+        The last of those.
+    oob_improvement_ : ndarray of shape (n_estimators_,)
+        By how much each is lower than the one before.
+    max_features_ : int
+        How many features each split could choose from.
+"""
+
+_ATTRIBUTES = """\
     n_estimators_ : int
         The number of rounds kept.
     stop_reason_ : str
@@ -55,9 +82,9 @@ _CLASSIFIER_SECTIONS = f"""{_ATTRIBUTES}\
 
     Examples
     --------
-    >>> from stumpwise import AdaBoostClassifier
+    >>> from stumpwise import {{name}}
     >>> X, y = [[1, "red"], [2, "red"], [3, "blue"], [4, None]], ["no", "no", "yes", "yes"]
-    >>> AdaBoostClassifier().fit(X, y).predict([[4, "blue"]]).tolist()
+    >>> {{name}}().fit(X, y).predict([[4, "blue"]]).tolist()
     ['yes']
 """
 
@@ -65,10 +92,10 @@ _REGRESSOR_SECTIONS = f"""{_ATTRIBUTES}
     Examples
     --------
     >>> from sklearn.datasets import make_friedman1
-    >>> from stumpwise import AdaBoostRegressor
+    >>> from stumpwise import {{name}}
     >>> X, y = make_friedman1(500, random_state=0)
-    >>> model = AdaBoostRegressor(algorithm="gradient", learning_rate=0.2).fit(X[:400], y[:400])
-    >>> model.score(X[400:], y[400:]) > 0.8
+    >>> model = {{name}}({{arguments}}).fit(X[:400], y[:400])
+    >>> model.score(X[400:], y[400:]) > 0.7
     True
 """
 
@@ -78,143 +105,45 @@ def _join_docstring(*sections: str | None) -> str:
     return "\n\n".join(cleandoc(section or "") for section in sections)
 
 
-class AdaBoostClassifier(ClassifierParams, HostScoreMixin, ClassifierMixin, ExplainMixin):
+class AdaBoostClassifier(ClassifierParams, BaseClassifier):
     __doc__ = _join_docstring(
         "An AdaBoost classifier, and a drop-in for scikit-learn's.",
         ClassifierParams.__doc__,
-        _CLASSIFIER_SECTIONS,
+        _ADABOOST_ATTRIBUTES + _CLASSIFIER_SECTIONS.format(name="AdaBoostClassifier"),
     )
 
-    _task = "classification"
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the class of each row.
-
-        Parameters
-        ----------
-        X : array, list, data frame or sparse matrix of shape (n_samples, n_features)
-            If both it and the training data have column names, columns are matched by name.
-
-        Returns
-        -------
-        y : ndarray of shape (n_samples,)
-            Labels from `classes_`.
-        """
-        positions = self._output(X, "classes")
-        return self.classes_.take(positions)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows, by weight, whose class is predicted.
-
-        A label counts as its class in any spelling, such as with outer spaces.
-        """
-        if isinstance(self._model.classes[0], str):  # type: ignore[index]
-            target = encode_target(y, self._task)
-            if (spelled := spelled_as_classes(target, self._model)) is not target:
-                y = spelled.array
-        return super().score(X, y, sample_weight)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Predict the class probabilities of each row. By default they are calibrated.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            Columns are in the order of `classes_`.
-        """
-        return self._output(X, "probabilities")
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The ensemble's score for each row, before calibration.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            With two classes there is one score, which is above 0 for `classes_[1]`. With more,
-            the highest score gives the predicted class.
-        """
-        return self._in_scikit_learns_shape(self._output(X, "decisions"))
-
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict(X)` after each round."""
-        for positions in self._staged_output(X, "classes"):
-            yield self.classes_.take(positions)
-
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict_proba(X)` after each round."""
-        yield from self._staged_output(X, "probabilities")
-
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `decision_function(X)` after each round."""
-        yield from map(self._in_scikit_learns_shape, self._staged_output(X, "decisions"))
-
-    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """Yield the accuracy after each round."""
-        from sklearn.metrics import accuracy_score
-
-        y, sample_weight = on_host(y), on_host(sample_weight)
-        for predicted in self.staged_predict(X):
-            yield accuracy_score(y, predicted, sample_weight=sample_weight)
-
-    def _in_scikit_learns_shape(self, decisions: np.ndarray) -> np.ndarray:
-        if self.n_classes_ == 1:
-            return np.zeros_like(decisions)
-        return decisions[:, 0] if self.n_classes_ == 2 else decisions
-
-
-class AdaBoostRegressor(RegressorParams, HostScoreMixin, RegressorMixin, ExplainMixin):
+class AdaBoostRegressor(RegressorParams, BaseRegressor):
     __doc__ = _join_docstring(
         "An AdaBoost regressor, and a drop-in for scikit-learn's.",
         RegressorParams.__doc__,
-        _REGRESSOR_SECTIONS,
+        _ADABOOST_ATTRIBUTES
+        + _REGRESSOR_SECTIONS.format(name="AdaBoostRegressor", arguments="max_depth=8"),
     )
 
-    _task = "regression"
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the target of each row.
+class GradientBoostingClassifier(GradientClassifierParams, GradientBoostingMixin, BaseClassifier):
+    __doc__ = _join_docstring(
+        "A gradient boosting classifier with exact splits, and a drop-in for scikit-learn's.",
+        GradientClassifierParams.__doc__,
+        _GRADIENT_ATTRIBUTES + _CLASSIFIER_SECTIONS.format(name="GradientBoostingClassifier"),
+    )
 
-        Parameters
-        ----------
-        X : array, list, data frame or sparse matrix of shape (n_samples, n_features)
-            If both it and the training data have column names, columns are matched by name.
-
-        Returns
-        -------
-        y : ndarray of shape (n_samples,)
-            The weighted median of the trees for R2, and their sum for gradient boosting.
-        """
-        return self._output(X, "values")
-
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict(X)` after each round."""
-        yield from self._staged_output(X, "values")
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R² of `predict(X)`. It warns if a loss of your own predicts on another scale."""
-        self._warn_of_raw_scores()
-        return super().score(X, y, sample_weight)
-
-    def _warn_of_raw_scores(self) -> None:
-        if message := self._model.raw_scores_warning:
-            warnings.warn(message, UserWarning, stacklevel=3)
-
-    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """Yield R² after each round."""
-        from sklearn.metrics import r2_score
-
-        self._warn_of_raw_scores()
-        y, sample_weight = on_host(y), on_host(sample_weight)
-        for predicted in self.staged_predict(X):
-            yield r2_score(y, predicted, sample_weight=sample_weight)
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield the scores after each round. As in scikit-learn, two classes get one column."""
+        yield from self._staged_output(X, "decisions")
 
 
-def load(path: str | PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor:
+class GradientBoostingRegressor(GradientRegressorParams, GradientBoostingMixin, BaseRegressor):
+    __doc__ = _join_docstring(
+        "A gradient boosting regressor with exact splits, and a drop-in for scikit-learn's.",
+        GradientRegressorParams.__doc__,
+        _GRADIENT_ATTRIBUTES
+        + _REGRESSOR_SECTIONS.format(name="GradientBoostingRegressor", arguments='loss="huber"'),
+    )
+
+
+def load(path: str | PathLike[str]) -> Any:
     """Read a model file that Python, the command or Rust saved. Loading runs no code.
 
     Parameters
@@ -224,11 +153,16 @@ def load(path: str | PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor:
 
     Returns
     -------
-    estimator : AdaBoostClassifier or AdaBoostRegressor
-        A fitted estimator, with the parameters that it was fitted with.
+    estimator : estimator
+        A fitted estimator, with the parameters that it was fitted with. It is one of the classes
+        for gradient boosting if its algorithm is gbm, and otherwise one of those for AdaBoost.
     """
     model = _engine.Model.load(path)
-    estimator_class = AdaBoostRegressor if model.classes is None else AdaBoostClassifier
-    estimator = estimator_class(**params_from_model(model, estimator_class._defaults))
+    families: dict[bool, tuple[Any, Any]] = {
+        False: (AdaBoostClassifier, AdaBoostRegressor),
+        True: (GradientBoostingClassifier, GradientBoostingRegressor),
+    }
+    estimator_class = families[model.params["algorithm"] == "gbm"][model.classes is None]
+    estimator = estimator_class(**estimator_class._params_of(model))
     estimator._set_fitted_model(model)
     return estimator

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise import _engine
-from stumpwise._base import BaseAdaBoost, unpack_eval_set
+from stumpwise._base import BaseBoosting, unpack_eval_set
 from stumpwise._export import ExportMixin
 
 
@@ -99,7 +99,7 @@ class ExplainMixin(ExportMixin):
     @property
     def history_(self) -> dict[str, np.ndarray]:
         """Figures for each round, as columns that `pandas.DataFrame` takes."""
-        return _arrays(_engine.history(self._model))
+        return _arrays(_engine.history(self._ensemble))
 
     def margins(self, X: Any, y: Any) -> np.ndarray:
         """How far the vote for each row's true class leads that for any other class.
@@ -217,11 +217,11 @@ class ExplainMixin(ExportMixin):
         return bundle
 
     def _summary(self) -> str:
-        return _engine.summary(self._model) if self.__sklearn_is_fitted__() else ""
+        return _engine.summary(self._ensemble) if self.__sklearn_is_fitted__() else ""
 
 
 def run_diagnosis(
-    estimator: BaseAdaBoost, X: Any, y: Any, sample_weight: Any, eval_set: Any
+    estimator: BaseBoosting, X: Any, y: Any, sample_weight: Any, eval_set: Any
 ) -> _engine.Diagnosis:
     data = estimator._dataset(X, y, sample_weight)
     validation = None if eval_set is None else estimator._dataset(*unpack_eval_set(eval_set))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from stumpwise import _engine
-from stumpwise._base import BaseAdaBoost
+from stumpwise._base import BaseBoosting
 
 
-class ExportMixin(BaseAdaBoost):
+class ExportMixin(BaseBoosting):
     """The methods that hand a fitted model to another program."""
 
     def to_onnx(self, path: str | PathLike[str], *, dtype: Any = "float64") -> None:

@@ -133,8 +133,7 @@ class LearnerFitter:
         learner = _seeded_clone(self.estimator, seed)
         X, y = self.tables[0], self.y
         if weights is None or len(rows) < len(y):
-            X = X.take(rows) if _is_pyarrow(X) else _safe_indexing(X, rows.astype(np.intp))
-            y = y[rows]
+            X, y = take_rows(X, rows), y[rows]
         if weights is None:
             learner.fit(X, y)
         else:
@@ -169,6 +168,10 @@ def to_learner_input(X: Any, wanted: list[Any] | None = None) -> tuple[Any, list
     check_two_dimensions(X.shape[:2])
     check_not_empty(X.shape)
     return X, columns
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    return X.take(rows) if _is_pyarrow(X) else _safe_indexing(X, rows.astype(np.intp))
 
 
 def _column_labels(frame: Any) -> list[Any]:

@@ -22,6 +22,13 @@ RUN_OPTIONS = (
     "device",
     "verbose",
 )
+GBM_PARAMS = {
+    "n_estimators": 100,
+    "learning_rate": 0.1,
+    "algorithm": "gbm",
+    "max_depth": 3,
+    "calibration": "none",
+}
 
 
 class ClassifierParams:
@@ -39,19 +46,20 @@ class ClassifierParams:
     algorithm : str or None, default="SAMME"
         The variant of boosting. The default is SAMME for classes and R2 for regression.
     loss : str or Callable[..., Any] or None, default=None
-        For R2: linear (the default), square or exponential. For gradient: log_loss (the
-        default) or exponential with classes, and squared_error (the default) or huber in
-        regression. There linear, the default of scikit-learn's regressor, stands for
-        squared_error. In Python, gradient also takes a function loss(y, scores) that returns
-        the gradient and the Hessian.
+        For R2: linear (the default), square or exponential. For gradient and gbm with classes:
+        log_loss (the default) or exponential. For those two in regression: squared_error (the
+        default), huber, poisson, gamma or tweedie, and for gbm also absolute_error or quantile.
+        There linear, the default of scikit-learn's AdaBoost, stands for squared_error. In
+        Python, gradient also takes a function loss(y, scores) that returns the gradient and the
+        Hessian.
     max_depth : int or None, default=None
         The most levels of splits in a tree. The default is 1 for classes and 3 for regression,
         or no limit if max_leaf_nodes is set.
     max_leaf_nodes : int or None, default=None
         The most leaves in a tree, which then grows best split first.
     criterion : str or None, default=None
-        What a split minimises: gini (the default), entropy or error. R2 and gradient always
-        minimise squared_error.
+        What a split minimises: gini (the default), entropy or error. R2, gradient and gbm
+        always minimise squared_error.
     min_samples_split : int or float, default=2
         The fewest rows in a node that is split, or a fraction of all rows.
     min_samples_leaf : int or float, default=1
@@ -87,10 +95,12 @@ class ClassifierParams:
     scoring : str, default="loss"
         What early stopping watches: the loss, or a metric such as roc_auc or
         neg_mean_absolute_error. A search maximises it too.
-    n_iter_no_change : int, default=30
-        How many rounds early stopping waits for a better validation loss.
+    n_iter_no_change : int or None, default=30
+        How many rounds early stopping waits for a better validation loss: 30, unless given. For
+        gbm, giving it without early_stopping stops as scikit-learn does, and keeps every round.
     tol : float, default=0.0001
-        The share by which the validation loss must fall to count as better.
+        The share by which the validation loss must fall to count as better. Where gbm stops as
+        scikit-learn does, it is an amount and not a share.
     early_stopping_ratio : float or None, default=None
         Early stopping also stops once the validation loss is this many times the best so far.
     time_ordered : bool, default=False
@@ -179,7 +189,7 @@ class ClassifierParams:
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         scoring: str = "loss",
-        n_iter_no_change: int = 30,
+        n_iter_no_change: int | None = 30,
         tol: float = 0.0001,
         early_stopping_ratio: float | None = None,
         time_ordered: bool = False,
@@ -241,19 +251,26 @@ class RegressorParams:
     algorithm : str or None, default="R2"
         The variant of boosting. The default is SAMME for classes and R2 for regression.
     loss : str or Callable[..., Any] or None, default="linear"
-        For R2: linear (the default), square or exponential. For gradient: log_loss (the
-        default) or exponential with classes, and squared_error (the default) or huber in
-        regression. There linear, the default of scikit-learn's regressor, stands for
-        squared_error. In Python, gradient also takes a function loss(y, scores) that returns
-        the gradient and the Hessian.
+        For R2: linear (the default), square or exponential. For gradient and gbm with classes:
+        log_loss (the default) or exponential. For those two in regression: squared_error (the
+        default), huber, poisson, gamma or tweedie, and for gbm also absolute_error or quantile.
+        There linear, the default of scikit-learn's AdaBoost, stands for squared_error. In
+        Python, gradient also takes a function loss(y, scores) that returns the gradient and the
+        Hessian.
+    alpha : float, default=0.9
+        The quantile that the quantile loss predicts, or the share of the rows for which the
+        huber loss is squared error.
+    power : float, default=1.5
+        For the tweedie loss, the power of the mean to which the target's variance is
+        proportional.
     max_depth : int or None, default=None
         The most levels of splits in a tree. The default is 1 for classes and 3 for regression,
         or no limit if max_leaf_nodes is set.
     max_leaf_nodes : int or None, default=None
         The most leaves in a tree, which then grows best split first.
     criterion : str or None, default=None
-        What a split minimises: gini (the default), entropy or error. R2 and gradient always
-        minimise squared_error.
+        What a split minimises: gini (the default), entropy or error. R2, gradient and gbm
+        always minimise squared_error.
     min_samples_split : int or float, default=2
         The fewest rows in a node that is split, or a fraction of all rows.
     min_samples_leaf : int or float, default=1
@@ -283,10 +300,12 @@ class RegressorParams:
     scoring : str, default="loss"
         What early stopping watches: the loss, or a metric such as roc_auc or
         neg_mean_absolute_error. A search maximises it too.
-    n_iter_no_change : int, default=30
-        How many rounds early stopping waits for a better validation loss.
+    n_iter_no_change : int or None, default=30
+        How many rounds early stopping waits for a better validation loss: 30, unless given. For
+        gbm, giving it without early_stopping stops as scikit-learn does, and keeps every round.
     tol : float, default=0.0001
-        The share by which the validation loss must fall to count as better.
+        The share by which the validation loss must fall to count as better. Where gbm stops as
+        scikit-learn does, it is an amount and not a share.
     early_stopping_ratio : float or None, default=None
         Early stopping also stops once the validation loss is this many times the best so far.
     time_ordered : bool, default=False
@@ -315,6 +334,8 @@ class RegressorParams:
         "learning_rate": 1.0,
         "algorithm": "R2",
         "loss": "linear",
+        "alpha": 0.9,
+        "power": 1.5,
         "max_depth": None,
         "max_leaf_nodes": None,
         "criterion": None,
@@ -351,6 +372,8 @@ class RegressorParams:
         learning_rate: float = 1.0,
         algorithm: str | None = "R2",
         loss: str | Callable[..., Any] | None = "linear",
+        alpha: float = 0.9,
+        power: float = 1.5,
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         criterion: str | None = None,
@@ -366,7 +389,7 @@ class RegressorParams:
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         scoring: str = "loss",
-        n_iter_no_change: int = 30,
+        n_iter_no_change: int | None = 30,
         tol: float = 0.0001,
         early_stopping_ratio: float | None = None,
         time_ordered: bool = False,
@@ -382,6 +405,8 @@ class RegressorParams:
         self.learning_rate = learning_rate
         self.algorithm = algorithm
         self.loss = loss
+        self.alpha = alpha
+        self.power = power
         self.max_depth = max_depth
         self.max_leaf_nodes = max_leaf_nodes
         self.criterion = criterion
@@ -403,6 +428,365 @@ class RegressorParams:
         self.time_ordered = time_ordered
         self.categorical_features = categorical_features
         self.random_state = random_state
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.device = device
+        self.verbose = verbose
+
+
+class GradientClassifierParams:
+    """
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The most rounds to boost.
+    learning_rate : float, default=0.1
+        Shrinks each round's contribution to the model.
+    loss : str, default="log_loss"
+        log_loss or, for two classes, exponential.
+    init : Any, default=None
+        What the scores start from: the best constant for the loss, "zero", or the predictions
+        of an estimator, which is fitted first.
+    max_depth : int or None, default=3
+        The most levels of splits in a tree, or None for no limit.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree, which then grows best split first.
+    criterion : str, default="deprecated"
+        Has no effect, and is deprecated as in scikit-learn.
+    min_samples_split : int or float, default=2
+        The fewest rows in a node that is split, or a fraction of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf, or a fraction of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of a round's weight in a leaf. For gradient, it is a share of the
+        Hessians.
+    min_impurity_decrease : float, default=0.0
+        The least by which a split must lower the tree's weighted impurity.
+    max_features : str or int or float or None, default=None
+        How many randomly chosen features each split may choose from: a count, a fraction, sqrt
+        or log2. The default is all of them.
+    class_weight : str or Mapping[Any, float] or None, default=None
+        Factors on the starting weights: balanced gives every class the same total, and a
+        mapping gives a factor for each label that it names.
+    learning_rate_decay : float, default=1.0
+        Round t, counted from 0, uses learning_rate times this factor to the power t.
+    subsample : float, default=1.0
+        The share of the rows, sampled afresh each round, that a tree is fitted to.
+    early_stopping : bool, default=False
+        Stop when the loss on validation rows stops falling, and go back to the best round.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping holds out, up to 100,000 rows, unless
+        validation rows are given.
+    scoring : str, default="loss"
+        What early stopping watches: the loss, or a metric such as roc_auc or
+        neg_mean_absolute_error. A search maximises it too.
+    n_iter_no_change : int or None, default=None
+        Hold validation_fraction of the rows out, and stop once their loss has not fallen by tol
+        over this many rounds. Every round is kept, unless early_stopping is set.
+    tol : float, default=0.0001
+        The share by which the validation loss must fall to count as better. Where gbm stops as
+        scikit-learn does, it is an amount and not a share.
+    early_stopping_ratio : float or None, default=None
+        Early stopping also stops once the validation loss is this many times the best so far.
+    time_ordered : bool, default=False
+        The rows are in time order, oldest first. Early stopping, calibration and a search then
+        hold out the latest rows, in place of random ones.
+    calibration : str, default="none"
+        How scores become probabilities: auto is a softmax with temperature scaling, none is a
+        plain softmax, and sklearn is scikit-learn's formula. Trees and labels are the same for
+        all.
+    categorical_features : str or Sequence[int | str], default="auto"
+        Text, boolean and category columns are always split by category. This names more
+        columns, by name or position, whose numbers are only codes.
+    random_state : int or RandomState | Generator or None, default=None
+        The seed of every random choice. The default is a fixed seed, so fits repeat. In Python,
+        a NumPy generator is asked for a seed at each fit.
+    ccp_alpha : float, default=0.0
+        Only 0 is accepted: trees are not pruned after they are grown.
+    warm_start : bool, default=False
+        Keep the rounds of the last fit, and add to them up to n_estimators.
+    n_jobs : int or None, default=None
+        The most threads to use; -1 is every core. The default is every core, or
+        OMP_NUM_THREADS.
+    device : str, default="cpu"
+        Where to train: cpu, cuda, or cuda:N for the GPU with that number.
+    verbose : int, default=0
+        Above 0, print each round's error and vote.
+    """
+
+    _defaults: ClassVar[dict[str, Any]] = {
+        "n_estimators": 100,
+        "learning_rate": 0.1,
+        "loss": "log_loss",
+        "init": None,
+        "max_depth": 3,
+        "max_leaf_nodes": None,
+        "criterion": "deprecated",
+        "min_samples_split": 2,
+        "min_samples_leaf": 1,
+        "min_weight_fraction_leaf": 0.0,
+        "min_impurity_decrease": 0.0,
+        "max_features": None,
+        "class_weight": None,
+        "learning_rate_decay": 1.0,
+        "subsample": 1.0,
+        "early_stopping": False,
+        "validation_fraction": 0.1,
+        "scoring": "loss",
+        "n_iter_no_change": None,
+        "tol": 0.0001,
+        "early_stopping_ratio": None,
+        "time_ordered": False,
+        "calibration": "none",
+        "categorical_features": "auto",
+        "random_state": None,
+        "ccp_alpha": 0.0,
+        "warm_start": False,
+        "n_jobs": None,
+        "device": "cpu",
+        "verbose": 0,
+    }
+
+    @checks_names
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        loss: str = "log_loss",
+        init: Any = None,
+        max_depth: int | None = 3,
+        max_leaf_nodes: int | None = None,
+        criterion: str = "deprecated",
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: str | int | float | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        learning_rate_decay: float = 1.0,
+        subsample: float = 1.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        scoring: str = "loss",
+        n_iter_no_change: int | None = None,
+        tol: float = 0.0001,
+        early_stopping_ratio: float | None = None,
+        time_ordered: bool = False,
+        calibration: str = "none",
+        categorical_features: str | Sequence[int | str] = "auto",
+        random_state: int | RandomState | Generator | None = None,
+        ccp_alpha: float = 0.0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.loss = loss
+        self.init = init
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.criterion = criterion
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_features = max_features
+        self.class_weight = class_weight
+        self.learning_rate_decay = learning_rate_decay
+        self.subsample = subsample
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.scoring = scoring
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.early_stopping_ratio = early_stopping_ratio
+        self.time_ordered = time_ordered
+        self.calibration = calibration
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.ccp_alpha = ccp_alpha
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.device = device
+        self.verbose = verbose
+
+
+class GradientRegressorParams:
+    """
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The most rounds to boost.
+    learning_rate : float, default=0.1
+        Shrinks each round's contribution to the model.
+    loss : str, default="squared_error"
+        squared_error, absolute_error, huber, quantile, poisson, gamma or tweedie.
+    alpha : float, default=0.9
+        The quantile that the quantile loss predicts, or the share of the rows for which the
+        huber loss is squared error.
+    power : float, default=1.5
+        For the tweedie loss, the power of the mean to which the target's variance is
+        proportional.
+    init : Any, default=None
+        What the scores start from: the best constant for the loss, "zero", or the predictions
+        of an estimator, which is fitted first.
+    max_depth : int or None, default=3
+        The most levels of splits in a tree, or None for no limit.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree, which then grows best split first.
+    criterion : str, default="deprecated"
+        Has no effect, and is deprecated as in scikit-learn.
+    min_samples_split : int or float, default=2
+        The fewest rows in a node that is split, or a fraction of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf, or a fraction of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of a round's weight in a leaf. For gradient, it is a share of the
+        Hessians.
+    min_impurity_decrease : float, default=0.0
+        The least by which a split must lower the tree's weighted impurity.
+    max_features : str or int or float or None, default=None
+        How many randomly chosen features each split may choose from: a count, a fraction, sqrt
+        or log2. The default is all of them.
+    learning_rate_decay : float, default=1.0
+        Round t, counted from 0, uses learning_rate times this factor to the power t.
+    subsample : float, default=1.0
+        The share of the rows, sampled afresh each round, that a tree is fitted to.
+    early_stopping : bool, default=False
+        Stop when the loss on validation rows stops falling, and go back to the best round.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping holds out, up to 100,000 rows, unless
+        validation rows are given.
+    scoring : str, default="loss"
+        What early stopping watches: the loss, or a metric such as roc_auc or
+        neg_mean_absolute_error. A search maximises it too.
+    n_iter_no_change : int or None, default=None
+        Hold validation_fraction of the rows out, and stop once their loss has not fallen by tol
+        over this many rounds. Every round is kept, unless early_stopping is set.
+    tol : float, default=0.0001
+        The share by which the validation loss must fall to count as better. Where gbm stops as
+        scikit-learn does, it is an amount and not a share.
+    early_stopping_ratio : float or None, default=None
+        Early stopping also stops once the validation loss is this many times the best so far.
+    time_ordered : bool, default=False
+        The rows are in time order, oldest first. Early stopping, calibration and a search then
+        hold out the latest rows, in place of random ones.
+    categorical_features : str or Sequence[int | str], default="auto"
+        Text, boolean and category columns are always split by category. This names more
+        columns, by name or position, whose numbers are only codes.
+    random_state : int or RandomState | Generator or None, default=None
+        The seed of every random choice. The default is a fixed seed, so fits repeat. In Python,
+        a NumPy generator is asked for a seed at each fit.
+    ccp_alpha : float, default=0.0
+        Only 0 is accepted: trees are not pruned after they are grown.
+    warm_start : bool, default=False
+        Keep the rounds of the last fit, and add to them up to n_estimators.
+    n_jobs : int or None, default=None
+        The most threads to use; -1 is every core. The default is every core, or
+        OMP_NUM_THREADS.
+    device : str, default="cpu"
+        Where to train: cpu, cuda, or cuda:N for the GPU with that number.
+    verbose : int, default=0
+        Above 0, print each round's error and vote.
+    """
+
+    _defaults: ClassVar[dict[str, Any]] = {
+        "n_estimators": 100,
+        "learning_rate": 0.1,
+        "loss": "squared_error",
+        "alpha": 0.9,
+        "power": 1.5,
+        "init": None,
+        "max_depth": 3,
+        "max_leaf_nodes": None,
+        "criterion": "deprecated",
+        "min_samples_split": 2,
+        "min_samples_leaf": 1,
+        "min_weight_fraction_leaf": 0.0,
+        "min_impurity_decrease": 0.0,
+        "max_features": None,
+        "learning_rate_decay": 1.0,
+        "subsample": 1.0,
+        "early_stopping": False,
+        "validation_fraction": 0.1,
+        "scoring": "loss",
+        "n_iter_no_change": None,
+        "tol": 0.0001,
+        "early_stopping_ratio": None,
+        "time_ordered": False,
+        "categorical_features": "auto",
+        "random_state": None,
+        "ccp_alpha": 0.0,
+        "warm_start": False,
+        "n_jobs": None,
+        "device": "cpu",
+        "verbose": 0,
+    }
+
+    @checks_names
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        loss: str = "squared_error",
+        alpha: float = 0.9,
+        power: float = 1.5,
+        init: Any = None,
+        max_depth: int | None = 3,
+        max_leaf_nodes: int | None = None,
+        criterion: str = "deprecated",
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: str | int | float | None = None,
+        learning_rate_decay: float = 1.0,
+        subsample: float = 1.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        scoring: str = "loss",
+        n_iter_no_change: int | None = None,
+        tol: float = 0.0001,
+        early_stopping_ratio: float | None = None,
+        time_ordered: bool = False,
+        categorical_features: str | Sequence[int | str] = "auto",
+        random_state: int | RandomState | Generator | None = None,
+        ccp_alpha: float = 0.0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.loss = loss
+        self.alpha = alpha
+        self.power = power
+        self.init = init
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.criterion = criterion
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_features = max_features
+        self.learning_rate_decay = learning_rate_decay
+        self.subsample = subsample
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.scoring = scoring
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.early_stopping_ratio = early_stopping_ratio
+        self.time_ordered = time_ordered
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.ccp_alpha = ccp_alpha
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.device = device

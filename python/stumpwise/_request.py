@@ -16,9 +16,8 @@ from stumpwise._columns import to_python_scalar
 from stumpwise._learner import LearnerFitter, engine_tree_params
 from stumpwise._monitor import RoundCallback
 from stumpwise._params import RUN_OPTIONS, TREE_PARAMS
+from stumpwise._verbose import ProgressCallback, print_rounds
 
-#: Takes the rounds done, the rounds in all, and the error and vote of each new round.
-ProgressCallback = Callable[[int, int, list[tuple[float, float]]], object]
 #: Takes the targets and the scores, and returns the gradients and the Hessians.
 Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -41,18 +40,25 @@ class FitRequest:
     on_progress: ProgressCallback | None = None
     loss: Loss | None = None
     learner: LearnerFitter | None = None
+    #: Fits the init estimator to some rows, and returns its predictions for all.
+    fit_init: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 def make_request(
-    values: dict[str, Any], defaults: dict[str, Any], task: str, labels: list[Any] | None
+    values: dict[str, Any],
+    defaults: dict[str, Any],
+    task: str,
+    labels: list[Any] | None,
+    implied: Mapping[str, Any] | None = None,
 ) -> FitRequest:
     """Checks an estimator's parameters.
 
     Those at their default are left out, so that the model file equals the command line's.
+    `implied` has those that the engine needs to be told even then.
     """
     params = {name: to_python_value(value) for name, value in values.items()}
     # The types are compared too, since 1 is a count of rows where 1.0 is a fraction of them.
-    params = {
+    params = dict(implied or {}) | {
         name: value
         for name, value in params.items()
         if (type(value), value) != (type(defaults[name]), defaults[name])
@@ -61,7 +67,7 @@ def make_request(
     request = FitRequest(params, run_options)
     for name, value in params.items():
         # The binding would take any truthy value, such as "no".
-        if isinstance(defaults[name], bool) and value not in (True, False):
+        if isinstance(defaults.get(name), bool) and value not in (True, False):
             raise ValueError(f"{name} must be True or False, but is {value!r}")
     params.pop("warm_start", None)
     if (estimator := params.pop("estimator", None)) is not None:
@@ -73,7 +79,7 @@ def make_request(
     if "random_state" in params:
         params["random_state"] = _seed(params["random_state"])
     if request.run_options.get("verbose"):
-        request.on_progress = _print_rounds
+        request.on_progress = print_rounds
     _engine.check_params(params, task)
     return request
 
@@ -153,8 +159,3 @@ def _loss_on_matrices(loss: Callable[..., Any], task: str) -> Loss:
         )
 
     return derivatives
-
-
-def _print_rounds(done: int, total: int, rounds: list[tuple[float, float]]) -> None:
-    for number, (error, vote) in enumerate(rounds, done - len(rounds) + 1):
-        print(f"round {number}/{total}: error {error:.6f}, vote {vote:.6f}", flush=True)

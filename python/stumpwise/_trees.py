@@ -27,8 +27,11 @@ class RuleTree:
     takes the same input as its ensemble, and `print` shows its rules. Get it from `estimators_`.
     """
 
-    def __init__(self, model: _engine.Model, number: int) -> None:
-        self._model, self._number = model, number
+    #: What the model's values are divided by. Older pickles lack it.
+    _rate = 1.0
+
+    def __init__(self, model: _engine.Model, number: int, rate: float = 1.0) -> None:
+        self._model, self._number, self._rate = model, number, rate
         self.n_features_in_ = model.n_features
         if model.algorithm in _ALGORITHMS_WITH_CLASS_TREES:
             self.classes_ = labels_to_array(model.classes or [], model.label_type)
@@ -43,7 +46,7 @@ class RuleTree:
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label for SAMME and SAMME.R, and otherwise what the tree adds or predicts."""
-        values = self._leaf_values(X)
+        values = self._leaf_values(X) / self._rate
         if hasattr(self, "classes_"):
             return self.classes_.take(values.argmax(axis=1))
         return values[:, 0] if values.shape[1] == 1 else values
@@ -67,7 +70,8 @@ def unfitted_tree(model: _engine.Model) -> Any:
     return tree_class(**params)
 
 
-def build_trees(model: _engine.Model, n_features: int) -> list[Any]:
+def build_trees(model: _engine.Model, n_features: int, *, before_rate: bool = False) -> list[Any]:
+    """All trees in order. With `before_rate`, the learning rate is taken out of their values."""
     tree_class, params = _tree_class_and_params(model)
     labels, criterion = model.classes, model.params["criterion"]
     classes = None
@@ -75,8 +79,10 @@ def build_trees(model: _engine.Model, n_features: int) -> list[Any]:
         classes = labels_to_array(labels, model.label_type)
     empty = None
     trees: list[Any] = []
-    for number in range(model.n_rounds):
+    rates = model.rates if before_rate else np.ones(model.n_rounds)
+    for number, rate in enumerate(rates.repeat(model.trees_per_round)):
         arrays = _engine.tree_arrays(model, number)
+        arrays["value"] /= rate
         fits_scikit_learn = arrays["fits_scikit_learn"]
         if fits_scikit_learn:
             if empty is None:
@@ -87,18 +93,23 @@ def build_trees(model: _engine.Model, n_features: int) -> list[Any]:
             trees[-1].random_state = number
             _write_nodes(trees[-1], arrays, classes, criterion)
         else:
-            trees.append(RuleTree(model, number))
+            trees.append(RuleTree(model, number, float(rate)))
     return trees
 
 
-def _tree_class_and_params(model: _engine.Model) -> tuple[Any, dict[str, Any]]:
+def tree_params(model: _engine.Model) -> dict[str, Any]:
+    """The limits on the model's trees, as scikit-learn spells them."""
     given = model.params
-    params = {name: given[name] for name in TREE_PARAMS}
+    params = {name: given[name] for name in TREE_PARAMS if name != "criterion"}
     if params["max_depth"] == _engine.DEPTH_LIMIT:
         params["max_depth"] = None
     elif params["max_depth"] is None and params["max_leaf_nodes"] is None:
         params["max_depth"] = 3 if model.classes is None else 1
-    criterion = params.pop("criterion")
+    return params
+
+
+def _tree_class_and_params(model: _engine.Model) -> tuple[Any, dict[str, Any]]:
+    params, criterion = tree_params(model), model.params["criterion"]
     if model.algorithm not in _ALGORITHMS_WITH_CLASS_TREES:
         return DecisionTreeRegressor, params
     return DecisionTreeClassifier, params | {"criterion": criterion or "gini"}

@@ -13,6 +13,7 @@ import scipy.sparse
 from clusters import array_in, assert_nothing_stays, frame_in, frame_of, local_client, pair
 from sklearn.tree import DecisionTreeClassifier
 
+import stumpwise.dask
 from stumpwise.dask._actors import choose_workers
 from stumpwise.dask._partitions import _cut_again, group_partitions
 from support import classes_data, into_classes, mixed_frame, numbers_data, saved_bytes
@@ -61,6 +62,37 @@ def test_every_algorithm_with_weights_and_gaps(client, classes, params):
     ours, local = pair(client, "classes" if classes else "numbers", **{"n_estimators": 6, **params})
     ours.fit(*(array_in(values, BORDERS) for values in (X, y, weights)))
     assert saved_bytes(ours) == saved_bytes(local.fit(X, y, weights))
+
+
+@pytest.mark.parametrize(
+    ("classes", "params"),
+    [
+        (3, {"subsample": 0.7, "n_iter_no_change": 3}),
+        (0, {"loss": "quantile", "subsample": 0.7}),
+        (0, {"loss": "huber"}),
+        (0, {"loss": "tweedie"}),
+    ],
+    ids=str,
+)
+def test_the_classes_for_gradient_boosting(client, classes, params):
+    X, y = classes_data(600, classes) if classes else numbers_data(600)
+    name = "GradientBoostingClassifier" if classes else "GradientBoostingRegressor"
+    params = params | {"n_estimators": 3, "max_depth": 2}
+    ours = getattr(stumpwise.dask, name)(client=client, **params)
+    ours.fit(array_in(X, BORDERS), array_in(np.abs(y), BORDERS))
+    local = getattr(stumpwise, name)(**params).fit(X, np.abs(y))
+    assert saved_bytes(ours) == saved_bytes(local) and type(ours.to_local()) is type(local)
+    assert ours.predict(array_in(X, BORDERS)).compute().tolist() == local.predict(X).tolist()
+    assert ours.train_score_.tolist() == local.train_score_.tolist()
+
+
+def test_a_target_outside_its_domain_is_named_by_its_row_in_the_whole_table(client):
+    X, y = np.arange(600.0)[:, None], np.where(np.arange(600) == 500, -1.0, 1.0)
+    model = stumpwise.dask.GradientBoostingRegressor(loss="poisson", client=client)
+    with pytest.raises(ValueError, match="row 500 has the target -1"):
+        model.fit(array_in(X, BORDERS), array_in(y, BORDERS))
+    with pytest.raises(ValueError, match="an init estimator"):
+        model.set_params(init=stumpwise.AdaBoostRegressor()).fit(X, y)
 
 
 def test_read_parquet(client, tmp_path):

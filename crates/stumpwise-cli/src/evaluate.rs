@@ -5,7 +5,9 @@ use std::iter;
 use anyhow::{Result, bail};
 use serde_json::json;
 use stumpwise::ndarray::{Array2, s};
-use stumpwise::{ClassMetrics, Dataset, Label, Metrics, Model, RankingMetrics, Target, Threads};
+use stumpwise::{
+    ClassMetrics, Dataset, Label, Metrics, Model, ModelDiagnostics, RankingMetrics, Target, Threads,
+};
 use stumpwise_model::support::check_memory;
 
 use crate::input::ModelAndTable;
@@ -60,7 +62,7 @@ fn compute_metrics(
 ) -> Result<(Metrics, Vec<Label>)> {
     let known = model.schema().labels();
     let Target::Classes { codes, labels } = data.target() else {
-        return Ok((model.evaluate(data, threads)?, Vec::new()));
+        return Ok((model.evaluate_with_loss(data, threads)?, Vec::new()));
     };
     let mut all = known.to_vec();
     let position = |label: &Label| {
@@ -116,6 +118,9 @@ pub fn named_metrics(metrics: &Metrics) -> Vec<[String; 2]> {
                 ("r2".into(), Some(of.r2)),
                 ("rmse".into(), Some(of.rmse)),
                 ("mae".into(), Some(of.mae)),
+                ("pinball_loss".into(), of.pinball_loss),
+                ("coverage".into(), of.coverage),
+                ("deviance".into(), of.deviance),
             ]
         }
     };

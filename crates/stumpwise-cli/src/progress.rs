@@ -26,13 +26,13 @@ impl RoundProgress {
 impl Observer for RoundProgress {
     fn observe(&mut self, progress: Progress) -> stumpwise::Result<ControlFlow<()>> {
         if self.verbose {
-            let first = progress.done.saturating_sub(progress.new_rounds.len()) + 1;
             self.bar.suspend(|| {
-                for (round, tree) in (first..).zip(progress.new_rounds) {
-                    let (error, vote) = (tree.error, tree.vote);
-                    output::print_message(format_args!(
-                        "round {round}: error {error:.6}, vote {vote:.6}"
-                    ));
+                for (round, trees) in progress.numbered_rounds() {
+                    let (error, vote) = (trees[0].error, trees[0].vote);
+                    output::print_message(match progress.training_loss.in_bag.get(round - 1) {
+                        Some(loss) => format!("round {round}: loss {loss:.6}"),
+                        None => format!("round {round}: error {error:.6}, vote {vote:.6}"),
+                    });
                 }
             });
         }

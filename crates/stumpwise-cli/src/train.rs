@@ -74,7 +74,8 @@ impl Train {
                 RefitFlags { roles: &self.table.roles, was_warm_start: warm_start.is_some() };
             report::write(report_file, &model, &loaded, validation.as_ref(), refit, threads)?;
         }
-        let validation = validation.map(|data| model.evaluate(&data, threads)).transpose()?;
+        let validation =
+            validation.map(|data| model.evaluate_with_loss(&data, threads)).transpose()?;
         if self.json {
             let warnings = [loaded.warnings.clone(), warnings].concat();
             return results.print(as_json(&model, &loaded, validation, &warnings)?);
@@ -85,6 +86,11 @@ impl Train {
     fn read(&mut self, warm_start: Option<&Model>, flags: &ArgMatches) -> Result<Loaded> {
         let threads = Threads::new(self.run.n_jobs);
         let Some(warm_start) = warm_start else {
+            if let Some(algorithm) = self.params.algorithm {
+                let mut usual = Params::for_algorithm(algorithm);
+                usual.max_depth = usual.max_depth.filter(|_| self.params.max_leaf_nodes.is_none());
+                self.params = overridden(&usual, &self.params, flags)?;
+            }
             return self.table.read_training(&self.data, self.task, &mut self.params, threads);
         };
         if let Some(task) = self.task.filter(|&task| task != warm_start.task()) {
@@ -93,7 +99,7 @@ impl Train {
                 warm_start.task()
             )));
         }
-        self.params = warm_start_params(&warm_start.params()?, &self.params, flags)?;
+        self.params = overridden(&warm_start.params()?, &self.params, flags)?;
         self.params.validate(warm_start.task())?;
         let loaded = self.table.read_with_known_labels(&self.data, warm_start.schema(), threads)?;
         // A file that is read for a model may lack the column, as a validation file may.
@@ -162,9 +168,9 @@ pub fn params_given_as_flags(params: &Params, flags: &ArgMatches) -> Result<Sett
     Ok(given)
 }
 
-/// The parameters of the `--warm-start` model, overridden by those given as flags.
-fn warm_start_params(warm_start: &Params, given: &Params, flags: &ArgMatches) -> Result<Params> {
-    let mut merged = serde_json::to_value(warm_start)?;
+/// An algorithm's defaults or the `--warm-start` model's parameters, but for those given as flags.
+fn overridden(usual: &Params, given: &Params, flags: &ArgMatches) -> Result<Params> {
+    let mut merged = serde_json::to_value(usual)?;
     for (name, value) in params_given_as_flags(given, flags)? {
         merged[name] = value;
     }

@@ -23,6 +23,7 @@
 
 #include "bins.cuh"
 #include "histograms.cuh"
+#include "losses.cuh"
 #include "partition.cuh"
 #include "prune.cuh"
 #include "refine.cuh"

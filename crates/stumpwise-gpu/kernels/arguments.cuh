@@ -16,7 +16,7 @@ constexpr u32 ROW_PADDING = 2048;
 constexpr u16 INACTIVE = 65535;
 
 // Where derivatives come from.
-enum class LossKind : u32 { LogLoss, SquaredError, Huber, Given };
+enum class LossKind : u32 { LogLoss, SquaredError, Huber, Exponential, AbsoluteError, Quantile, Tweedie, Given };
 
 // The loss of AdaBoost.R2.
 enum class R2LossKind : u32 { Linear, Square, Exponential };
@@ -377,10 +377,59 @@ struct GradientsArgs {
     Slice<f64> class_factors;
     // These two are empty unless the derivatives are given.
     Slice<f64> negative_gradients;
+    // It is empty too if they are all 1.
     Slice<f64> hessians;
+    // What the given derivatives are multiplied by.
+    f64 gradient_factor;
+    f64 hessian_factor;
     Slice<u64> root_sums;
 };
-static_assert(sizeof(GradientsArgs) == 232 && AT(GradientsArgs, state, 0) && AT(GradientsArgs, loss, 152) && AT(GradientsArgs, uses_sample_weights, 156) && AT(GradientsArgs, scale, 160) && AT(GradientsArgs, class_factors, 168) && AT(GradientsArgs, negative_gradients, 184) && AT(GradientsArgs, hessians, 200) && AT(GradientsArgs, root_sums, 216));
+static_assert(sizeof(GradientsArgs) == 248 && AT(GradientsArgs, state, 0) && AT(GradientsArgs, loss, 152) && AT(GradientsArgs, uses_sample_weights, 156) && AT(GradientsArgs, scale, 160) && AT(GradientsArgs, class_factors, 168) && AT(GradientsArgs, negative_gradients, 184) && AT(GradientsArgs, hessians, 200) && AT(GradientsArgs, gradient_factor, 216) && AT(GradientsArgs, hessian_factor, 224) && AT(GradientsArgs, root_sums, 232));
+
+struct EvaluateLossArgs {
+    RowState state;
+    LossKind loss;
+    u32 unused;
+    f64 parameter;
+    f64 loss_factor;
+    Slice<f64> class_factors;
+    // Those of all rows, output after output.
+    Slice<f64> negative_gradients;
+    // Empty if they are not kept.
+    Slice<f64> hessians;
+    // The losses of all rows, and of those in the sample.
+    Slice<u64> sums;
+    // The bits of the largest size of a loss, a gradient, a Hessian and a residual.
+    Slice<u64> sizes;
+};
+static_assert(sizeof(EvaluateLossArgs) == 256 && AT(EvaluateLossArgs, state, 0) && AT(EvaluateLossArgs, loss, 152) && AT(EvaluateLossArgs, unused, 156) && AT(EvaluateLossArgs, parameter, 160) && AT(EvaluateLossArgs, loss_factor, 168) && AT(EvaluateLossArgs, class_factors, 176) && AT(EvaluateLossArgs, negative_gradients, 192) && AT(EvaluateLossArgs, hessians, 208) && AT(EvaluateLossArgs, sums, 224) && AT(EvaluateLossArgs, sizes, 240));
+
+struct SumLeafTermsArgs {
+    RowState state;
+    NodeIndex leaves;
+    // Each row's term. If it is empty, that is the residual less its leaf's centre, clipped.
+    Slice<f64> terms;
+    Slice<f64> centres;
+    f64 limit;
+    f64 factor;
+    Slice<f64> class_factors;
+    Slice<u64> sums;
+};
+static_assert(sizeof(SumLeafTermsArgs) == 256 && AT(SumLeafTermsArgs, state, 0) && AT(SumLeafTermsArgs, leaves, 152) && AT(SumLeafTermsArgs, terms, 176) && AT(SumLeafTermsArgs, centres, 192) && AT(SumLeafTermsArgs, limit, 208) && AT(SumLeafTermsArgs, factor, 216) && AT(SumLeafTermsArgs, class_factors, 224) && AT(SumLeafTermsArgs, sums, 240));
+
+struct AddToOneScoreArgs {
+    RowState state;
+    NodeIndex leaves;
+    Slice<f64> values;
+    u64 output;
+};
+static_assert(sizeof(AddToOneScoreArgs) == 200 && AT(AddToOneScoreArgs, state, 0) && AT(AddToOneScoreArgs, leaves, 152) && AT(AddToOneScoreArgs, values, 176) && AT(AddToOneScoreArgs, output, 192));
+
+struct AddRowScoresArgs {
+    Slice<f64> scores;
+    Slice<f64> values;
+};
+static_assert(sizeof(AddRowScoresArgs) == 32 && AT(AddRowScoresArgs, scores, 0) && AT(AddRowScoresArgs, values, 16));
 
 struct OneVsRestArgs {
     RowState state;
@@ -425,12 +474,13 @@ struct BucketResidualsArgs {
     RowState state;
     NodeIndex nodes;
     Slice<BucketRange> ranges;
-    u64 is_absolute;
+    u32 is_absolute;
+    u32 only_sampled;
     Slice<u64> covers;
     // For each bucket, the keys of its highest residual and of minus its lowest.
     Slice<u64> extremes;
 };
-static_assert(sizeof(BucketResidualsArgs) == 232 && AT(BucketResidualsArgs, state, 0) && AT(BucketResidualsArgs, nodes, 152) && AT(BucketResidualsArgs, ranges, 176) && AT(BucketResidualsArgs, is_absolute, 192) && AT(BucketResidualsArgs, covers, 200) && AT(BucketResidualsArgs, extremes, 216));
+static_assert(sizeof(BucketResidualsArgs) == 232 && AT(BucketResidualsArgs, state, 0) && AT(BucketResidualsArgs, nodes, 152) && AT(BucketResidualsArgs, ranges, 176) && AT(BucketResidualsArgs, is_absolute, 192) && AT(BucketResidualsArgs, only_sampled, 196) && AT(BucketResidualsArgs, covers, 200) && AT(BucketResidualsArgs, extremes, 216));
 
 // What holds for all nodes that are pruned together. The core's `PruneCells` explains it.
 struct SplitLimits {
@@ -553,6 +603,10 @@ KERNEL compute_gradients(GradientsArgs);
 KERNEL compute_class_gradients(GradientsArgs);
 KERNEL compute_one_vs_rest_weights(OneVsRestArgs);
 KERNEL bucket_residuals(BucketResidualsArgs);
+KERNEL evaluate_loss(EvaluateLossArgs);
+KERNEL sum_leaf_terms(SumLeafTermsArgs);
+KERNEL add_to_one_score(AddToOneScoreArgs);
+KERNEL add_row_scores(AddRowScoresArgs);
 KERNEL max_abs_error(LeafValuesArgs);
 KERNEL sum_r2_loss(SumR2LossArgs);
 KERNEL update_r2_weights(UpdateR2WeightsArgs);

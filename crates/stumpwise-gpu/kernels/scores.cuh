@@ -38,14 +38,14 @@ DEVICE f64 gradient_weight(const GradientsArgs& args, u64 row, u32 own_class) {
     return args.uses_sample_weights ? sample_weight_of(args.state, row) * factor : factor;
 }
 
-// For one score a row. Its four contributions stay in registers, and are stored together.
+// For channels of one output. A row's four contributions stay in registers, and are stored together.
 KERNEL compute_gradients(GradientsArgs args) {
     const RowState& state = args.state;
     BlockSums sums(args.root_sums);
     u64 totals[4] = {};
     FOR_EACH(row, state.classes.len) {
         const u32 own_class = state.classes[row];
-        const f64 score = state.scores[row];
+        const f64 score = state.scores[row * state.outputs];
         if (own_class == INACTIVE) continue;
         Derivatives derivatives;
         switch (args.loss) {
@@ -56,8 +56,9 @@ KERNEL compute_gradients(GradientsArgs args) {
             derivatives = squared_error(state.targets[row] - score, args.scale);
             break;
         case LossKind::Huber: derivatives = huber(state.targets[row] - score, args.scale); break;
-        case LossKind::Given:
-            derivatives = {args.negative_gradients[row], args.hessians[row]};
+        default:
+            derivatives = {args.negative_gradients[row] * args.gradient_factor,
+                           args.hessians.len ? args.hessians[row] * args.hessian_factor : 1.0};
             break;
         }
         Packed<u64, 4> contributions = {{0, 0, 0, 1}};
@@ -122,7 +123,7 @@ KERNEL bucket_residuals(BucketResidualsArgs args) {
     BlockSums covers(args.covers);
     FOR_EACH(row, state.nodes.len) {
         const u32 node = position_of(args.nodes, state.nodes[row]);
-        if (node == NONE) continue;
+        if (node == NONE || (args.only_sampled && !sample_count_of(state, row))) continue;
         const BucketRange range = args.ranges[node];
         const f64 difference = state.targets[row] - state.scores[row];
         const f64 residual = args.is_absolute ? fabs(difference) : difference + 0.0;

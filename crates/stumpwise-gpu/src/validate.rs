@@ -4,7 +4,8 @@
 //! features, bins and lengths. Nodes are checked where the tree is kept, in `fit/nodes.rs`.
 
 use stumpwise::backend::{
-    BinQuery, Channels, GradientSource, INACTIVE, NodePartition, PrunedCost, StartFit, Step,
+    BinQuery, Channels, GradientSource, INACTIVE, LeafTerm, NodePartition, PrunedCost, StartFit,
+    Step,
 };
 use stumpwise::{Result, SplitRule, limits};
 
@@ -41,13 +42,17 @@ pub fn start(step: &StartFit, rows: usize, classes: usize) -> Result<()> {
         }
         Channels::Gradients { outputs } => outputs == 1 || outputs == active,
     };
+    let has_tree_for_each =
+        step.channels == Channels::Gradients { outputs: 1 } && step.scores_per_row == active;
+    let suits =
+        suits && (has_tree_for_each || step.scores_per_row == step.channels.scores_per_row());
     require(suits, "the channels do not suit the classes")
 }
 
 /// Checks a step that comes after the start of a fit.
 pub fn step(step: &Step, fit: &DeviceFit) -> Result<()> {
     let classes = fit.state.active_classes as usize;
-    let outputs = fit.channels.scores_per_row();
+    let outputs = fit.state.outputs as usize;
     let has_gradients = matches!(fit.channels, Channels::Gradients { .. });
     let is_regression = has_gradients && outputs == 1 && fit.state.targets.len() > 0;
     let suits = |holds| require(holds, "it does not suit this fit");
@@ -77,9 +82,12 @@ pub fn step(step: &Step, fit: &DeviceFit) -> Result<()> {
             suits(has_gradients)?;
             has_length(&step.class_factors, classes)?;
             match &step.source {
-                GradientSource::Loss { loss, .. } => {
-                    suits(is_regression || matches!(loss_kind(*loss)?, LossKind::LogLoss))
-                }
+                GradientSource::Kept { .. } => suits(fit.channels.scores_per_row() == 1),
+                _ if outputs != fit.channels.scores_per_row() => suits(false),
+                GradientSource::Loss { loss, .. } => suits(match loss_kind(*loss)? {
+                    LossKind::SquaredError | LossKind::Huber => is_regression,
+                    other => matches!(other, LossKind::LogLoss),
+                }),
                 GradientSource::Given { negative_gradients, hessians } => {
                     let length = fit.table.rows() * outputs;
                     has_length(negative_gradients, length).and(has_length(hessians, length))
@@ -97,6 +105,27 @@ pub fn step(step: &Step, fit: &DeviceFit) -> Result<()> {
                 counts.try_fold(0u32, |sum, count| sum.checked_add(count).filter(|_| count > 0));
             require(total.is_some(), "there are no buckets, or too many")
         }
+        Step::EvaluateLoss(step) => {
+            has_length(&step.class_factors, classes)?;
+            suits(match loss_kind(step.loss)? {
+                LossKind::LogLoss => has_gradients,
+                LossKind::Exponential => has_gradients && outputs == 1,
+                _ => is_regression,
+            })
+        }
+        Step::SumLeafTerms(step) => {
+            has_length(&step.class_factors, classes)?;
+            match &step.term {
+                LeafTerm::Hessian { .. } => Ok(()),
+                LeafTerm::ClippedResidual { centres, .. } => {
+                    suits(is_regression).and(has_length(centres, step.leaves.len()))
+                }
+            }
+        }
+        Step::AddToOneScore(step) => {
+            suits(step.output < outputs).and(has_length(&step.values, step.leaves.len()))
+        }
+        Step::AddRowScores(step) => has_length(&step.values, fit.table.rows() * outputs),
         Step::MaxAbsError(step) => {
             suits(is_regression).and(has_length(&step.values, step.leaves.len()))
         }

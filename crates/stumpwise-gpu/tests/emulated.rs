@@ -19,7 +19,7 @@ use stumpwise_gpu::GpuBackend;
 fn every_algorithm_gives_the_cpus_replies() {
     emulator::install();
     suite::check_every_algorithm(2100);
-    suite::check_custom_loss(500);
+    suite::check_callers_own_parts(500);
 }
 
 #[test]

@@ -48,5 +48,5 @@ fn every_kernel_gives_the_cpus_replies() {
     suite::check_every_algorithm(5000);
     suite::check_all(suite::unusual_cases(5000));
     suite::check_all([suite::many_categories(4000)]);
-    suite::check_custom_loss(5000);
+    suite::check_callers_own_parts(5000);
 }

@@ -221,6 +221,12 @@ impl Model {
         self.trees.chunks_exact(self.trees_per_round())
     }
 
+    /// For each round, the mean of a figure over its trees.
+    pub fn mean_by_round(&self, figure: impl Fn(&Tree) -> f64) -> Vec<f64> {
+        let mean = |trees: &[Tree]| trees.iter().map(&figure).sum::<f64>() / trees.len() as f64;
+        self.rounds().map(mean).collect()
+    }
+
     /// Each class's share of the starting weight. A class with none is never predicted.
     #[inline]
     pub fn class_shares(&self) -> &[f64] {

@@ -8,7 +8,7 @@ use stumpwise::{Fit, FitOptions, Model, Params, RunOptions, Trainer};
 use crate::dataset::PyDataset;
 use crate::device::{DeviceFeatures, gpu_opener};
 use crate::errors::Result;
-use crate::hooks::{PyLearner, PyLoss, PyMonitor, PyObserver};
+use crate::hooks::{PyInit, PyLearner, PyLoss, PyMonitor, PyObserver};
 use crate::interrupt::train_interruptibly;
 use crate::model::PyModel;
 use crate::params::settings_of;
@@ -27,6 +27,7 @@ pub struct FitRequest<'py> {
     on_progress: Option<Py<PyAny>>,
     loss: Option<Py<PyAny>>,
     learner: Option<PyLearner>,
+    fit_init: Option<Py<PyAny>>,
 }
 
 impl FitRequest<'_> {
@@ -37,6 +38,7 @@ impl FitRequest<'_> {
     ) -> Result<(PyModel, Vec<String>)> {
         let (params, run_options) = (settings_of(&self.params)?, settings_of(&self.run_options)?);
         let (mut observer, mut loss) = (PyObserver(self.on_progress), self.loss.map(PyLoss));
+        let mut init = self.fit_init.map(PyInit);
         let groups = self.groups.map(|groups| groups.as_array().to_vec());
         let mut monitor =
             self.after_round.map(|call| PyMonitor::new(call, self.label_type.clone()));
@@ -49,6 +51,7 @@ impl FitRequest<'_> {
                 observer: Some(&mut observer),
                 loss: loss.as_mut().map(|loss| loss as _),
                 learner: self.learner.as_mut().map(|learner| learner as _),
+                init: init.as_mut().map(|init| init as _),
                 ..FitOptions::default()
             };
             back_end(&params, &run_options, options)

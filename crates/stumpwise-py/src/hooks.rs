@@ -2,19 +2,21 @@
 
 use std::ops::ControlFlow;
 
-use numpy::ndarray::{ArrayView2, ArrayViewMut2};
+use numpy::ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use numpy::{PyReadonlyArray2, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use stumpwise::{
-    CustomLoss, Learner, Model, Monitor, Observer, Predictions, Progress, Result, TrainingSample,
+    CustomLoss, InitialEstimator, Learner, Model, Monitor, Observer, Predictions, Progress, Result,
+    TrainingLoss, TrainingSample, Tree,
 };
 
 use crate::errors::call_python;
 use crate::model::PyModel;
 use crate::predict::predictions_of;
 
-/// Raises what Ctrl-C asked for, and calls `on_progress(done, total, [(error, vote), ...])`.
+/// Raises what Ctrl-C asked for, and calls `on_progress(done, total, rounds)`. Each new round
+/// is its error, its vote, and any training loss and out-of-bag improvement.
 pub struct PyObserver(pub Option<Py<PyAny>>);
 
 impl Observer for PyObserver {
@@ -22,7 +24,12 @@ impl Observer for PyObserver {
         call_python(|py| {
             py.check_signals()?;
             if let Some(on_progress) = &self.0 {
-                let rounds = progress.new_rounds.iter().map(|tree| (tree.error, tree.vote));
+                let TrainingLoss { in_bag, out_of_bag_improvement, .. } = progress.training_loss;
+                let rounds = progress.numbered_rounds().map(|(number, trees): (_, &[Tree])| {
+                    let [loss, improvement] =
+                        [in_bag, out_of_bag_improvement].map(|all| all.get(number - 1).copied());
+                    (trees[0].error, trees[0].vote, loss, improvement)
+                });
                 on_progress.call1(py, (progress.done, progress.total, Vec::from_iter(rounds)))?;
             }
             Ok(ControlFlow::Continue(()))
@@ -30,7 +37,7 @@ impl Observer for PyObserver {
     }
 }
 
-/// The rounds of a fit that is still going on. It grows by a tree each round, since a copy of the
+/// The rounds of a fit that is still going on. It grows round by round, since a copy of the
 /// whole model in every round would take time in the square of their number.
 #[pyclass(name = "ModelSoFar", module = "stumpwise._engine")]
 pub struct PyModelSoFar(Model);
@@ -57,10 +64,13 @@ impl PyMonitor {
 
 impl Monitor for PyMonitor {
     fn after_round(&mut self, model: &Model, loss: Option<f64>) -> Result<ControlFlow<()>> {
-        let index = model.trees().len() - 1;
+        let index = model.round_count() - 1;
         call_python(|py| {
             if let Some(so_far) = &self.so_far {
-                so_far.try_borrow_mut(py)?.0.push_tree(model.trees()[index].clone());
+                let so_far = &mut so_far.try_borrow_mut(py)?.0;
+                let new_trees = &model.trees()[so_far.trees().len()..];
+                new_trees.iter().for_each(|tree| so_far.push_tree(tree.clone()));
+                so_far.training_mut().training_loss.clone_from(&model.training().training_loss);
             } else {
                 let mut copy = model.clone();
                 copy.describe_target(None, self.label_type.clone());
@@ -97,6 +107,18 @@ impl CustomLoss for PyLoss {
             gradients.assign(&first);
             hessians.assign(&second);
             Ok(())
+        })
+    }
+}
+
+/// Calls `fit_init(rows)` for a float64 matrix of predictions.
+pub struct PyInit(pub Py<PyAny>);
+
+impl InitialEstimator for PyInit {
+    fn fit(&mut self, rows: &[u32]) -> Result<Array2<f64>> {
+        call_python(|py| {
+            let reply = self.0.bind(py).call1((rows.to_pyarray(py),))?;
+            Ok(reply.extract::<PyReadonlyArray2<f64>>()?.as_array().to_owned())
         })
     }
 }

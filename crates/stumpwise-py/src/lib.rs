@@ -44,10 +44,10 @@ mod _engine {
         hooks::PyModelSoFar,
         labels::{factorize, label_name, spell_as_classes},
         model::PyModel,
-        params::{check_params, parameter_schemas},
-        predict::{PyRunningScores, PyStaged, predict, predict_sparse_rows},
+        params::{algorithm_defaults, check_params, parameter_schemas},
+        predict::{PyRunningScores, PyStaged, output_after_init, predict, predict_sparse_rows},
         table::{PyTable, columns_to_read},
-        tree::{leaf_values, tree_arrays},
+        tree::{leaf_positions, leaf_values, tree_arrays},
         tune::{is_built_in_scoring, tune},
     };
 

@@ -15,10 +15,10 @@ use crate::errors::Result;
 pub struct PyModel(pub Model);
 
 impl PyModel {
-    /// One of its rounds.
-    pub fn tree(&self, round: usize) -> PyResult<&Tree> {
-        let absent = || pyo3::exceptions::PyIndexError::new_err(format!("no round {round}"));
-        self.0.trees().get(round).ok_or_else(absent)
+    /// One of its trees.
+    pub fn tree(&self, number: usize) -> PyResult<&Tree> {
+        let absent = || pyo3::exceptions::PyIndexError::new_err(format!("no tree {number}"));
+        self.0.trees().get(number).ok_or_else(absent)
     }
 
     fn by_round<'py>(
@@ -26,7 +26,7 @@ impl PyModel {
         py: Python<'py>,
         figure: fn(&Tree) -> f64,
     ) -> Bound<'py, PyArray1<f64>> {
-        PyArray1::from_iter(py, self.0.rounds().map(|trees| figure(&trees[0])))
+        PyArray1::from_vec(py, self.0.mean_by_round(figure))
     }
 }
 
@@ -141,6 +141,40 @@ impl PyModel {
     #[getter]
     fn n_rounds(&self) -> usize {
         self.0.round_count()
+    }
+
+    #[getter]
+    fn trees_per_round(&self) -> usize {
+        self.0.trees_per_round()
+    }
+
+    /// How many features each split could choose from.
+    #[getter]
+    fn max_features(&self) -> Result<usize> {
+        let all = self.n_features();
+        Ok(Params::of(&self.0)?.max_features.map_or(all, |most| most.of(all)))
+    }
+
+    /// A regressor's prediction before the first round.
+    #[getter]
+    fn base_value(&self) -> f64 {
+        self.0.value_of(self.0.base_scores()[0])
+    }
+
+    #[getter]
+    fn class_shares(&self) -> &[f64] {
+        self.0.class_shares()
+    }
+
+    /// Those of the lists `in_bag`, `out_of_bag` and `out_of_bag_improvement` that it has.
+    #[getter]
+    fn training_loss<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.training().training_loss)?)
+    }
+
+    #[getter]
+    fn rates<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_iter(py, self.0.rounds().map(|trees| trees[0].rate))
     }
 
     #[getter]

@@ -28,6 +28,12 @@ pub fn check_params(params: Bound<PyDict>, task: Bound<PyAny>) -> Result<()> {
     Ok(settings_of::<Params>(&params)?.validate(depythonize(&task).map_err(PyErr::from)?)?)
 }
 
+/// The parameters that suit an algorithm.
+#[pyfunction]
+pub fn algorithm_defaults<'py>(algorithm: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    Ok(pythonize(algorithm.py(), &Params::for_algorithm(depythonize(&algorithm)?))?)
+}
+
 /// The JSON schemas of `Params` and of `RunOptions`.
 #[pyfunction]
 pub fn parameter_schemas(py: Python) -> PyResult<Bound<PyAny>> {

@@ -1,6 +1,6 @@
 //! A model's outputs: at once, round by round, or from a custom learner's predictions.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
 use stumpwise::{Features, Model, Predictions, RunningScores, Scores, SparseRows, Staged, Threads};
 
@@ -11,7 +11,7 @@ use crate::interrupt::interruptibly;
 use crate::model::PyModel;
 use crate::table::PyTable;
 
-/// Scores as the `classes`, `probabilities`, `decisions` or `values` that were asked for.
+/// Scores as the `classes`, `probabilities`, `decisions`, `values` or `scores` that were asked for.
 fn output_of<'py>(
     py: Python<'py>,
     model: &Model,
@@ -26,6 +26,7 @@ fn output_of<'py>(
         "probabilities" => model.probabilities(scores).into_pyarray(py).into_any(),
         "decisions" => model.decisions(scores).into_pyarray(py).into_any(),
         "values" => model.values(scores).into_pyarray(py).into_any(),
+        "scores" => scores.values.to_pyarray(py).into_any(),
         _ => return Err(value_error(format!("there is no output {output:?}"))),
     })
 }
@@ -42,7 +43,21 @@ pub fn predict<'py>(
     output_for(py, &model.0, table.table().into(), output, n_jobs)
 }
 
-/// The same, from the `indptr`, `indices` and `data` of a matrix with this many columns.
+/// The output for these scores of the trees, on top of an init estimator's predictions.
+#[pyfunction]
+pub fn output_after_init<'py>(
+    model: &PyModel,
+    scores: PyReadonlyArray2<'py, f64>,
+    predictions: PyReadonlyArray2<f64>,
+    output: &str,
+) -> Result<Bound<'py, PyAny>> {
+    let py = scores.py();
+    let mut scores = Scores { values: scores.as_array().to_owned(), total_weight: 1.0 };
+    stumpwise::add_initial_scores(&model.0, predictions.as_array(), &mut scores)?;
+    output_of(py, &model.0, &scores, output)
+}
+
+/// [`predict`], from the `indptr`, `indices` and `data` of a matrix with this many columns.
 #[pyfunction]
 pub fn predict_sparse_rows<'py>(
     py: Python<'py>,

@@ -7,6 +7,7 @@ use pyo3::types::PyDict;
 use stumpwise::{Combination, Kind, Leaf, LeafValue, Model, Node, Split, SplitRule};
 
 use crate::errors::Result;
+use crate::interrupt::interruptibly;
 use crate::model::PyModel;
 use crate::table::PyTable;
 
@@ -21,13 +22,17 @@ fn leaves_hold_classes(model: &Model) -> bool {
 }
 
 fn value_count(model: &Model) -> usize {
-    if leaves_hold_classes(model) { model.class_shares().len() } else { model.base_scores().len() }
+    match leaves_hold_classes(model) {
+        true => model.class_shares().len(),
+        false => model.base_scores().len() / model.trees_per_round(),
+    }
 }
 
 /// A leaf's class shares if the trees are classifiers, and otherwise its scores or its prediction.
 fn write_value(model: &Model, leaf: &Leaf, mut value: ArrayViewMut1<f64>) {
     match &leaf.value {
         LeafValue::Values(values) if !leaves_hold_classes(model) => value.assign(&aview1(values)),
+        LeafValue::ClassScore { score, .. } => value.fill(*score),
         _ if leaf.class_weights.is_empty() => value.assign(&aview1(model.class_shares())),
         _ => {
             let total: f64 = leaf.class_weights.iter().map(|(_, weight)| weight).sum();
@@ -146,9 +151,9 @@ fn entries_of(model: &Model, nodes: &[Node]) -> (Vec<NodeEntry>, Array2<f64>) {
 pub fn tree_arrays<'py>(
     py: Python<'py>,
     model: &PyModel,
-    round: usize,
+    number: usize,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (entries, values) = entries_of(&model.0, &model.tree(round)?.nodes);
+    let (entries, values) = entries_of(&model.0, &model.tree(number)?.nodes);
     let arrays = PyDict::new(py);
     macro_rules! add {
         ($name:literal, $($field:tt)+) => {
@@ -171,15 +176,15 @@ pub fn tree_arrays<'py>(
     Ok(arrays)
 }
 
-/// The `value` of the leaf that each row reaches in one round's tree.
+/// The `value` of the leaf that each row reaches in one tree.
 #[pyfunction]
 pub fn leaf_values<'py>(
     py: Python<'py>,
     model: &PyModel,
-    round: usize,
+    number: usize,
     table: &PyTable,
 ) -> Result<Bound<'py, PyArray2<f64>>> {
-    let (tree, model) = (model.tree(round)?, &model.0);
+    let (tree, model) = (model.tree(number)?, &model.0);
     let encoded = model.schema().encode(table.table().view())?;
     model.check_memory_for_predictions(encoded.rows())?;
     let mut values = Array2::zeros((encoded.rows(), value_count(model)));
@@ -187,4 +192,16 @@ pub fn leaf_values<'py>(
         write_value(model, tree.leaf(|feature| encoded.columns()[feature].get(row)), value);
     }
     Ok(values.into_pyarray(py))
+}
+
+/// For each row and tree, the position among the tree's nodes of the leaf that the row reaches.
+#[pyfunction]
+pub fn leaf_positions<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    table: &PyTable,
+    n_jobs: Option<i64>,
+) -> Result<Bound<'py, PyArray2<u32>>> {
+    Ok(interruptibly(py, n_jobs, |work| model.0.leaf_positions(table.table(), work))?
+        .into_pyarray(py))
 }

@@ -3,7 +3,9 @@
 //! With a rare class the ranking metrics come first, since accuracy is then high for any model.
 
 use stumpwise::text::{counted, grouped, percent};
-use stumpwise::{Assessment, ClassMetrics, Diagnosis, Metrics, Model, ModelDiagnostics, Result};
+use stumpwise::{
+    Assessment, ClassMetrics, Diagnosis, Metrics, Model, ModelDiagnostics, Result, ValueMetrics,
+};
 
 use crate::names::{origin_name, shortened};
 
@@ -55,12 +57,24 @@ fn tiles_of(model: &Model, diagnosis: &Diagnosis, rows: &Assessment) -> Vec<Tile
             tiles.splice(position..position, ranking_tiles(model, diagnosis, rows, metrics));
             tiles
         }
-        Metrics::Values(metrics) => vec![
+        // A quantile is not meant to be near the mean, so the usual metrics would mislead.
+        Metrics::Values(ValueMetrics {
+            coverage: Some(coverage),
+            pinball_loss: Some(loss),
+            ..
+        }) => vec![
+            Tile::new("Rows at or below the prediction", percent(*coverage)),
+            Tile::new("Pinball loss", grouped(*loss, 3)),
+        ],
+        Metrics::Values(metrics) => [
             Tile::new("R²", format!("{:.3}", metrics.r2)),
             Tile::new("RMSE", grouped(metrics.rmse, 3))
                 .against(format!("{} for the mean alone", grouped(rows.baseline, 3))),
             Tile::new("Mean absolute error", grouped(metrics.mae, 3)),
-        ],
+        ]
+        .into_iter()
+        .chain(metrics.deviance.map(|own| Tile::new("Deviance", grouped(own, 3))))
+        .collect(),
     }
 }
 

@@ -29,13 +29,26 @@ const CLASSIFIERS: &[&str] = &[
     r#""algorithm": "real", "max_depth": 2, "weight_bounds": [0.1, 3], "early_stopping": true"#,
     r#""algorithm": "gentle", "max_depth": 3, "weight_trimming": 0.2, "undersample": true"#,
     r#""algorithm": "logit", "max_depth": 3, "subsample": 0.8"#,
+    r#""algorithm": "gbm", "learning_rate": 0.3, "max_depth": 2, "class_weight": "balanced""#,
+    r#""algorithm": "gbm", "learning_rate": 0.3, "subsample": 0.7, "n_iter_no_change": 9"#,
 ];
+
+/// Those that are only for two classes.
+const BINARY_CLASSIFIERS: &[&str] =
+    &[r#""algorithm": "gbm", "loss": "exponential", "max_depth": 2, "init": "zero""#];
 
 const REGRESSORS: &[&str] = &[
     r#""loss": "exponential", "weight_bounds": [0.2, 5]"#,
     r#""loss": "square", "max_depth": 6, "min_samples_leaf": 3, "early_stopping": true"#,
     r#""algorithm": "gradient", "max_depth": 2"#,
     r#""algorithm": "gradient", "loss": "huber", "learning_rate": 0.5"#,
+    r#""algorithm": "gradient", "loss": "tweedie", "learning_rate": 0.5, "max_depth": 2"#,
+    r#""algorithm": "gbm", "learning_rate": 0.5, "subsample": 0.5"#,
+    r#""algorithm": "gbm", "loss": "quantile", "alpha": 0.8, "learning_rate": 0.5"#,
+    r#""algorithm": "gbm", "loss": "absolute_error", "max_depth": 2, "subsample": 0.7"#,
+    r#""algorithm": "gbm", "loss": "huber", "max_depth": 2, "subsample": 0.7"#,
+    r#""algorithm": "gbm", "loss": "poisson", "max_depth": 2, "early_stopping": true"#,
+    r#""algorithm": "gbm", "loss": "gamma", "learning_rate": 0.5, "max_depth": 2"#,
 ];
 
 /// A table with smooth, few-valued, skewed, half-missing and categorical columns, and if asked
@@ -84,7 +97,7 @@ pub fn dataset(
 
 /// Every algorithm and control, on tables of this many rows.
 pub fn cases(rows: usize, has_sparse: bool) -> Result<Vec<Case>> {
-    let settings = [(2, CLASSIFIERS), (5, CLASSIFIERS), (0, REGRESSORS)];
+    let settings = [(2, CLASSIFIERS), (5, CLASSIFIERS), (0, REGRESSORS), (2, BINARY_CLASSIFIERS)];
     let settings = settings
         .into_iter()
         .flat_map(|(classes, all)| all.iter().map(move |setting| (classes, setting)));

@@ -63,12 +63,15 @@ pub use stumpwise_model::{
 // Parameters.
 pub use loss::{Loss, R2Loss};
 pub use params::{
-    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, Device,
+    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, Device, Init,
     MaxFeatures, Params, RowCount, RunOptions, Scoring, WeightBounds,
 };
 
 // Training.
-pub use boost::{CustomLoss, Learner, Monitor, Observer, Progress, TrainingSample};
+pub use boost::add_initial_scores;
+pub use boost::{
+    CustomLoss, InitialEstimator, Learner, Monitor, Observer, Progress, TrainingSample,
+};
 pub use cpu::CpuBackend;
 pub use train::{Fit, FitOptions, Trainer, fit};
 

@@ -11,7 +11,7 @@ import numpy as np
 from distributed import Client, get_client
 
 from stumpwise import _engine, _estimators
-from stumpwise._base import BaseAdaBoost, as_eval_set, unpack_eval_set
+from stumpwise._base import BaseBoosting, as_eval_set, unpack_eval_set
 from stumpwise._monitor import round_callback
 from stumpwise._request import FitRequest
 from stumpwise._targets import encode_target
@@ -82,8 +82,8 @@ class _FitData:
         return [self.X, self.y, self.sample_weight, self.groups, *self.validation]
 
 
-class _DaskMixin(BaseAdaBoost):
-    """What the two estimators on a cluster share."""
+class _DaskMixin(BaseBoosting):
+    """What the estimators on a cluster share."""
 
     _local_class: ClassVar[type[Any]]
     client: Client | None
@@ -173,7 +173,7 @@ class _DaskMixin(BaseAdaBoost):
     @classmethod
     def resume(cls, fitted: Any, client: Client | None = None) -> Self:
         """The reverse of `to_local`, as for a loaded model. Its `fit` adds rounds to it."""
-        if getattr(fitted, "_task", None) != cls._task or fitted._learners is not None:
+        if not isinstance(fitted, cls._local_class) or fitted._learners is not None:
             raise TypeError(f"resume needs a stumpwise.{cls.__name__} of the built-in trees")
         resumed = cls(**fitted.get_params(deep=False) | {"client": client, "warm_start": True})
         resumed._set_fitted_model(fitted._model, has_names=hasattr(fitted, "feature_names_in_"))
@@ -216,10 +216,11 @@ class _DaskMixin(BaseAdaBoost):
         """
         request = self.__sklearn_clone__()._request(encode_target(np.empty(0), self._task))
         self._checked_n_jobs()
-        if request.custom_learner is not None or request.loss is not None:
+        has_init = request.params.get("init") == "custom"
+        if request.custom_learner is not None or request.loss is not None or has_init:
             raise ValueError(
-                "a loss function, or an estimator other than a decision tree, needs all rows in "
-                "one process, so it cannot be used on a cluster"
+                "a loss function, an init estimator, or an estimator other than a decision tree, "
+                "needs all rows in one process, so it cannot be used on a cluster"
             )
         if (device := request.run_options.get("device", "cpu")) != "cpu":
             raise ValueError(f"device must be cpu on a cluster, but is {device!r}")
@@ -251,11 +252,7 @@ class _DaskMixin(BaseAdaBoost):
         return unfinished
 
 
-class AdaBoostClassifier(_DaskMixin, _estimators.AdaBoostClassifier):
-    __doc__ = _DOC.format(name="AdaBoostClassifier")
-    _local_class = _estimators.AdaBoostClassifier
-    __init__ = _with_client(_estimators.AdaBoostClassifier.__init__)
-
+class _DaskClassifier(_DaskMixin):
     def predict(self, X: Any) -> Any:
         """Each row's label, lazily for a Dask collection."""
         return self._apply("predict", X)
@@ -273,11 +270,31 @@ class AdaBoostClassifier(_DaskMixin, _estimators.AdaBoostClassifier):
         return self._apply("decision_function", X)
 
 
-class AdaBoostRegressor(_DaskMixin, _estimators.AdaBoostRegressor):
+class _DaskRegressor(_DaskMixin):
+    def predict(self, X: Any) -> Any:
+        """Each row's number, lazily for a Dask collection."""
+        return self._apply("predict", X)
+
+
+class AdaBoostClassifier(_DaskClassifier, _estimators.AdaBoostClassifier):
+    __doc__ = _DOC.format(name="AdaBoostClassifier")
+    _local_class = _estimators.AdaBoostClassifier
+    __init__ = _with_client(_estimators.AdaBoostClassifier.__init__)
+
+
+class AdaBoostRegressor(_DaskRegressor, _estimators.AdaBoostRegressor):
     __doc__ = _DOC.format(name="AdaBoostRegressor")
     _local_class = _estimators.AdaBoostRegressor
     __init__ = _with_client(_estimators.AdaBoostRegressor.__init__)
 
-    def predict(self, X: Any) -> Any:
-        """Each row's number, lazily for a Dask collection."""
-        return self._apply("predict", X)
+
+class GradientBoostingClassifier(_DaskClassifier, _estimators.GradientBoostingClassifier):
+    __doc__ = _DOC.format(name="GradientBoostingClassifier")
+    _local_class = _estimators.GradientBoostingClassifier
+    __init__ = _with_client(_estimators.GradientBoostingClassifier.__init__)
+
+
+class GradientBoostingRegressor(_DaskRegressor, _estimators.GradientBoostingRegressor):
+    __doc__ = _DOC.format(name="GradientBoostingRegressor")
+    _local_class = _estimators.GradientBoostingRegressor
+    __init__ = _with_client(_estimators.GradientBoostingRegressor.__init__)

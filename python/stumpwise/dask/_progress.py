@@ -4,7 +4,7 @@ import sys
 
 from tqdm.auto import tqdm
 
-from stumpwise._request import ProgressCallback
+from stumpwise._verbose import ProgressCallback, RoundFigures
 from stumpwise.dask._actors import ClusterStats
 
 
@@ -25,7 +25,7 @@ class ProgressBar:
     def stage(self, name: str) -> None:
         self._bar.set_description(name)
 
-    def __call__(self, done: int, total: int, rounds: list[tuple[float, float]]) -> None:
+    def __call__(self, done: int, total: int, rounds: list[RoundFigures]) -> None:
         if self._print_rounds is None:
             return
         with self._bar.external_write_mode(sys.stdout):

@@ -58,8 +58,8 @@ fn ids_stay_with_their_rows_when_many_classes_split_a_batch() {
 fn regression_gives_numbers() {
     let folder = Folder::new();
     folder.write("steps.csv", "x,y\n1,-0.25\n2,-0.25\n3,1e21\n4,1e21\n");
-    folder
-        .succeed("train steps.csv --target y --task regression --algorithm gradient -o model.json");
+    let flags = "--task regression --algorithm gradient --learning-rate 1";
+    folder.succeed(&format!("train steps.csv --target y {flags} -o model.json"));
     let out = folder.pipe("predict model.json -", "x\n4\n").out;
     assert!((out.lines().nth(1).unwrap().parse::<f64>().unwrap() / 1e21 - 1.0).abs() < 1e-6);
     folder.fail("predict model.json steps.csv --proba", 2, &["--proba", "regression"]);

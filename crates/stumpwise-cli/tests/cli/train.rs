@@ -42,13 +42,13 @@ fn it_says_which_task_it_chose() {
 #[test]
 fn every_algorithm_trains_and_evaluates() {
     let folder = Folder::new();
-    for algorithm in ["SAMME", "SAMME.R", "real", "gentle", "gradient", "logit"] {
+    for algorithm in ["SAMME", "SAMME.R", "real", "gentle", "gradient", "gbm", "logit"] {
         let fit =
             folder.json(&format!("{TRAIN} --algorithm {algorithm} --max-depth 3 -o model.json"));
         assert_eq!(fit["algorithm"], algorithm);
         assert!(folder.json("evaluate model.json pets.csv")["accuracy"].as_f64() > Some(0.95));
     }
-    for algorithm in ["R2", "gradient"] {
+    for algorithm in ["R2", "gradient", "gbm"] {
         folder.succeed(&format!(
             "train pets.csv --target kilos --algorithm {algorithm} -o model.json"
         ));

@@ -12,6 +12,7 @@
 //! - A stored histogram has all channels of all cells of its layout.
 
 mod histograms;
+mod losses;
 mod nodes;
 mod partition;
 mod prune;
@@ -27,6 +28,7 @@ use stumpwise::Result;
 use stumpwise::backend::{Channels, NodeId, Reply, RootCounts, StartFit, Step, out_of_order};
 
 use self::histograms::Histogram;
+use self::losses::KeptDerivatives;
 use self::nodes::Nodes;
 pub use self::scores::loss_kind;
 use crate::cuda::{Buffer, Download, Grid, Slice, Stream};
@@ -79,6 +81,8 @@ pub struct DeviceFit {
     pub state: RowState,
     pub nodes: Nodes,
     buffers: RowBuffers,
+    /// Allocated when a loss is first evaluated.
+    derivatives: Option<KeptDerivatives>,
     /// The sums of the quantized weights, by class.
     weight_totals: Buffer<u64>,
     /// Room to list every row once.
@@ -87,13 +91,14 @@ pub struct DeviceFit {
 }
 
 impl RowBuffers {
-    fn new(stream: &mut Stream, rows: usize, channels: Channels) -> Result<Self> {
+    fn new(stream: &mut Stream, rows: usize, step: &StartFit) -> Result<Self> {
+        let channels = step.channels;
         let has_own = !matches!(channels, Channels::ClassWeights { .. });
         let buffers = Self {
             classes: stream.allocate(rows)?,
             nodes: stream.allocate(rows)?,
             weights: stream.allocate(rows)?,
-            scores: stream.allocate(rows * channels.scores_per_row())?,
+            scores: stream.allocate(rows * step.scores_per_row)?,
             contributions: stream.allocate(if has_own { rows * channels.width() } else { 0 })?,
             sample_counts: None,
         };
@@ -113,7 +118,7 @@ impl RowBuffers {
             weight_unit: step.weight_unit,
             active_classes: step.active_classes() as u32,
             width: step.channels.width() as u32,
-            outputs: step.channels.scores_per_row() as u32,
+            outputs: step.scores_per_row as u32,
             is_one_vs_rest: matches!(step.channels, Channels::OneVsRest { .. }).into(),
         }
     }
@@ -128,7 +133,7 @@ impl DeviceFit {
         step: &StartFit,
     ) -> Result<(Self, RootCounts)> {
         let (padded_rows, classes) = (table.view.padded_rows as usize, step.active_classes());
-        let buffers = RowBuffers::new(stream, padded_rows, step.channels)?;
+        let buffers = RowBuffers::new(stream, padded_rows, step)?;
         let args = StartFitArgs {
             state: buffers.view(&table, step),
             rows: table.view.rows,
@@ -156,6 +161,7 @@ impl DeviceFit {
             state: args.state,
             nodes: Nodes::new(rows_by_class.iter().sum()),
             buffers,
+            derivatives: None,
             weight_totals: stream.upload(&cover_by_class)?,
             list_entries: stream.allocate(table.rows())?,
             histograms: HashMap::new(),
@@ -181,6 +187,10 @@ impl DeviceFit {
             Step::ComputeGradients(step) => self.compute_gradients(stream, step),
             Step::ComputeOneVsRestWeights(step) => self.compute_one_vs_rest_weights(stream, step),
             Step::BucketResiduals(step) => self.bucket_residuals(stream, step),
+            Step::EvaluateLoss(step) => self.evaluate_loss(stream, step),
+            Step::SumLeafTerms(step) => self.sum_leaf_terms(stream, step),
+            Step::AddToOneScore(step) => self.add_to_one_score(stream, step),
+            Step::AddRowScores(step) => self.add_row_scores(stream, step),
             Step::MaxAbsError(step) => self.max_abs_error(stream, step),
             Step::SumR2Loss(step) => self.sum_r2_loss(stream, step),
             Step::UpdateR2Weights(step) => self.update_r2_weights(stream, step),

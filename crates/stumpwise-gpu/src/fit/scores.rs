@@ -22,6 +22,10 @@ pub fn loss_kind(loss: Loss) -> Result<LossKind> {
         Loss::LogLoss => Ok(LossKind::LogLoss),
         Loss::SquaredError => Ok(LossKind::SquaredError),
         Loss::Huber => Ok(LossKind::Huber),
+        Loss::Exponential => Ok(LossKind::Exponential),
+        Loss::AbsoluteError => Ok(LossKind::AbsoluteError),
+        Loss::Quantile => Ok(LossKind::Quantile),
+        Loss::Poisson | Loss::Gamma | Loss::Tweedie => Ok(LossKind::Tweedie),
         _ => Err(unsupported(&format!("loss={loss}"))),
     }
 }
@@ -77,18 +81,27 @@ impl DeviceFit {
             class_factors: stream.stage(&step.class_factors)?,
             negative_gradients: Slice::default(),
             hessians: Slice::default(),
+            gradient_factor: 1.0,
+            hessian_factor: 1.0,
             root_sums: stream.zeros(self.width())?,
         };
         match &step.source {
             &GradientSource::Loss { loss, scale } => {
                 (args.loss, args.scale) = (loss_kind(loss)?, scale)
             }
+            &GradientSource::Kept { output, gradient_factor, hessian_factor } => {
+                (args.negative_gradients, args.gradient_factor) =
+                    (self.kept_gradients(output)?, gradient_factor);
+                if let Some(factor) = hessian_factor {
+                    (args.hessians, args.hessian_factor) = (self.kept_hessians(output)?, factor);
+                }
+            }
             GradientSource::Given { negative_gradients, hessians } => {
                 args.negative_gradients = stream.stage(negative_gradients)?;
                 args.hessians = stream.stage(hessians)?;
             }
         }
-        let kernel = match self.state.outputs {
+        let kernel = match self.channels.scores_per_row() {
             1 => kernels::compute_gradients,
             _ => kernels::compute_class_gradients,
         };
@@ -139,6 +152,7 @@ impl DeviceFit {
             nodes: self.nodes.index(stream, &nodes)?,
             ranges: stream.stage(&ranges)?,
             is_absolute: step.is_absolute.into(),
+            only_sampled: step.only_sampled.into(),
             covers: out.range(0..buckets),
             extremes: out.range(buckets..3 * buckets),
         };

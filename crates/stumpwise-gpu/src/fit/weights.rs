@@ -103,7 +103,7 @@ impl DeviceFit {
         let (source, per_row) = match step.field {
             RowField::Weight => (self.state.weights, 1),
             RowField::SampleCount => (Slice::default(), 1),
-            RowField::Scores => (self.state.scores, self.channels.scores_per_row()),
+            RowField::Scores => (self.state.scores, self.state.outputs as usize),
         };
         let args = ReadRowsArgs {
             state: self.state,

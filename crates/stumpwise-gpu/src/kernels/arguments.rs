@@ -21,7 +21,7 @@ mirrored! {
     enums:
 
     /// Where derivatives come from.
-    enum LossKind { LogLoss, SquaredError, Huber, Given, }
+    enum LossKind { LogLoss, SquaredError, Huber, Exponential, AbsoluteError, Quantile, Tweedie, Given, }
 
     /// The loss of AdaBoost.R2.
     enum R2LossKind { Linear, Square, Exponential, }
@@ -353,8 +353,53 @@ mirrored! {
         class_factors: Slice<f64>,
         /// These two are empty unless the derivatives are given.
         negative_gradients: Slice<f64>,
+        /// It is empty too if they are all 1.
         hessians: Slice<f64>,
+        /// What the given derivatives are multiplied by.
+        gradient_factor: f64,
+        hessian_factor: f64,
         root_sums: Slice<u64>,
+    }
+
+    struct EvaluateLossArgs {
+        state: RowState,
+        loss: LossKind,
+        unused: u32,
+        parameter: f64,
+        loss_factor: f64,
+        class_factors: Slice<f64>,
+        /// Those of all rows, output after output.
+        negative_gradients: Slice<f64>,
+        /// Empty if they are not kept.
+        hessians: Slice<f64>,
+        /// The losses of all rows, and of those in the sample.
+        sums: Slice<u64>,
+        /// The bits of the largest size of a loss, a gradient, a Hessian and a residual.
+        sizes: Slice<u64>,
+    }
+
+    struct SumLeafTermsArgs {
+        state: RowState,
+        leaves: NodeIndex,
+        /// Each row's term. If it is empty, that is the residual less its leaf's centre, clipped.
+        terms: Slice<f64>,
+        centres: Slice<f64>,
+        limit: f64,
+        factor: f64,
+        class_factors: Slice<f64>,
+        sums: Slice<u64>,
+    }
+
+    struct AddToOneScoreArgs {
+        state: RowState,
+        leaves: NodeIndex,
+        values: Slice<f64>,
+        output: u64,
+    }
+
+    struct AddRowScoresArgs {
+        scores: Slice<f64>,
+        values: Slice<f64>,
     }
 
     struct OneVsRestArgs {
@@ -396,7 +441,8 @@ mirrored! {
         state: RowState,
         nodes: NodeIndex,
         ranges: Slice<BucketRange>,
-        is_absolute: u64,
+        is_absolute: u32,
+        only_sampled: u32,
         covers: Slice<u64>,
         /// For each bucket, the keys of its highest residual and of minus its lowest.
         extremes: Slice<u64>,
@@ -519,6 +565,10 @@ mirrored! {
     fn compute_class_gradients(GradientsArgs);
     fn compute_one_vs_rest_weights(OneVsRestArgs);
     fn bucket_residuals(BucketResidualsArgs);
+    fn evaluate_loss(EvaluateLossArgs);
+    fn sum_leaf_terms(SumLeafTermsArgs);
+    fn add_to_one_score(AddToOneScoreArgs);
+    fn add_row_scores(AddRowScoresArgs);
     fn max_abs_error(LeafValuesArgs);
     fn sum_r2_loss(SumR2LossArgs);
     fn update_r2_weights(UpdateR2WeightsArgs);

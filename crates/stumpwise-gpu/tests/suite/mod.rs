@@ -2,9 +2,10 @@
 
 use stumpwise::backend::sampling::{mix, uniform};
 use stumpwise::conformance::{Case, cases, dataset};
-use stumpwise::ndarray::{ArrayView2, ArrayViewMut2};
+use stumpwise::ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use stumpwise::{
-    Algorithm, Column, CpuBackend, CustomLoss, Dataset, FitOptions, Params, Table, Threads, Trainer,
+    Algorithm, Column, CpuBackend, CustomLoss, Dataset, FitOptions, Init, InitialEstimator, Params,
+    Table, Threads, Trainer,
 };
 use stumpwise_gpu::GpuBackend;
 
@@ -111,18 +112,33 @@ impl CustomLoss for LogCosh {
     }
 }
 
-pub fn check_custom_loss(rows: usize) {
-    let params =
-        Params { algorithm: Some(Algorithm::Gradient), n_estimators: 3, ..Params::default() };
-    for classes in [0, 3] {
+/// Predicts random numbers in this shape.
+struct Guesser((usize, usize));
+
+impl InitialEstimator for Guesser {
+    fn fit(&mut self, _: &[u32]) -> stumpwise::Result<Array2<f64>> {
+        Ok(Array2::from_shape_fn(self.0, |(row, column)| uniform(mix(column as u64, row as u64))))
+    }
+}
+
+/// The fits in which the host gives numbers for every row: a custom loss, and an init estimator.
+pub fn check_callers_own_parts(rows: usize) {
+    let with_loss = Params { n_estimators: 3, ..Params::for_algorithm(Algorithm::Gradient) };
+    let gbm = Params::for_algorithm(Algorithm::Gbm);
+    let with_init = Params { n_estimators: 3, init: Some(Init::Custom), ..gbm };
+    for (classes, params) in [(0, &with_loss), (3, &with_loss), (0, &with_init), (3, &with_init)] {
         let data = dataset(rows, classes, true, false).unwrap();
         let backends: [Box<dyn stumpwise::backend::Backend>; 2] =
             [Box::new(CpuBackend::new(data.view(), Threads::ONE)), Box::new(on_gpu(&data))];
         let [on_cpu, on_gpu] = backends.map(|backend| {
-            let options = FitOptions { loss: Some(&mut LogCosh), ..FitOptions::default() };
-            let mut trainer = Trainer::new(backend, &params, Threads::ONE).unwrap();
-            trainer.fit(&params, options).unwrap().model
+            let guesser = &mut Guesser((rows, classes.max(1) as usize));
+            let options = match params.init {
+                Some(_) => FitOptions { init: Some(guesser), ..FitOptions::default() },
+                None => FitOptions { loss: Some(&mut LogCosh), ..FitOptions::default() },
+            };
+            let mut trainer = Trainer::new(backend, params, Threads::ONE).unwrap();
+            trainer.fit(params, options).unwrap().model
         });
-        assert!(on_cpu.trees().len() == 3 && on_cpu == on_gpu);
+        assert!(on_cpu.round_count() == 3 && on_cpu == on_gpu);
     }
 }

@@ -52,6 +52,17 @@ pub struct ValueMetrics {
     pub rmse: f64,
     /// The mean absolute error.
     pub mae: f64,
+    /// For a model of a quantile, its mean pinball loss. This crate does not know a model's loss,
+    /// so it leaves this and the next two for the trainer's crate to fill in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinball_loss: Option<f64>,
+    /// For such a model, the share of the rows whose target is at most their prediction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
+    /// For a model of the Poisson, gamma or Tweedie loss, its mean deviance, if all targets are in
+    /// the loss's domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deviance: Option<f64>,
 }
 
 impl Model {
@@ -150,6 +161,9 @@ impl ValueMetrics {
             r2: if variance > 0.0 { 1.0 - squared / variance } else { f64::from(squared == 0.0) },
             rmse: squared.sqrt() * unit,
             mae: weights.mean(|row| miss(row).abs()) * unit,
+            pinball_loss: None,
+            coverage: None,
+            deviance: None,
         })
     }
 }

@@ -24,7 +24,7 @@ use bytemuck::Zeroable;
 use ndarray::Array2;
 
 use crate::{Error, Features, Label, Model, Result, Table, Task, Threads, Work};
-use blocks::KeyWidth;
+use blocks::{BLOCK, KeyWidth};
 pub use link::Scores;
 pub(crate) use link::try_zeros;
 pub use running_scores::{Predictions, RunningScores};
@@ -97,6 +97,26 @@ impl Model {
         let values =
             self.map_scores(rows.into(), work.into(), self.base_scores.len(), &copy_scores)?;
         Ok(Scores { values, total_weight: self.properties().total_weight })
+    }
+
+    /// For each row and tree, the position in [`Tree::nodes`](crate::Tree::nodes) of the row's leaf.
+    pub fn leaf_positions<'a>(
+        &self,
+        table: &Table,
+        work: impl Into<Work<'a>>,
+    ) -> Result<Array2<u32>> {
+        let (encoded, trees) = (self.encode(table.view())?, self.trees.len().max(1));
+        let mut positions = try_zeros("the leaves of all rows", (encoded.rows, self.trees.len()))?;
+        let blocks = positions.as_slice_mut().unwrap_or_default().chunks_mut(BLOCK * trees);
+        work.into().for_work(encoded.rows * trees).map(blocks.enumerate(), |(block, out)| {
+            for (out, row) in out.chunks_mut(trees).zip(block * BLOCK..) {
+                let value_of = |feature: usize| encoded.columns[feature].get(row);
+                for (out, tree) in out.iter_mut().zip(&self.trees) {
+                    *out = tree.leaf_with_position(value_of).0 as u32;
+                }
+            }
+        })?;
+        Ok(positions)
     }
 
     /// Whether all its features are numbers, so that it takes [`SparseRows`](crate::SparseRows).

@@ -58,7 +58,7 @@ impl Channels {
         if let Self::ClassWeights { .. } = self { 1 } else { self.width() }
     }
 
-    /// How many scores a back end keeps for each row. They start at 0.
+    /// How many of a row's scores the channels are for. Scores start at 0.
     #[inline]
     pub fn scores_per_row(self) -> usize {
         match self {

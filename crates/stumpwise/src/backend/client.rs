@@ -51,6 +51,7 @@ impl<'a> Client<'a> {
             features: 0..binning.features.len(),
             channels: step.channels,
             active_classes: step.active_classes(),
+            scores_per_row: step.scores_per_row,
         });
         self.send(step)
     }

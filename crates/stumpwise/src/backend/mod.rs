@@ -30,6 +30,7 @@ mod binning;
 mod channels;
 mod client;
 mod local;
+mod loss_steps;
 mod packed;
 mod prune;
 pub mod quantize;
@@ -50,11 +51,12 @@ pub use binning::{Binning, FeatureBins, HistogramLayout, cell_of};
 pub use channels::Channels;
 pub(crate) use client::Client;
 pub use local::{LeafRows, LocalRows, NodeRows};
+pub use loss_steps::{AddRowScores, AddToOneScore, EvaluateLoss, LeafTerm, SumLeafTerms};
 pub use prune::{PruneCells, PruneRequest, PrunedCost, Survivors, ValueRun};
 pub use replay::steps_to_replay;
 pub use reply::{
     BinOccupancy, CoarseHistograms, Done, FetchedRows, LeafSums, LeftChildCounts, ListedRows,
-    Maximum, NodeCounts, R2LossSums, Refinement, Refinements, Reply, ResidualBucket,
+    LossSums, Maximum, NodeCounts, R2LossSums, Refinement, Refinements, Reply, ResidualBucket,
     ResidualBuckets, RootCounts, RootSums, RowValues, ShardCount, ShardPiece, WeightTotals,
 };
 pub use sharded::ShardedBackend;

@@ -27,3 +27,9 @@ pub fn quantize_derivatives(weight: f64, negative_gradient: f64, hessian: f64) -
     let weighted = weight * negative_gradient;
     [quantize_weight(weight * hessian), round(weighted), round(-weighted)]
 }
+
+/// The nearest whole number to a value of either sign, in two's complement.
+#[inline(always)]
+pub fn round_signed(value: f64) -> u64 {
+    round(value).wrapping_sub(round(-value))
+}

@@ -20,6 +20,7 @@ struct Replaced {
     histograms: bool,
     sample: bool,
     contributions: bool,
+    derivatives: bool,
 }
 
 impl Replaced {
@@ -45,8 +46,12 @@ impl Replaced {
             }
             Step::ComputeGradients(_) => {
                 (self.histograms, self.sample) = (true, true);
-                !replace(&mut self.contributions, true)
+                let is_needed = !replace(&mut self.contributions, true);
+                // It may read the derivatives that were kept before it.
+                self.derivatives &= !is_needed;
+                is_needed
             }
+            Step::EvaluateLoss(_) => !replace(&mut self.derivatives, true),
             // Each of these clamps the scores for good, so none can be skipped.
             Step::ComputeOneVsRestWeights(_) => {
                 (self.histograms, self.sample) = (true, true);

@@ -76,6 +76,7 @@ replies! {
     RowValues,
     Maximum,
     ResidualBuckets,
+    LossSums,
     R2LossSums,
 }
 
@@ -219,7 +220,7 @@ impl NodeCounts {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LeftChildCounts(pub Vec<NodeCounts>);
 
-/// For each leaf in turn, its channels but for the count of rows.
+/// For each leaf in turn, the sums that the step asks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LeafSums(pub Vec<u64>);
 
@@ -261,6 +262,23 @@ impl ResidualBucket {
         self.min = if other.min < self.min { other.min } else { self.min };
         self.max = if other.max > self.max { other.max } else { self.max };
     }
+}
+
+/// What [`EvaluateLoss`](super::EvaluateLoss) finds of the training rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LossSums {
+    /// The sum of their losses, each multiplied as the step says and rounded.
+    pub all: u64,
+    /// The part of it from the rows in the sample.
+    pub in_bag: u64,
+    /// The largest size of a loss, before it is multiplied.
+    pub max_loss: f64,
+    /// That of a gradient.
+    pub max_gradient: f64,
+    /// That of a Hessian, or 0 if they are not kept.
+    pub max_hessian: f64,
+    /// That of a residual, or 0 for classes.
+    pub max_residual: f64,
 }
 
 /// How wrong a tree of AdaBoost.R2 is.
@@ -337,6 +355,19 @@ impl Merge for ResidualBucket {
     fn merge(&mut self, other: Self) -> Result<()> {
         self.add(other);
         Ok(())
+    }
+}
+
+impl Merge for LossSums {
+    fn merge(&mut self, other: Self) -> Result<()> {
+        // A size has no sign, so its bits are in its order, and a NaN is above all and is not lost.
+        let raise =
+            |own: &mut f64, other: f64| *own = f64::from_bits(own.to_bits().max(other.to_bits()));
+        raise(&mut self.max_loss, other.max_loss);
+        raise(&mut self.max_gradient, other.max_gradient);
+        raise(&mut self.max_hessian, other.max_hessian);
+        raise(&mut self.max_residual, other.max_residual);
+        self.all.merge(other.all).and(self.in_bag.merge(other.in_bag))
     }
 }
 

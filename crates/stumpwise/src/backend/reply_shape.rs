@@ -14,6 +14,7 @@ pub(super) struct FitShape<'a> {
     pub features: Range<usize>,
     pub channels: Channels,
     pub active_classes: usize,
+    pub scores_per_row: usize,
 }
 
 pub(super) trait CheckReply: Request {
@@ -42,6 +43,8 @@ macro_rules! checks {
 
 checks! {
     EncodeTable | SetBinning | IsolateRows | AddScores | MaxAbsError => |_, _| true;
+    EvaluateLoss | AddToOneScore | AddRowScores => |_, _| true;
+    SumLeafTerms => |step, sums| sums.0.len() == step.leaves.len();
     DescribeTable => |_, summary| summary.kinds.len() == summary.is_sparse.len();
     CountShards => |_, shards| shards.0 > 0;
     FetchRows => |step, pieces| {
@@ -85,7 +88,7 @@ checks! {
     ReadRows => |step, pieces, fit| {
         let per_row = match step.field {
             RowField::Weight | RowField::SampleCount => 1,
-            RowField::Scores => fit.channels.scores_per_row(),
+            RowField::Scores => fit.scores_per_row,
         };
         let values: usize = pieces.0.iter().map(|piece| piece.content.len()).sum();
         values == step.rows.len() * per_row

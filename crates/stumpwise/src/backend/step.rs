@@ -9,10 +9,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stumpwise_model::{Schema, SplitCondition};
 
+use super::loss_steps::{AddRowScores, AddToOneScore, EvaluateLoss, SumLeafTerms};
 use super::reply::{
-    BinOccupancy, CoarseHistograms, Done, FetchedRows, LeafSums, LeftChildCounts, Maximum,
-    R2LossSums, Refinements, Reply, ResidualBuckets, RootCounts, RootSums, RowValues, ShardCount,
-    WeightTotals,
+    BinOccupancy, CoarseHistograms, Done, FetchedRows, LeafSums, LeftChildCounts, LossSums,
+    Maximum, R2LossSums, Refinements, Reply, ResidualBuckets, RootCounts, RootSums, RowValues,
+    ShardCount, WeightTotals,
 };
 use super::reply_shape::{CheckReply, FitShape};
 use super::{Binning, Channels, PruneCells, Survivors, TableSummary, cell_of};
@@ -103,6 +104,11 @@ steps! {
     ComputeGradients -> RootSums,
     ComputeOneVsRestWeights -> RootSums,
     BucketResiduals -> ResidualBuckets,
+    // Losses whose derivatives are kept, and line searches.
+    EvaluateLoss -> LossSums,
+    SumLeafTerms -> LeafSums,
+    AddToOneScore -> Done,
+    AddRowScores -> Done,
     // AdaBoost.R2.
     MaxAbsError -> Maximum,
     SumR2Loss -> R2LossSums,
@@ -124,6 +130,7 @@ impl Step {
                 | SumLeaves(_)
                 | ReadRows(_)
                 | BucketResiduals(_)
+                | SumLeafTerms(_)
         )
     }
 
@@ -201,6 +208,9 @@ pub struct StartFit {
     pub weight_unit: f64,
     /// What histograms sum.
     pub channels: Channels,
+    /// How many scores each row has. That is [`Channels::scores_per_row`], unless each class has a
+    /// tree of its own, whose histograms then sum only that class's gradients.
+    pub scores_per_row: usize,
 }
 
 impl StartFit {
@@ -328,7 +338,7 @@ pub struct NodePartition {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct IsolateRows;
 
-/// Sums the channels of some leaves, with every row once, sampled or not.
+/// Sums the channels of some leaves, but for the count of rows, with every row once, sampled or not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SumLeaves {
     /// The leaves.
@@ -421,6 +431,15 @@ pub enum GradientSource {
         /// What the loss divides its gradients by in this round. For Huber's loss it is also δ.
         scale: f64,
     },
+    /// The last [`EvaluateLoss`] kept them. It is for channels of one output.
+    Kept {
+        /// Which score's derivatives they are.
+        output: usize,
+        /// What the gradients are multiplied by.
+        gradient_factor: f64,
+        /// What the Hessians are multiplied by. With `None` they are all taken to be 1.
+        hessian_factor: Option<f64>,
+    },
     /// The host has computed them, for each row number and output in turn.
     Given {
         /// Minus the first derivatives.
@@ -446,12 +465,14 @@ pub struct ComputeOneVsRestWeights {
     pub class_factors: Vec<f64>,
 }
 
-/// In regression: sorts the residuals of some nodes' rows, sampled or not, into buckets. A residual
+/// In regression: sorts the residuals of some nodes' rows into buckets. A residual
 /// is the target less the score, plus 0.0 so that it is never a negative zero.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BucketResiduals {
     /// Whether their absolute values are taken.
     pub is_absolute: bool,
+    /// Whether rows that are not in the sample are left out.
+    pub only_sampled: bool,
     /// The nodes, and the range of each.
     pub queries: Vec<ResidualQuery>,
 }

@@ -33,6 +33,8 @@ pub struct TableSummary {
     /// The largest and the least sample weight above 0.
     pub(crate) heaviest_weight: f64,
     pub(crate) lightest_weight: f64,
+    /// Whether sample weights were given, equal or not.
+    pub(crate) has_weights: bool,
     names: Option<Arc<[String]>>,
     categories: BTreeMap<usize, CategoryCounts>,
     /// For each column of numbers that has integers past 2^53, the least of its values.
@@ -59,6 +61,7 @@ impl TableSummary {
             is_sparse: Vec::with_capacity(table.columns().len()),
             heaviest_weight: weights().fold(0.0, f64::max),
             lightest_weight: weights().fold(f64::MAX, f64::min),
+            has_weights: data.weights().is_some(),
             names: table.names().map(Arc::from),
             categories: BTreeMap::new(),
             large_integers: BTreeMap::new(),
@@ -172,6 +175,7 @@ impl Merge for TableSummary {
         }
         self.labels.iter_mut().zip(other.labels).for_each(|(labels, more)| labels.merge(more));
         self.rows += other.rows;
+        self.has_weights |= other.has_weights;
         self.heaviest_weight = self.heaviest_weight.max(other.heaviest_weight);
         self.lightest_weight = self.lightest_weight.min(other.lightest_weight);
         Ok(())

@@ -53,6 +53,9 @@ pub struct Properties {
     /// Whether all rows set the leaves' values when only a sample chose the splits. Otherwise a
     /// leaf that is pure in the sample would vote hard against the rows left out.
     pub sets_leaves_from_all_rows: bool,
+    /// Whether it is Friedman's machine: each class has a tree of its own, a line search sets the
+    /// leaves' values, the training loss is recorded, and `init` applies.
+    pub searches_lines: bool,
     pub custom_learners: CustomLearners,
     /// Whether scikit-learn has a formula for its probabilities.
     pub has_scikit_learn_link: bool,
@@ -71,6 +74,7 @@ impl Properties {
             reweights: true,
             resamples_by_weight: false,
             sets_leaves_from_all_rows: true,
+            searches_lines: false,
             custom_learners: CustomLearners::Refused,
             has_scikit_learn_link: false,
             overshooting_rate: 2.0,
@@ -113,7 +117,8 @@ pub struct StrategyStart<'s, 'c, 'a> {
     pub has_custom_learner: bool,
 }
 
-/// One algorithm's part in one fit. The methods are called in this order in every round.
+/// One algorithm's part in one fit. The methods are called in this order: those up to
+/// `observe_tree` for every tree, and the others for every round.
 pub trait Strategy: Send {
     /// What the next tree is to be fitted to.
     fn prepare_round(&mut self, client: &mut Client) -> Result<RoundTarget>;
@@ -148,6 +153,16 @@ pub trait Strategy: Send {
     /// Is shown each round that is about to join the model, with a custom learner's value for
     /// every row if it has no nodes.
     fn observe_tree(&mut self, _model: &Model, _tree: &Tree, _custom_values: &[LeafValue]) {}
+
+    /// Is called once all trees of a new round have joined the model.
+    fn finish_round(
+        &mut self,
+        _client: &mut Client,
+        _context: &FitContext,
+        _model: &mut Model,
+    ) -> Result<()> {
+        Ok(())
+    }
 
     /// The algorithm's own loss on the validation rows, after each round. With `None`, they are
     /// measured by their calibrated log loss or their squared error.
@@ -241,7 +256,12 @@ pub struct Round<'a> {
 impl Round<'_> {
     /// Its position in the model.
     pub fn index(&self) -> usize {
-        self.model.trees().len()
+        self.model.round_count()
+    }
+
+    /// Whether it is one of the old rounds of a warm start.
+    pub fn is_replayed(&self) -> bool {
+        self.index() < self.context.spec.old_rounds()
     }
 
     /// The status of a learner that is no better than chance, in an algorithm whose models cannot

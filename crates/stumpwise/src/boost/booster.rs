@@ -10,7 +10,9 @@ use super::algorithm::{FittedLeaves, Round, RoundStatus, Strategy, StrategyStart
 use super::sampler::Sampler;
 use super::stopping::{self, Validation};
 use super::weak_learner::{LearnerInput, WeakLearner};
-use super::{EvalSet, FitContext, FitSpec, Hooks, Monitor, ValidationRows, batches};
+use super::{
+    EvalSet, FitContext, FitSpec, Hooks, Monitor, ValidationRows, batches, domain, initial_scores,
+};
 use crate::backend::{Backend, Client};
 
 /// How many samples a round may try before the fit gives up. Even if half of all samples
@@ -56,6 +58,7 @@ impl<'a> Booster<'a> {
             spec.threads = Threads::ONE;
         }
         let context = FitContext::start(&mut client, spec)?;
+        domain::check(&mut client, &context)?;
         let mut model = context.model_without_trees();
         let strategy = spec.params.algorithm.start(StrategyStart {
             client: &mut client,
@@ -66,13 +69,22 @@ impl<'a> Booster<'a> {
         })?;
         let learner = WeakLearner::new(hooks.learner, &mut client, &context)?;
         let sampler = Sampler::new(&mut client, &context, learner.needs_resample())?;
-        let validation_rows = match spec.validation {
+        let mut validation_rows = match spec.validation {
             ValidationRows::None | ValidationRows::HeldOut([]) => None,
             ValidationRows::Given(data) => Some(EvalSet::of_dataset(data, &context, &model)?),
             ValidationRows::HeldOut(rows) => {
                 Some(EvalSet::fetch(&mut client, &context, &model, rows.to_vec())?)
             }
         };
+        if let Some(init) = hooks.init {
+            initial_scores::start_from(
+                init,
+                &mut client,
+                &context,
+                &model,
+                validation_rows.as_mut(),
+            )?;
+        }
         let validation =
             validation_rows.map(|rows| Validation::new(rows, !spec.is_calibration_fold));
         let monitor = hooks.monitor.filter(|_| !spec.is_calibration_fold);
@@ -93,12 +105,15 @@ impl<'a> Booster<'a> {
 
     /// Fits or replays the next round, and notes it if that ends the fit.
     pub fn run_round(&mut self) -> Result<()> {
-        let (spec, index) = (self.context.spec, self.model.trees().len());
-        let mut reason = match spec.warm_start.and_then(|earlier| earlier.trees().get(index)) {
-            Some(tree) => self.replay_round(tree)?,
+        let (spec, index) = (self.context.spec, self.model.round_count());
+        let mut reason = match spec.warm_start.and_then(|earlier| earlier.rounds().nth(index)) {
+            Some(trees) => self.replay_round(trees)?,
             None => self.fit_round(stopping::learning_rate(spec.params, index))?,
         };
-        let rounds = self.model.trees().len();
+        let rounds = self.model.round_count();
+        if let Some(validation) = self.validation.as_mut().filter(|_| rounds > index) {
+            validation.record_loss(spec.params, &mut self.model, &mut *self.strategy)?;
+        }
         // Nothing may end a warm start, or take it back, before it has all its old rounds.
         if rounds < spec.old_rounds() {
             return Ok(());
@@ -115,7 +130,19 @@ impl<'a> Booster<'a> {
     }
 
     fn fit_round(&mut self, rate: f64) -> Result<Option<StopReason>> {
-        let (client, index) = (&mut self.client, self.model.trees().len());
+        let (index, mut reason) = (self.model.round_count(), None);
+        while reason.is_none() && self.model.round_count() == index {
+            reason = self.fit_tree(rate)?;
+        }
+        if self.model.round_count() > index {
+            self.strategy.finish_round(&mut self.client, &self.context, &mut self.model)?;
+        }
+        Ok(reason)
+    }
+
+    /// The trees of one round make the same attempts, and so get the same sample.
+    fn fit_tree(&mut self, rate: f64) -> Result<Option<StopReason>> {
+        let (client, index) = (&mut self.client, self.model.round_count());
         let target = self.strategy.prepare_round(client)?;
         let mut had_enough_rows = false;
         for attempt in 0..MAX_ATTEMPTS {
@@ -148,22 +175,27 @@ impl<'a> Booster<'a> {
 
     /// On other data an old tree may be useless or perfect, but it stays in the model. Only the
     /// last one can end the fit again, as it did before.
-    fn replay_round(&mut self, tree: &Tree) -> Result<Option<StopReason>> {
-        let is_last = self.context.spec.old_rounds() == self.model.trees().len() + 1;
+    fn replay_round(&mut self, trees: &[Tree]) -> Result<Option<StopReason>> {
+        let is_last = self.context.spec.old_rounds() == self.model.round_count() + 1;
         if is_last {
             // Its status may depend on what it would have been fitted to.
             self.strategy.prepare_round(&mut self.client)?;
         }
-        let round = Round { context: &self.context, model: &self.model, rate: tree.rate };
-        let mut leaves = self.learner.recall(&mut self.client, round, tree)?;
-        self.has_other_rows |= (self.context.spec.warm_start).is_some_and(|earlier| {
-            batches::shows_other_rows(earlier, round.index(), tree, &leaves.stats)
-        });
-        let status = self.strategy.evaluate(&mut self.client, round, &mut leaves)?.status;
-        self.keep(tree.clone(), &leaves, if is_last { status } else { RoundStatus::Useful })
+        let mut reason = None;
+        for tree in trees {
+            let round = Round { context: &self.context, model: &self.model, rate: tree.rate };
+            let mut leaves = self.learner.recall(&mut self.client, round, tree)?;
+            self.has_other_rows |= (self.context.spec.warm_start).is_some_and(|earlier| {
+                batches::shows_other_rows(earlier, round.index(), tree, &leaves.stats)
+            });
+            let status = self.strategy.evaluate(&mut self.client, round, &mut leaves)?.status;
+            let status = if is_last { status } else { RoundStatus::Useful };
+            reason = self.keep(tree.clone(), &leaves, status)?;
+        }
+        Ok(reason)
     }
 
-    /// Adds a round to the model, and gives the reason if it ends the fit.
+    /// Adds a tree to the model, and gives the reason if it ends the fit.
     fn keep(
         &mut self,
         mut tree: Tree,
@@ -177,11 +209,6 @@ impl<'a> Booster<'a> {
         self.strategy.observe_tree(&self.model, &tree, custom_values);
         if let Some(validation) = &mut self.validation {
             validation.rows.add_tree(&self.model, &tree, custom_values);
-            validation.record_loss(
-                self.context.spec.params,
-                &mut self.model,
-                &mut *self.strategy,
-            )?;
         }
         self.model.push_tree(tree);
         Ok(match status {
@@ -194,7 +221,9 @@ impl<'a> Booster<'a> {
     /// Ends the fit, and drops the rounds after the best one where that applies.
     pub fn finish(mut self) -> FinishedFit {
         let spec = self.context.spec;
-        let unreplayed = spec.warm_start.filter(|_| self.model.trees().len() < spec.old_rounds());
+        // A failure may have left a round without some of its trees.
+        self.model.truncate(self.model.round_count());
+        let unreplayed = spec.warm_start.filter(|_| self.model.round_count() < spec.old_rounds());
         match unreplayed {
             Some(earlier) => (self.model, self.validation) = (earlier.clone(), None),
             None => {
@@ -232,7 +261,7 @@ impl<'a> Booster<'a> {
             None => self.strategy.rounds_to_keep(&self.context, &self.model),
         };
         let kept = best.map(|best| best.max(spec.old_rounds()));
-        let Some(kept) = kept.filter(|&kept| kept < self.model.trees().len()) else {
+        let Some(kept) = kept.filter(|&kept| kept < self.model.round_count()) else {
             return reason;
         };
         self.model.truncate(kept);

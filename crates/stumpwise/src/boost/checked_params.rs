@@ -7,8 +7,8 @@ use stumpwise_model::{Error, Link, Model, Result, Task, Tree, limits};
 use super::algorithm::{BoostingAlgorithm, ErrorBound, LossChoice, Properties};
 use super::algorithms;
 use crate::backend::Workload;
-use crate::loss::Loss;
-use crate::params::{Algorithm, Calibration, ClassWeight, Criterion, Params, Scoring};
+use crate::loss::{DifferentiableLoss, Loss};
+use crate::params::{Algorithm, Calibration, ClassWeight, Criterion, Init, Params, Scoring};
 use crate::tree::TreeParams;
 
 /// scikit-learn's signature makes this the default `loss` of every regressor, so it counts as no
@@ -38,6 +38,12 @@ impl Deref for CheckedParams {
 }
 
 impl Params {
+    /// The defaults that suit an algorithm. [`Params::default`] has AdaBoost's, whose whole steps
+    /// are too large for gradient boosting.
+    pub fn for_algorithm(algorithm: Algorithm) -> Self {
+        Self { algorithm: Some(algorithm), ..algorithms::defaults(algorithm) }
+    }
+
     /// Refuses values that are out of range, and combinations that make no sense for the task.
     pub fn validate(&self, task: Task) -> Result<()> {
         CheckedParams::new(self, task).map(drop)
@@ -129,6 +135,12 @@ impl CheckedParams {
         self.properties.resamples_by_weight
     }
 
+    /// The loss and its definition, if it is one of gradient boosting's.
+    pub(crate) fn differentiable_loss(&self) -> Option<(Loss, &'static dyn DifferentiableLoss)> {
+        let name = self.loss.filter(|_| !self.reweights())?;
+        Some((name, name.differentiable()?))
+    }
+
     /// Whether the loss is a function of the caller's own.
     pub fn has_custom_loss(&self) -> bool {
         self.loss == Some(Loss::Custom)
@@ -138,7 +150,7 @@ impl CheckedParams {
     /// error, as opposed to a scoring or another loss.
     pub fn watches_usual_loss(&self, task: Task) -> bool {
         let is_usual = match task {
-            Task::Classification => !self.has_custom_loss(),
+            Task::Classification => !self.has_custom_loss() && !self.stops_like_scikit_learn(),
             Task::Regression => self.reweights() || self.loss == Some(Loss::SquaredError),
         };
         is_usual && self.scoring == Scoring::Loss
@@ -162,10 +174,11 @@ impl CheckedParams {
 
     /// How the model turns scores into predictions, before any calibration.
     pub fn link(&self, task: Task) -> Link {
-        match (task, self.calibration) {
-            (Task::Regression, _) => Link::Identity,
-            (_, Calibration::Sklearn) => Link::ScikitLearn,
-            (_, Calibration::Auto | Calibration::None) => {
+        match (self.differentiable_loss(), task, self.calibration) {
+            (Some((_, loss)), ..) => loss.link(),
+            (_, Task::Regression, _) => Link::Identity,
+            (.., Calibration::Sklearn) => Link::ScikitLearn,
+            (.., Calibration::Auto | Calibration::None) => {
                 Link::Softmax { inverse_temperature: 1.0 }
             }
         }
@@ -174,7 +187,13 @@ impl CheckedParams {
     /// The same, for exactly this many rounds.
     pub fn with_rounds(&self, n_estimators: usize) -> Self {
         let scoring = Scoring::Loss;
-        let given = Params { n_estimators, early_stopping: false, scoring, ..self.given.clone() };
+        let given = Params {
+            n_estimators,
+            early_stopping: false,
+            n_iter_no_change: None,
+            scoring,
+            ..self.given.clone()
+        };
         Self { given, ..self.clone() }
     }
 
@@ -213,7 +232,11 @@ impl CheckedParams {
             let settings = [
                 ("class_weight", self.class_weight.is_some()),
                 ("undersample", self.undersample),
-                ("calibration", self.calibration != usual.calibration),
+                // gbm's defaults have none, whatever the task.
+                (
+                    "calibration",
+                    self.calibration != usual.calibration && !self.properties.searches_lines,
+                ),
             ];
             refuse(&settings, "regression", "there are no classes")?;
         }
@@ -228,6 +251,19 @@ impl CheckedParams {
             ];
             refuse(&settings, &algorithm, "this loss does not reweight rows")?;
         }
+        if self.properties.searches_lines {
+            refuse(
+                &[("undersample", self.undersample)],
+                &algorithm,
+                "class_weight=balanced serves",
+            )?;
+        } else {
+            refuse(&[("init", self.init.is_some())], &algorithm, "only gbm takes it")?;
+        }
+        if self.init == Some(Init::Custom) && task == Task::Classification {
+            let settings = [("calibration=auto", self.calibration == Calibration::Auto)];
+            refuse(&settings, "an init estimator", "calibrate the whole estimator afterwards")?;
+        }
         if !self.properties.has_scikit_learn_link {
             let settings = [("calibration=sklearn", self.calibration == Calibration::Sklearn)];
             refuse(&settings, &algorithm, "scikit-learn has no formula for it")?;
@@ -239,10 +275,15 @@ impl CheckedParams {
             refuse(&settings, "a loss of your own", reason)?;
         }
         if !self.early_stopping {
+            // scikit-learn's gradient boosting takes the first two whether it uses them or not.
+            let is_strict = !self.properties.searches_lines;
             let settings = [
-                ("validation_fraction", self.validation_fraction != usual.validation_fraction),
-                ("tol", self.tol != usual.tol),
-                ("scoring", self.scoring != usual.scoring),
+                (
+                    "validation_fraction",
+                    is_strict && self.validation_fraction != usual.validation_fraction,
+                ),
+                ("tol", is_strict && self.tol != usual.tol),
+                ("scoring", !self.stops_early() && self.scoring != usual.scoring),
                 ("early_stopping_ratio", self.early_stopping_ratio.is_some()),
             ];
             refuse(&settings, "early_stopping=False", "only early stopping uses it")?;
@@ -266,10 +307,14 @@ fn resolve_loss(params: &Params, task: Task) -> Result<LossChoice> {
             [] => "it has a loss of its own; algorithm=gradient offers a choice".to_owned(),
             names => format!("for {task} it takes {}", names.join(" or ")),
         };
-        let is_offered_by_gradient = asked.differentiable().is_some_and(|own| own.task() == task);
-        let reason = match is_offered_by_gradient && !names.is_empty() {
-            true => format!("{reason}; algorithm=gradient takes {asked}"),
-            false => reason,
+        let offers = |other: &Algorithm| {
+            algorithms::loss_choices(*other, task).iter().any(|choice| choice.loss == Some(asked))
+        };
+        let reason = match [Algorithm::Gradient, Algorithm::Gbm].into_iter().find(offers) {
+            Some(other) if !names.is_empty() => {
+                format!("{reason}; algorithm={other} takes {asked}")
+            }
+            _ => reason,
         };
         Error::conflict(format!("loss={asked}"), algorithm, &reason)
     })

@@ -6,6 +6,8 @@
 use stumpwise_model::{Dataset, Error, Label, Model, ModelSpec, Result, Task, Threads};
 
 use super::CheckedParams;
+use super::quantile::QuantileRows;
+use crate::backend::quantize::quantize_weight;
 use crate::backend::{Channels, Client, INACTIVE, NodeCounts, ROOT, RootCounts, StartFit};
 use crate::holdout::Groups;
 use crate::params::ClassWeight;
@@ -53,7 +55,7 @@ pub enum ValidationRows<'a> {
 impl FitSpec<'_> {
     /// The number of rounds that a warm start brings along.
     pub fn old_rounds(&self) -> usize {
-        self.warm_start.map_or(0, |earlier| earlier.trees().len())
+        self.warm_start.map_or(0, |earlier| earlier.round_count())
     }
 
     /// Whether the fit gains from threads. A table that its back end finds too small to share out is
@@ -79,6 +81,7 @@ impl FitSpec<'_> {
 pub struct FitContext<'a> {
     pub spec: FitSpec<'a>,
     pub channels: Channels,
+    pub trees_per_round: usize,
     /// For each class of the schema, its number among the active ones, or [`INACTIVE`].
     pub active_class_of: Vec<u16>,
     /// For each active class, its position in the schema.
@@ -97,6 +100,8 @@ impl<'a> FitContext<'a> {
     pub fn start(client: &mut Client<'a>, spec: FitSpec<'a>) -> Result<Self> {
         let class_weight = spec.params.class_weight.as_ref();
         let mut named_factors = named_class_factors(class_weight, spec.prepared.schema.labels())?;
+        let has_tree_for_each = spec.params.properties.searches_lines && named_factors.len() > 2;
+        let trees_per_round = if has_tree_for_each { named_factors.len() } else { 1 };
         // Which classes have any training rows is known only once a fit has started. If some have
         // none, it is started again without them.
         loop {
@@ -108,14 +113,19 @@ impl<'a> FitContext<'a> {
                 return Err(Error::Data(problem.into()));
             }
             let active = |class| classes.binary_search(&class).map_or(INACTIVE, |at| at as u16);
+            let channels = spec.params.algorithm.channels(spec.params, classes.len());
             let step = StartFit {
                 held_out: spec.held_out.to_vec(),
                 active_class_of: (0..named_factors.len()).map(active).collect(),
                 weight_unit: (MAX_STARTING_TOTAL / spec.prepared.rows.next_power_of_two()) as f64,
-                channels: spec.params.algorithm.channels(spec.params, classes.len()),
+                channels,
+                scores_per_row: if trees_per_round > 1 {
+                    classes.len()
+                } else {
+                    channels.scores_per_row()
+                },
             };
-            let StartFit { weight_unit, channels, .. } = step;
-            let active_class_of = step.active_class_of.clone();
+            let (weight_unit, active_class_of) = (step.weight_unit, step.active_class_of.clone());
             let RootCounts { rows_by_class, cover_by_class } =
                 client.start_fit(step, &spec.prepared.binning)?;
             if rows_by_class.contains(&0) {
@@ -135,6 +145,7 @@ impl<'a> FitContext<'a> {
             return Ok(Self {
                 spec,
                 channels,
+                trees_per_round,
                 active_class_of,
                 classes,
                 class_factors: relative_to_largest(factors),
@@ -204,6 +215,19 @@ impl<'a> FitContext<'a> {
 
     pub fn training_rows(&self) -> u64 {
         self.root_counts.rows()
+    }
+
+    /// The training rows, for taking quantiles of their residuals.
+    pub fn all_rows(&self) -> QuantileRows {
+        let (rows, cover) = (self.training_rows(), self.root_counts.cover);
+        let heaviest_weight = self.spec.prepared.heaviest_weight.unwrap_or(1.0);
+        QuantileRows {
+            node: ROOT,
+            rows,
+            cover,
+            unit: quantize_weight(self.weight_unit),
+            heaviest_weight,
+        }
     }
 
     /// What real AdaBoost adds to both sides of its ratio, as a share of all weight: one row's.

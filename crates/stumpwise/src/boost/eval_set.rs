@@ -78,6 +78,17 @@ impl EvalSet {
         if !tree.nodes.is_empty() {
             return self.scores.add_tree(model, tree, self.data.table());
         }
+        self.add_row_values(model, tree, custom_values);
+    }
+
+    /// Adds the scores from which the caller's rows start, before the first round.
+    pub fn add_initial_scores(&mut self, model: &Model, values: &[LeafValue]) {
+        let no_round =
+            Tree { vote: 0.0, rate: 0.0, error: 0.0, log_normalizer: 0.0, nodes: Vec::new() };
+        self.add_row_values(model, &no_round, values);
+    }
+
+    fn add_row_values(&mut self, model: &Model, tree: &Tree, custom_values: &[LeafValue]) {
         match &self.positions {
             Some(positions) => {
                 let values = positions.iter().map(|&at| &custom_values[at]);

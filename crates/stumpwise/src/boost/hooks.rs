@@ -2,19 +2,31 @@
 
 use std::ops::ControlFlow;
 
-use ndarray::{ArrayView2, ArrayViewMut2};
-use stumpwise_model::{Error, Model, Predictions, Result, Tree};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+use stumpwise_model::{Error, Model, Predictions, Result, TrainingLoss, Tree};
 
 /// How far a fit has come.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress<'a> {
-    /// The rounds fitted since the last report. Empty while the data is prepared or the
-    /// probabilities are calibrated.
+    /// The trees of the rounds fitted since the last report. Empty while the data is prepared or
+    /// the probabilities are calibrated.
     pub new_rounds: &'a [Tree],
+    /// How many trees a round has.
+    pub trees_per_round: usize,
+    /// The losses of all rounds so far, if the algorithm measures them.
+    pub training_loss: &'a TrainingLoss,
     /// The rounds fitted so far, with those.
     pub done: usize,
     /// The most rounds that the fit may take.
     pub total: usize,
+}
+
+impl Progress<'_> {
+    /// The number, from 1, and the trees of each new round.
+    pub fn numbered_rounds(&self) -> impl Iterator<Item = (usize, &[Tree])> {
+        let rounds = self.new_rounds.chunks(self.trees_per_round.max(1));
+        (self.done.saturating_sub(rounds.len()) + 1..).zip(rounds)
+    }
 }
 
 /// Watches a fit from the caller's thread, about twenty times a second or once a round,
@@ -93,12 +105,22 @@ pub trait Learner: Send {
     }
 }
 
+/// An estimator of the caller's own, from whose predictions [gbm](crate::Algorithm::Gbm) starts.
+/// It holds the features itself, and is called once, on the caller's thread.
+pub trait InitialEstimator: Send {
+    /// Fits it to these rows of the caller's data, unless a warm start keeps it as it is. Then it
+    /// predicts every row of the training data, and every row of the validation data that the caller
+    /// gave: one number, or a probability for each class.
+    fn fit(&mut self, rows: &[u32]) -> Result<Array2<f64>>;
+}
+
 /// The caller's own parts of a fit.
 #[derive(Default)]
 pub struct Hooks<'a> {
     pub loss: Option<&'a mut dyn CustomLoss>,
     pub learner: Option<&'a mut dyn Learner>,
     pub monitor: Option<&'a mut dyn Monitor>,
+    pub init: Option<&'a mut dyn InitialEstimator>,
 }
 
 impl Hooks<'_> {
@@ -108,11 +130,15 @@ impl Hooks<'_> {
             loss: self.loss.as_mut().map(|loss| &mut **loss as _),
             learner: self.learner.as_mut().map(|learner| &mut **learner as _),
             monitor: self.monitor.as_mut().map(|monitor| &mut **monitor as _),
+            init: self.init.as_mut().map(|init| &mut **init as _),
         }
     }
 
     /// Whether there is any. A fit with hooks has to stay on the caller's thread.
     pub fn any(&self) -> bool {
-        self.loss.is_some() || self.learner.is_some() || self.monitor.is_some()
+        self.loss.is_some()
+            || self.learner.is_some()
+            || self.monitor.is_some()
+            || self.init.is_some()
     }
 }

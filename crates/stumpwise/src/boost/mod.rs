@@ -6,6 +6,7 @@
 //! # Terms
 //!
 //! - A *round* adds one *weak learner* to the model: a tree, or a custom learner of the caller's.
+//!   Under gbm it may add a tree for each class.
 //! - A learner's *vote* is its weight in the model, scikit-learn's `estimator_weights_`.
 //! - With two classes there is one score, the *lead*: the second class's score less the first's.
 //! - A round's *normalizer* is the factor by which it changed the sum of the rows' weights.
@@ -27,9 +28,13 @@ mod checked_params;
 mod confidence_rated;
 mod context;
 mod custom_loss;
+mod domain;
 mod eval_set;
 mod hooks;
+mod initial_scores;
+mod kept_derivatives;
 mod leaf_reweighting;
+mod line_search;
 mod one_vs_rest;
 mod quantile;
 mod row_weights;
@@ -46,6 +51,9 @@ pub use checked_params::CheckedParams;
 use context::FitContext;
 pub use context::{FitSpec, ValidationRows};
 pub use eval_set::{EvalSet, with_class_weights};
-pub use hooks::{CustomLoss, Hooks, Learner, Monitor, Observer, Progress, TrainingSample};
+pub use hooks::{
+    CustomLoss, Hooks, InitialEstimator, Learner, Monitor, Observer, Progress, TrainingSample,
+};
+pub use initial_scores::add_initial_scores;
 pub use runner::Runner;
 pub use weight_replay::{WeightReplay, WeightReplayRows};

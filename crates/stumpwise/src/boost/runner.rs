@@ -102,14 +102,20 @@ impl<'a> Runner<'a> {
     }
 
     fn report(&mut self, booster: &Booster) -> Result<()> {
+        let trees_per_round = booster.context.trees_per_round;
         let new_rounds = match booster.context.spec.is_calibration_fold {
             true => &[],
-            false => &booster.model.trees()[self.reported_rounds..],
+            false => &booster.model.trees()[self.reported_rounds * trees_per_round..],
         };
-        self.reported_rounds += new_rounds.len();
+        self.reported_rounds += new_rounds.len() / trees_per_round;
         if let Some(observer) = &mut self.observer {
-            let progress =
-                Progress { new_rounds, done: self.reported_rounds, total: self.total_rounds };
+            let progress = Progress {
+                new_rounds,
+                trees_per_round,
+                training_loss: &booster.model.training().training_loss,
+                done: self.reported_rounds,
+                total: self.total_rounds,
+            };
             self.was_stopped = observer.observe(progress)?.is_break();
         }
         Ok(())
@@ -122,7 +128,7 @@ fn is_worth_running(boosters: &[Booster]) -> bool {
     let (first, spec) = (&boosters[0], boosters[0].context.spec);
     let model_ended_early = !spec.is_calibration_fold
         && first.stop_reason.is_some()
-        && first.model.trees().len() < spec.params.n_estimators;
+        && first.model.round_count() < spec.params.n_estimators;
     !model_ended_early && boosters.iter().any(|booster| booster.stop_reason.is_none())
 }
 

@@ -5,7 +5,7 @@ use stumpwise_model::{Error, Model, Result, StopReason, Task};
 
 use super::algorithm::Strategy;
 use super::{CheckedParams, EvalSet};
-use crate::params::Scoring;
+use crate::params::{Calibration, Scoring};
 use crate::temperature::TemperatureScaler;
 
 /// Once the rate has decayed to this share of the first, all later rounds together weigh that
@@ -58,13 +58,15 @@ impl Validation {
         if !self.records_losses {
             return Ok(());
         }
-        let usual_loss = match model.task() {
-            Task::Regression => self.rows.mean_squared_error(self.rows.scores()),
-            Task::Classification => self.calibrated_log_loss(model),
-        };
-        let loss = match params.scoring {
-            Scoring::Loss => strategy.validation_loss(model, &self.rows)?.unwrap_or(usual_loss),
-            scoring => self.distance_from_perfect(scoring, model)?,
+        let is_by_loss = params.scoring == Scoring::Loss;
+        let own_loss = if is_by_loss { strategy.validation_loss(model, &self.rows)? } else { None };
+        let wants_temperature = own_loss.is_none() || params.calibration == Calibration::Auto;
+        let log_loss = (model.task() == Task::Classification && wants_temperature)
+            .then(|| self.calibrated_log_loss(model));
+        let loss = match own_loss.or(log_loss) {
+            _ if !is_by_loss => self.distance_from_perfect(params.scoring, model)?,
+            Some(loss) => loss,
+            None => self.rows.mean_squared_error(self.rows.scores()),
         };
         self.losses.push(loss);
         let round = self.losses.len() - 1;
@@ -92,10 +94,11 @@ impl Validation {
 
     /// The model has this round's temperature only while it is scored.
     fn distance_from_perfect(&self, scoring: Scoring, model: &mut Model) -> Result<f64> {
+        let own = model.inverse_temperature();
         model.set_inverse_temperature(self.inverse_temperatures.last().copied().unwrap_or(1.0));
         let score =
             scoring.of(model, self.rows.scores(), &self.rows.data, self.rows.positive_class);
-        model.set_inverse_temperature(1.0);
+        model.set_inverse_temperature(own);
         match scoring.distance_from_perfect(score?) {
             distance if distance.is_nan() => Err(Error::Data(format!(
                 "scoring={scoring} is not defined on the validation rows, which lack a class: \
@@ -114,11 +117,17 @@ impl Validation {
     }
 
     fn has_stopped_improving(&self, params: &CheckedParams) -> bool {
-        let Some(&last) = self.losses.last() else { return false };
+        let Some((&last, earlier)) = self.losses.split_last() else { return false };
+        if params.stops_like_scikit_learn() {
+            // It goes on as long as the last loss beats any of those just before it.
+            let recent =
+                earlier.len().checked_sub(params.patience()).map(|first| &earlier[first..]);
+            return recent
+                .is_some_and(|recent| recent.iter().all(|&loss| last + params.tol >= loss));
+        }
         let rounds_since = self.losses.len() - 1 - self.last_improvement;
         let is_far_worse = |ratio: f64| last > ratio * self.losses[self.best_round];
-        rounds_since >= params.n_iter_no_change
-            || params.early_stopping_ratio.is_some_and(is_far_worse)
+        rounds_since >= params.patience() || params.early_stopping_ratio.is_some_and(is_far_worse)
     }
 }
 
@@ -128,7 +137,7 @@ pub fn reason_to_stop(
     rounds: usize,
     validation: Option<&Validation>,
 ) -> Option<StopReason> {
-    let watched = validation.filter(|_| params.early_stopping);
+    let watched = validation.filter(|_| params.stops_early());
     if watched.is_some_and(|validation| validation.has_stopped_improving(params)) {
         Some(StopReason::EarlyStopping)
     } else if rounds >= params.n_estimators {

@@ -124,7 +124,7 @@ fn grow_tree(
         threads: spec.threads,
         memory,
     };
-    let key = mix(Purpose::Features.key(spec.params.seed), round.index() as u64);
+    let key = mix(Purpose::Features.key(spec.params.seed), round.model.trees().len() as u64);
     let tree = grower.grow(client, round.context.root(sample.root_sums), key)?;
     let mut stats = tree.leaves;
     if grower.builds_histograms_early(client) {

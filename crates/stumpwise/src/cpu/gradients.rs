@@ -16,6 +16,7 @@ use super::state::FitState;
 use crate::backend::quantize::{quantize_derivatives, quantize_weight};
 use crate::backend::{
     ComputeGradients, ComputeOneVsRestWeights, GradientSource, INACTIVE, ROOT, RootSums,
+    out_of_order,
 };
 use crate::loss::{BlockColumn, LOSS_BLOCK_ROWS, LossBlock};
 
@@ -44,7 +45,10 @@ impl FitState {
         match &step.source {
             &GradientSource::Loss { loss, scale } => {
                 let no_gradient = || Error::Backend(format!("the loss {loss} has no gradient"));
-                let loss = loss.differentiable().ok_or_else(no_gradient)?;
+                let loss = loss
+                    .differentiable()
+                    .and_then(|loss| loss.bounded())
+                    .ok_or_else(no_gradient)?;
                 self.compute_contributions(data, factors, |state, rows, block| {
                     transpose(
                         &state.scores[rows.start * outputs..rows.end * outputs],
@@ -59,6 +63,25 @@ impl FitState {
                     loss.derivatives(&mut loss_block, scale);
                     quantize_block(block);
                 })
+            }
+            &GradientSource::Kept { output, gradient_factor, hessian_factor } => {
+                let kept = self.derivatives.take().ok_or_else(out_of_order)?;
+                let sums = self.compute_contributions(data, factors, |_, rows, block| {
+                    scale(
+                        &kept.negative_gradients(output)[rows.clone()],
+                        gradient_factor,
+                        &mut block.scores[0],
+                    );
+                    match hessian_factor {
+                        Some(factor) => {
+                            scale(&kept.hessians(output)[rows], factor, &mut block.hessians[0])
+                        }
+                        None => block.hessians[0].fill(1.0),
+                    }
+                    quantize_block(block);
+                });
+                self.derivatives = Some(kept);
+                sums
             }
             GradientSource::Given { negative_gradients, hessians } => {
                 let first_row = data.first_row_number as usize;
@@ -158,7 +181,7 @@ impl ContributionBlock {
 }
 
 /// Copies numbers that are stored row by row into one column for each output.
-fn transpose(by_row: &[f64], columns: &mut [BlockColumn]) {
+pub fn transpose(by_row: &[f64], columns: &mut [BlockColumn]) {
     if let [column] = columns {
         return column[..by_row.len()].copy_from_slice(by_row);
     }
@@ -168,6 +191,12 @@ fn transpose(by_row: &[f64], columns: &mut [BlockColumn]) {
             .iter_mut()
             .zip(by_row.chunks_exact(outputs))
             .for_each(|(own, row)| *own = row[output]);
+    }
+}
+
+vectorized! {
+    fn scale(values: &[f64], factor: f64, out: &mut BlockColumn) {
+        out.iter_mut().zip(values).for_each(|(out, value)| *out = value * factor);
     }
 }
 

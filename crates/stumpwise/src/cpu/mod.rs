@@ -20,7 +20,7 @@
 //! | Partitioning | [`partition`], [`split_rows`], [`row_set`] |
 //! | Lending small nodes to the host | [`local`] |
 //! | Weights and samples | [`weights`], [`sample`] |
-//! | Scores | [`scores`], [`gradients`], [`residuals`], [`r2`] |
+//! | Scores | [`scores`], [`gradients`], [`losses`], [`line_search`], [`residuals`], [`r2`] |
 //! | All | [`shard`] hands each step to its module, and [`state`] holds what a fit knows of each row |
 //!
 //! # Invariants
@@ -42,7 +42,9 @@ mod find;
 mod gather;
 mod gradients;
 mod histogram;
+mod line_search;
 mod local;
+mod losses;
 mod partition;
 mod r2;
 mod refine;

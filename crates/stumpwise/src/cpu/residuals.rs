@@ -7,7 +7,7 @@ use crate::backend::{BucketResiduals, ResidualBucket, ResidualBuckets, ResidualQ
 
 impl FitState {
     pub fn bucket_residuals(&self, data: ShardData, step: &BucketResiduals) -> ResidualBuckets {
-        let of_query = |query| self.buckets_of(data, query, step.is_absolute);
+        let of_query = |query| self.buckets_of(data, query, step);
         ResidualBuckets(step.queries.iter().map(of_query).collect())
     }
 
@@ -15,13 +15,19 @@ impl FitState {
         &self,
         data: ShardData,
         query: &ResidualQuery,
-        is_absolute: bool,
+        step: &BucketResiduals,
     ) -> Vec<ResidualBucket> {
         let mut buckets = vec![ResidualBucket::EMPTY; query.buckets as usize];
         let (targets, sample_weights) = (data.targets(), data.sample_weights());
         let scores = &*self.scores;
         let (scale, unit_cover) = (query.scale(), quantize_weight(self.weight_unit));
-        rows_of(&self.nodes, query.node).for_each_chunk(|rows| {
+        let BucketResiduals { is_absolute, only_sampled, .. } = *step;
+        let rows = if only_sampled {
+            self.sampled_rows(query.node)
+        } else {
+            rows_of(&self.nodes, query.node)
+        };
+        rows.for_each_chunk(|rows| {
             for row in rows.iter().map(|&row| row as usize) {
                 let signed = targets[row] - scores[row];
                 let residual = if is_absolute { signed.abs() } else { signed + 0.0 };

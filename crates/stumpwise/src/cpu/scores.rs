@@ -13,7 +13,7 @@ use crate::backend::{AddScores, Channels, INACTIVE, Maximum};
 
 impl FitState {
     pub fn add_scores(&mut self, data: ShardData, step: &AddScores) -> Result<Maximum> {
-        let outputs = self.channels.scores_per_row();
+        let outputs = self.scores_per_row;
         let is_one_vs_rest = matches!(self.channels, Channels::OneVsRest { .. });
         let scores = &mut *self.scores;
         let own_classes = is_one_vs_rest.then_some(&self.classes[..]);
@@ -37,7 +37,7 @@ impl FitState {
 
     /// The largest score of any active row.
     fn max_score(&self) -> Maximum {
-        let outputs = self.channels.scores_per_row();
+        let outputs = self.scores_per_row;
         let (mut largest, mut rest) = (0, &self.scores[..]);
         for active_rows in self.classes.split(|&class| class == INACTIVE) {
             largest = largest.max(max_key(&rest[..active_rows.len() * outputs]));

@@ -17,6 +17,7 @@ use stumpwise_model::support::check_memory;
 
 use super::buffer::AlignedBuffer;
 use super::histogram::NodeHistogram;
+use super::losses::KeptDerivatives;
 use super::row_set::RowSet;
 use super::shard::ShardData;
 use crate::backend::quantize::{MIN_WEIGHT, quantize_weight};
@@ -53,8 +54,11 @@ pub struct FitState {
     pub weights: AlignedBuffer<f64>,
     /// The quantized weights, summed by class.
     pub weight_totals: Vec<u64>,
-    /// For each row in turn, its [scores](Channels::scores_per_row).
+    /// For each row in turn, its [scores](StartFit::scores_per_row).
     pub scores: AlignedBuffer<f64>,
+    pub scores_per_row: usize,
+    /// Those of the last [`EvaluateLoss`](crate::backend::EvaluateLoss).
+    pub derivatives: Option<KeptDerivatives>,
     /// For each row in turn, its contribution to each channel. It stays empty for class weights,
     /// where the contribution follows from the weight.
     pub contributions: AlignedBuffer<u64>,
@@ -102,7 +106,7 @@ impl FitState {
         )?;
         let scores = AlignedBuffer::zeroed(
             "the scores of all rows and classes",
-            data.rows * start.channels.scores_per_row(),
+            data.rows * start.scores_per_row,
         )?;
         Ok(Self {
             channels: start.channels,
@@ -113,6 +117,8 @@ impl FitState {
             weights,
             weight_totals,
             scores,
+            scores_per_row: start.scores_per_row,
+            derivatives: None,
             contributions,
             sample_counts: Vec::new(),
             sample_mask: Vec::new(),
@@ -162,7 +168,7 @@ impl FitState {
         let first_row = data.first_row_number;
         let rows = rows_within(&step.rows, first_row..first_row + data.rows as u64);
         let rows = rows.map(|row| row as usize);
-        let outputs = self.channels.scores_per_row();
+        let outputs = self.scores_per_row;
         let content = match step.field {
             RowField::Weight => rows.map(|row| self.weights[row]).collect(),
             RowField::SampleCount => {

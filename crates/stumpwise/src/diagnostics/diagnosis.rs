@@ -17,6 +17,7 @@ use super::reliability::{self, CalibrationBin};
 use super::rows::EncodedRows;
 use super::weights::BoostedWeights;
 use crate::boost::CheckedParams;
+use crate::params::value_metrics;
 
 /// How a model fares on some rows, and what to try next.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -150,7 +151,9 @@ impl Assessor<'_> {
                 metrics.confusion.iter_mut().flatten().for_each(|cell| *cell *= rows.weight_unit);
                 accuracy
             }
-            Metrics::Values(_) => {
+            Metrics::Values(metrics) => {
+                *metrics =
+                    value_metrics(self.model, scores, rows.target.values(), Some(&rows.weights))?;
                 baseline_mae = Some(metrics_of_constant(rows, median_target(rows))?.mae);
                 metrics_of_constant(rows, mean_target(rows))?.rmse
             }

@@ -40,10 +40,7 @@ pub struct History {
 impl History {
     pub(super) fn new(model: &Model, params: &CheckedParams) -> Self {
         let rounds = model.round_count();
-        // The trees of one round have the same figures.
-        let column = |value_of: fn(&Tree) -> f64| {
-            model.rounds().map(|trees| value_of(&trees[0])).collect::<Vec<_>>()
-        };
+        let column = |value_of: fn(&Tree) -> f64| model.mean_by_round(value_of);
         let has_normalizer = model.task() == Task::Classification && params.reweights();
         Self {
             round: (1..=rounds).collect(),

@@ -34,7 +34,7 @@ mod settings;
 mod surface;
 mod weights;
 
-use stumpwise_model::{Dataset, Model, Result, Work};
+use stumpwise_model::{Dataset, Metrics, Model, Result, Target, Task, Threads, Work};
 
 pub use classes::ClassRanking;
 pub use curves::{Curves, Distribution};
@@ -48,7 +48,7 @@ pub use surface::DecisionSurface;
 pub use weights::{BoostedWeights, HeavyRow};
 
 use crate::boost::CheckedParams;
-use crate::params::{Algorithm, Params};
+use crate::params::{Algorithm, Params, value_metrics};
 
 /// The methods of a [`Model`] that need to know how it was trained.
 ///
@@ -66,6 +66,9 @@ pub trait ModelDiagnostics {
 
     /// The weighted error of a tree that has learned nothing, if the algorithm has such an error.
     fn chance_error(&self) -> Result<Option<f64>>;
+
+    /// [`Model::evaluate`], with the metrics of a regressor's own loss, such as its deviance.
+    fn evaluate_with_loss(&self, data: &Dataset, threads: Threads) -> Result<Metrics>;
 
     /// Assesses the model on `data`, which may be its training rows or others, and on
     /// `validation`. Without the latter, the rows that early stopping held out of `data` are used.
@@ -111,6 +114,14 @@ impl ModelDiagnostics for Model {
 
     fn chance_error(&self) -> Result<Option<f64>> {
         Ok(history::chance_error(self, &CheckedParams::of(self)?))
+    }
+
+    fn evaluate_with_loss(&self, data: &Dataset, threads: Threads) -> Result<Metrics> {
+        let (Task::Regression, Target::Values(targets)) = (self.task(), data.target()) else {
+            return self.evaluate(data, threads);
+        };
+        let scores = self.scores(data.table(), threads)?;
+        value_metrics(self, &scores, targets, data.weights()).map(Metrics::Values)
     }
 
     fn diagnose<'w>(

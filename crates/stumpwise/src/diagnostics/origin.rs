@@ -119,7 +119,7 @@ pub(super) fn split_off_validation<'a>(
     params: &CheckedParams,
     rows: &mut EncodedRows,
 ) -> Result<Option<EncodedRows<'a>>> {
-    if !params.early_stopping {
+    if !params.stops_early() {
         return Ok(None);
     }
     let present = rows.present();

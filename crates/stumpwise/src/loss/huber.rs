@@ -4,12 +4,12 @@
 //! larger than δ, so δ is also the gradient scale.
 
 use stumpwise_model::support::math::ordered;
-use stumpwise_model::{Task, vectorized};
+use stumpwise_model::vectorized;
 
-use super::{BaseScore, Derivatives, DifferentiableLoss, LossBlock, ResidualSizes};
-
-/// The share of the weight for which the loss is squared error, as in scikit-learn.
-const INLIER_SHARE: f64 = 0.9;
+use super::{
+    BaseScore, BlockColumn, BoundedLoss, Derivatives, DifferentiableLoss, LineSearch, LossBlock,
+    LossSettings, ResidualSizes, ScoredRows,
+};
 
 /// A δ below this share of the largest residual is taken as 0. Most rows are then fitted exactly,
 /// and the rest get squared error.
@@ -17,19 +17,7 @@ const MIN_RELATIVE_DELTA: f64 = 1e-100;
 
 pub struct Huber;
 
-impl DifferentiableLoss for Huber {
-    fn task(&self) -> Task {
-        Task::Regression
-    }
-
-    fn base_score(&self) -> BaseScore {
-        BaseScore::Median
-    }
-
-    fn residual_quantile(&self) -> Option<f64> {
-        Some(INLIER_SHARE)
-    }
-
+impl BoundedLoss for Huber {
     fn gradient_scale(&self, residuals: ResidualSizes) -> f64 {
         let largest = residuals.largest.max(f64::MIN_POSITIVE);
         if residuals.quantile > MIN_RELATIVE_DELTA * largest {
@@ -42,17 +30,44 @@ impl DifferentiableLoss for Huber {
     fn derivatives(&self, rows: &mut LossBlock, delta: f64) {
         derivatives(rows, delta);
     }
+}
+
+impl DifferentiableLoss for Huber {
+    fn base_score(&self, _: LossSettings) -> BaseScore {
+        BaseScore::Quantile(0.5)
+    }
+
+    fn residual_quantile(&self, settings: LossSettings) -> Option<f64> {
+        Some(settings.alpha)
+    }
+
+    fn parameter(&self, _: LossSettings, residuals: ResidualSizes) -> f64 {
+        self.gradient_scale(residuals)
+    }
+
+    fn evaluate(&self, rows: &mut LossBlock, losses: &mut BlockColumn, delta: f64) {
+        evaluate(rows, losses, delta);
+    }
+
+    fn line_search(&self, delta: f64) -> LineSearch {
+        LineSearch::ClippedMean(delta)
+    }
+
+    fn bounded(&self) -> Option<&dyn BoundedLoss> {
+        Some(self)
+    }
 
     /// Twice the loss, so that it is the mean squared error if no row is an outlier. δ comes from
     /// these rows' own residuals, which makes the losses of all rounds comparable.
-    fn validation_loss(&self, targets: &[f64], scores: &[f64], weights: &[f64]) -> f64 {
+    fn validation_loss(&self, settings: LossSettings, rows: ScoredRows) -> f64 {
+        let ScoredRows { targets, scores, weights, .. } = rows;
         let rows = targets.iter().zip(scores).zip(weights);
         let mut rows: Vec<_> = rows
             .map(|((target, score), &weight)| Residual { size: (target - score).abs(), weight })
             .collect();
         let total_weight: f64 = weights.iter().sum();
         let largest = rows.iter().fold(0.0, |largest, row| row.size.max(largest));
-        let quantile = size_at_weight(&mut rows, INLIER_SHARE * total_weight);
+        let quantile = size_at_weight(&mut rows, settings.alpha * total_weight);
         let delta = self.gradient_scale(ResidualSizes { largest, quantile });
         let loss =
             |size: f64| if size > delta { delta * (2.0 * size - delta) } else { size * size };
@@ -78,12 +93,28 @@ fn size_at_weight(mut rows: &mut [Residual], mut wanted: f64) -> f64 {
     rows.first().map_or(0.0, |row| row.size)
 }
 
+/// The true Hessian is 0 beyond δ, which would give no step. So the Hessian is that of the parabola
+/// that touches the loss from above, as in iteratively reweighted least squares.
+#[inline(always)]
+fn hessian(residual: f64, delta: f64) -> f64 {
+    if residual.abs() > delta { delta / residual.abs() } else { 1.0 }
+}
+
 vectorized! {
-    /// The true Hessian is 0 beyond δ, which would give no step. So the Hessian is that of the
-    /// parabola that touches the loss from above, as in iteratively reweighted least squares.
+    fn evaluate(rows: &mut LossBlock, losses: &mut BlockColumn, delta: f64) {
+        rows.map_targets(losses, |target, score| {
+            let residual = target - score;
+            let negative_gradient = residual.max(-delta).min(delta);
+            let loss = negative_gradient * (residual - 0.5 * negative_gradient);
+            (loss, Derivatives { negative_gradient, hessian: hessian(residual, delta) })
+        });
+    }
+}
+
+vectorized! {
     fn derivatives(rows: &mut LossBlock, delta: f64) {
         rows.map_residuals(|residual| {
-            let hessian = if residual.abs() > delta { delta / residual.abs() } else { 1.0 };
+            let hessian = hessian(residual, delta);
             Derivatives { negative_gradient: hessian * residual / delta, hessian }
         });
     }

@@ -1,9 +1,12 @@
 //! Log loss: logistic for two classes, and multinomial for more.
 
 use stumpwise_model::support::math;
-use stumpwise_model::{Task, vectorized};
+use stumpwise_model::{Link, vectorized};
 
-use super::{BaseScore, DifferentiableLoss, LOSS_BLOCK_ROWS, LossBlock, ResidualSizes};
+use super::{
+    BaseScore, BlockColumn, BoundedLoss, Derivatives, DifferentiableLoss, LOSS_BLOCK_ROWS,
+    LineSearch, LossBlock, LossSettings, ResidualSizes,
+};
 
 /// The largest step in log odds. Friedman, Hastie and Tibshirani (2000) advise 2 to 4.
 const MAX_LOG_ODDS_STEP: f64 = 4.0;
@@ -11,25 +14,51 @@ const MAX_LOG_ODDS_STEP: f64 = 4.0;
 pub struct LogLoss;
 
 impl DifferentiableLoss for LogLoss {
-    fn task(&self) -> Task {
-        Task::Classification
+    fn link(&self) -> Link {
+        Link::Softmax { inverse_temperature: 1.0 }
     }
 
-    fn base_score(&self) -> BaseScore {
+    fn base_score(&self, _: LossSettings) -> BaseScore {
         BaseScore::LogOdds
     }
 
+    fn evaluate(&self, rows: &mut LossBlock, losses: &mut BlockColumn, _: f64) {
+        if rows.scores.len() == 1 {
+            return evaluate_logistic(rows, losses);
+        }
+        let own_scores = std::array::from_fn(|row| {
+            rows.scores.get(usize::from(rows.classes[row])).map_or(0.0, |scores| scores[row])
+        });
+        let mut normalizers = Normalizers::default();
+        multinomial(rows, &mut normalizers);
+        multinomial_losses(&own_scores, &normalizers, losses);
+    }
+
+    fn line_search(&self, _: f64) -> LineSearch {
+        LineSearch::NEWTON_STEP
+    }
+
+    fn max_step(&self, _: ResidualSizes) -> Option<f64> {
+        Some(MAX_LOG_ODDS_STEP)
+    }
+
+    fn bounded(&self) -> Option<&dyn BoundedLoss> {
+        Some(self)
+    }
+}
+
+impl BoundedLoss for LogLoss {
     /// A gradient is a difference of two probabilities.
     fn gradient_scale(&self, _: ResidualSizes) -> f64 {
         1.0
     }
 
     fn derivatives(&self, rows: &mut LossBlock, _: f64) {
-        if rows.scores.len() == 1 { logistic(rows) } else { multinomial(rows) }
-    }
-
-    fn max_step(&self, _: ResidualSizes) -> f64 {
-        MAX_LOG_ODDS_STEP
+        if rows.scores.len() == 1 {
+            logistic(rows)
+        } else {
+            multinomial(rows, &mut Normalizers::default())
+        }
     }
 }
 
@@ -51,16 +80,49 @@ vectorized! {
 }
 
 vectorized! {
+    /// With two classes the loss is the deviance, which is twice the log loss.
+    fn evaluate_logistic(rows: &mut LossBlock, losses: &mut BlockColumn) {
+        rows.map_margins(losses, #[inline(always)] |margin| {
+            // The odds of the less likely class keep their digits however small they are.
+            let odds = math::exp(-margin.abs());
+            let likely = 1.0 / (1.0 + odds);
+            let unlikely = odds * likely;
+            let (wrong, deficit) = if margin < 0.0 { (likely, -margin) } else { (unlikely, 0.0) };
+            let loss = 2.0 * (math::ln(1.0 + odds) + deficit);
+            (loss, Derivatives { negative_gradient: wrong, hessian: likely * unlikely })
+        });
+    }
+}
+
+/// Each row's largest score, and the sum of the exponentials of its scores less that one.
+struct Normalizers {
+    largest: BlockColumn,
+    totals: BlockColumn,
+}
+
+impl Default for Normalizers {
+    fn default() -> Self {
+        Self { largest: [f64::MIN; LOSS_BLOCK_ROWS], totals: [0.0; LOSS_BLOCK_ROWS] }
+    }
+}
+
+vectorized! {
+    fn multinomial_losses(own_scores: &BlockColumn, of: &Normalizers, losses: &mut BlockColumn) {
+        for row in 0..LOSS_BLOCK_ROWS {
+            losses[row] = math::ln(of.totals[row]) + (of.largest[row] - own_scores[row]);
+        }
+    }
+}
+
+vectorized! {
     /// A softmax over the outputs, with each row's largest score taken out so that none overflows.
-    fn multinomial(rows: &mut LossBlock) {
-        let classes = rows.classes;
-        let mut largest = [f64::MIN; LOSS_BLOCK_ROWS];
+    fn multinomial(rows: &mut LossBlock, normalizers: &mut Normalizers) {
+        let (classes, Normalizers { largest, totals }) = (rows.classes, normalizers);
         for scores in rows.scores.iter() {
             for row in 0..LOSS_BLOCK_ROWS {
                 largest[row] = largest[row].max(scores[row]);
             }
         }
-        let mut totals = [0.0; LOSS_BLOCK_ROWS];
         for scores in rows.scores.iter_mut() {
             for row in 0..LOSS_BLOCK_ROWS {
                 scores[row] = math::exp(scores[row] - largest[row]);

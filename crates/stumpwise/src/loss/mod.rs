@@ -3,25 +3,32 @@
 //! A loss for gradient boosting is one file that implements [`DifferentiableLoss`]. Checking
 //! parameters, training on the CPU and on a cluster, validation and diagnostics all ask that file.
 //! To add one, give it a name in [`Loss`] and an arm in [`Loss::differentiable`]. A GPU cannot call
-//! Rust, so it refuses a loss until its kernels repeat [`DifferentiableLoss::derivatives`].
+//! Rust, so it refuses a loss until its kernels repeat [`DifferentiableLoss::evaluate`].
 //!
 //! # Terms
 //!
-//! - A row's *scores* are the sums of its leaves' values so far: log odds for classes, and the
-//!   prediction in regression. There is one for each *output*.
+//! - A row's *scores* are the sums of its leaves' values so far: log odds for classes, and in
+//!   regression the prediction or its logarithm. There is one for each *output*.
 //! - An *active class* is one that has weight in the fit. They are numbered from 0.
 //! - A *residual* is a regression target less its score.
-//! - A *Newton step* is the value that a leaf gets: its rows' negative gradients, summed, over
-//!   their Hessians, summed.
+//! - A *Newton step* is a leaf's negative gradients, summed, over its Hessians, summed.
+//! - A loss's *parameter* is the one number that shapes it in a round: Huber's δ, the quantile, or
+//!   Tweedie's power.
 
+mod block;
+mod exponential;
 mod huber;
 mod log_loss;
+mod quantile;
 mod r2;
 mod squared_error;
+mod tweedie;
 
-use stumpwise_model::Task;
+use stumpwise_model::{Link, Task, ValueMetrics};
 
+pub use block::{BlockColumn, Derivatives, LOSS_BLOCK_ROWS, LossBlock, mean_loss};
 pub use r2::R2Loss;
+pub use squared_error::mean_squared_error;
 
 words! {
     /// The loss of R2 or of gradient boosting.
@@ -30,81 +37,188 @@ words! {
         Linear = "linear",
         /// R2: the square of the linear loss.
         Square = "square",
-        /// R2: 1 - exp(-linear loss). Gradient: AdaBoost's own loss.
-        Exponential = "exponential",
-        /// Gradient, for classes.
+        /// Gradient and gbm, for classes.
         LogLoss = "log_loss",
-        /// Gradient, for regression.
+        /// R2: 1 - exp(-linear loss). Gradient and gbm, for classes: AdaBoost's own loss.
+        Exponential = "exponential",
+        /// Gradient and gbm: predicts the mean.
         SquaredError = "squared_error",
-        /// Gradient, for regression with outliers.
+        /// Gradient and gbm, for targets with outliers: squared error for the share alpha of the
+        /// rows that are fitted best, and absolute error for the rest.
         Huber = "huber",
+        /// Gbm: predicts the median.
+        AbsoluteError = "absolute_error",
+        /// Gbm: predicts the quantile alpha.
+        Quantile = "quantile",
+        /// Gradient and gbm, for counts and rates, which are at least 0.
+        Poisson = "poisson",
+        /// Gradient and gbm, for amounts above 0 whose spread grows with their size.
+        Gamma = "gamma",
+        /// Gradient and gbm, for amounts that are often 0. It lies between poisson and gamma, by
+        /// power.
+        Tweedie = "tweedie",
         /// Marks a model that was fitted with a function of your own. Give that function to refit.
         Custom = "custom",
     }
 }
 
 impl Loss {
-    /// Its definition, if gradient boosting minimises it by Newton steps. The first one in
-    /// [`Loss`] for a task is that task's default.
+    /// Its definition, if gradient boosting can minimise it. The first one in [`Loss`] for a task
+    /// is that task's default.
     pub(crate) fn differentiable(self) -> Option<&'static dyn DifferentiableLoss> {
         match self {
             Self::LogLoss => Some(&log_loss::LogLoss),
+            Self::Exponential => Some(&exponential::Exponential),
             Self::SquaredError => Some(&squared_error::SquaredError),
             Self::Huber => Some(&huber::Huber),
-            Self::Linear | Self::Square | Self::Exponential | Self::Custom => None,
+            Self::AbsoluteError => Some(&quantile::ABSOLUTE_ERROR),
+            Self::Quantile => Some(&quantile::QUANTILE),
+            Self::Poisson => Some(&tweedie::POISSON),
+            Self::Gamma => Some(&tweedie::GAMMA),
+            Self::Tweedie => Some(&tweedie::TWEEDIE),
+            Self::Linear | Self::Square | Self::Custom => None,
         }
     }
+}
+
+/// The parameters of a fit that shape its loss.
+#[derive(Clone, Copy, Debug)]
+pub struct LossSettings {
+    pub alpha: f64,
+    pub power: f64,
 }
 
 /// All that gradient boosting needs to know of a loss. The defaults suit squared error.
 pub trait DifferentiableLoss: Sync {
     /// Whether it is for classes or for numbers.
-    fn task(&self) -> Task;
+    fn task(&self) -> Task {
+        match self.link() {
+            Link::Identity | Link::Log => Task::Regression,
+            Link::Softmax { .. } | Link::ScikitLearn => Task::Classification,
+        }
+    }
+
+    /// How its scores become predictions, before any calibration.
+    fn link(&self) -> Link {
+        Link::Identity
+    }
+
+    /// The targets for which it is defined.
+    fn domain(&self, _: LossSettings) -> Domain {
+        Domain::All
+    }
 
     /// The score that all rows have before the first round.
-    fn base_score(&self) -> BaseScore;
+    fn base_score(&self, settings: LossSettings) -> BaseScore;
 
     /// The quantile of the absolute residuals that it wants in [`ResidualSizes::quantile`], if any.
-    fn residual_quantile(&self) -> Option<f64> {
+    fn residual_quantile(&self, _: LossSettings) -> Option<f64> {
         None
     }
 
+    /// Its parameter for the next round.
+    fn parameter(&self, _: LossSettings, _: ResidualSizes) -> f64 {
+        0.0
+    }
+
+    /// Replaces each score by the negative gradient, and writes each row's loss and its
+    /// [Hessians](Derivatives::hessian). The losses are not negative, and may be any multiple of the
+    /// one whose derivatives are given: where scikit-learn has the loss, it is that of `train_score_`.
+    ///
+    /// Every machine has to get the same bits, so use only arithmetic, `sqrt`, and the `exp` and
+    /// `ln` of `stumpwise_model::support::math`.
+    fn evaluate(&self, rows: &mut LossBlock, losses: &mut BlockColumn, parameter: f64);
+
+    /// How gbm finds the value of a leaf.
+    fn line_search(&self, parameter: f64) -> LineSearch;
+
+    /// The largest Newton step that a leaf of `gradient` may take, or `None` if that algorithm is
+    /// not to take any. It keeps a leaf whose Hessians are near 0 from an infinite value, but is too
+    /// loose to make a fit converge.
+    fn max_step(&self, residuals: ResidualSizes) -> Option<f64> {
+        Some(residuals.largest)
+    }
+
+    /// The same loss, if its gradients have a bound that is known before they are computed. That
+    /// saves `gradient` a pass over the rows.
+    fn bounded(&self) -> Option<&dyn BoundedLoss> {
+        None
+    }
+
+    /// In regression, what early stopping, the history and a search measure on other rows.
+    fn validation_loss(&self, settings: LossSettings, rows: ScoredRows) -> f64 {
+        mean_loss(self, self.parameter(settings, ResidualSizes::default()), rows)
+    }
+
+    /// In regression, fills in the metrics that are its own.
+    fn add_metrics(&self, _: LossSettings, _: ScoredRows, _: &mut ValueMetrics) {}
+}
+
+/// A loss whose derivatives can be scaled for the histograms as they are computed.
+pub trait BoundedLoss {
     /// A positive number that no row's gradient exceeds in size, in the next round.
     ///
-    /// Histograms sum integers of a fixed range, so [`DifferentiableLoss::derivatives`] divides the
+    /// Histograms sum integers of a fixed range, so [`BoundedLoss::derivatives`] divides the
     /// gradients by this. The tighter it is, the more digits of them are kept.
     fn gradient_scale(&self, residuals: ResidualSizes) -> f64;
 
     /// Replaces each score by the negative gradient divided by `scale`, which must then be between
     /// -1 and 1, and writes the [Hessian](Derivatives::hessian), which must be between 0 and 1.
-    ///
-    /// Every machine has to get the same bits, so use only arithmetic, `sqrt`, and the `exp` and
-    /// `ln` of `stumpwise_model::support::math`.
     fn derivatives(&self, rows: &mut LossBlock, scale: f64);
+}
 
-    /// The largest Newton step that a leaf may take. It keeps a leaf whose Hessians are near 0 from
-    /// an infinite value, but is too loose to make a fit converge.
-    fn max_step(&self, residuals: ResidualSizes) -> f64 {
-        residuals.largest
-    }
+/// The targets for which a loss is defined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Domain {
+    All,
+    TwoClasses,
+    /// Numbers of at least 0, which are not all 0.
+    NotNegative,
+    Positive,
+}
 
-    /// In regression, what early stopping and the history measure on the validation rows. Any
-    /// loss but squared error should give its own mean, or another loss would stop it early.
-    /// Classifiers of every algorithm are measured by their calibrated log loss.
-    fn validation_loss(&self, targets: &[f64], scores: &[f64], weights: &[f64]) -> f64 {
-        mean_squared_error(targets, scores, weights)
+impl Domain {
+    /// The least target in it.
+    pub fn least(self) -> f64 {
+        match self {
+            Self::All | Self::TwoClasses => f64::NEG_INFINITY,
+            Self::NotNegative => 0.0,
+            Self::Positive => 0f64.next_up(),
+        }
     }
 }
 
 /// A score with which to begin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BaseScore {
     /// The log odds of the classes' shares of the weight.
     LogOdds,
     /// The weighted mean of the targets.
     Mean,
-    /// Their weighted median.
-    Median,
+    /// Its logarithm.
+    LogMean,
+    /// Their weighted quantile at this share.
+    Quantile(f64),
+}
+
+/// How gbm finds the value of a leaf from the rows in it (Friedman, 2001, section 4).
+#[derive(Clone, Copy, Debug)]
+pub enum LineSearch {
+    /// Their mean negative gradient.
+    MeanGradient,
+    /// This function of the sums of their negative gradients and Hessians, and of the parameter.
+    FromDerivatives(fn(Derivatives, f64) -> f64),
+    /// The quantile of their residuals at this share.
+    Quantile(f64),
+    /// The median of their residuals, plus the mean of the differences from it, clipped to this size.
+    ClippedMean(f64),
+}
+
+impl LineSearch {
+    /// One Newton step, or none where the loss has no curvature left.
+    const NEWTON_STEP: Self = Self::FromDerivatives(|sums, _| {
+        if sums.hessian > 0.0 { sums.negative_gradient / sums.hessian } else { 0.0 }
+    });
 }
 
 /// How far the training rows' scores are from their targets. Both are 0 for classes.
@@ -116,52 +230,14 @@ pub struct ResidualSizes {
     pub quantile: f64,
 }
 
-/// The rows of a [`LossBlock`]. Loops of a fixed length become vector code without a remainder.
-pub const LOSS_BLOCK_ROWS: usize = 256;
-
-/// One number for each row of a [`LossBlock`].
-pub type BlockColumn<T = f64> = [T; LOSS_BLOCK_ROWS];
-
-/// Some rows whose derivatives are wanted. Places past the last row hold anything, and whatever is
-/// written to them is ignored.
-pub struct LossBlock<'a> {
-    /// Each row's active class.
-    pub classes: &'a BlockColumn<u16>,
-    /// In regression, each row's target.
+/// Rows on the host, with their scores.
+#[derive(Clone, Copy)]
+pub struct ScoredRows<'a> {
+    /// Each row's active class. Empty in regression.
+    pub classes: &'a [u16],
+    /// Empty for classes.
     pub targets: &'a [f64],
-    /// For each output, the scores on entry and the scaled negative gradients on return.
-    pub scores: &'a mut [BlockColumn],
-    /// For each output, room for the Hessians.
-    pub hessians: &'a mut [BlockColumn],
-}
-
-/// The derivatives of a loss at one score.
-pub struct Derivatives {
-    /// Minus the first derivative, divided by the [scale](DifferentiableLoss::gradient_scale).
-    pub negative_gradient: f64,
-    /// The curvature that a Newton step divides by. Give the second derivative only if it does not
-    /// fade for large residuals, or the steps overshoot and the fit diverges. For a robust loss give
-    /// the negative gradient divided by the residual, as `huber.rs` does.
-    pub hessian: f64,
-}
-
-impl LossBlock<'_> {
-    /// For regression: writes the derivatives that `of_residual` gives each row. Call it from a
-    /// function inside `vectorized!`, which compiles the loop for each instruction set.
-    #[inline(always)]
-    pub fn map_residuals(&mut self, of_residual: impl Fn(f64) -> Derivatives) {
-        let (scores, hessians) = (&mut self.scores[0], &mut self.hessians[0]);
-        for row in 0..self.targets.len().min(LOSS_BLOCK_ROWS) {
-            let derivatives = of_residual(self.targets[row] - scores[row]);
-            (scores[row], hessians[row]) = (derivatives.negative_gradient, derivatives.hessian);
-        }
-    }
-}
-
-/// The weighted mean of the squared residuals, kept finite so that a model file can hold it.
-pub fn mean_squared_error(targets: &[f64], scores: &[f64], weights: &[f64]) -> f64 {
-    let residuals = targets.iter().zip(scores).map(|(target, score)| target - score);
-    let total: f64 =
-        residuals.zip(weights).map(|(residual, weight)| weight * residual * residual).sum();
-    (total / weights.iter().sum::<f64>()).min(f64::MAX)
+    /// For each row in turn, a score for each output.
+    pub scores: &'a [f64],
+    pub weights: &'a [f64],
 }

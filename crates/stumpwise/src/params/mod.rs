@@ -2,17 +2,19 @@
 
 mod ranges;
 mod scoring;
+mod value_metrics;
 mod values;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use stumpwise_model::{Error, Model, Result};
 
-use crate::loss::Loss;
+use crate::loss::{Loss, LossSettings};
 pub use scoring::Scoring;
+pub(crate) use value_metrics::value_metrics;
 pub use values::{
-    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, MaxFeatures,
-    RowCount, WeightBounds,
+    Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, Init,
+    MaxFeatures, RowCount, WeightBounds,
 };
 
 /// Everything that decides which model a fit gives.
@@ -30,11 +32,22 @@ pub struct Params {
     /// The variant of boosting. The default is SAMME for classes and R2 for regression.
     #[cfg_attr(feature = "clap", arg(long))]
     pub algorithm: Option<Algorithm>,
-    /// For R2: linear (the default), square or exponential. For gradient: log_loss (the default)
-    /// or exponential with classes, and squared_error (the default) or huber in regression. There
-    /// linear, the default of scikit-learn's regressor, stands for squared_error.
+    /// For R2: linear (the default), square or exponential. For gradient and gbm with classes:
+    /// log_loss (the default) or exponential. For those two in regression: squared_error (the
+    /// default), huber, poisson, gamma or tweedie, and for gbm also absolute_error or quantile.
+    /// There linear, the default of scikit-learn's AdaBoost, stands for squared_error.
     #[cfg_attr(feature = "clap", arg(long))]
     pub loss: Option<Loss>,
+    /// The quantile that the quantile loss predicts, or the share of the rows for which the huber
+    /// loss is squared error.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().alpha))]
+    pub alpha: f64,
+    /// For the tweedie loss, the power of the mean to which the target's variance is proportional.
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().power))]
+    pub power: f64,
+    /// For gbm, zero starts all scores at 0. The default is the best constant for the loss.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub init: Option<Init>,
 
     /// The most levels of splits in a tree. The default is 1 for classes and 3 for regression,
     /// or no limit if max_leaf_nodes is set.
@@ -43,8 +56,8 @@ pub struct Params {
     /// The most leaves in a tree, which then grows best split first.
     #[cfg_attr(feature = "clap", arg(long))]
     pub max_leaf_nodes: Option<usize>,
-    /// What a split minimises: gini (the default), entropy or error. R2 and gradient always
-    /// minimise squared_error.
+    /// What a split minimises: gini (the default), entropy or error. R2, gradient and gbm
+    /// always minimise squared_error.
     #[cfg_attr(feature = "clap", arg(long))]
     pub criterion: Option<Criterion>,
     /// The fewest rows in a node that is split, or a fraction of all rows.
@@ -97,10 +110,12 @@ pub struct Params {
     /// neg_mean_absolute_error. A search maximises it too.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().scoring))]
     pub scoring: Scoring,
-    /// How many rounds early stopping waits for a better validation loss.
-    #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().n_iter_no_change))]
-    pub n_iter_no_change: usize,
-    /// The share by which the validation loss must fall to count as better.
+    /// How many rounds early stopping waits for a better validation loss: 30, unless given. For
+    /// gbm, giving it without early_stopping stops as scikit-learn does, and keeps every round.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub n_iter_no_change: Option<usize>,
+    /// The share by which the validation loss must fall to count as better. Where gbm stops as
+    /// scikit-learn does, it is an amount and not a share.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().tol))]
     pub tol: f64,
     /// Early stopping also stops once the validation loss is this many times the best so far.
@@ -131,6 +146,9 @@ impl Default for Params {
             learning_rate: 1.0,
             algorithm: None,
             loss: None,
+            alpha: 0.9,
+            power: 1.5,
+            init: None,
             max_depth: None,
             max_leaf_nodes: None,
             criterion: None,
@@ -148,7 +166,7 @@ impl Default for Params {
             early_stopping: false,
             validation_fraction: 0.1,
             scoring: Scoring::Loss,
-            n_iter_no_change: 30,
+            n_iter_no_change: None,
             tol: 1e-4,
             early_stopping_ratio: None,
             time_ordered: false,
@@ -160,6 +178,30 @@ impl Default for Params {
 }
 
 impl Params {
+    /// The rounds that early stopping waits, unless `n_iter_no_change` is given.
+    const PATIENCE: usize = 30;
+
+    /// Whether a fit watches validation rows and may stop by them.
+    pub fn stops_early(&self) -> bool {
+        self.early_stopping || self.stops_like_scikit_learn()
+    }
+
+    /// Whether it does so by the rule of scikit-learn's gradient boosting.
+    pub(crate) fn stops_like_scikit_learn(&self) -> bool {
+        self.algorithm == Some(Algorithm::Gbm)
+            && !self.early_stopping
+            && self.n_iter_no_change.is_some()
+    }
+
+    /// How many rounds early stopping waits.
+    pub(crate) fn patience(&self) -> usize {
+        self.n_iter_no_change.unwrap_or(Self::PATIENCE)
+    }
+
+    pub(crate) fn loss_settings(&self) -> LossSettings {
+        LossSettings { alpha: self.alpha, power: self.power }
+    }
+
     /// The parameters with which a model was fitted. Those that only a later release knows are
     /// left out, and a value that only a later release knows is an error.
     pub fn of(model: &Model) -> Result<Self> {

@@ -90,17 +90,27 @@ impl Params {
         {
             require(is_share(share), name, "above 0 and at most 1", share)?;
         }
-        for (name, share) in [("weight_trimming", self.weight_trimming), ("tol", self.tol)] {
-            require((0.0..1.0).contains(&share), name, "at least 0 and below 1", share)?;
+        let share = self.weight_trimming;
+        require((0.0..1.0).contains(&share), "weight_trimming", "at least 0 and below 1", share)?;
+        if self.stops_like_scikit_learn() {
+            require(
+                self.tol >= 0.0 && self.tol.is_finite(),
+                "tol",
+                "finite and at least 0",
+                self.tol,
+            )?;
+        } else {
+            require((0.0..1.0).contains(&self.tol), "tol", "at least 0 and below 1", self.tol)?;
         }
-        let share = self.validation_fraction;
-        require(share > 0.0 && share < 1.0, "validation_fraction", "between 0 and 1", share)?;
-        require(
-            self.n_iter_no_change >= 1,
-            "n_iter_no_change",
-            "at least 1",
-            self.n_iter_no_change,
-        )?;
+        for (name, share) in
+            [("validation_fraction", self.validation_fraction), ("alpha", self.alpha)]
+        {
+            require(share > 0.0 && share < 1.0, name, "between 0 and 1", share)?;
+        }
+        require((1.0..=2.0).contains(&self.power), "power", "from 1 to 2", self.power)?;
+        if let Some(rounds) = self.n_iter_no_change {
+            require(rounds >= 1, "n_iter_no_change", "at least 1", rounds)?;
+        }
         if let Some(ratio) = self.early_stopping_ratio {
             require(
                 ratio > 1.0 && ratio.is_finite(),

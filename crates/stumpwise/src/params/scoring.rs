@@ -8,8 +8,8 @@ use stumpwise_model::{
 words! {
     /// What early stopping or a search goes by, named and defined as in scikit-learn.
     Scoring {
-        /// Log loss for classes. For numbers, gradient's own loss, or squared error for R2 and in
-        /// a search.
+        /// Log loss for classes. For numbers, the loss of gradient or gbm, or squared error for R2.
+        /// A search goes by squared error, unless all its candidates share a loss that is not huber.
         Loss = "loss",
         /// Minus the log loss of the calibrated probabilities.
         NegLogLoss = "neg_log_loss",
@@ -119,9 +119,11 @@ impl Scoring {
             (Self::RocAuc, _) => of_ranking()?.roc_auc.unwrap_or(f64::NAN),
             (Self::AveragePrecision, _) => of_ranking()?.average_precision.unwrap_or(f64::NAN),
             (Self::Ks, _) => of_ranking()?.ks.unwrap_or(f64::NAN),
-            (Self::Loss, Task::Regression) | (Self::NegRootMeanSquaredError, _) => {
-                -of_values()?.rmse
+            (Self::Loss, Task::Regression) => {
+                let own = super::value_metrics(model, scores, truth.target().values(), weights)?;
+                -own.pinball_loss.or(own.deviance).unwrap_or(f64::NAN)
             }
+            (Self::NegRootMeanSquaredError, _) => -of_values()?.rmse,
             (Self::NegMeanSquaredError, _) => -of_values()?.rmse.powi(2),
             (Self::NegMeanAbsoluteError, _) => -of_values()?.mae,
             (Self::R2, _) => of_values()?.r2,

@@ -19,6 +19,9 @@ words! {
         Gentle = "gentle",
         /// Newton steps on a differentiable loss.
         Gradient = "gradient",
+        /// Friedman's gradient boosting machine, as in scikit-learn: a tree on the gradient for each
+        /// class, and a line search in each leaf.
+        Gbm = "gbm",
         /// LogitBoost: gradient with log_loss.
         Logit = "logit",
         /// AdaBoost.R2, for regression.
@@ -35,7 +38,7 @@ words! {
         Entropy = "entropy",
         /// The weight of the misclassified rows: the textbook stump.
         Error = "error",
-        /// Squared error, for R2 and gradient.
+        /// Squared error, for R2, gradient and gbm.
         SquaredError = "squared_error",
     }
 }
@@ -49,6 +52,16 @@ words! {
         None = "none",
         /// scikit-learn's formula, for SAMME and SAMME.R.
         Sklearn = "sklearn",
+    }
+}
+
+words! {
+    /// The scores with which gbm starts.
+    Init {
+        /// All are 0.
+        Zero = "zero",
+        /// Marks a model that started from the predictions of an estimator of your own.
+        Custom = "custom",
     }
 }
 

@@ -34,6 +34,8 @@ pub struct PreparedData {
     pub rows: u64,
     /// The least positive sample weight, over the largest.
     pub lightest_weight: f64,
+    /// The largest sample weight, if any were given.
+    pub heaviest_weight: Option<f64>,
     /// What the user should hear about the table.
     pub warnings: Vec<String>,
     presorted: OnceLock<PresortedTable>,
@@ -78,6 +80,7 @@ impl PreparedData {
             plan,
             rows: summary.rows,
             lightest_weight: summary.lightest_weight / summary.heaviest_weight,
+            heaviest_weight: summary.has_weights.then_some(summary.heaviest_weight),
             warnings,
             presorted: OnceLock::new(),
         })

@@ -2,9 +2,17 @@
 
 use stumpwise_model::{Leaf, Model, Node, StopReason, Task, Tree};
 
+use crate::boost::CheckedParams;
+
 /// Whether a classifier's rounds never look at a feature.
 pub fn learned_nothing(model: &Model) -> bool {
     model.task() == Task::Classification && model.trees().iter().all(|tree| tree.nodes.len() == 1)
+}
+
+/// Whether [`predict_class_frequencies`] is for this model. The rounds of gbm already lead to those,
+/// and its users count on finding them all.
+pub fn falls_back(model: &Model, params: &CheckedParams) -> bool {
+    learned_nothing(model) && (!params.properties.searches_lines || model.trees().is_empty())
 }
 
 /// Replaces the rounds by one leaf, of this many rows, whose probabilities are the class

@@ -22,6 +22,7 @@ use crate::cpu::CpuBackend;
 use crate::holdout::{self, Groups, HoldoutPool};
 use crate::params::{CategoricalFeatures, Device, Params, RunOptions};
 use crate::prepare::PreparedData;
+use fallback::falls_back;
 pub(crate) use fallback::learned_nothing;
 pub use options::FitOptions;
 
@@ -149,6 +150,7 @@ impl<B: Backend> Trainer<B> {
             monitor: None,
             loss,
             learner,
+            init,
         } = options
         else {
             let reason = "make the trainer with on_device";
@@ -162,6 +164,7 @@ impl<B: Backend> Trainer<B> {
             observer: observer.map(|observer| observer as _),
             loss: loss.map(|loss| loss as _),
             learner: learner.map(|learner| learner as _),
+            init: init.map(|init| init as _),
             ..FitOptions::default()
         };
         let mut fit = stages.run(params, options)?;
@@ -207,18 +210,22 @@ impl FitStages<'_> {
             held_out: &held_out.all,
             validation: match options.validation {
                 Some(data) => ValidationRows::Given(data),
-                None if params.early_stopping => ValidationRows::HeldOut(&held_out.validation),
+                None if params.stops_early() => ValidationRows::HeldOut(&held_out.validation),
                 None => ValidationRows::None,
             },
             groups: held_out.groups.as_ref(),
             // A model that only gives class frequencies has no real trees, so the fit starts afresh.
-            warm_start: earlier.as_deref().filter(|earlier| !learned_nothing(earlier)),
+            warm_start: earlier.as_deref().filter(|earlier| !falls_back(earlier, params)),
             is_calibration_fold: false,
             threads,
         };
 
-        let hooks =
-            Hooks { loss: options.loss, learner: options.learner, monitor: options.monitor };
+        let hooks = Hooks {
+            loss: options.loss,
+            learner: options.learner,
+            monitor: options.monitor,
+            init: options.init,
+        };
         let stays_on_this_thread = hooks.any() || backend.needs_callers_thread();
         let loop_threads = if stays_on_this_thread { Threads::ONE } else { threads };
         let mut runner = Runner::new(options.observer, loop_threads, params.n_estimators);
@@ -264,7 +271,7 @@ impl HeldOut {
         let groups = groups.transpose()?;
         let excluded = &options.held_out_numbers(client, prepared.rows)?;
         let mut validation = Vec::new();
-        if params.early_stopping && options.validation.is_none() {
+        if params.stops_early() && options.validation.is_none() {
             let pool = HoldoutPool::for_early_stopping(params, prepared.rows);
             let pool = HoldoutPool { excluded, groups: groups.as_ref(), ..pool };
             validation = pool.early_stopping_rows(client, params.validation_fraction)?;
@@ -285,7 +292,7 @@ fn boost_and_calibrate(
         if !runner.was_stopped {
             warnings.push("These rows are all of one class, so no round was added.".into());
         }
-    } else if learned_nothing(&fit.model) {
+    } else if falls_back(&fit.model, spec.params) {
         fallback::predict_class_frequencies(&mut fit.model, fit.training_rows);
     } else {
         let mut finish = || {

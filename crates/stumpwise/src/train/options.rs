@@ -3,7 +3,10 @@
 use stumpwise_model::{Dataset, Error, Model, Result, Schema};
 
 use crate::backend::Client;
-use crate::boost::{CheckedParams, CustomLearners, CustomLoss, Learner, Monitor, Observer};
+use crate::boost::{
+    CheckedParams, CustomLearners, CustomLoss, InitialEstimator, Learner, Monitor, Observer,
+};
+use crate::params::Init;
 
 /// What a fit can be given beside its parameters.
 #[derive(Default)]
@@ -25,6 +28,8 @@ pub struct FitOptions<'a> {
     pub loss: Option<&'a mut dyn CustomLoss>,
     /// Replaces the built-in trees.
     pub learner: Option<&'a mut dyn Learner>,
+    /// Gives the scores with which the rows start. The parameter `init` must be [`Init::Custom`].
+    pub init: Option<&'a mut dyn InitialEstimator>,
 }
 
 impl FitOptions<'_> {
@@ -35,6 +40,13 @@ impl FitOptions<'_> {
             return Err(Error::Unsupported(
                 "loss=custom marks a model that was fitted with a function of your own, which its \
                  file cannot hold: give that function as the loss again, or name another loss"
+                    .into(),
+            ));
+        }
+        if self.init.is_some() != (params.init == Some(Init::Custom)) {
+            return Err(Error::Unsupported(
+                "init=custom marks a fit that starts from an estimator of your own, so it needs \
+                 one, and one needs it"
                     .into(),
             ));
         }

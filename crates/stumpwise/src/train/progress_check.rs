@@ -5,7 +5,7 @@
 //! constant prediction, the largest class or the mean, on a sample of its own training rows.
 
 use stumpwise_model::text::number;
-use stumpwise_model::{Dataset, Model, Result, StopReason, Task};
+use stumpwise_model::{Dataset, Model, Result, StopReason, Task, TrainingLoss};
 
 use crate::backend::Client;
 use crate::boost::{FinishedFit, FitSpec, with_class_weights};
@@ -27,6 +27,15 @@ const GRADIENT_GROWTH: f64 = 1.5;
 pub fn warning(client: &mut Client, spec: FitSpec, fit: &FinishedFit) -> Result<Option<String>> {
     let (model, params) = (&fit.model, spec.params);
     let advice = "Lower learning_rate, or raise min_samples_leaf.";
+    if params.properties.searches_lines {
+        return Ok(rise_of_loss(model, spec.old_rounds()).map(|[first, last]| {
+            format!(
+                "The fit diverged: its training loss grew from {} to {}. {advice}",
+                number(first, 4),
+                number(last, 4)
+            )
+        }));
+    }
     let own_rounds = &model.trees()[spec.old_rounds()..];
     if let [first, .., last] = own_rounds
         && !params.reweights()
@@ -79,6 +88,16 @@ pub fn warning(client: &mut Client, spec: FitSpec, fit: &FinishedFit) -> Result<
     Ok(Some(format!("The fit ended worse than it began: {comparison}. {advice}")))
 }
 
+/// The training loss after the first new round and after the last, if it grew far.
+fn rise_of_loss(model: &Model, old_rounds: usize) -> Option<[f64; 2]> {
+    let TrainingLoss { in_bag, out_of_bag, .. } = &model.training().training_loss;
+    // The first sample may have left the worst rows out.
+    let first = in_bag.get(old_rounds)?.max(out_of_bag.get(old_rounds).copied().unwrap_or(0.0));
+    let last = *in_bag.last()?;
+    (last > GRADIENT_GROWTH * first || model.stop_reason() == StopReason::Diverged)
+        .then_some([first, last])
+}
+
 /// Each row's error: 0 or 1 for classes, and the absolute error for numbers.
 struct Errors {
     of_model: Vec<f64>,
@@ -91,7 +110,7 @@ fn row_errors(model: &Model, sample: &Dataset, spec: FitSpec) -> Result<Errors> 
         let (targets, weights) = (sample.target().values(), sample.weights().unwrap_or_default());
         let total: f64 = weights.iter().sum();
         let mean: f64 = targets.iter().zip(weights).map(|(target, w)| target * (w / total)).sum();
-        let pairs = targets.iter().zip(&scores.values);
+        let pairs = targets.iter().zip(model.values(&scores));
         return Ok(Errors {
             of_model: pairs.map(|(target, prediction)| (target - prediction).abs()).collect(),
             of_constant: targets.iter().map(|target| (target - mean).abs()).collect(),

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use stumpwise_model::{Error, Link, Model, Result, Schema, StopReason};
 
 use crate::boost::CheckedParams;
-use crate::params::Calibration;
+use crate::params::{Calibration, Init};
 
 /// The earlier model, rewritten for `schema`, if rounds can be added to it with these parameters.
 pub fn prepare<'a>(
@@ -28,6 +28,7 @@ pub fn prepare<'a>(
     let may_have_been_custom = params.has_custom_loss() && (*old).loss.is_none();
     let is_same_kind = old.properties.name == params.properties.name
         && (old.loss == params.loss || may_have_been_custom)
+        && (old.init == Some(Init::Custom)) == (params.init == Some(Init::Custom))
         && earlier.has_custom_learner() == has_custom_learner;
     if !is_same_kind {
         let reason = "rounds can only be added to a model of the same kind";
@@ -37,8 +38,14 @@ pub fn prepare<'a>(
         return refuse("a smaller n_estimators", "the model already has more rounds than that");
     }
     match earlier.for_wider_schema(schema) {
-        Some(model) => Ok(model),
-        None => refuse("this data", "its columns, categories or classes differ from the model's"),
+        // Under gbm, the one tree of two classes cannot become a tree for each of three.
+        Some(model)
+            if !params.properties.searches_lines
+                || model.base_scores().len() == earlier.base_scores().len() =>
+        {
+            Ok(model)
+        }
+        _ => refuse("this data", "its columns, categories or classes differ from the model's"),
     }
 }
 

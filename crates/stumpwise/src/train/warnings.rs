@@ -4,6 +4,7 @@ use stumpwise_model::{Label, Model, StopReason, Task};
 
 use super::learned_nothing;
 use crate::boost::CheckedParams;
+use crate::loss::Loss;
 use crate::params::{Params, Scoring};
 
 /// A target of numbers looks like a quantity if it has more classes than this, and fewer rows than
@@ -14,7 +15,10 @@ const FEW_ROWS_PER_CLASS: u64 = 20;
 /// The warnings for a model that was fitted to a table of this many rows.
 pub fn of(model: &Model, params: &CheckedParams, rows: u64) -> Vec<String> {
     let (labels, mut warnings) = (model.schema().labels(), Vec::new());
-    if model.stop_reason() == StopReason::NoBetterThanChance && learned_nothing(model) {
+    let goes_on_regardless = params.properties.searches_lines;
+    if (model.stop_reason() == StopReason::NoBetterThanChance || goes_on_regardless)
+        && learned_nothing(model)
+    {
         warnings.push(
             "No tree was better than chance, so the model only gives the class frequencies. \
              If the features matter only together, try deeper trees (max_depth). \
@@ -59,8 +63,17 @@ pub fn of(model: &Model, params: &CheckedParams, rows: u64) -> Vec<String> {
         warnings.push(format!("{warning} Use scoring=\"loss\" in place of {}.", params.scoring));
     }
     // scikit-learn's estimator checks set this one alone, so it cannot be an error.
-    if !params.early_stopping && params.n_iter_no_change != Params::default().n_iter_no_change {
+    if !params.stops_early() && params.patience() != Params::default().patience() {
         warnings.push("n_iter_no_change has no effect with early_stopping=False.".into());
+    }
+    // A grid of losses may hold these for some of them, so they cannot be errors either.
+    if params.alpha != Params::default().alpha
+        && !matches!(params.loss, Some(Loss::Quantile | Loss::Huber))
+    {
+        warnings.push("alpha has no effect unless the loss is quantile or huber.".into());
+    }
+    if params.power != Params::default().power && params.loss != Some(Loss::Tweedie) {
+        warnings.push("power has no effect unless the loss is tweedie.".into());
     }
     warnings
 }

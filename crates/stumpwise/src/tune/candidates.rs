@@ -61,7 +61,7 @@ pub fn combined(own: &Settings, fixed: &Settings, task: Task) -> Result<Params> 
         return Err(Error::conflict("time_ordered", "the grid", reason));
     }
     let params = params_of(&fixed.clone().into_iter().chain(own.clone()).collect())?;
-    if params.early_stopping {
+    if params.stops_early() {
         let reason = "the search chooses the number of rounds itself";
         return Err(Error::conflict("early_stopping", "cross-validation", reason));
     }

@@ -32,7 +32,7 @@ mod trial;
 use std::ops::ControlFlow;
 
 use serde::Serialize;
-use stumpwise_model::{Error, Model, Result, Task};
+use stumpwise_model::{Error, Model, Result};
 
 pub use crate::params::Scoring;
 pub use candidates::{Settings, grid};
@@ -133,16 +133,13 @@ impl<B: Backend> Trainer<B> {
         let scoring = scoring.filter(|&scoring| scoring != Scoring::Loss);
         let weighs_classes =
             scoring.is_none() && (shared.class_weight.is_some() || shared.undersample);
-        let scoring = scoring.unwrap_or(match task {
-            Task::Classification => Scoring::NegLogLoss,
-            Task::Regression => Scoring::NegRootMeanSquaredError,
-        });
-        scoring.check_task(task)?;
-        scoring.check_classes(self.schema().labels().len())?;
         if grid.is_empty() {
             grid = defaults::candidates(&self.prepared, &fixed)?;
         }
         let mut trials = candidates::trials(&grid, &fixed, task)?;
+        let scoring = scoring.unwrap_or_else(|| scoring::usual(task, &trials));
+        scoring.check_task(task)?;
+        scoring.check_classes(self.schema().labels().len())?;
         let folds =
             folds.make(&mut Client::new(&mut self.backend), self.prepared.rows, &shared, groups)?;
         let scoring = scorer.is_none().then_some(scoring);

@@ -7,6 +7,7 @@ use super::Outcome;
 use super::folds::Fold;
 use super::scheduler::SharedProgress;
 use super::trial::Trial;
+use crate::loss::Loss;
 use crate::params::{Calibration, Scoring};
 use crate::temperature::TemperatureScaler;
 use crate::train::learned_nothing;
@@ -86,6 +87,20 @@ pub fn pooled_positive_class(folds: &[Fold], classes: usize) -> Option<usize> {
         pooled.iter_mut().zip(own).for_each(|(pooled, weight)| *pooled += weight / total);
     }
     positive_class(&pooled)
+}
+
+/// What a search goes by unless it is told. Squared error would misjudge a quantile or a count, so
+/// such a loss serves if all trials have the same.
+pub fn usual(task: Task, trials: &[Trial]) -> Scoring {
+    use Loss::{AbsoluteError, Gamma, Poisson, Quantile, Tweedie};
+    let losses = || trials.iter().map(|own| (own.params.loss, own.params.alpha, own.params.power));
+    let shared = losses().next().filter(|&first| losses().all(|own| own == first));
+    match (task, shared.and_then(|(loss, ..)| loss)) {
+        (Task::Classification, _) => Scoring::NegLogLoss,
+        (_, Some(AbsoluteError)) => Scoring::NegMeanAbsoluteError,
+        (_, Some(Quantile | Poisson | Gamma | Tweedie)) => Scoring::Loss,
+        _ => Scoring::NegRootMeanSquaredError,
+    }
 }
 
 /// The class frequencies of a model that learned nothing need no calibration.

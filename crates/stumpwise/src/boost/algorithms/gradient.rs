@@ -1,13 +1,13 @@
 //! Gradient boosting (Friedman, 2001) by Newton steps, which for log loss is LogitBoost.
 //!
-//! It serves every [`DifferentiableLoss`], and a [`CustomLoss`](crate::boost::CustomLoss). With more
+//! It serves every [`DifferentiableLoss`] that has curvature, and a [`CustomLoss`](crate::boost::CustomLoss). With more
 //! than two classes a round is still one tree, whose leaves hold a step for every class.
 //!
 //! A leaf's value is one Newton step, clipped to the loss's limit. Unlike in LightGBM there is no L2
-//! penalty and no least Hessian, and unlike in scikit-learn no line search.
+//! penalty and no least Hessian, and unlike in [gbm](super::gbm) no line search.
 
 use stumpwise_model::support::math;
-use stumpwise_model::{ImportanceRule, LeafValue, Model, Result, Task};
+use stumpwise_model::{ImportanceRule, LeafValue, Link, Model, Result, Task};
 
 use super::gentle::EXPONENTIAL_GRADIENT;
 use crate::backend::{AddScores, Channels, Client, ComputeGradients, GradientSource};
@@ -15,13 +15,14 @@ use crate::boost::algorithm::{
     BoostingAlgorithm, FittedLeaves, LossChoice, Properties, Round, RoundOutcome, RoundStatus,
     RoundTarget, Strategy, StrategyStart,
 };
-use crate::boost::base_score::{Centre, add_to_all_scores};
+use crate::boost::base_score::{self, Between, add_to_all_scores};
 use crate::boost::custom_loss::{CustomLossRows, ScaledGradients};
-use crate::boost::quantile::ResidualQuantile;
+use crate::boost::kept_derivatives::KeptDerivatives;
+use crate::boost::quantile::{QuantileRows, Residuals};
 use crate::boost::weight_replay::{ReplayedRows, WeightRule};
 use crate::boost::{CheckedParams, EvalSet, FitContext};
-use crate::loss::{BaseScore, DifferentiableLoss, Loss, ResidualSizes};
-use crate::params::Algorithm;
+use crate::loss::{BaseScore, DifferentiableLoss, Loss, LossSettings, ResidualSizes, ScoredRows};
+use crate::params::{Algorithm, Params};
 use crate::tree::Objective;
 
 /// A classifier whose mean gradient is at most this has nothing left to learn.
@@ -29,7 +30,7 @@ const FITTED_GRADIENT: f64 = 1e-9;
 
 /// A fit ends once its mean gradient or its largest residual has grown by this factor, well before it overflows. Too
 /// high a learning rate does that.
-const DIVERGED_GROWTH: f64 = 1e30;
+pub const DIVERGED_GROWTH: f64 = 1e30;
 
 /// No limit on a step is above this, so that the square of one stays finite.
 const MAX_STEP_LIMIT: f64 = 1e100;
@@ -40,8 +41,10 @@ const MAX_STEP_LIMIT: f64 = 1e100;
 const CUSTOM_STEP_LIMIT: f64 = 4.0;
 
 pub fn loss_choices(task: Task) -> Vec<LossChoice> {
-    let is_for_task = |loss: &&Loss| loss.differentiable().is_some_and(|loss| loss.task() == task);
-    let by_newton_steps = Loss::ALL.iter().filter(is_for_task);
+    let suits = |loss: &dyn DifferentiableLoss| {
+        loss.task() == task && loss.max_step(ResidualSizes::default()).is_some()
+    };
+    let by_newton_steps = Loss::ALL.iter().filter(|loss| loss.differentiable().is_some_and(suits));
     let mut choices: Vec<_> = by_newton_steps
         .map(|&loss| LossChoice { loss: Some(loss), algorithm: &Gradient })
         .collect();
@@ -56,6 +59,12 @@ pub fn loss_choices(task: Task) -> Vec<LossChoice> {
 /// LogitBoost is another name for this algorithm with log loss.
 pub fn logit_choices(task: Task) -> Vec<LossChoice> {
     loss_choices(task).into_iter().filter(|choice| choice.loss == Some(Loss::LogLoss)).collect()
+}
+
+/// Whole steps fit the noise of a heavy tail at once, so these are small, and more. They are
+/// scikit-learn's for its gradient boosting.
+pub fn defaults() -> Params {
+    Params { n_estimators: 100, learning_rate: 0.1, max_depth: Some(3), ..Params::default() }
 }
 
 struct Gradient;
@@ -86,14 +95,15 @@ impl BoostingAlgorithm for Gradient {
         let custom = custom_loss.map(|custom| CustomLossRows::new(custom, client, context));
         let mut custom = custom.transpose()?;
 
+        let settings = context.spec.params.loss_settings();
         let base = match (context.spec.warm_start, &mut custom) {
             (Some(earlier), _) => {
                 model.training_mut().has_raw_scores = earlier.training().has_raw_scores;
-                continued_base_value(earlier, model)
+                LeafValue::Values(base_score::continued(earlier, model))
             }
-            (None, None) => base_value(client, context, model, loss.base_score())?,
+            (None, None) => base_value(client, context, model, loss.base_score(settings))?,
             (None, Some(custom)) => {
-                let usual = base_value(client, context, model, loss.base_score())?;
+                let usual = base_value(client, context, model, loss.base_score(settings))?;
                 let round = Round { context, model, rate: 1.0 };
                 let usual = backend_scores(round, &[usual]);
                 let scores = custom.base_scores(usual.clone())?;
@@ -115,7 +125,9 @@ impl BoostingAlgorithm for Gradient {
             loss,
             custom,
             undersamples: context.spec.params.undersample,
-            training_rows: context.training_rows(),
+            settings,
+            kept: KeptDerivatives::new(context, loss_name, true),
+            all_rows: context.all_rows(),
             outputs: context.channels.scores_per_row(),
             class_factors: context.class_factors_in_units(),
             starting_weight: context.starting_weight(),
@@ -146,26 +158,19 @@ fn base_value(
     if kind == BaseScore::LogOdds {
         return Ok(model.leaf_value_of(context.class_shares().into_iter().map(math::ln)));
     }
-    let centre = Centre::on_median(client, context)?;
-    let score = if kind == BaseScore::Mean { centre.mean(client, context)? } else { centre.median };
-    centre.undo(client)?;
-    Ok(LeafValue::Values(vec![score]))
+    Ok(LeafValue::Values(vec![base_score::of_targets(client, context, kind, Between::Lower)?]))
 }
 
-/// The base scores of a warm start. A class that is new to the model starts with the probability
-/// that is its share of the new rows.
-fn continued_base_value(earlier: &Model, model: &Model) -> LeafValue {
-    let (mut scores, shares) = (earlier.base_scores().to_vec(), model.class_shares());
-    let is_known = |class: &usize| earlier.class_shares()[*class] > 0.0;
-    if scores.len() > 1 {
-        let known = || (0..shares.len()).filter(is_known);
-        let known_odds: f64 = known().map(|class| math::exp(scores[class])).sum();
-        let known_share: f64 = known().map(|class| shares[class]).sum();
-        for class in (0..shares.len()).filter(|class| !is_known(class) && shares[*class] > 0.0) {
-            scores[class] = math::ln(known_odds * shares[class] / known_share.max(shares[class]));
-        }
-    }
-    LeafValue::Values(scores)
+/// The sizes of these rows' residuals, with their quantile at `share` if there is one.
+pub fn residual_sizes(
+    client: &mut Client,
+    rows: QuantileRows,
+    share: Option<f64>,
+    largest: f64,
+) -> Result<ResidualSizes> {
+    let sizes = Residuals { is_absolute: true, ..Residuals::signed(largest) };
+    let quantile = share.map_or(Ok(0.0), |share| sizes.at(client, rows.at_share(share)))?;
+    Ok(ResidualSizes { largest, quantile })
 }
 
 /// What these leaves add to the back end's scores, which are for the active classes alone.
@@ -189,7 +194,10 @@ struct GradientFit<'a> {
     loss: &'static dyn DifferentiableLoss,
     /// Gives the derivatives in place of `loss`.
     custom: Option<CustomLossRows<'a>>,
-    training_rows: u64,
+    settings: LossSettings,
+    /// The derivatives of a loss whose gradients have no known bound.
+    kept: KeptDerivatives,
+    all_rows: QuantileRows,
     undersamples: bool,
     outputs: usize,
     class_factors: Vec<f64>,
@@ -205,12 +213,32 @@ struct GradientFit<'a> {
 }
 
 impl GradientFit<'_> {
-    fn residual_sizes(&self, client: &mut Client) -> Result<ResidualSizes> {
-        let (largest, rows) = (self.largest_residual, self.training_rows);
-        let find =
-            |share| ResidualQuantile { share, is_absolute: true, largest, rows }.find(client);
-        let quantile = self.loss.residual_quantile().map_or(Ok(0.0), find)?;
-        Ok(ResidualSizes { largest, quantile })
+    fn gradients(
+        &mut self,
+        client: &mut Client,
+        residuals: ResidualSizes,
+    ) -> Result<ScaledGradients> {
+        if let Some(custom) = &mut self.custom {
+            return custom.gradients(client, self.outputs);
+        }
+        let Some(bounded) = self.loss.bounded() else {
+            self.kept.evaluate(client, self.loss.parameter(self.settings, residuals))?;
+            let (gradient_scale, hessian_scale) =
+                (self.kept.gradient_scale(), self.kept.hessian_scale());
+            return Ok(ScaledGradients {
+                source: self.kept.for_newton_steps(),
+                gradient_scale,
+                hessian_scale,
+            });
+        };
+        let scale = bounded.gradient_scale(residuals);
+        let source = GradientSource::Loss { loss: self.loss_name, scale };
+        Ok(ScaledGradients { source, gradient_scale: scale, hessian_scale: 1.0 })
+    }
+
+    /// Whether the scores are on the scale of the targets. A custom loss's may be on any.
+    fn has_residuals(&self) -> bool {
+        self.custom.is_none() && self.loss.link() == Link::Identity
     }
 
     fn is_regression(&self) -> bool {
@@ -220,15 +248,10 @@ impl GradientFit<'_> {
 
 impl Strategy for GradientFit<'_> {
     fn prepare_round(&mut self, client: &mut Client) -> Result<RoundTarget> {
-        let residuals = self.residual_sizes(client)?;
-        let ScaledGradients { source, gradient_scale, hessian_scale } = match &mut self.custom {
-            Some(custom) => custom.gradients(client, self.outputs)?,
-            None => {
-                let scale = self.loss.gradient_scale(residuals);
-                let source = GradientSource::Loss { loss: self.loss_name, scale };
-                ScaledGradients { source, gradient_scale: scale, hessian_scale: 1.0 }
-            }
-        };
+        let share = self.loss.residual_quantile(self.settings);
+        let residuals = residual_sizes(client, self.all_rows, share, self.largest_residual)?;
+        let ScaledGradients { source, gradient_scale, hessian_scale } =
+            self.gradients(client, residuals)?;
         let class_factors = self.class_factors.clone();
         let step = ComputeGradients { source, class_factors, uses_sample_weights: true };
         let contribution_step = self.undersamples.then(|| step.clone().into());
@@ -243,7 +266,7 @@ impl Strategy for GradientFit<'_> {
 
         self.hessian_scale = hessian_scale;
         let step_unit = gradient_scale / hessian_scale;
-        let mut max_step = self.loss.max_step(residuals) / step_unit;
+        let mut max_step = self.loss.max_step(residuals).unwrap_or(0.0) / step_unit;
         if self.custom.is_some() && self.is_regression() {
             max_step = max_step.max(CUSTOM_STEP_LIMIT);
         }
@@ -268,19 +291,23 @@ impl Strategy for GradientFit<'_> {
         round: Round,
         leaves: &mut FittedLeaves,
     ) -> Result<RoundOutcome> {
-        let score_size =
-            if self.is_regression() { self.mean_gradient / self.hessian_scale } else { 1.0 };
+        let score_size = if self.loss.link() == Link::Identity {
+            self.mean_gradient / self.hessian_scale
+        } else {
+            1.0
+        };
         let has_no_signal = round.has_no_signal(leaves, score_size);
         let first_mean_gradient = self.first_mean_gradient.unwrap_or(self.mean_gradient);
-        // A custom loss's scores may be on any scale, so its residuals mean nothing.
-        let is_fitted = match (&self.custom, self.is_regression()) {
-            (Some(_), _) => self.mean_gradient <= f64::EPSILON * first_mean_gradient,
-            (None, true) => self.largest_residual <= f64::EPSILON * self.first_largest_residual,
-            (None, false) => has_no_signal && self.mean_gradient <= FITTED_GRADIENT,
+        let is_fitted = if self.has_residuals() {
+            self.largest_residual <= f64::EPSILON * self.first_largest_residual
+        } else if self.custom.is_some() || self.is_regression() {
+            self.mean_gradient <= f64::EPSILON * first_mean_gradient
+        } else {
+            has_no_signal && self.mean_gradient <= FITTED_GRADIENT
         };
         // A robust loss's gradient is bounded, so there only the residuals show it.
         let has_diverged = self.mean_gradient > DIVERGED_GROWTH * first_mean_gradient
-            || (self.custom.is_none()
+            || (self.has_residuals()
                 && self.largest_residual > DIVERGED_GROWTH * self.first_largest_residual);
         let status = if is_fitted {
             RoundStatus::Perfect
@@ -315,10 +342,9 @@ impl Strategy for GradientFit<'_> {
         if let Some(custom) = &mut self.custom {
             return custom.validation_loss(rows, model.base_scores()).map(Some);
         }
-        let (targets, scores) = (rows.data.target().values(), rows.scores().flat());
-        Ok(self
-            .is_regression()
-            .then(|| self.loss.validation_loss(targets, &scores, rows.weights())))
+        let (targets, scores) = (rows.data.target().values(), &rows.scores().flat());
+        let rows = ScoredRows { classes: &[], targets, scores, weights: rows.weights() };
+        Ok(self.is_regression().then(|| self.loss.validation_loss(self.settings, rows)))
     }
 }
 
@@ -328,7 +354,7 @@ const MAX_FACTOR: f64 = 1e140;
 
 /// Gradient boosting has no weights, so for diagnostics a row counts by how far off it is: its
 /// absolute residual, or the probability given to the wrong classes. Its state is its scores.
-struct ResidualWeights;
+pub struct ResidualWeights;
 
 impl WeightRule for ResidualWeights {
     fn initial_state(&self, model: &Model) -> Vec<f64> {

@@ -1,5 +1,6 @@
 //! The boosting algorithms, one in each file. Nothing else in this crate matches on their names.
 
+mod gbm;
 mod gentle;
 mod gradient;
 mod r2;
@@ -10,13 +11,22 @@ mod samme_r;
 use stumpwise_model::Task;
 
 use super::algorithm::{BoostingAlgorithm, LossChoice};
-use crate::params::Algorithm;
+use crate::params::{Algorithm, Params};
 
 /// The algorithm of a task whose parameters name none. Both are scikit-learn's.
 pub fn default_for(task: Task) -> Algorithm {
     match task {
         Task::Classification => Algorithm::Samme,
         Task::Regression => Algorithm::R2,
+    }
+}
+
+/// The parameters that suit an algorithm.
+pub fn defaults(algorithm: Algorithm) -> Params {
+    match algorithm {
+        Algorithm::Gbm => gbm::defaults(),
+        Algorithm::Gradient | Algorithm::Logit => gradient::defaults(),
+        _ => Params::default(),
     }
 }
 
@@ -33,6 +43,7 @@ pub fn loss_choices(algorithm: Algorithm, task: Task) -> Vec<LossChoice> {
         Algorithm::Real => classifier(&real::REAL),
         Algorithm::Gentle => classifier(&gentle::GENTLE),
         Algorithm::Gradient => gradient::loss_choices(task),
+        Algorithm::Gbm => gbm::loss_choices(task),
         Algorithm::Logit => gradient::logit_choices(task),
         Algorithm::R2 => r2::loss_choices(task),
     }

@@ -81,7 +81,15 @@ impl Advice {
         if settings.is_empty() {
             return self.text.clone();
         }
-        format!("{} Fit again with: {}", self.text, settings.join(" "))
+        let instead = match (self.settings.get("algorithm"), spelling) {
+            (None, _) => "",
+            (_, Spelling::Flags) => " Small steps are also the default of the algorithm gbm.",
+            (Some(name), _) if *name == json!(Algorithm::Logit) => {
+                " Small steps are also the default of GradientBoostingClassifier."
+            }
+            _ => " Small steps are also the default of GradientBoostingRegressor.",
+        };
+        format!("{}{instead} Fit again with: {}", self.text, settings.join(" "))
     }
 
     /// The settings as they are typed, in pieces that a line should not be broken within.

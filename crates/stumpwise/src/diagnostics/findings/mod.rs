@@ -20,6 +20,7 @@ use super::diagnosis::{Assessment, Diagnosis};
 use super::origin::Origin;
 use super::rows::EncodedRows;
 use crate::boost::CheckedParams;
+use crate::loss::Loss;
 
 /// Something worth knowing about a model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -115,7 +116,9 @@ impl Evidence<'_> {
     /// Whether the model's output can be compared with the target. A regressor with a custom loss
     /// may give a logarithm, a quantile or anything else.
     fn predicts_the_target(&self) -> bool {
-        self.model.task() == Task::Classification || !self.params.has_custom_loss()
+        let is_off_centre =
+            self.params.has_custom_loss() || self.params.loss == Some(Loss::Quantile);
+        self.model.task() == Task::Classification || !is_off_centre
     }
 
     /// The assessment of the training rows, if they were given.

@@ -49,7 +49,7 @@ impl Evidence<'_> {
             StopReason::NEstimators => true,
             StopReason::EarlyStopping => {
                 self.rounds_tried() >= self.params.n_estimators
-                    && self.rounds_tried() - self.rounds_kept() < self.params.n_iter_no_change
+                    && self.rounds_tried() - self.rounds_kept() < self.params.patience()
             }
             _ => false,
         }
@@ -73,7 +73,9 @@ const SMALLER_STEPS: &str = "Smaller steps reach a lower loss before it turns.";
 
 pub(super) fn validation_turned(evidence: &Evidence) -> Option<Finding> {
     let kept = evidence.rounds_kept();
-    if evidence.model.stop_reason() == StopReason::EarlyStopping && !evidence.ran_out_of_rounds() {
+    let went_back =
+        evidence.params.early_stopping && evidence.model.stop_reason() == StopReason::EarlyStopping;
+    if went_back && !evidence.ran_out_of_rounds() {
         let message = format!(
             "On the rows that early stopping watched, the model was best at round {kept} of the \
              {} that were tried, so that round's model was kept.",
@@ -178,7 +180,7 @@ pub(super) fn still_improving(evidence: &Evidence) -> Option<Finding> {
     } else {
         curves_still_fall(evidence)?
     };
-    let is_unchecked = evidence.diagnosis.held_out().is_none() && !evidence.params.early_stopping;
+    let is_unchecked = evidence.diagnosis.held_out().is_none() && !evidence.params.stops_early();
     let would_fit_noise = match evidence.model.combination() {
         // A pure leaf's log probabilities are huge, so each wrong label that it meets costs dearly.
         Combination::MeanLogProbability => true,

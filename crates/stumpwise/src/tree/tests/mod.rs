@@ -104,6 +104,7 @@ impl GrownTree {
             active_class_of: (0..classes as u16).collect(),
             weight_unit: WEIGHT_UNIT,
             channels: settings.channels(),
+            scores_per_row: settings.channels().scores_per_row(),
         };
         let root = client.start_fit(start, &prepared.binning).unwrap();
         let (objective, contributions) = settings.pose_problem(&mut client, &codes, signal);
