@@ -2,8 +2,8 @@
 
 A pickle names modules, classes and attributes, so these must stay or be migrated:
 
-- the estimator classes, with their attributes `_learners`, `_init` and `_fitted_model`, which is the
-  bytes of a model file, or in the pickles of 0.1.0 an `_engine.Model`;
+- the estimator classes, with their attributes `_learners`, `_init` and `_fitted_model`, which is
+  the bytes of a model file, or in the pickles of 0.1.0 an `_engine.Model`;
 - `_engine.Model`, which pickles as its model file and migrates that by itself;
 - `_learner.Learners`, `_init.InitialEstimator`, `_trees.RuleTree`, `_explain.Diagnosis` and
   `_explain.Finding`;
