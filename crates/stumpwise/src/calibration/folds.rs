@@ -7,10 +7,10 @@ use crate::boost::{FitSpec, ValidationRows};
 use crate::holdout::{HeldOutRows, HoldoutPool, union};
 use crate::random::Purpose;
 
-/// Folds are added until they hold out this many rows or groups together, or are [`MAX_FOLDS`].
+/// If a fold holds out fewer rows or groups than this, there are several.
 /// `python -m benchmarks.calibration` measures the values in this file.
 const MIN_HELD_OUT_ROWS: f64 = 80.0;
-const MAX_FOLDS: usize = 3;
+const SEVERAL_FOLDS: usize = 3;
 
 /// The share of the rows that a fold leaves out: the smaller where that gives enough rows, since its
 /// fit is then more like the model.
@@ -45,7 +45,7 @@ impl CalibrationFolds {
             super::independent_rows(spec, spec.prepared.rows - spec.held_out.len() as u64);
         let one_is_enough = available * SMALL_SHARE >= ENOUGH_HELD_OUT_ROWS;
         let share = if one_is_enough { SMALL_SHARE } else { LARGE_SHARE };
-        let count = ((MIN_HELD_OUT_ROWS / (share * available)).ceil() as usize).min(MAX_FOLDS);
+        let count = if share * available < MIN_HELD_OUT_ROWS { SEVERAL_FOLDS } else { 1 };
         let pool = HoldoutPool {
             rows: spec.prepared.rows,
             excluded: spec.held_out,
