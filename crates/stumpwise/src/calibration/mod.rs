@@ -18,7 +18,7 @@ mod folds;
 mod margins;
 
 use stumpwise_model::support::math;
-use stumpwise_model::{Dataset, Result, Scores, Task};
+use stumpwise_model::{Combination, Dataset, Result, Scores, Task};
 
 use crate::backend::{Backend, Client};
 use crate::boost::{
@@ -53,8 +53,8 @@ const MARGIN_SAMPLE_ROWS: usize = 1024;
 /// their rounds to this power: by a tenth, as a rule. `python -m benchmarks.calibration` sets it.
 const SHORT_FOLD_EXPONENT: f64 = 0.09;
 
-/// With many classes, a short fold may not yet tell some of them apart. It is fitted again in full if
-/// its training error exceeds the model's by this share of its held-out error.
+/// SAMME learns a few of many classes at a time, so a short fold may not yet know some of them. It is
+/// fitted again in full if its training error exceeds the model's by this share of its held-out error.
 const MAX_EXCESS_ERROR: f64 = 0.3;
 
 /// Whether the model of this fit gets a temperature of its own.
@@ -203,6 +203,7 @@ impl Calibrator<'_, '_> {
             inverse_temperature: (!scaler.is_empty()).then(fit),
             is_too_short: rounds < model.round_count()
                 && model.present_classes() > 2
+                && model.combination() != Combination::Sum
                 && excess_error > 0.0,
         })
     }
