@@ -58,6 +58,7 @@ pub struct PresortedTable {
     pub common_values: Vec<f64>,
     /// For each row, the number of its entries.
     pub entries_of_row: Vec<u32>,
+    pub most_entries_of_row: usize,
 }
 
 impl PresortedTable {
@@ -85,12 +86,15 @@ impl PresortedTable {
             ranks: Vec::with_capacity(values),
             common_values: Vec::with_capacity(columns.len()),
             entries_of_row: vec![0; rows],
+            most_entries_of_row: 0,
         };
         for (own, feature) in features.into_iter().zip(0..) {
             let own: Result<SortedFeature> = own;
             sorted.push(feature, own?);
         }
         sorted.rows.iter().for_each(|&row| sorted.entries_of_row[row as usize] += 1);
+        sorted.most_entries_of_row =
+            sorted.entries_of_row.iter().max().map_or(0, |&most| most as usize);
         Ok(sorted)
     }
 

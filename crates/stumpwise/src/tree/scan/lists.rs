@@ -93,14 +93,6 @@ impl NodeLists {
         self.runs.last().map_or(0, |run| run.end as usize)
     }
 
-    /// Makes room for this many entries. Those of a node before are not cleared, which saves a pass.
-    pub(super) fn make_room(&mut self, entries: usize) {
-        self.runs.clear();
-        if self.entries.len() < entries + PADDING {
-            self.entries.resize(entries + PADDING, 0);
-        }
-    }
-
     /// Makes a run of the entries from the last run's end up to `end`, and returns where the next
     /// run begins. No run is made of no entries, or of one value that all sampled rows have.
     #[inline(always)]
@@ -114,21 +106,36 @@ impl NodeLists {
     }
 }
 
+/// Lists have room for a power of two of entries, and at least for 2 to this power.
+const MIN_LOG_ENTRIES: usize = 12;
+
 /// Memory that is reused from node to node.
 #[derive(Default)]
 pub struct ListPool {
-    unused: Vec<NodeLists>,
+    /// By the base-2 logarithm of their room. Otherwise every list would grow to a root's size.
+    unused: Vec<Vec<NodeLists>>,
     /// For each row of the node that is being partitioned, 1 if it goes left and otherwise 0.
     goes_left: Vec<u8>,
+    child_rows: [Vec<u32>; 2],
 }
 
 impl ListPool {
-    pub fn take(&mut self) -> NodeLists {
-        self.unused.pop().unwrap_or_default()
+    /// Lists without runs, that have room for this many entries and their padding.
+    pub fn take(&mut self, entries: usize) -> NodeLists {
+        let log_room =
+            MIN_LOG_ENTRIES.max((entries + PADDING).next_power_of_two().ilog2() as usize);
+        let unused = self.unused.get_mut(log_room).and_then(Vec::pop);
+        unused.unwrap_or_else(|| NodeLists {
+            entries: vec![0; 1 << log_room],
+            ..NodeLists::default()
+        })
     }
 
-    pub fn give_back(&mut self, lists: NodeLists) {
-        self.unused.push(lists);
+    pub fn give_back(&mut self, mut lists: NodeLists) {
+        let log_room = lists.entries.len().ilog2() as usize;
+        self.unused.resize_with(self.unused.len().max(log_room + 1), Vec::new);
+        lists.runs.clear();
+        self.unused[log_room].push(lists);
     }
 
     /// The rows of a node's two children. They have no runs until [`Self::partition_runs`].
@@ -139,28 +146,30 @@ impl ListPool {
         condition: &SplitCondition,
     ) -> [NodeLists; 2] {
         self.find_sides(subtree, node, condition);
-        let [mut left, mut right] = [self.take(), self.take()];
-        for child in [&mut left, &mut right] {
-            child.rows.resize(node.rows.len() + PADDING, 0);
-            child.runs.clear();
-        }
-        let sides = self.sides();
-        let lefts = partition_rows(&node.rows, sides, &mut left.rows, &mut right.rows);
-        left.rows.truncate(lefts);
-        right.rows.truncate(node.rows.len() - lefts);
+        let [mut left, mut right] = std::mem::take(&mut self.child_rows);
+        left.resize(node.rows.len() + PADDING, 0);
+        right.resize(node.rows.len() + PADDING, 0);
+        let lefts = partition_rows(&node.rows, self.sides(), &mut left, &mut right);
+        left.truncate(lefts);
+        right.truncate(node.rows.len() - lefts);
         let is_sampled = &subtree.rows.is_sampled;
-        left.sampled = match is_sampled.is_empty() {
+        let sampled_left = match is_sampled.is_empty() {
             true => lefts,
-            false => left.rows.iter().filter(|&&row| is_sampled[row as usize]).count(),
+            false => left.iter().filter(|&&row| is_sampled[row as usize]).count(),
         };
-        right.sampled = node.sampled - left.sampled;
-        [left, right]
+        let mut child = |side: usize, rows: Vec<u32>, sampled: usize| {
+            // Partitioning a run needs room for all of it on both sides.
+            let most_entries = sampled * subtree.presorted.most_entries_of_row + node.sampled;
+            let mut lists = self.take(most_entries.min(node.len()));
+            lists.sampled = sampled;
+            self.child_rows[side] = std::mem::replace(&mut lists.rows, rows);
+            lists
+        };
+        [child(0, left, sampled_left), child(1, right, node.sampled - sampled_left)]
     }
 
     /// Gives the children of the node that was partitioned last their runs.
     pub fn partition_runs(&self, node: &NodeLists, [left, right]: &mut [NodeLists; 2]) {
-        left.make_room(node.len());
-        right.make_room(node.len());
         partition_runs(node, self.sides(), left, right);
     }
 

@@ -27,7 +27,7 @@ vectorized! {
 }
 
 vectorized! {
-    /// Gives two children, which have room for all of a node's entries, their runs.
+    /// Gives two children, which have room for their entries and any one run more, their runs.
     pub fn partition_runs(node: &NodeLists, sides: &Sides, left: &mut NodeLists, right: &mut NodeLists) {
         let (mut left_end, mut right_end) = (0, 0);
         for &run in &node.runs {

@@ -26,18 +26,17 @@ pub fn lists_of_roots(
     let mut places = vec![0u32; table_rows];
     let mut all = Vec::with_capacity(roots.len());
     for (rows, root) in roots.iter().zip(0..) {
-        let (mut lists, mut entries) = (pool.take(), 0);
-        lists.rows.clear();
-        lists.rows.extend(0..rows.numbers.len() as u32);
-        lists.sampled = 0;
+        let (mut sampled, mut entries) = (0, 0);
         for (row, &number) in rows.numbers.iter().enumerate() {
             let (number, is_sampled) = (number as usize, rows.is_sampled.get(row) != Some(&false));
             (is_listed[number], places[number]) =
                 (is_sampled.into(), root << ROW_BITS | row as u32);
             entries += presorted.entries_of_row[number] * u32::from(is_sampled);
-            lists.sampled += usize::from(is_sampled);
+            sampled += usize::from(is_sampled);
         }
-        lists.make_room(entries as usize);
+        let mut lists = NodeLists { sampled, ..pool.take(entries as usize) };
+        lists.rows.clear();
+        lists.rows.extend(0..rows.numbers.len() as u32);
         all.push(lists);
     }
 
