@@ -79,8 +79,8 @@ class ExportMixin(BaseBoosting):
         -------
         explanation : shap.Explanation of shape (n_samples, n_features)
             With its base values, it adds up to the log odds of `predict_proba`, or to a regressor's
-            `predict`. With more than two classes there is a third axis, for the class, and the
-            softmax of the sums is `predict_proba`.
+            `predict`, or under a log link to its logarithm. With more than two classes there is a
+            third axis, for the class, and the softmax of the sums is `predict_proba`.
         """
         import shap
 

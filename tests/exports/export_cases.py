@@ -6,18 +6,33 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from runtimes import kind_of
+from sklearn.base import clone
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+)
 from support import into_classes, saved_bytes
 
 TOWNS = ["O'Hare", 'the "Loop"', "a\\", "Köln", "*/ x??/", "two\nlines", "$@ %s", "'); --"]
 LABELS = np.array(["it's", 'a "b"', "c\\", "é */"])
 CLASSIFIERS = {
-    **{name: {"algorithm": name} for name in ("SAMME", "SAMME.R", "real", "gentle", "logit")},
-    "gradient": {"algorithm": "gradient"},
-    "sklearn": {"calibration": "sklearn"},
+    **{
+        name: AdaBoostClassifier(algorithm=name)
+        for name in ("SAMME", "SAMME.R", "real", "gentle", "logit", "gradient")
+    },
+    "sklearn": AdaBoostClassifier(calibration="sklearn"),
+    "gbm": GradientBoostingClassifier(subsample=0.8),
 }
-REGRESSORS = {"R2": {}, "squares": {"algorithm": "gradient", "learning_rate": 0.3}}
+REGRESSORS = {
+    "R2": AdaBoostRegressor(),
+    "squares": AdaBoostRegressor(algorithm="gradient", learning_rate=0.3),
+    "gamma": AdaBoostRegressor(algorithm="gradient", loss="gamma", learning_rate=0.3),
+    "quantile": GradientBoostingRegressor(loss="quantile"),
+    "poisson": GradientBoostingRegressor(loss="poisson"),
+}
 
 
 @cache
@@ -52,9 +67,9 @@ def fitted(name, classes, depth):
     frame, score = awkward_table()
     shape = {"max_depth": depth, "n_estimators": 40 if depth == 1 else 12}
     if name in REGRESSORS:
-        return AdaBoostRegressor(**shape, **REGRESSORS[name]).fit(frame, np.exp(score / 4))
+        return clone(REGRESSORS[name]).set_params(**shape).fit(frame, np.exp(score / 4))
     labels = LABELS[into_classes(score, classes)]
-    return AdaBoostClassifier(**shape, **CLASSIFIERS[name]).fit(frame, labels)
+    return clone(CLASSIFIERS[name]).set_params(**shape).fit(frame, labels)
 
 
 def thresholds_of(model):

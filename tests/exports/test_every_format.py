@@ -23,7 +23,13 @@ from export_cases import (
 from runtimes import compile_c, for_lightgbm, load_header
 from sklearn.naive_bayes import GaussianNB
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor, _engine, load
+from stumpwise import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    GradientBoostingClassifier,
+    _engine,
+    load,
+)
 from support import classes_data, into_classes
 
 DATABASES = ["duckdb", "sqlite", "postgresql"]
@@ -47,6 +53,12 @@ def test_a_regressor_agrees(runtime, name, depth):
             runtime(model, rows)
     else:
         assert_agrees(runtime, model, rows)
+
+
+def test_the_exponential_loss_of_gbm_agrees(runtime):
+    frame, score = awkward_table()
+    model = GradientBoostingClassifier(loss="exponential", n_estimators=9).fit(frame, score > 7)
+    assert_agrees(runtime, model, frame[:100])
 
 
 def test_the_cases_split_on_every_feature():
@@ -282,6 +294,9 @@ def test_another_learner_is_refused(runtime):
     frame = pd.DataFrame({"x": [0.0, 1, 5, 6]})
     with pytest.raises(ValueError, match=r"cannot export to \w+: the model boosted an estimator"):
         runtime(AdaBoostClassifier(GaussianNB()).fit(frame, [0, 0, 1, 1]), frame)
+    model = GradientBoostingClassifier(init=GaussianNB(), n_estimators=2).fit(frame, [0, 0, 1, 1])
+    with pytest.raises(ValueError, match="its init estimator"):
+        runtime(model, frame)
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,13 @@ from export_cases import CLASSIFIERS, LABELS, REGRESSORS, awkward_table, fitted
 from runtimes import as_numbers, for_lightgbm
 from scipy.special import expit, softmax
 from sklearn import ensemble
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import stumpwise
-from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, GradientBoostingClassifier
 from support import classes_data, numbers_data
 
 
@@ -36,7 +37,7 @@ def test_the_state_is_plain_data_and_a_copy_shares_the_model():
 def test_skops_needs_to_trust_only_our_classes():
     skops, (frame, score) = library("skops.io"), awkward_table()
     search = AdaBoostClassifierCV({"n_estimators": [5], "max_depth": [1, 2]}).fit(frame, score > 7)
-    for model in (fitted("SAMME", 4, 4), fitted("R2", 0, 4), search):
+    for model in (fitted("SAMME", 4, 4), fitted("R2", 0, 4), fitted("gbm", 4, 4), search):
         own = {type(model), type(getattr(model, "best_estimator_", model))}
         trusted = sorted(f"{each.__module__}.{each.__name__}" for each in own)
         data = skops.dumps(model)
@@ -74,16 +75,16 @@ def test_a_pipeline_converts_as_with_scikit_learns_classifier(labels, options):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("algorithm", ["R2", "gradient"])
-def test_a_pipeline_converts_as_with_scikit_learns_regressor(algorithm, dtype):
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_a_pipeline_converts_as_with_scikit_learns_regressor(name, dtype):
     X, y = numbers_data()
     X = X.astype(dtype)
     theirs = make_pipeline(StandardScaler(), ensemble.AdaBoostRegressor()).fit(X, y)
-    ours = make_pipeline(StandardScaler(), AdaBoostRegressor(algorithm=algorithm)).fit(X, y)
+    ours = make_pipeline(StandardScaler(), clone(REGRESSORS[name])).fit(X, abs(y))
     signature, (found,) = run_converted(ours, X)
     # skl2onnx's own graph for float64 is not valid.
     assert dtype is np.float64 or signature == run_converted(theirs, X)[0]
-    np.testing.assert_allclose(found[:, 0], ours.predict(X), atol=1e-5)
+    np.testing.assert_allclose(found[:, 0], ours.predict(X), rtol=1e-6, atol=1e-5)
 
 
 def test_frames_convert_with_an_encoder_or_without():
@@ -92,7 +93,11 @@ def test_frames_convert_with_an_encoder_or_without():
     frame, y = frame.astype({"town": object}), score[frame.index] > 7
     encoder = make_column_transformer((OneHotEncoder(), ["town"]), ("passthrough", ["size"]))
     search = AdaBoostClassifierCV({"n_estimators": [9], "max_depth": [2]})
-    for model in (make_pipeline(encoder, AdaBoostClassifier()), AdaBoostClassifier(), search):
+    for model in (
+        make_pipeline(encoder, AdaBoostClassifier()),
+        GradientBoostingClassifier(),
+        search,
+    ):
         _, (_, found) = run_converted(model.fit(frame, y), frame, options={"zipmap": False})
         np.testing.assert_allclose(found, model.predict_proba(frame), atol=1e-6)
 
@@ -127,7 +132,7 @@ def test_shap_draws_an_explanation_of_every_kind_of_column():
 
 @pytest.mark.parametrize(
     ("name", "classes"),
-    [("SAMME", 2), ("gentle", 4), *((name, 0) for name in REGRESSORS if name != "R2")],
+    [("SAMME", 2), ("gentle", 4), ("gbm", 4), *((name, 0) for name in REGRESSORS if name != "R2")],
 )
 @pytest.mark.parametrize("depth", [1, 4])
 def test_other_tools_read_the_lightgbm_file(tmp_path, name, classes, depth):

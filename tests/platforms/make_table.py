@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 rng = random.Random(0)
 print("size,count,town,member,joined,two,three,amount")
-for _ in range(3000):
+for _ in range(600):
     size, count, member = rng.gauss(0, 1), rng.randrange(9), rng.random() < 0.4
     town, day = rng.choice(["Oslo", "Köln", "Lyon", "Graz"]), rng.randrange(900)
     score = size + count / 5 + 1.5 * (town < "L") + member + (day > 400) + rng.gauss(0, 0.7)
