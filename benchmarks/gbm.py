@@ -32,8 +32,6 @@ OBJECTIVES = {
     "tweedie": ("tweedie", "reg:tweedie", "Tweedie:variance_power=1.5"),
     "gamma": ("gamma", "reg:gamma", None),
 }
-#: The number of classes and the loss of each timed fit. No classes means regression.
-TIMED = [(2, "log_loss"), (5, "log_loss"), (0, "squared_error"), (0, "quantile"), (0, "poisson")]
 
 
 def estimator_of(name: str, loss: str, threads: int | None = None, **params: Any) -> Any:
@@ -76,8 +74,11 @@ def speed(options: argparse.Namespace) -> None:
     clock = time.process_time if options.threads == 1 else time.perf_counter
     print("| Rows | Loss | stumpwise | scikit-learn | Ratio | Fastest booster | Ratio |")
     print("|---|---|---|---|---|---|---|")
+    # No classes means regression.
+    fits = [(classes, "log_loss") for classes in options.classes]
+    fits += [(0, loss) for loss in options.losses]
     for rows in options.rows:
-        for classes, loss in (each for each in TIMED if each[1] in options.losses):
+        for classes, loss in fits:
             table = synthetic(rows, options.columns, classes, "plain", seed=0)
             y = np.abs(table.y) if loss == "poisson" else table.y
 
@@ -121,7 +122,10 @@ def losses(options: argparse.Namespace) -> None:
                 "stumpwise", estimator_of("stumpwise", "quantile"), X, y * scale
             )
             covered = np.mean(y * scale <= predicted)
-            print(f"{path.name}, times {scale:g}: the 90% quantile covers {covered:.2%}")
+            print(f"{path.name}, times {scale:g}: the 90% quantile covers {covered:.3%}")
+        model = estimator_of("stumpwise", "quantile", min_samples_leaf=options.min_samples_leaf)
+        covered = np.mean(y <= out_of_fold("stumpwise", model, X, y))
+        print(f"{path.name}, with larger leaves: it covers {covered:.3%}")
         for loss, power in POWERS.items():
             kept = y > 0 if loss == "gamma" else y >= 0
             leaf = options.min_samples_leaf
@@ -159,7 +163,8 @@ def main() -> None:
     timing = commands.add_parser("speed")
     timing.add_argument("--rows", type=int, nargs="+", default=[8_000, 1_000_000])
     timing.add_argument("--columns", type=int, default=28)
-    timing.add_argument("--losses", nargs="+", default=[loss for _, loss in TIMED])
+    timing.add_argument("--classes", type=int, nargs="*", default=[2, 5])
+    timing.add_argument("--losses", nargs="*", default=["squared_error", "quantile", "poisson"])
     timing.add_argument("--threads", type=int, default=2)
     timing.add_argument("--sklearn-rounds", type=int, default=2, help="its time is scaled up")
     timing.set_defaults(run=speed)

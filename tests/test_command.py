@@ -59,8 +59,8 @@ def test_each_algorithm_has_its_own_defaults_in_the_command(tmp_path, target, fl
     assert stumpwise.load(path).get_params() == model.fit(X, y).get_params()
     assert stumpwise.load(path).rules() == model.rules()
     printed = command("predict", path, EXAMPLE).stdout
-    predicted = pd.read_csv(io.StringIO(printed), float_precision="round_trip")["prediction"]
-    assert_array_equal(predicted[X.index], model.predict(X))
+    predicted = pd.read_csv(io.StringIO(printed), dtype=str)["prediction"][X.index]
+    assert_array_equal(predicted.map(float) if "poisson" in flags else predicted, model.predict(X))
     assert ("deviance" in command("evaluate", path, EXAMPLE).stdout) == ("poisson" in flags)
 
 
