@@ -59,18 +59,19 @@ impl LossBlock<'_> {
         }
     }
 
-    /// For two classes: the same from each row's *margin*, the lead of its own class. The gradient
-    /// is with respect to that margin.
+    /// For two classes: the same from each row's position and *margin*, the lead of its own class.
+    /// The gradient is with respect to that margin.
     #[inline(always)]
     pub fn map_margins(
         &mut self,
         losses: &mut BlockColumn,
-        of_margin: impl Fn(f64) -> (f64, Derivatives),
+        of_row: impl Fn(usize, f64) -> (f64, Derivatives),
     ) {
         let (scores, hessians) = (&mut self.scores[0], &mut self.hessians[0]);
         for row in 0..LOSS_BLOCK_ROWS {
             let sign = if self.classes[row] == 1 { 1.0 } else { -1.0 };
-            let (loss, Derivatives { negative_gradient, hessian }) = of_margin(sign * scores[row]);
+            let (loss, Derivatives { negative_gradient, hessian }) =
+                of_row(row, sign * scores[row]);
             (losses[row], scores[row], hessians[row]) = (loss, sign * negative_gradient, hessian);
         }
     }

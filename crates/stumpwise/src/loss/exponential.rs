@@ -41,7 +41,7 @@ impl DifferentiableLoss for Exponential {
 
 vectorized! {
     fn evaluate(rows: &mut LossBlock, losses: &mut BlockColumn) {
-        rows.map_margins(losses, |margin| {
+        rows.map_margins(losses, |_, margin| {
             let loss = math::exp(-margin);
             (loss, Derivatives { negative_gradient: loss, hessian: loss })
         });

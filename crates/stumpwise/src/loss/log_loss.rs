@@ -82,13 +82,21 @@ vectorized! {
 vectorized! {
     /// With two classes the loss is the deviance, which is twice the log loss.
     fn evaluate_logistic(rows: &mut LossBlock, losses: &mut BlockColumn) {
-        rows.map_margins(losses, #[inline(always)] |margin| {
-            // The odds of the less likely class keep their digits however small they are.
-            let odds = math::exp(-margin.abs());
-            let likely = 1.0 / (1.0 + odds);
-            let unlikely = odds * likely;
+        // The odds of the less likely class keep their digits however small they are. Each series
+        // has a loop of its own, since the processor overlaps the rows only of a short one.
+        let mut odds = [0.0; LOSS_BLOCK_ROWS];
+        for (odds, score) in odds.iter_mut().zip(&rows.scores[0]) {
+            *odds = math::exp(-score.abs());
+        }
+        let mut logarithms = [0.0; LOSS_BLOCK_ROWS];
+        for (logarithm, odds) in logarithms.iter_mut().zip(&odds) {
+            *logarithm = math::ln(1.0 + odds);
+        }
+        rows.map_margins(losses, #[inline(always)] |row, margin| {
+            let likely = 1.0 / (1.0 + odds[row]);
+            let unlikely = odds[row] * likely;
             let (wrong, deficit) = if margin < 0.0 { (likely, -margin) } else { (unlikely, 0.0) };
-            let loss = 2.0 * (math::ln(1.0 + odds) + deficit);
+            let loss = 2.0 * (logarithms[row] + deficit);
             (loss, Derivatives { negative_gradient: wrong, hessian: likely * unlikely })
         });
     }
