@@ -194,6 +194,7 @@ def test_a_table_is_taken_as_it_is_and_the_model_has_every_use(classes, tmp_path
     history = model.diagnose(frame, y).history
     assert {len(column) for column in history.values()} == {30}
     model.report(frame, y, tmp_path / "report.html")
+    assert "Gradient boosting" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert model.rules().count("Round ") == 30
     for name in ("model.json", "model.bin"):
         model.save(tmp_path / name)

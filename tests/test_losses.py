@@ -88,6 +88,7 @@ def test_everything_is_on_the_targets_scale_whatever_that_is(algorithm, loss):
     deviance = mean_tweedie_deviance(y_val, predicted, power=POWERS[loss])
     assert model.history_["validation_loss"][-1] == pytest.approx(deviance)
     diagnosis = model.diagnose(X, y, eval_set=(X_val, y_val))
+    assert "heavy_rows" not in {finding.kind for finding in diagnosis}
     assert diagnosis.metrics["deviance"] == pytest.approx(deviance)
     assert diagnosis.metrics["mae"] == pytest.approx(np.abs(y_val - predicted).mean())
     assert diagnosis.history["held_out_error"][-1] == pytest.approx(diagnosis.metrics["mae"])

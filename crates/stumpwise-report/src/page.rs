@@ -2,7 +2,7 @@
 
 use askama::Template;
 use stumpwise::{
-    Diagnosis, Error, Finding, Model, ModelDiagnostics, Origin, Result, Spelling, Task,
+    Algorithm, Diagnosis, Error, Finding, Model, ModelDiagnostics, Origin, Result, Spelling, Task,
     describe_params, text,
 };
 
@@ -100,9 +100,11 @@ pub fn report(model: &Model, diagnosis: &Diagnosis, options: ReportOptions) -> R
         charts::strongest_steps_towards(model, &steps, STEP_FUNCTIONS_DRAWN, positive)
     });
     let weights = [charts::concentration(diagnosis), charts::effective_rows(diagnosis)];
+    let family =
+        if model.algorithm()? == Algorithm::Gbm { "Gradient boosting" } else { "AdaBoost" };
     let page = ReportPage {
         title: target
-            .map_or(format!("AdaBoost {kind}"), |name| format!("Predicting {}", shortened(name))),
+            .map_or(format!("{family} {kind}"), |name| format!("Predicting {}", shortened(name))),
         facts: tiles::facts(model)?,
         origin: rows.origin,
         rows: text::counted(rows.rows, &format!("{whose} row"), &format!("{whose} rows")),

@@ -1,7 +1,7 @@
 //! The pictures of what a model does with each feature.
 
 use stumpwise::text::{counted, grouped, percent};
-use stumpwise::{Kind, Model, StepFunction, StepFunctions};
+use stumpwise::{Kind, Link, Model, StepFunction, StepFunctions};
 
 use crate::names::{CLASS_HUES, shortened};
 use crate::{Axis, AxisUnit, Bar, Bars, Chart, Hue, Picture, Series, SeriesStyle};
@@ -91,6 +91,7 @@ fn step_function_towards(model: &Model, function: &StepFunction, positive: usize
     let schema = model.schema();
     let title = shortened(schema.feature_name(function.feature));
     let effect = match schema.labels() {
+        [] if model.link() == Link::Log => "Added to the prediction's logarithm".into(),
         [] => "Added to the prediction".into(),
         labels @ [_, _] => format!("Log odds of {}", shortened(&labels[positive])),
         _ => "Added to the class's score".into(),

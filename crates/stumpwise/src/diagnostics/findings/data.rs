@@ -1,7 +1,7 @@
 //! The checks that point at the data: a leaking feature, and rows that may be mislabelled.
 
 use stumpwise_model::text::{counted, percent};
-use stumpwise_model::{Kind, Metrics, Task};
+use stumpwise_model::{Kind, Link, Metrics, Task};
 
 use super::{Advice, Evidence, Finding, FindingKind};
 
@@ -93,6 +93,8 @@ pub(super) fn heavy_rows(evidence: &Evidence) -> Option<Finding> {
         Metrics::Classes(_) => {
             (HEAVY_CLASS_SUSPECTS, "gets wrong", "wrong labels, outliers or classes that overlap")
         }
+        // These losses expect a residual to grow with the prediction, so a large one is no outlier.
+        Metrics::Values(_) if evidence.model.link() == Link::Log => return None,
         Metrics::Values(_) => (HEAVY_VALUE_SUSPECTS, "misses by far", "outliers or wrong targets"),
     };
     let least_weight = least_weight.max(HEAVY_GROWTH * weights.suspect_starting_weight);
