@@ -118,6 +118,9 @@ def answers_to(path):
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parts[-3]}/{path.stem}")
 def test_a_saved_pickle_opens_whole(path):
     recorded = json.loads(path.with_suffix(".answers.json").read_bytes())
+    # A new fit has the same trees and decisions, but a later release may calibrate it differently.
+    if (new_fit := recorded.get("fitted again")) and new_fit["params"].get("calibration") == "auto":
+        del new_fit["predict_proba"]
     assert_matches(answers_to(path), recorded)
     pickled_again = pickle.loads(pickle.dumps(pickle.loads(path.read_bytes())))
     assert_matches(describe(pickled_again), recorded["loaded"])
