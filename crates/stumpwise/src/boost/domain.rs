@@ -3,7 +3,7 @@
 use stumpwise_model::{Dataset, Error, Result};
 
 use super::{FitContext, ValidationRows};
-use crate::backend::{BucketResiduals, Client, ROOT, ResidualQuery};
+use crate::backend::{BucketResiduals, Client, ROOT, ResidualBucket, ResidualQuery};
 use crate::loss::Domain;
 
 /// The row at fault is looked for among this many at a time, which bounds what a cluster sends.
@@ -32,10 +32,7 @@ pub fn check(client: &mut Client, context: &FitContext) -> Result<()> {
         );
         Err(Error::Row { row: position_of(at), problem })
     };
-    // With scores of 0 the residuals are the targets, and one bucket tells their range.
-    let queries = vec![ResidualQuery { node: ROOT, low: f64::MIN, high: f64::MAX, buckets: 1 }];
-    let range =
-        client.send(BucketResiduals { is_absolute: false, only_sampled: false, queries })?.0[0][0];
+    let range = targets_from(client, f64::MIN)?;
     let mut check_numbers = |numbers: Vec<u64>| {
         let data = client.fetch_targets(numbers.clone())?;
         check_rows(&data, &|at| client.position_of(numbers[at]), "")
@@ -53,6 +50,13 @@ pub fn check(client: &mut Client, context: &FitContext) -> Result<()> {
         return Err(Error::Data(format!("every target is 0, but loss={name} needs some above 0")));
     }
     Ok(())
+}
+
+/// The training rows whose targets are at least `low`. The rows' scores must still be 0, so that
+/// the residuals are the targets.
+pub fn targets_from(client: &mut Client, low: f64) -> Result<ResidualBucket> {
+    let queries = vec![ResidualQuery { node: ROOT, low, high: f64::MAX, buckets: 1 }];
+    Ok(client.send(BucketResiduals { is_absolute: false, only_sampled: false, queries })?.0[0][0])
 }
 
 fn check_two_classes(context: &FitContext) -> Result<()> {

@@ -139,6 +139,12 @@ pub trait DifferentiableLoss: Sync {
         Some(residuals.largest)
     }
 
+    /// Over [`Domain::NotNegative`], the Hessian of a target of 0 that is predicted to be `mean`.
+    /// From this `gradient` finds the least Hessian of a leaf.
+    fn hessian_of_zero(&self, _: LossSettings, _mean: f64) -> f64 {
+        0.0
+    }
+
     /// The same loss, if its gradients have a bound that is known before they are computed. That
     /// saves `gradient` a pass over the rows.
     fn bounded(&self) -> Option<&dyn BoundedLoss> {
@@ -148,6 +154,12 @@ pub trait DifferentiableLoss: Sync {
     /// In regression, what early stopping, the history and a search measure on other rows.
     fn validation_loss(&self, settings: LossSettings, rows: ScoredRows) -> f64 {
         mean_loss(self, self.parameter(settings, ResidualSizes::default()), rows)
+    }
+
+    /// In regression, the name of [that measure](Self::validation_loss), if diagnostics are to go by
+    /// it and not by squared errors.
+    fn metric_name(&self) -> Option<&'static str> {
+        None
     }
 
     /// In regression, fills in the metrics that are its own.

@@ -41,6 +41,10 @@ impl DifferentiableLoss for Pinball {
         None
     }
 
+    fn metric_name(&self) -> Option<&'static str> {
+        Some(if self.fixed_share.is_some() { "mean absolute error" } else { "pinball loss" })
+    }
+
     /// Absolute error is among the usual metrics.
     fn add_metrics(&self, settings: LossSettings, rows: ScoredRows, metrics: &mut ValueMetrics) {
         if self.fixed_share.is_none() {

@@ -65,6 +65,15 @@ impl DifferentiableLoss for Tweedie {
         Some(MAX_LOG_STEP)
     }
 
+    fn hessian_of_zero(&self, settings: LossSettings, mean: f64) -> f64 {
+        let below_2 = 2.0 - self.parameter(settings, ResidualSizes::default());
+        below_2 * math::exp(below_2 * log_of(mean))
+    }
+
+    fn metric_name(&self) -> Option<&'static str> {
+        Some("deviance")
+    }
+
     fn add_metrics(&self, settings: LossSettings, rows: ScoredRows, metrics: &mut ValueMetrics) {
         let (least, mut all) =
             (self.domain(settings).least(), rows.targets.iter().zip(rows.weights));

@@ -96,7 +96,8 @@ impl<'a> GrowingTree<'a> {
         let root_weight = grower.objective.weight(&root.sums);
         let constraints = LeafConstraints {
             min_rows: params.min_samples_leaf.of(all_rows),
-            min_weight: params.min_weight_fraction_leaf * root_weight,
+            min_weight: params.min_weight_fraction_leaf.max(grower.objective.min_leaf_share)
+                * root_weight,
         };
         let rows_of_two_leaves = constraints.min_rows.saturating_mul(2);
         Self {

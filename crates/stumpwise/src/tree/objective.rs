@@ -18,6 +18,8 @@ pub struct Objective {
     pub max_step: f64,
     /// For gradient channels, what a step of 1 is in the units of the scores.
     pub step_unit: f64,
+    /// The least share of the root's weight that a leaf needs, whatever the parameters say.
+    pub min_leaf_share: f64,
 }
 
 impl Objective {
@@ -26,7 +28,7 @@ impl Objective {
         // Least squares on a target of ±1 is Gini impurity.
         let criterion =
             if criterion == Criterion::SquaredError { Criterion::Gini } else { criterion };
-        Self { channels, criterion, scales, max_step: 0.0, step_unit: 1.0 }
+        Self { channels, criterion, scales, max_step: 0.0, step_unit: 1.0, min_leaf_share: 0.0 }
     }
 
     /// The objective of gradient channels whose root has these sums. The root then weighs 1.
@@ -44,6 +46,7 @@ impl Objective {
             scales: vec![1.0 / total_hessian; 3 * outputs],
             max_step,
             step_unit,
+            min_leaf_share: 0.0,
         }
     }
 

@@ -4,7 +4,8 @@
 //! than two classes a round is still one tree, whose leaves hold a step for every class.
 //!
 //! A leaf's value is one Newton step, clipped to the loss's limit. Unlike in LightGBM there is no L2
-//! penalty and no least Hessian, and unlike in [gbm](super::gbm) no line search.
+//! penalty, and unlike in [gbm](super::gbm) no line search. Only counts and amounts with zeros among
+//! them have a [least Hessian](zero_hessian_limit) for a leaf.
 
 use stumpwise_model::support::math;
 use stumpwise_model::{ImportanceRule, LeafValue, Link, Model, Result, Task};
@@ -17,11 +18,14 @@ use crate::boost::algorithm::{
 };
 use crate::boost::base_score::{self, Between, add_to_all_scores};
 use crate::boost::custom_loss::{CustomLossRows, ScaledGradients};
+use crate::boost::domain::targets_from;
 use crate::boost::kept_derivatives::KeptDerivatives;
 use crate::boost::quantile::{QuantileRows, Residuals};
 use crate::boost::weight_replay::{ReplayedRows, WeightRule};
 use crate::boost::{CheckedParams, EvalSet, FitContext};
-use crate::loss::{BaseScore, DifferentiableLoss, Loss, LossSettings, ResidualSizes, ScoredRows};
+use crate::loss::{
+    BaseScore, DifferentiableLoss, Domain, Loss, LossSettings, ResidualSizes, ScoredRows,
+};
 use crate::params::{Algorithm, Params};
 use crate::tree::Objective;
 
@@ -39,6 +43,10 @@ const MAX_STEP_LIMIT: f64 = 1e100;
 /// its largest gradient divided by its largest Hessian. That is the limit of log loss, whose
 /// derivatives are of about that size.
 const CUSTOM_STEP_LIMIT: f64 = 4.0;
+
+/// No leaf needs more Hessian than this many average rows have. At a power near 2 the Hessians
+/// hardly fall with the scores, and [`zero_hessian_limit`] alone would forbid leaves of a useful size.
+const MAX_ROWS_OF_HESSIAN: f64 = 20.0;
 
 pub fn loss_choices(task: Task) -> Vec<LossChoice> {
     let suits = |loss: &dyn DifferentiableLoss| {
@@ -96,6 +104,7 @@ impl BoostingAlgorithm for Gradient {
         let mut custom = custom.transpose()?;
 
         let settings = context.spec.params.loss_settings();
+        let zero_hessian_limit = zero_hessian_limit(client, context, loss)?;
         let base = match (context.spec.warm_start, &mut custom) {
             (Some(earlier), _) => {
                 model.training_mut().has_raw_scores = earlier.training().has_raw_scores;
@@ -136,6 +145,7 @@ impl BoostingAlgorithm for Gradient {
             mean_gradient: 1.0,
             first_mean_gradient: None,
             hessian_scale: 1.0,
+            zero_hessian_limit,
         }))
     }
 
@@ -146,6 +156,27 @@ impl BoostingAlgorithm for Gradient {
     fn chance_error(&self, _: usize) -> Option<f64> {
         None
     }
+}
+
+/// The least Hessian that a leaf needs, divided by the number of rows. The rows' scores must be 0.
+///
+/// On a logarithmic scale, the Newton step of a leaf of zeros never shrinks. Its predictions would
+/// fall without end, and the next row there with a target above 0 would outweigh all others in the
+/// deviance. No table can show a mean below its least positive target spread over all its rows, so
+/// a leaf needs the Hessian that the whole table would have at that mean. For counts, that is to
+/// expect one event.
+fn zero_hessian_limit(
+    client: &mut Client,
+    context: &FitContext,
+    loss: &dyn DifferentiableLoss,
+) -> Result<f64> {
+    let (all, settings) = (context.all_rows(), context.spec.params.loss_settings());
+    if loss.domain(settings) != Domain::NotNegative {
+        return Ok(0.0);
+    }
+    let positive = targets_from(client, f64::MIN_POSITIVE)?;
+    let has_both = (1..all.cover).contains(&positive.cover);
+    Ok(if has_both { loss.hessian_of_zero(settings, positive.min / all.rows as f64) } else { 0.0 })
 }
 
 /// The model's base scores, as the value of a leaf. The rows' scores are left at 0.
@@ -210,6 +241,8 @@ struct GradientFit<'a> {
     first_mean_gradient: Option<f64>,
     /// What the Hessians of this round were divided by.
     hessian_scale: f64,
+    /// See [`zero_hessian_limit`].
+    zero_hessian_limit: f64,
 }
 
 impl GradientFit<'_> {
@@ -234,6 +267,13 @@ impl GradientFit<'_> {
         let scale = bounded.gradient_scale(residuals);
         let source = GradientSource::Loss { loss: self.loss_name, scale };
         Ok(ScaledGradients { source, gradient_scale: scale, hessian_scale: 1.0 })
+    }
+
+    /// The least share that a leaf needs of the root's Hessian, which has this sum.
+    fn min_leaf_share(&self, root_hessian: u64) -> f64 {
+        let mean_hessian = root_hessian.max(1) as f64 / self.starting_weight * self.hessian_scale;
+        let most = MAX_ROWS_OF_HESSIAN / self.all_rows.rows as f64;
+        (self.zero_hessian_limit / mean_hessian.max(f64::MIN_POSITIVE)).min(most)
     }
 
     /// Whether the scores are on the scale of the targets. A custom loss's may be on any.
@@ -271,8 +311,12 @@ impl Strategy for GradientFit<'_> {
             max_step = max_step.max(CUSTOM_STEP_LIMIT);
         }
         let max_step = max_step.min(MAX_STEP_LIMIT);
+        let objective = Objective {
+            min_leaf_share: self.min_leaf_share(root_sums[0]),
+            ..Objective::of_newton_steps(self.outputs, &root_sums, max_step, step_unit)
+        };
         Ok(RoundTarget {
-            objective: Objective::of_newton_steps(self.outputs, &root_sums, max_step, step_unit),
+            objective,
             root_sums,
             contribution_step,
             weight_scales: vec![0.0; self.class_factors.len()],
