@@ -1,11 +1,13 @@
 """The losses for quantiles, counts and amounts."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
+from sklearn.metrics import mean_absolute_error, mean_pinball_loss, mean_tweedie_deviance
 
 from stumpwise import AdaBoostRegressor, AdaBoostRegressorCV, GradientBoostingRegressor
 from support import no_warnings
@@ -139,6 +141,86 @@ def test_counts_that_are_all_zero_are_refused_and_a_leaf_of_them_stays_above_zer
     predicted = model.fit(X, 3.0 * (X[:, 0] >= 50)).predict(X)
     assert_allclose(predicted[50:], 3)
     assert np.all((predicted[:50] > 0) & (predicted[:50] < 1e-6))
+
+
+def mostly_zeros_beside_large_targets(rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(size=(rows, 6))
+    is_idle = X[:, 0] < 0.1
+    return X, np.where(is_idle, rng.poisson(np.where(is_idle, 0.04, 80.0)), 80.0)
+
+
+@pytest.mark.parametrize(("loss", "power"), [("poisson", 1), ("tweedie", 1.5)])
+def test_leaves_of_zeros_do_not_sink_until_new_rows_ruin_the_deviance(loss, power):
+    X, y = mostly_zeros_beside_large_targets(3000, seed=0)
+    model = AdaBoostRegressor(algorithm="gradient", loss=loss).fit(X, y)
+    X_test, y_test = mostly_zeros_beside_large_targets(30_000, seed=1)
+    is_idle = X_test[:, 0] < 0.09
+    own, at_true_mean = (
+        mean_tweedie_deviance(y_test[is_idle], predicted, power=power)
+        for predicted in (model.predict(X_test[is_idle]), np.full(is_idle.sum(), 0.04))
+    )
+    assert own < 3 * at_true_mean
+
+    # Each leaf has the Hessian of a table that expects one event in all, and some have little more.
+    needed, hessians = (2 - power) * len(y) * (1 / len(y)) ** (2 - power), []
+    for before, tree in zip(model.staged_predict(X), model.estimators_[1:], strict=False):
+        by_row = (power - 1) * y * before ** (1 - power) + (2 - power) * before ** (2 - power)
+        hessians += list(np.bincount(np.unique(tree.apply(X), return_inverse=True)[1], by_row))
+    assert min(hessians) == pytest.approx(needed, rel=0.01) and min(hessians) > 0.999_999 * needed
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_small_counts_are_told_apart_beside_huge_ones(loss):
+    kind = np.arange(3000) % 3
+    y = np.random.default_rng(0).poisson(np.array([0.5, 3, 1e7])[kind])
+    model = regressor("gradient", loss, learning_rate=0.5).fit(kind[:, None], y)
+    assert_allclose(model.predict([[0], [1], [2]]), [y[at::3].mean() for at in range(3)], rtol=1e-3)
+
+
+OWN_LOSSES = {
+    "quantile": ("pinball loss", partial(mean_pinball_loss, alpha=0.9)),
+    "absolute_error": ("mean absolute error", mean_absolute_error),
+} | {
+    loss: ("deviance", partial(mean_tweedie_deviance, power=power))
+    for loss, power in POWERS.items()
+}
+
+
+@pytest.mark.parametrize("loss", OWN_LOSSES)
+def test_curves_and_findings_go_by_the_models_own_loss(loss, tmp_path):
+    name, metric = OWN_LOSSES[loss]
+    (X, y), (X_val, y_val) = (amounts(loss if loss in POWERS else "gamma", seed=n) for n in (0, 1))
+    weights = np.random.default_rng(2).integers(0, 3, len(y_val))
+
+    def message(kind, model, y_val=y_val):
+        findings = model.diagnose(X, y, eval_set=(X_val, y_val))
+        return next(finding.message for finding in findings if finding.kind == kind)
+
+    overfitted = regressor("gbm", loss, n_estimators=40, learning_rate=0.3, max_depth=20).fit(X, y)
+    curve = overfitted.diagnose(X, y, eval_set=(X_val, y_val, weights)).history["held_out_loss"]
+    stages = list(overfitted.staged_predict(X_val))
+    assert_allclose(curve, [metric(y_val, stage, sample_weight=weights) for stage in stages])
+    best = 1 + np.argmin([metric(y_val, stage) for stage in stages])
+    assert f"the {name} was lowest at round {best}," in message("validation_turned", overfitted)
+
+    short = regressor("gbm", loss, n_estimators=5, learning_rate=0.2).fit(
+        X, y, eval_set=(X_val, y_val)
+    )
+    assert f"held-out {name} was" in message("still_improving", short)
+    shuffled = np.random.default_rng(3).permutation(y_val)
+    assert f"Its {name} is" in message("no_better_than_guessing", short, shuffled)
+    short.report(X, y, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f"Loss by round: {name.capitalize()} against Round" in page
+    assert "What the fit watched" not in page
+
+
+def test_rows_outside_the_domain_of_the_deviance_get_curves_of_the_rmse():
+    X, y = amounts("gamma", 300)
+    model = regressor("gbm", "gamma", n_estimators=3).fit(X, y)
+    diagnosis = model.diagnose(X, y, eval_set=(X + 0.01, y - 1))
+    assert diagnosis.history["held_out_loss"][-1] == pytest.approx(diagnosis.metrics["rmse"])
 
 
 def test_a_setting_that_the_loss_ignores_gets_a_warning_and_a_loss_names_its_algorithm():

@@ -85,7 +85,7 @@ pub use stumpwise_model::{
 pub use diagnostics::{
     Advice, Assessment, BoostedWeights, CalibrationBin, ClassRanking, Curves, DecisionSurface,
     Diagnosis, Distribution, Finding, FindingKind, HeavyRow, History, ModelDiagnostics, Origin,
-    Spelling, describe_params,
+    OwnLoss, Spelling, describe_params,
 };
 pub use stumpwise_model::{
     ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ShapValues, StepFunction, StepFunctions,

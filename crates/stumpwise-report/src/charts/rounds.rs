@@ -51,15 +51,15 @@ fn best_round_mark(diagnosis: &Diagnosis) -> Option<(f64, String)> {
 
 /// The ensemble's loss after each round.
 pub fn loss(model: &Model, diagnosis: &Diagnosis) -> Chart {
-    let is_regression = model.task() == Task::Regression;
+    let is_root = model.task() == Task::Regression && diagnosis.headline().own_loss.is_none();
     let mut series = line_for_each_assessment(diagnosis, |curves| &curves.loss);
     let mut mark = best_round_mark(diagnosis);
 
-    // The fit recorded the loss on its validation rows, in regression without the root. Any other
-    // metric has a chart of its own.
+    // The fit recorded the loss on its validation rows, the RMSE without its root. Any other metric
+    // has a chart of its own.
     let recorded: Vec<f64> = (model.validation_loss().iter())
         .filter(|_| diagnosis.history.validation_metric.is_none())
-        .map(|&loss| if is_regression { loss.sqrt() } else { loss })
+        .map(|&loss| if is_root { loss.sqrt() } else { loss })
         .collect();
     let mut recorded_line = by_round("validation", Hue::Orange, &recorded);
     let rounds = model.round_count();
@@ -74,7 +74,8 @@ pub fn loss(model: &Model, diagnosis: &Diagnosis) -> Chart {
             series.push(Series { name: "rolled back".into(), hue: Hue::Grey, ..recorded_line });
         }
     }
-    let y = Axis::new(if is_regression { "RMSE" } else { "Log loss" }, AxisUnit::Number);
+    let (initial, rest) = diagnosis.loss_name().split_at(1);
+    let y = Axis::new(initial.to_uppercase() + rest, AxisUnit::Number);
     let note = "Once the loss on held-out rows stops falling, more rounds only fit noise.";
     Chart { mark, ..over_rounds("Loss by round", note, y, series) }
 }

@@ -14,6 +14,7 @@ use stumpwise_model::support::{BLOCK, RoundScorer, row_log_loss, unit_of};
 use stumpwise_model::{Model, Result, RunningScores, Task, Tree, Work, vectorized};
 
 use super::margins::{largest_lead, lead};
+use super::own_loss::LossMeasure;
 use super::quantiles::{WeightedValue, quantiles};
 use super::rows::EncodedRows;
 use crate::params::{Calibration, Params};
@@ -46,8 +47,9 @@ pub struct Curves {
     pub rows: usize,
     /// The share of the rows that it gets wrong, or a regressor's mean absolute error.
     pub error: Vec<f64>,
-    /// The log loss, or a regressor's root mean squared error. If there are held-out rows and
-    /// the model is calibrated, earlier rounds are calibrated afresh.
+    /// The log loss, or a regressor's [own loss](super::OwnLoss) or else its root mean squared
+    /// error. If there are held-out rows and the model is calibrated, earlier rounds are
+    /// calibrated afresh.
     pub loss: Vec<f64>,
     /// The number of the round with the least loss, from 1.
     pub best_round: usize,
@@ -106,9 +108,10 @@ impl Curves {
         model: &Model,
         rows: &EncodedRows,
         inverse_temperatures: &[f64],
+        measure: Option<LossMeasure>,
         work: Work,
     ) -> Result<Self> {
-        let evaluator = RoundEvaluator::new(model, rows, inverse_temperatures);
+        let evaluator = RoundEvaluator::new(model, rows, inverse_temperatures, measure);
         let blocks = evaluator.blocks();
         let tasks = blocks.chunks(blocks.len().div_ceil(MAX_TASKS));
         let sums = work.map(tasks, |blocks| evaluator.sum(blocks))?;
@@ -121,6 +124,7 @@ impl Curves {
             error.push(mean_error * evaluator.error_unit);
             loss.push(match model.task() {
                 Task::Classification => mean_loss,
+                Task::Regression if measure.is_some() => mean_loss.min(f64::MAX),
                 Task::Regression => mean_loss.sqrt() * evaluator.error_unit,
             });
         }
@@ -183,6 +187,7 @@ struct RoundEvaluator<'a, 't> {
     scorer: RoundScorer<'a>,
     /// By round.
     inverse_temperatures: &'a [f64],
+    measure: Option<LossMeasure>,
     /// The numbers, from 1, of the rounds that get a distribution.
     checkpoints: Vec<usize>,
     /// A regressor's errors are summed in this unit, so that their squares stay finite.
@@ -190,7 +195,12 @@ struct RoundEvaluator<'a, 't> {
 }
 
 impl<'a, 't> RoundEvaluator<'a, 't> {
-    fn new(model: &'a Model, rows: &'a EncodedRows<'t>, inverse_temperatures: &'a [f64]) -> Self {
+    fn new(
+        model: &'a Model,
+        rows: &'a EncodedRows<'t>,
+        inverse_temperatures: &'a [f64],
+        measure: Option<LossMeasure>,
+    ) -> Self {
         let rounds = model.round_count();
         let mut checkpoints = CHECKPOINT_DIVISORS.map(|divisor| rounds.div_ceil(divisor)).to_vec();
         checkpoints.dedup();
@@ -199,7 +209,7 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
             Task::Regression => unit_of(rows.target.values()).max(MIN_ERROR_UNIT),
         };
         let scorer = RoundScorer::new(model, &rows.table);
-        Self { model, rows, scorer, inverse_temperatures, checkpoints, error_unit }
+        Self { model, rows, scorer, inverse_temperatures, measure, checkpoints, error_unit }
     }
 
     /// The blocks that have any weight, or an evenly spaced choice of them. There is at least one.
@@ -228,15 +238,22 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
             probabilities: vec![0.0; BLOCK * self.model.class_shares().len()],
         };
         for block in blocks {
-            let weights = aview1(&self.rows.weights[block.clone()]);
-            sums.weight += weights.sum();
+            let block_weights = &self.rows.weights[block.clone()];
+            let (weights, block_weight) = (aview1(block_weights), aview1(block_weights).sum());
+            sums.weight += block_weight;
             self.scorer.for_each_round(&self.rows.table, block.clone(), |round, scores| {
                 match self.model.task() {
                     Task::Classification => self.class_losses(block, round, scores, &mut by_row),
                     Task::Regression => self.value_losses(block, scores, &mut by_row),
                 }
                 sums.errors[round] += weights.dot(&aview1(&by_row.errors[..block.len()]));
-                sums.losses[round] += weights.dot(&aview1(&by_row.losses[..block.len()]));
+                sums.losses[round] += match self.measure {
+                    Some(measure) => {
+                        let targets = &self.rows.target.values()[block.clone()];
+                        block_weight * measure.mean(targets, scores, block_weights)
+                    }
+                    None => weights.dot(&aview1(&by_row.losses[..block.len()])),
+                };
                 if let Some(at) = self.checkpoints.iter().position(|&number| number == round + 1) {
                     sums.checkpoints[at].extend(self.leads_or_residuals(block, scores));
                 }

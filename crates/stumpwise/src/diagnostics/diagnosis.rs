@@ -12,12 +12,12 @@ use super::curves::{self, Curves};
 use super::findings::{Evidence, Finding};
 use super::history::History;
 use super::origin::{self, Origin};
-use super::quantiles::{WeightedValue, median};
+use super::own_loss::{LossMeasure, OwnLoss};
 use super::reliability::{self, CalibrationBin};
 use super::rows::EncodedRows;
 use super::weights::BoostedWeights;
 use crate::boost::CheckedParams;
-use crate::params::value_metrics;
+use crate::params::{Scoring, value_metrics};
 
 /// How a model fares on some rows, and what to try next.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -46,6 +46,9 @@ pub struct Assessment {
     pub baseline: f64,
     /// For a regressor, the mean absolute error of always predicting the rows' median.
     pub baseline_mae: Option<f64>,
+    /// The loss that the curves and findings go by, for a regressor that squared errors do not suit.
+    #[serde(skip)]
+    pub own_loss: Option<OwnLoss>,
     /// Its error and loss after each round.
     pub curves: Curves,
     /// What it predicts against what happens, by rising prediction.
@@ -91,7 +94,10 @@ impl Diagnosis {
             _ => None,
         };
         let inverse_temperatures = curves::inverse_temperatures(model, &params, held_out, work)?;
-        let assessor = Assessor { model, inverse_temperatures: &inverse_temperatures, work };
+        let row_sets = std::iter::once(&rows).chain(validation.map(|(rows, _)| rows));
+        let measure = LossMeasure::new(model, &params, row_sets);
+        let assessor =
+            Assessor { model, inverse_temperatures: &inverse_temperatures, measure, work };
 
         let scores = model.final_scores(&rows.table, work)?;
         let mut assessments = vec![assessor.assess(&rows, &scores, origin)?];
@@ -99,9 +105,13 @@ impl Diagnosis {
             let scores = model.final_scores(&rows.table, work)?;
             assessments.push(assessor.assess(rows, &scores, origin)?);
         }
+        let mut history = History::new(model, &params);
+        if measure.is_some() && params.scoring == Scoring::Loss {
+            history.validation_metric = None;
+        }
         let mut diagnosis = Self {
             findings: Vec::new(),
-            history: History::new(model, &params),
+            history,
             assessments,
             weights: BoostedWeights::new(model, &rows, &scores, work)?,
         };
@@ -113,6 +123,15 @@ impl Diagnosis {
     /// The assessment that best tells how the model will do: on held-out rows, if there is one.
     pub fn headline(&self) -> &Assessment {
         self.held_out().unwrap_or(&self.assessments[0])
+    }
+
+    /// What the curves' loss is called in a sentence.
+    pub fn loss_name(&self) -> &'static str {
+        match (self.headline().own_loss, &self.headline().metrics) {
+            (Some(own), _) => own.name,
+            (None, Metrics::Values(_)) => "RMSE",
+            (None, Metrics::Classes(_)) => "log loss",
+        }
     }
 
     /// Of two classes, the one that is sought: the rare one, or else the second.
@@ -132,6 +151,7 @@ struct Assessor<'a> {
     model: &'a Model,
     /// One for each round.
     inverse_temperatures: &'a [f64],
+    measure: Option<LossMeasure>,
     work: Work<'a>,
 }
 
@@ -154,8 +174,8 @@ impl Assessor<'_> {
             Metrics::Values(metrics) => {
                 *metrics =
                     value_metrics(self.model, scores, rows.target.values(), Some(&rows.weights))?;
-                baseline_mae = Some(metrics_of_constant(rows, median_target(rows))?.mae);
-                metrics_of_constant(rows, mean_target(rows))?.rmse
+                baseline_mae = Some(metrics_of_constant(rows, rows.target_quantile(0.5))?.mae);
+                metrics_of_constant(rows, rows.mean_target())?.rmse
             }
         };
         Ok(Assessment {
@@ -164,22 +184,18 @@ impl Assessor<'_> {
             metrics,
             baseline,
             baseline_mae,
-            curves: Curves::new(self.model, rows, self.inverse_temperatures, self.work)?,
+            own_loss: self.measure.map(|measure| measure.assess(rows, scores)),
+            curves: Curves::new(
+                self.model,
+                rows,
+                self.inverse_temperatures,
+                self.measure,
+                self.work,
+            )?,
             calibration: reliability::bins(self.model, rows, scores, &classes),
             classes,
         })
     }
-}
-
-fn mean_target(rows: &EncodedRows) -> f64 {
-    let total: f64 = rows.weights.iter().sum();
-    let weighted = rows.target.values().iter().zip(&rows.weights);
-    weighted.map(|(target, weight)| weight / total * target).sum()
-}
-
-fn median_target(rows: &EncodedRows) -> f64 {
-    let weighted = rows.target.values().iter().zip(&rows.weights);
-    median(weighted.map(|(&value, &weight)| WeightedValue { value, weight })).unwrap_or_default()
 }
 
 fn metrics_of_constant(rows: &EncodedRows, constant: f64) -> Result<ValueMetrics> {

@@ -29,7 +29,8 @@ pub struct History {
     /// squared error, unless `validation_metric` names another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation_loss: Option<Vec<f64>>,
-    /// What `validation_loss` holds, in a few words, if it is not the usual loss. It is no column.
+    /// What `validation_loss` holds, in a few words, if it is not the usual loss, or in a diagnosis
+    /// that of the curves. It is no column.
     #[serde(skip)]
     pub validation_metric: Option<String>,
     /// The error of a tree that has learned nothing, to compare `error` with. It is no column.

@@ -5,6 +5,8 @@
 use stumpwise_model::support::unit_of;
 use stumpwise_model::{Dataset, Error, Model, Result, Table, Target};
 
+use super::quantiles::{WeightedValue, quantiles};
+
 /// A [`Dataset`] that is encoded by a model's schema.
 pub(super) struct EncodedRows<'a> {
     pub table: Table<'a>,
@@ -32,6 +34,20 @@ impl<'a> EncodedRows<'a> {
     pub fn take(&self, positions: &[u32]) -> Result<Dataset<'static>> {
         let all = Dataset::new(self.table.view(), self.target.clone())?;
         Ok(all.with_weights(self.weights.clone())?.take(positions))
+    }
+
+    /// In regression, the weighted mean of the targets.
+    pub fn mean_target(&self) -> f64 {
+        let total: f64 = self.weights.iter().sum();
+        let weighted = self.target.values().iter().zip(&self.weights);
+        weighted.map(|(target, weight)| weight / total * target).sum()
+    }
+
+    /// In regression, their weighted quantile at this share.
+    pub fn target_quantile(&self, share: f64) -> f64 {
+        let weighted = self.target.values().iter().zip(&self.weights);
+        let weighted = weighted.map(|(&value, &weight)| WeightedValue { value, weight });
+        quantiles(&mut weighted.collect::<Vec<_>>(), [share]).pop().unwrap_or_default()
     }
 
     /// The positions of the rows with any weight.

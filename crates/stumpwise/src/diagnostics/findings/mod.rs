@@ -98,7 +98,7 @@ impl Evidence<'_> {
         let poor_fit = quality::worse_than_guessing(self)
             .or_else(|| quality::no_better_than_guessing(self))
             .or_else(|| quality::underfitting(self))
-            .filter(|_| self.predicts_the_target());
+            .filter(|_| self.has_known_loss());
         let findings = [
             quality::raw_scores(self),
             data::target_leakage(self),
@@ -119,6 +119,11 @@ impl Evidence<'_> {
         let is_off_centre =
             self.params.has_custom_loss() || self.params.loss == Some(Loss::Quantile);
         self.model.task() == Task::Classification || !is_off_centre
+    }
+
+    /// Whether the curves and the skill measure what the model was fitted to predict.
+    fn has_known_loss(&self) -> bool {
+        self.predicts_the_target() || self.diagnosis.headline().own_loss.is_some()
     }
 
     /// The assessment of the training rows, if they were given.
@@ -143,8 +148,11 @@ impl Evidence<'_> {
 /// coefficient (2·AUC − 1), or a regressor's R². Rows of one class have none.
 ///
 /// A few outliers can take R² to 0 however well the other rows are predicted, so a regressor gets
-/// the same measure of its absolute errors if that is higher.
+/// the same measure of its absolute errors if that is higher. One with a loss of its own goes by that.
 fn skill(rows: &Assessment) -> Option<f64> {
+    if let Some(own) = rows.own_loss {
+        return Some(own.skill);
+    }
     match &rows.metrics {
         Metrics::Classes(metrics) => metrics.ranking.roc_auc.map(|auc| 2.0 * auc - 1.0),
         Metrics::Values(metrics) => {

@@ -62,6 +62,19 @@ impl Accuracy {
     }
 }
 
+/// A sentence that sets a regressor beside a constant, by its own loss or else by R².
+fn against_constant(rows: &Assessment, place: &str, r2: String) -> String {
+    match rows.own_loss {
+        Some(own) => format!(
+            "Its {}{place} is {}, and that of the best constant is {}.",
+            own.name,
+            text::grouped(own.of_model, 3),
+            text::grouped(own.of_constant, 3)
+        ),
+        None => format!("Its R²{place} is {r2}, and always predicting the mean scores 0."),
+    }
+}
+
 pub(super) fn raw_scores(evidence: &Evidence) -> Option<Finding> {
     let message = evidence.model.raw_scores_warning()?.into();
     let advice =
@@ -91,8 +104,7 @@ pub(super) fn worse_than_guessing(evidence: &Evidence) -> Option<Finding> {
             })?
         }
         Metrics::Values(metrics) => (skill(rows)? < -CLEARLY_WORSE - noise(0.5)).then(|| {
-            let r2 = text::number(metrics.r2, 3);
-            format!("Its R² on {whose} rows is {r2}, and always predicting the mean scores 0.")
+            against_constant(rows, &format!(" on {whose} rows"), text::number(metrics.r2, 3))
         })?,
     };
     let advice = match evidence.against_noise() {
@@ -113,9 +125,8 @@ pub(super) fn no_better_than_guessing(evidence: &Evidence) -> Option<Finding> {
             let auc = metrics.ranking.roc_auc.filter(|&auc| auc < GUESSING_AUC)?;
             format!("Its ROC AUC is {auc:.3}, and guessing scores 0.5.")
         }
-        Metrics::Values(metrics) => (skill(rows)? < GUESSING_R2).then(|| {
-            format!("Its R² is {:.3}, and always predicting the mean scores 0.", metrics.r2)
-        })?,
+        Metrics::Values(metrics) => (skill(rows)? < GUESSING_R2)
+            .then(|| against_constant(rows, "", format!("{:.3}", metrics.r2)))?,
     };
     let check = "Check that the target and the features belong together.";
     let advice = match evidence.for_more_capacity() {

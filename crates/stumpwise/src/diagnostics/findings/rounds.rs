@@ -28,7 +28,8 @@ const MIN_TREES_NEAR_CHANCE: usize = 10;
 const WEAK_SKILL: f64 = 0.3;
 /// "The last rounds" are one in this many of them.
 const LAST_PART: usize = 5;
-/// They are still improving if they lowered both the loss and the error by this share.
+/// They are still improving if they lowered both the loss and the error by this share. A regressor
+/// with a loss of its own need only lower that.
 const MIN_FALL: f64 = 0.01;
 /// Trees with fewer training rows than this for each leaf lower their loss by memorising.
 const ROWS_PER_LEAF: usize = 10;
@@ -60,12 +61,8 @@ impl Evidence<'_> {
         let mistakes = rows.curves.error[self.rounds_kept() - 1] * rows.curves.rows as f64;
         match self.model.task() {
             Task::Classification => mistakes >= MIN_MISTAKES,
-            Task::Regression => self.predicts_the_target(),
+            Task::Regression => self.has_known_loss(),
         }
-    }
-
-    fn loss_name(&self) -> &'static str {
-        if self.model.task() == Task::Regression { "RMSE" } else { "log loss" }
     }
 }
 
@@ -94,7 +91,7 @@ pub(super) fn validation_turned(evidence: &Evidence) -> Option<Finding> {
         // A custom loss is known only by its changes, of which no share can be taken.
         Origin::Training if evidence.params.has_custom_loss() => return None,
         Origin::HeldOut if !evidence.has_telling_curves(rows) => return None,
-        Origin::HeldOut => (&rows.curves.loss, evidence.loss_name(), rows.curves.rows),
+        Origin::HeldOut => (&rows.curves.loss, evidence.diagnosis.loss_name(), rows.curves.rows),
         Origin::Training => {
             (evidence.diagnosis.history.validation_loss.as_ref()?, "loss", rows.rows)
         }
@@ -222,7 +219,7 @@ fn curves_still_fall(evidence: &Evidence) -> Option<String> {
     let is_falling = evidence.has_telling_curves(rows)
         && last > 0
         && fall(&curves.loss) >= MIN_FALL
-        && fall(&curves.error) >= MIN_FALL
+        && (rows.own_loss.is_some() || fall(&curves.error) >= MIN_FALL)
         && curves.error[kept - 1] > 0.0
         && kept - curves.best_round <= last;
     let leaves: usize = evidence.model.trees().iter().map(|tree| tree.leaves().count()).sum();
@@ -234,7 +231,7 @@ fn curves_still_fall(evidence: &Evidence) -> Option<String> {
     is_falling.then(|| {
         format!(
             "The {whose} {} was {} lower over the last {} than over those before.",
-            evidence.loss_name(),
+            evidence.diagnosis.loss_name(),
             percent(fall(&curves.loss)),
             counted(last, "round", "rounds"),
         )
