@@ -1,6 +1,6 @@
 """Every release opens the pickles that earlier ones wrote, whole, and predicts as they did.
 
-`python tests/test_saved_pickles.py FOLDER` writes the pickles that a folder lacks, each with the
+`python tests/test_saved_pickles.py FOLDER` writes the pickles that no folder has, each with the
 answers that the installed release gives. It replaces nothing. Run it on the oldest NumPy and
 scikit-learn that pyproject.toml allows, since newer ones read their pickles but not the reverse.
 """
@@ -24,6 +24,8 @@ from stumpwise import (
     AdaBoostRegressor,
     AdaBoostRegressorCV,
     Diagnosis,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     RuleTree,
 )
 from user_code import Line, NearestMean, pseudo_huber
@@ -36,6 +38,7 @@ ATTRIBUTES = (
     *("stop_reason_", "estimator_weights_", "estimator_errors_", "history_", "estimators_"),
     *("feature_importances_", "feature_counts_", "cluster_stats_", "best_estimator_"),
     *("best_params_", "best_score_", "best_index_", "cv_results_", "n_splits_"),
+    *("train_score_", "oob_scores_", "oob_improvement_", "n_trees_per_iteration_", "init_"),
 )
 
 TABLE = pd.read_csv(FOLDER / "training.csv", parse_dates=["joined"])
@@ -188,15 +191,29 @@ CASES = {
     "diagnosis": lambda: classifier(n_estimators=1).fit(MIXED, THREE).diagnose(MIXED, THREE),
     "dask-classifier": lambda: fit_on_cluster("AdaBoostClassifier", THREE),
     "dask-regressor": lambda: fit_on_cluster("AdaBoostRegressor", SCORE),
+    "gbm-classifier": lambda: GradientBoostingClassifier(n_estimators=3, subsample=0.7).fit(
+        MIXED, THREE
+    ),
+    "gbm-quantile": lambda: GradientBoostingRegressor(
+        n_estimators=3, loss="quantile", alpha=0.8
+    ).fit(MIXED, SCORE),
+    "gbm-init": lambda: GradientBoostingRegressor(n_estimators=3, init=Line()).fit(NUMBERS, SCORE),
+    "unfitted-gbm": lambda: GradientBoostingClassifier(loss="exponential", max_depth=2),
+    "warm-start-gbm": lambda: GradientBoostingClassifier(n_estimators=3, warm_start=True).fit(
+        MIXED, TWO
+    ),
+    "dask-gbm": lambda: fit_on_cluster("GradientBoostingRegressor", SCORE),
     "dask-error": cluster_error,
 }
 
 
 def save_missing_pickles(folder):
     folder.mkdir(exist_ok=True)
+    saved = {path.stem for path in PICKLES}
     for name, make in CASES.items():
-        if (path := folder / f"{name}.pickle").exists():
+        if name in saved:
             continue
+        path = folder / f"{name}.pickle"
         original = make()
         path.write_bytes(pickle.dumps(original))
         answers = answers_to(path)
