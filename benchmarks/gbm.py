@@ -1,27 +1,29 @@
 """Compares the classes for gradient boosting with other libraries, in speed and in their losses.
 
 `speed` times whole fits at scikit-learn's defaults, and every library gets the same loss, rounds,
-rate and depth. `losses` fits files at those settings, and judges a quantile by the share of
-held-out rows that it covers, and the other losses by their deviance there.
+rate and depth. The other commands fit files at those settings. `coverage` judges the 90% quantile
+by the share of held-out rows that it covers, and `deviance` the losses for counts and amounts.
 """
 
 import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn import ensemble
 from sklearn.metrics import mean_tweedie_deviance
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, train_test_split
 
 import stumpwise
 from benchmarks.contenders import BOOSTERS, inputs_for
 from benchmarks.workloads import read_file, synthetic
 
 ROUNDS, RATE, DEPTH = 100, 0.1, 3
+FOLDS = 5
 POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
 #: What LightGBM, XGBoost and CatBoost call each loss of a regressor.
 OBJECTIVES = {
@@ -104,57 +106,79 @@ def speed(options: argparse.Namespace) -> None:
             )
 
 
-def out_of_fold(name: str, model: Any, X: Any, y: np.ndarray) -> np.ndarray:
+def folds_of(seed: int, X: Any, name: str) -> Iterator[tuple[np.ndarray, np.ndarray, Any, Any]]:
+    """Each fold's training and test rows, by position and in the form that a library takes."""
+    for training, test in KFold(FOLDS, shuffle=True, random_state=seed).split(X):
+        yield training, test, *inputs_for(name, X.iloc[training], X.iloc[test])
+
+
+def out_of_fold(name: str, model: Any, X: Any, y: np.ndarray, seed: int) -> np.ndarray:
     predicted = np.empty(len(y))
-    for training, test in KFold(5, shuffle=True, random_state=0).split(y):
-        rows, test_rows = X.iloc[training], X.iloc[test]
-        rows, test_rows = inputs_for(name, rows, test_rows)
+    for training, test, rows, test_rows in folds_of(seed, X, name):
         predicted[test] = model.fit(rows, y[training]).predict(test_rows)
     return predicted
 
 
-def losses(options: argparse.Namespace) -> None:
-    for path in options.files:
+def shifted_out_of_fold(model: Any, X: Any, y: np.ndarray, seed: int) -> np.ndarray:
+    """As the manual does it, with a quantile that is shifted to cover rows that it has not seen."""
+    predicted = np.empty(len(y))
+    for training, test, rows, test_rows in folds_of(seed, X, "stumpwise"):
+        rows, spare_rows, targets, spare = train_test_split(rows, y[training], random_state=seed)
+        residuals = spare - model.fit(rows, targets).predict(spare_rows)
+        predicted[test] = model.predict(test_rows) + np.quantile(residuals, model.alpha)
+    return predicted
+
+
+def summary(figures: list[float], form: str) -> str:
+    return f"{np.mean(figures):{form}} ({min(figures):{form}} to {max(figures):{form}})"
+
+
+def coverage(options: argparse.Namespace) -> None:
+    ours = partial(estimator_of, "stumpwise", "quantile", options.threads)
+    leaf = options.min_samples_leaf
+    lightgbm = estimator_of("lightgbm", "quantile", options.threads, min_child_samples=leaf)
+    fits: dict[str, Callable[..., np.ndarray]] = {
+        "the defaults": partial(out_of_fold, "stumpwise", ours()),
+        "larger leaves": partial(out_of_fold, "stumpwise", ours(min_samples_leaf=leaf)),
+        "larger leaves, shifted": partial(shifted_out_of_fold, ours(min_samples_leaf=leaf)),
+        "lightgbm, larger leaves": partial(out_of_fold, "lightgbm", lightgbm),
+    }
+    if options.sklearn:
+        theirs = estimator_of("sklearn", "quantile", min_samples_leaf=leaf, random_state=0)
+        fits = {"sklearn, larger leaves": partial(out_of_fold, "sklearn", theirs)}
+    for path, scale in product(options.files, options.scales):
         X, y = read_file(path, options.target)
-        y = y.astype(float)
-        for scale in (1e-9, 1.0, 1e9):
-            predicted = out_of_fold(
-                "stumpwise", estimator_of("stumpwise", "quantile"), X, y * scale
+        y = scale * y.astype(float)
+        for name, fit in fits.items():
+            covered = [float(np.mean(y <= fit(X, y, seed))) for seed in options.seeds]
+            print(f"{path.name} times {scale:g}, {name}: {summary(covered, '.2%')}", flush=True)
+
+
+def deviance(options: argparse.Namespace) -> None:
+    for path, (loss, power) in product(options.files, POWERS.items()):
+        X, y = read_file(path, options.target)
+        kept = y > 0 if loss == "gamma" else y >= 0
+        X, y = X[kept], y[kept].astype(float)
+        leaf, rounds, threads = options.min_samples_leaf, options.rounds, options.threads
+        gbm = estimator_of("stumpwise", loss, threads, n_estimators=rounds, min_samples_leaf=leaf)
+        shared = {"learning_rate": RATE, "max_depth": DEPTH, "min_samples_leaf": leaf}
+        newton: dict[str, Any] = shared | {"n_estimators": rounds, "n_jobs": threads}
+        models = {
+            "gbm": gbm,
+            "gradient": stumpwise.AdaBoostRegressor(algorithm="gradient", loss=loss, **newton),
+            "lightgbm": estimator_of(
+                "lightgbm", loss, threads, n_estimators=rounds, min_child_samples=leaf
+            ),
+        }
+        if loss != "tweedie":
+            models["hist"] = ensemble.HistGradientBoostingRegressor(
+                loss, max_iter=rounds, early_stopping=False, **shared
             )
-            covered = np.mean(y * scale <= predicted)
-            print(f"{path.name}, times {scale:g}: the 90% quantile covers {covered:.3%}")
-        model = estimator_of("stumpwise", "quantile", min_samples_leaf=options.min_samples_leaf)
-        covered = np.mean(y <= out_of_fold("stumpwise", model, X, y))
-        print(f"{path.name}, with larger leaves: it covers {covered:.3%}")
-        for loss, power in POWERS.items():
-            kept = y > 0 if loss == "gamma" else y >= 0
-            leaf = options.min_samples_leaf
-            shared: dict[str, Any] = {
-                "loss": loss,
-                "n_estimators": ROUNDS,
-                "min_samples_leaf": leaf,
-            }
-            newton: dict[str, Any] = {
-                "algorithm": "gradient",
-                "learning_rate": RATE,
-                "max_depth": DEPTH,
-            }
-            models = [
-                ("lightgbm", estimator_of("lightgbm", loss, min_child_samples=leaf)),
-                ("gbm", stumpwise.GradientBoostingRegressor(**shared)),
-                ("gradient", stumpwise.AdaBoostRegressor(**shared, **newton)),
-            ]
-            if loss != "tweedie":
-                settings = {"max_depth": DEPTH, "min_samples_leaf": leaf, "early_stopping": False}
-                models += [("hist", ensemble.HistGradientBoostingRegressor(loss, **settings))]
-            deviances = []
-            for name, model in models:
-                inputs = "lightgbm" if name in ("lightgbm", "hist") else "stumpwise"
-                predicted = out_of_fold(inputs, model, X[kept], y[kept])
-                deviances += [
-                    f"{name} {mean_tweedie_deviance(y[kept], predicted, power=power):.5g}"
-                ]
-            print(f"{path.name}, {loss} deviance:", ", ".join(deviances), flush=True)
+        for name, model in models.items():
+            inputs = "lightgbm" if name in ("lightgbm", "hist") else "stumpwise"
+            predictions = (out_of_fold(inputs, model, X, y, seed) for seed in options.seeds)
+            figures = [mean_tweedie_deviance(y, each, power=power) for each in predictions]
+            print(f"{path.name}, {loss}, {name}: {summary(figures, '.5g')}", flush=True)
 
 
 def main() -> None:
@@ -168,11 +192,20 @@ def main() -> None:
     timing.add_argument("--threads", type=int, default=2)
     timing.add_argument("--sklearn-rounds", type=int, default=2, help="its time is scaled up")
     timing.set_defaults(run=speed)
-    judging = commands.add_parser("losses")
+    judging = argparse.ArgumentParser(add_help=False)
     judging.add_argument("files", type=Path, nargs="+")
     judging.add_argument("--target", default="label")
-    judging.add_argument("--min-samples-leaf", type=int, default=20)
-    judging.set_defaults(run=losses)
+    judging.add_argument("--seeds", type=int, nargs="+", default=range(5), help="of the folds")
+    judging.add_argument("--threads", type=int, default=2)
+    covering = commands.add_parser("coverage", parents=[judging])
+    covering.add_argument("--min-samples-leaf", type=int, default=50)
+    covering.add_argument("--scales", type=float, nargs="+", default=[1], help="of the target")
+    covering.add_argument("--sklearn", action="store_true", help="fit scikit-learn's class instead")
+    covering.set_defaults(run=coverage)
+    deviances = commands.add_parser("deviance", parents=[judging])
+    deviances.add_argument("--min-samples-leaf", type=int, default=20)
+    deviances.add_argument("--rounds", type=int, default=ROUNDS)
+    deviances.set_defaults(run=deviance)
     options = parser.parse_args()
     options.run(options)
 
