@@ -14,7 +14,7 @@ from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
-from benchmarks import workloads
+from benchmarks import reach, workloads
 from benchmarks.contenders import BOOSTERS, FRAMES, PEERS, Settings
 from benchmarks.measure import Measurement, measure_apart, saved
 
@@ -43,7 +43,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--sklearn-rounds", type=int, help="time scikit-learn on this many rounds, and scale")
     add("--repeats", type=int, default=3, help="take the best of this many runs (default: 3)")
     add("--json", action="store_true", help="print a line of JSON for each contender")
+    add("--reach", action="store_true", help="also time reaching each peer's default test loss")
     arguments = parser.parse_args()
+    if arguments.reach and not arguments.peers:
+        parser.error("--reach needs a peer")
     if absent := [peer for peer in arguments.peers if not find_spec(peer)]:
         parser.error(f"install {' and '.join(absent)}, or choose others with --peers")
     return arguments
@@ -122,12 +125,30 @@ def compare(
         print(f"\nFit: {ratio:.1f}x the fastest booster, {fastest}.")
 
 
+def compare_with_defaults(
+    arguments: argparse.Namespace, workload: workloads.Workload, path: Path, settings: Settings
+) -> None:
+    for title, name, own in entries_of(arguments, settings, workload.X.size):
+        if name != "stumpwise":
+            continue
+        if not arguments.json:
+            print(f"\n{title}, depth {own.depth}, against each peer at its defaults\n")
+            print(reach.HEADING)
+        for result in reach.reaches(workload, path, own, arguments.peers):
+            case = {"library": title, "settings": asdict(own)}
+            print(json.dumps(case | asdict(result)) if arguments.json else result, flush=True)
+
+
 def main() -> None:
     arguments = parse_arguments()
     for workload in workloads_of(arguments):
         with saved(workload) as path:
             for case in product(arguments.depth, arguments.rounds, arguments.threads):
                 compare(arguments, workload, path, Settings(*case))
+            if arguments.reach:
+                for depth, threads in product(arguments.depth, arguments.threads):
+                    settings = Settings(depth, reach.FIRST_ROUNDS, threads)
+                    compare_with_defaults(arguments, workload, path, settings)
 
 
 if __name__ == "__main__":

@@ -25,17 +25,22 @@ class Settings:
     threads: int
     #: More parameters for stumpwise alone.
     ours: dict[str, Any] = field(default_factory=dict)
+    #: Whether a peer keeps its own depth and rounds.
+    are_defaults: bool = False
 
 
 def estimator_of(name: str, settings: Settings, workload: Workload) -> Any:
     kind = "Regressor" if workload.regression else "Classifier"
     shared = {"n_estimators": settings.rounds, "max_depth": settings.depth}
+    if settings.are_defaults:
+        shared = {}
     if name == "lightgbm":
         import lightgbm
 
-        leaves = min(2**settings.depth, LIGHTGBM_MOST_LEAVES)
+        if not settings.are_defaults:
+            shared["num_leaves"] = min(2**settings.depth, LIGHTGBM_MOST_LEAVES)
         estimator_class = getattr(lightgbm, f"LGBM{kind}")
-        return estimator_class(**shared, num_leaves=leaves, n_jobs=settings.threads, verbose=-1)
+        return estimator_class(**shared, n_jobs=settings.threads, verbose=-1)
     if name == "xgboost":
         import xgboost
 
@@ -53,8 +58,10 @@ def estimator_of(name: str, settings: Settings, workload: Workload) -> Any:
     if name == "sklearn":
         from sklearn import ensemble, tree
 
-        learner = getattr(tree, f"DecisionTree{kind}")(max_depth=settings.depth)
         estimator_class = getattr(ensemble, f"AdaBoost{kind}")
+        if settings.are_defaults:
+            return estimator_class(random_state=0)
+        learner = getattr(tree, f"DecisionTree{kind}")(max_depth=settings.depth)
         return estimator_class(learner, n_estimators=settings.rounds, random_state=0)
     import stumpwise
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import cases
+from benchmarks import cases, reach
 from benchmarks.contenders import BOOSTERS, Settings
 from benchmarks.measure import Measurement, measure_apart, saved
 from stumpwise import _engine
@@ -18,6 +18,11 @@ REPEATS, ENOUGH_SECONDS = 5, 0.2
 #: A peer is stopped once it has taken this multiple of the fastest one's time, plus a few tenths
 #: of a second for noise. It can then no longer be the fastest, and would only prolong the run.
 TIMEOUT_FACTOR, TIMEOUT_MARGIN_SECONDS = 1.1, 0.3
+#: The one model that `--reach` fits to every table: the peers' usual depth, in LightGBM's steps.
+REACH_DEPTH = 6
+REACH_PARAMETERS = {"algorithm": "gradient", "learning_rate": 0.1, "min_samples_leaf": 20}
+#: It leaves out tables with more values, on which CatBoost's 1,000 rounds would take minutes.
+REACH_MOST_VALUES = 4_000_000
 
 
 @dataclass
@@ -79,6 +84,18 @@ def title(settings: Settings) -> str:
     return ", ".join([f"{settings.rounds:,} of depth {settings.depth}", *others])
 
 
+def print_reaches(chosen: list[cases.Case], threads: int, peers: list[str]) -> None:
+    settings, seen = Settings(REACH_DEPTH, reach.FIRST_ROUNDS, threads, REACH_PARAMETERS), set()
+    print(f"\n{reach.HEADING}")
+    for case in chosen:
+        workload = case.load()
+        if workload.name not in seen and workload.X.size <= REACH_MOST_VALUES:
+            seen.add(workload.name)
+            with saved(workload) as path:
+                for result in reach.reaches(workload, path, settings, peers):
+                    print(result, flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.grid", description=__doc__)
     add = parser.add_argument
@@ -89,13 +106,19 @@ def main() -> None:
     add("--threads", type=int, default=2)
     add("--seed", type=int, default=11)
     add("--json", type=Path, help="also write a line of JSON for each cell to this file")
+    add("--reach", action="store_true", help="instead, time reaching each peer's default test loss")
     arguments = parser.parse_args()
+    if arguments.reach and arguments.json:
+        parser.error("--json is for the cells of the grid, which --reach does not fit")
     files = cases.file_cases(arguments.data, arguments.regression, arguments.seed)
-    group, lines = None, []
+    every = [*cases.synthetic_cases(arguments.seed), *files]
+    chosen = [case for case in every if not arguments.groups or case.group in arguments.groups]
     print(f"stumpwise uses the instruction set {_engine.instruction_set()}")
-    for case in [*cases.synthetic_cases(arguments.seed), *files]:
-        if arguments.groups and case.group not in arguments.groups:
-            continue
+    if arguments.reach:
+        print_reaches(chosen, arguments.threads, arguments.peers)
+        return
+    group, lines = None, []
+    for case in chosen:
         if case.group != group:
             group = case.group
             print(f"\n### {group}\n\n| Table | Trees | Fit (s) | Ratio | To | Score | Theirs |")

@@ -17,15 +17,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, r2_score, root_mean_squared_error
 
 from benchmarks.contenders import PEERS, Settings, estimator_of, inputs_for
 from benchmarks.workloads import Workload
 
 #: A call is repeated until it has had this many seconds, or the number of repeats asked for.
 ENOUGH_SECONDS = 10.0
+#: Log loss takes no probability to be less than this, so that a class unseen in training counts.
+LEAST_PROBABILITY = 1e-15
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Measurement:
     score: float
     #: Fewer than were asked for if the fit ended early.
     rounds: int
+    #: Log loss on the test rows, or RMSE in regression.
+    loss: float = math.nan
 
 
 @contextmanager
@@ -94,14 +99,24 @@ def _measure(
     metric = r2_score if workload.regression else accuracy_score
     score = metric(workload.y_test, model.predict(X_test))
     rounds = len(model) if hasattr(model, "estimator_weights_") else settings.rounds
-    parent.send(Measurement(seconds, peak, float(score), rounds))
+    predict = model.predict if workload.regression else model.predict_proba
+    loss = loss_of(model, workload, predict(X_test))
+    parent.send(Measurement(seconds, peak, float(score), rounds, loss))
+
+
+def loss_of(model: Any, workload: Workload, predicted: np.ndarray) -> float:
+    """The log loss of a model's probabilities for the test rows, or the RMSE of its values."""
+    if workload.regression:
+        return float(root_mean_squared_error(workload.y_test, predicted))
+    of_true_class = np.sum(predicted, axis=1, where=workload.y_test[:, None] == model.classes_)
+    return float(-np.log(np.maximum(of_true_class, LEAST_PROBABILITY, dtype=float)).mean())
 
 
 def _warm_up(name: str, settings: Settings) -> None:
     """Keeps imports and the start of thread pools out of the figures."""
     X = np.random.default_rng(0).normal(size=(200, 3))
     y = (X.sum(axis=1) > 0).astype(int)
-    tiny = replace(settings, rounds=2, ours={})
+    tiny = replace(settings, rounds=2, ours={}, are_defaults=False)
     estimator_of(name, tiny, Workload("warm-up", False, X, y, X, y)).fit(X, y)
 
 

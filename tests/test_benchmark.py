@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import make_moons
+from sklearn.ensemble import AdaBoostClassifier as TheirClassifier
 from sklearn.metrics import log_loss
 
-from benchmarks import advice, same_models, workloads
+from benchmarks import advice, reach, same_models, workloads
+from benchmarks.contenders import Settings
 from benchmarks.grid import Cell
-from benchmarks.measure import Measurement
+from benchmarks.measure import Measurement, saved
 from stumpwise import AdaBoostClassifier
 from support import classes_data, into_classes, mixed_frame
 
@@ -42,6 +44,26 @@ def test_the_grid_marks_a_cell_that_misses_its_target():
     met, missed = (Cell("Rows", "tiny", "stumps", 1, aim, ours, "peer", theirs) for aim in (2, 5))
     assert str(met) == "| tiny | stumps (kept 7) | 1 | 3.0x | peer | 0.900 | 0.800 |"
     assert "| **3.0x** of 5x |" in str(missed)
+
+
+def test_the_fit_that_reaches_a_peers_default_loss_is_the_shortest_that_does():
+    workload = workloads.synthetic(600, 8, 3, "plain", seed=0)
+    ours = {"algorithm": "logit", "learning_rate": 0.02, "calibration": "none"}
+
+    def loss(model):
+        model.fit(workload.X, workload.y)
+        return log_loss(workload.y_test, model.predict_proba(workload.X_test))
+
+    with saved(workload) as path:
+        (found,) = reach.reaches(workload, path, Settings(2, 1, 1, ours), ["sklearn"])
+        assert reach.shortest_fit(path, Settings(2, 1, 1, ours), [0.0], wanted=0.1) is None
+    assert found.theirs.loss == pytest.approx(loss(TheirClassifier(random_state=0)))
+    rounds = found.ours.rounds
+    before, at = (
+        loss(AdaBoostClassifier(max_depth=2, n_estimators=n, **ours)) for n in (rounds - 1, rounds)
+    )
+    assert at <= found.theirs.loss < before
+    assert f"| {rounds} |" in str(found)
 
 
 def test_the_comparison_of_installations_notices_a_change_in_the_last_bit(capsys):
