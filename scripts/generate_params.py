@@ -26,6 +26,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "GradientRegressor": {"loss": "squared_error", "criterion": "deprecated"},
 }
 TYPES = {"integer": "int", "number": "float", "boolean": "bool", "string": "str", "null": "None"}
+LINE_WIDTH = 100
+MAX_TYPES_WIDTH = 62
 # For each type, a value that no parameter with a range takes.
 OUT_OF_RANGE = {
     "float": -1.0,
@@ -40,6 +42,11 @@ PYTHON_EXTRAS = {
         "In Python, gradient also takes a function loss(y, scores) that returns the gradient "
         "and the Hessian.",
     ),
+    "monotonic_cst": (
+        "ArrayLike",
+        "In Python, a column of an ordered categorical type takes 1 or -1 too.",
+    ),
+    "interaction_cst": ("Sequence[Set[int | str]]", "In Python, a group may be a set."),
     "random_state": (
         "RandomState | Generator",
         "In Python, a NumPy generator is asked for a seed at each fit.",
@@ -101,7 +108,8 @@ def types_of(schema: dict[str, Any], definitions: dict[str, Any]) -> list[str]:
             return [f"tuple[{', '.join(items)}]"]
         return [f"Sequence[{' | '.join(types_of(schema['items'], definitions))}]"]
     if schema["type"] == "object":
-        return [f"Mapping[Any, {types_of(schema['additionalProperties'], definitions)[0]}]"]
+        values = types_of(schema["additionalProperties"], definitions)
+        return [f"Mapping[Any, {' | '.join(values)}]"]
     names = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
     return [TYPES[name] for name in names]
 
@@ -121,6 +129,13 @@ def parameters_of(schema: dict[str, Any]) -> list[Parameter]:
 
 def literal(value: Any) -> str:
     return json.dumps(value) if isinstance(value, str) else repr(value)
+
+
+def described(types: tuple[str, ...]) -> str:
+    """The types for a docstring, where those that are too long for a line lose their parts."""
+    text = " or ".join(types)
+    plain = dict.fromkeys(kind.partition("[")[0] for kind in types)
+    return text if len(text) <= MAX_TYPES_WIDTH else " or ".join(plain)
 
 
 def gbm_params(everything: list[Parameter]) -> dict[str, Any]:
@@ -152,21 +167,23 @@ def parameters_of_class(kind: str, everything: list[Parameter]) -> list[Paramete
     ]
 
 
+def argument_source(parameter: Parameter) -> str:
+    """As `ruff format` would write it."""
+    start, end = f"        {parameter.name}: ", f" = {literal(parameter.default)},"
+    line = start + " | ".join(parameter.types) + end
+    return line if len(line) <= LINE_WIDTH else start + "\n        | ".join(parameter.types) + end
+
+
 def class_source(kind: str, everything: list[Parameter]) -> str:
     parameters = parameters_of_class(kind, everything)
     lines = [f"class {kind}Params:", '    """', "    Parameters", "    ----------"]
     for each in parameters:
-        lines.append(
-            f"    {each.name} : {' or '.join(each.types)}, default={literal(each.default)}"
-        )
+        lines.append(f"    {each.name} : {described(each.types)}, default={literal(each.default)}")
         lines += textwrap.wrap(each.about, 96, initial_indent=" " * 8, subsequent_indent=" " * 8)
     lines += ['    """', "", "    _defaults: ClassVar[dict[str, Any]] = {"]
     lines += [f'        "{each.name}": {literal(each.default)},' for each in parameters]
     lines += ["    }", "", "    @checks_names", "    def __init__(", "        self,"]
-    arguments = [
-        f"        {each.name}: {' | '.join(each.types)} = {literal(each.default)},"
-        for each in parameters
-    ]
+    arguments = list(map(argument_source, parameters))
     # As in scikit-learn, only `estimator` may be passed by position.
     arguments.insert(parameters[0].name == "estimator", "        *,")
     lines += [*arguments, "    ) -> None:"]
@@ -187,10 +204,11 @@ def module_source(params: list[Parameter], run_options: list[Parameter]) -> str:
     tree_params = [each for each in params if each.name.startswith(("max_", "min_", "criterion"))]
     return f'''"""{NOTICE}"""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, ClassVar
 
 from numpy.random import Generator, RandomState
+from numpy.typing import ArrayLike
 
 from stumpwise._renamed import checks_names
 

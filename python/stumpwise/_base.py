@@ -25,6 +25,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
 from stumpwise import _engine
+from stumpwise._constraints import spell_category_orders
 from stumpwise._device import device_features, is_on_device
 from stumpwise._groups import encode_groups
 from stumpwise._init import InitFitter, InitialEstimator
@@ -103,6 +104,7 @@ class BaseBoosting(DefaultsOnUnpickleMixin, MetaEstimatorMixin, BaseEstimator):
         eval_set = as_eval_set(eval_set, X_val, y_val, sample_weight_val)
         target = encode_target(y, self._task)
         request = self._request(target)
+        spell_category_orders(request.params, X)
         features, learners = None, None
         if request.custom_learner is not None:
             request.learner = self._learner_fitter(request, X, target)

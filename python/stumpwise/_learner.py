@@ -39,7 +39,7 @@ def engine_tree_params(estimator: Any, task: str) -> dict[str, Any] | None:
     if trees is None or kind not in (trees.DecisionTreeClassifier, trees.DecisionTreeRegressor):
         return None
     given, defaults = estimator.get_params(), kind().get_params()
-    unsupported = given.keys() - {*TREE_PARAMS, "random_state"}
+    unsupported = given.keys() - {*TREE_PARAMS, "monotonic_cst", "random_state"}
     if any(not np.array_equal(given[name], defaults[name]) for name in unsupported):
         return None
     if given["criterion"] not in _CRITERIA:
@@ -47,6 +47,8 @@ def engine_tree_params(estimator: Any, task: str) -> dict[str, Any] | None:
     params = {name: to_python_scalar(given[name]) for name in TREE_PARAMS}
     criterion = _CRITERIA[given["criterion"]]
     params["criterion"] = None if criterion == _DEFAULT_CRITERION[task] else criterion
+    if given.get("monotonic_cst") is not None:
+        params["monotonic_cst"] = given["monotonic_cst"]
     depth = params["max_depth"]
     if depth is None or (isinstance(depth, int) and depth > _engine.DEPTH_LIMIT):
         params["max_depth"] = _engine.DEPTH_LIMIT

@@ -13,6 +13,7 @@ import numpy as np
 
 from stumpwise import _engine
 from stumpwise._columns import to_python_scalar
+from stumpwise._constraints import spell_constraints
 from stumpwise._learner import LearnerFitter, engine_tree_params
 from stumpwise._monitor import RoundCallback
 from stumpwise._params import RUN_OPTIONS, TREE_PARAMS
@@ -72,6 +73,7 @@ def make_request(
     params.pop("warm_start", None)
     if (estimator := params.pop("estimator", None)) is not None:
         _add_estimator(request, estimator, task)
+    spell_constraints(params)
     if callable(params.get("loss")):
         request.loss = _loss_on_matrices(params.pop("loss"), task)
     if isinstance(params.get("class_weight"), Mapping):
@@ -115,7 +117,9 @@ def _add_estimator(request: FitRequest, estimator: Any, task: str) -> None:
             )
     tree_params = engine_tree_params(estimator, task)
     if tree_params is not None:
-        request.params.update(tree_params)
+        if "monotonic_cst" in tree_params and "monotonic_cst" in request.params:
+            raise ValueError("monotonic_cst is set on the estimator too: leave one of them out")
+        request.params.update({name: to_python_value(own) for name, own in tree_params.items()})
     elif "categorical_features" in request.params:
         raise ValueError(
             "categorical_features cannot be combined with this estimator: it reads X by itself"

@@ -18,6 +18,7 @@ from sklearn.utils import Tags, _safe_indexing, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from stumpwise import _engine
+from stumpwise._constraints import spell_category_orders
 from stumpwise._device import HostScoreMixin, device_features, is_float_matrix_on_device, on_host
 from stumpwise._estimators import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise._groups import encode_groups
@@ -134,6 +135,8 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
             label_type=target.label_type,
             on_outcomes=_print_outcomes if self.verbose else None,
         )
+        for params in (search.fixed, *search.grid):
+            spell_category_orders(params, X)
         if self.scoring is None or _engine.is_built_in_scoring(self.scoring):
             search.scoring = self.scoring
         else:
@@ -257,7 +260,8 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
     __doc__ = "Chooses an AdaBoostClassifier's algorithm, depth, rate and rounds." + _DOC.format(
         plain="AdaBoostClassifier",
         scoring="log loss",
-        shared="class_weight, calibration, categorical_features, time_ordered, random_state",
+        shared="monotonic_cst, interaction_cst, class_weight, calibration, categorical_features, "
+        "time_ordered, random_state",
     )
 
     _estimator_class = AdaBoostClassifier
@@ -268,6 +272,8 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         *,
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         class_weight: str | Mapping[Any, float] | None = None,
         calibration: str = "auto",
         categorical_features: Any = "auto",
@@ -278,6 +284,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         verbose: int = 0,
     ) -> None:
         self.param_grid, self.cv, self.scoring = param_grid, cv, scoring
+        self.monotonic_cst, self.interaction_cst = monotonic_cst, interaction_cst
         self.class_weight, self.calibration = class_weight, calibration
         self.categorical_features, self.random_state = categorical_features, random_state
         self.time_ordered = time_ordered
@@ -300,7 +307,7 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
     __doc__ = "Chooses an AdaBoostRegressor's algorithm, depth, rate and rounds." + _DOC.format(
         plain="AdaBoostRegressor",
         scoring="RMSE",
-        shared="categorical_features, time_ordered, random_state",
+        shared="monotonic_cst, interaction_cst, categorical_features, time_ordered, random_state",
     )
 
     _estimator_class = AdaBoostRegressor
@@ -311,6 +318,8 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
         *,
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         categorical_features: Any = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
@@ -319,6 +328,7 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
         verbose: int = 0,
     ) -> None:
         self.param_grid, self.cv, self.scoring = param_grid, cv, scoring
+        self.monotonic_cst, self.interaction_cst = monotonic_cst, interaction_cst
         self.categorical_features, self.random_state = categorical_features, random_state
         self.time_ordered = time_ordered
         self.n_jobs, self.device, self.verbose = n_jobs, device, verbose

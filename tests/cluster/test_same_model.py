@@ -247,3 +247,14 @@ def test_partitions_reach_the_decisions_of_the_whole_table(client):
         assert saved_bytes(ours) == saved_bytes(local.fit(frame, pd.Series(y, name="y")))
     with pytest.raises(ValueError, match=f'column "id" holds {2**62} and {2**62 + 1}'):
         ours.set_params(categorical_features=["versions"]).fit(lazy.drop(columns="y"), lazy.y)
+
+
+def test_constraints_with_ordered_categories(client):
+    frame, score = mixed_frame(600)
+    order = pd.CategoricalDtype(["green", "blue", "white", "grey", "red"], ordered=True)
+    frame = frame.astype({"colour": order}).assign(label=score > 2)
+    lazy = dd.from_pandas(frame, npartitions=3)
+    monotonic = {"size": 1, "colour": 1, "member": -1}
+    ours, local = pair(client, max_depth=3, monotonic_cst=monotonic, interaction_cst="pairwise")
+    ours.fit(lazy.drop(columns="label"), lazy.label)
+    assert saved_bytes(ours) == saved_bytes(local.fit(frame.drop(columns="label"), frame.label))

@@ -76,7 +76,8 @@ impl Tune {
         let (threads, task) = (Threads::new(self.run.n_jobs), self.params.scoring.task());
         // Only the candidates' parameters are complete, and the search checks those.
         let categorical_features = self.params.categorical_features.clone();
-        let mut shared = Params { categorical_features, ..Params::default() };
+        let monotonic_cst = self.params.monotonic_cst.clone();
+        let mut shared = Params { categorical_features, monotonic_cst, ..Params::default() };
         let loaded =
             self.table.read_training(&self.data, self.task.or(task), &mut shared, threads)?;
         self.params.categorical_features = shared.categorical_features.clone();

@@ -34,8 +34,18 @@ const CLASSIFIERS: &[&str] = &[
 ];
 
 /// Those that are only for two classes.
-const BINARY_CLASSIFIERS: &[&str] =
-    &[r#""algorithm": "gbm", "loss": "exponential", "max_depth": 2, "init": "zero""#];
+const BINARY_CLASSIFIERS: &[&str] = &[
+    r#""algorithm": "gbm", "loss": "exponential", "max_depth": 2, "init": "zero""#,
+    r#""max_depth": 3, "monotonic_cst": {"0": 1, "1": -1, "2": 1, "3": -1}"#,
+    r#""algorithm": "real", "max_depth": 4, "subsample": 0.7, "monotonic_cst": {"0": 1, "3": 1,
+    "4": ["c7", "c2", "c9", "c4", "c11", "c6", "c1", "c8", "c3", "c10", "c5", "c0"]}"#,
+    r#""algorithm": "logit", "max_depth": 4, "interaction_cst": [[0, 1], [1, 4]]"#,
+];
+
+const CONSTRAINED_REGRESSORS: &[&str] = &[
+    r#""max_depth": 5, "monotonic_cst": {"0": 1, "1": 1, "3": -1}, "interaction_cst": "pairwise""#,
+    r#""algorithm": "gbm", "loss": "huber", "subsample": 0.7, "monotonic_cst": {"0": 1, "2": 1}"#,
+];
 
 const REGRESSORS: &[&str] = &[
     r#""loss": "exponential", "weight_bounds": [0.2, 5]"#,
@@ -97,7 +107,13 @@ pub fn dataset(
 
 /// Every algorithm and control, on tables of this many rows.
 pub fn cases(rows: usize, has_sparse: bool) -> Result<Vec<Case>> {
-    let settings = [(2, CLASSIFIERS), (5, CLASSIFIERS), (0, REGRESSORS), (2, BINARY_CLASSIFIERS)];
+    let settings = [
+        (2, CLASSIFIERS),
+        (5, CLASSIFIERS),
+        (0, REGRESSORS),
+        (2, BINARY_CLASSIFIERS),
+        (0, CONSTRAINED_REGRESSORS),
+    ];
     let settings = settings
         .into_iter()
         .flat_map(|(classes, all)| all.iter().map(move |setting| (classes, setting)));

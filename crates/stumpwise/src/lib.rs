@@ -64,7 +64,8 @@ pub use stumpwise_model::{
 pub use loss::{Loss, R2Loss};
 pub use params::{
     Algorithm, Calibration, CategoricalFeatures, ClassWeight, ColumnRef, Criterion, Device, Init,
-    MaxFeatures, Params, RowCount, RunOptions, Scoring, WeightBounds,
+    InteractionConstraints, MaxFeatures, Monotonic, MonotonicConstraints, Params, RowCount,
+    RunOptions, Scoring, WeightBounds,
 };
 
 // Training.

@@ -12,6 +12,7 @@ from distributed import Client, get_client
 
 from stumpwise import _engine, _estimators
 from stumpwise._base import BaseBoosting, as_eval_set, unpack_eval_set
+from stumpwise._constraints import spell_category_orders
 from stumpwise._monitor import round_callback
 from stumpwise._request import FitRequest
 from stumpwise._targets import encode_target
@@ -235,6 +236,7 @@ class _DaskMixin(BaseBoosting):
         futures = cluster.hold(cluster.client.compute(tasks, optimize_graph=False))
         blocks, target = compute_blocks(cluster, futures[: len(row_tasks)], self._task)
         request = self._request(target)
+        spell_category_orders(request.params, data.X)
         request.groups = gather_groups(cluster, data.groups, futures[len(row_tasks) :], blocks)
         if data.validation:
             request.validation = self._validation(request, tuple(cluster.compute(data.validation)))

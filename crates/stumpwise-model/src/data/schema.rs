@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::encode::TableEncoder;
-use super::{Column, Label, Table, Task, Unit};
-use crate::{Error, Result};
+use super::lookup::CategoryLookup;
+use super::spelling::canonical;
+use super::{Column, Label, Table, Task, Unit, column_title};
+use crate::{Error, Result, limits};
 
 /// What a feature holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,6 +119,23 @@ impl Schema {
     /// in [`Reading::missing`] become missing values.
     pub fn encode<'a>(&self, table: Table<'a>) -> Result<Table<'a>> {
         TableEncoder::new(self).encode(self, table)
+    }
+
+    /// An error about one of its features.
+    pub fn column_error(&self, feature: usize, problem: String) -> Error {
+        Error::Column { column: column_title(self.names.as_deref(), feature), problem }
+    }
+
+    /// Gives a categorical feature those of these categories that it lacks in any spelling.
+    pub fn include_categories(&mut self, feature: usize, names: &[String]) -> Result<()> {
+        let Kind::Categories(known) = &mut self.kinds[feature] else { return Ok(()) };
+        let lookup = CategoryLookup::default();
+        let new = names.iter().filter(|name| lookup.position(known, name).is_none());
+        let new: Vec<_> = new.map(|name| canonical(name).into_owned()).collect();
+        known.extend(new);
+        known.sort();
+        known.dedup();
+        limits::check("categories", known.len(), limits::CATEGORIES)
     }
 
     pub(crate) fn check_width(&self, found: usize) -> Result<()> {

@@ -12,7 +12,7 @@ use stumpwise_model::support::{CategoryCounts, ColumnNames, LabelCounts, column_
 use stumpwise_model::{Column, Dataset, Error, Kind, Result, Schema, Table, limits};
 
 use super::reply::Merge;
-use crate::params::{CategoricalFeatures, ColumnRef};
+use crate::params::CategoricalFeatures;
 
 /// A shard checks all its own large integers, and passes on this many to be checked against the
 /// other shards'. It bounds a summary at about a megabyte for each such column.
@@ -186,17 +186,6 @@ impl Merge for TableSummary {
 fn declared_positions(categorical: &CategoricalFeatures, table: &Table) -> Result<BTreeSet<usize>> {
     let CategoricalFeatures::Also(columns) = categorical else { return Ok(BTreeSet::new()) };
     let names = ColumnNames::new(table.names().unwrap_or_default());
-    let position_of = |column: &ColumnRef| {
-        let (position, title) = match column {
-            ColumnRef::Position(position) => (Some(*position), position.to_string()),
-            ColumnRef::Name(name) => {
-                (names.position(name).or_else(|| name.parse().ok()), format!("{name:?}"))
-            }
-        };
-        let problem = "is named in categorical_features, but the table does not have it";
-        position
-            .filter(|&at| at < table.columns().len())
-            .ok_or_else(|| Error::Column { column: title, problem: problem.into() })
-    };
-    columns.iter().map(position_of).collect()
+    let width = table.columns().len();
+    columns.iter().map(|column| column.position(&names, width, "categorical_features")).collect()
 }

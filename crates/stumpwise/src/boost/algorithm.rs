@@ -11,7 +11,7 @@ use super::{CheckedParams, CustomLoss, EvalSet, FitContext};
 use crate::backend::{Channels, Client, NodeId, Step};
 use crate::loss::Loss;
 use crate::params::Algorithm;
-use crate::tree::{NodeStats, Objective};
+use crate::tree::{LeafOrder, NodeStats, Objective};
 
 pub trait BoostingAlgorithm: Sync {
     fn properties(&self) -> Properties;
@@ -193,6 +193,8 @@ pub struct RoundTarget {
 pub struct FittedLeaves {
     pub stats: Vec<NodeStats>,
     pub values: Vec<LeafValue>,
+    /// The order that monotonic constraints ask of the values.
+    pub order: LeafOrder,
     /// Whether the leaves' sums are over all training rows, as opposed to a sample or none.
     pub sums_cover_all_rows: bool,
     /// Each leaf's mean squared error, where the strategy finds it.

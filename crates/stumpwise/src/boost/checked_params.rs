@@ -264,6 +264,10 @@ impl CheckedParams {
             let settings = [("calibration=auto", self.calibration == Calibration::Auto)];
             refuse(&settings, "an init estimator", "calibrate the whole estimator afterwards")?;
         }
+        if self.init == Some(Init::Custom) {
+            let settings = [("monotonic_cst", self.is_monotonic())];
+            refuse(&settings, "an init estimator", "its predictions may go either way")?;
+        }
         if !self.properties.has_scikit_learn_link {
             let settings = [("calibration=sklearn", self.calibration == Calibration::Sklearn)];
             refuse(&settings, &algorithm, "scikit-learn has no formula for it")?;

@@ -13,7 +13,7 @@ use crate::holdout::Groups;
 use crate::params::ClassWeight;
 use crate::prepare::PreparedData;
 use crate::random::{self, Purpose};
-use crate::tree::NodeStats;
+use crate::tree::{Constraints, NodeStats};
 
 /// The weights of all rows start below this, which leaves room in 64 bits for them to grow and for
 /// a sample to repeat rows.
@@ -80,6 +80,7 @@ impl FitSpec<'_> {
 /// What stays the same through a fit.
 pub struct FitContext<'a> {
     pub spec: FitSpec<'a>,
+    pub constraints: Constraints,
     pub channels: Channels,
     pub trees_per_round: usize,
     /// For each class of the schema, its number among the active ones, or [`INACTIVE`].
@@ -98,6 +99,7 @@ pub struct FitContext<'a> {
 impl<'a> FitContext<'a> {
     /// Puts the rows in their starting state.
     pub fn start(client: &mut Client<'a>, spec: FitSpec<'a>) -> Result<Self> {
+        let constraints = Constraints::new(spec.params, &spec.prepared.schema)?;
         let class_weight = spec.params.class_weight.as_ref();
         let mut named_factors = named_class_factors(class_weight, spec.prepared.schema.labels())?;
         let has_tree_for_each = spec.params.properties.searches_lines && named_factors.len() > 2;
@@ -144,6 +146,7 @@ impl<'a> FitContext<'a> {
             };
             return Ok(Self {
                 spec,
+                constraints,
                 channels,
                 trees_per_round,
                 active_class_of,

@@ -7,7 +7,7 @@ use super::kept_derivatives::{KeptDerivatives, scale_above};
 use super::quantile::{QuantileRows, Residuals};
 use crate::backend::{Client, LeafTerm, SumLeafTerms};
 use crate::loss::{Derivatives, LineSearch};
-use crate::tree::{NodeStats, Objective};
+use crate::tree::{LeafOrder, NodeStats, Objective};
 
 /// The leaves of a tree that was fitted to the kept gradients of one output.
 pub struct GradientLeaves<'a> {
@@ -16,24 +16,26 @@ pub struct GradientLeaves<'a> {
     pub derivatives: &'a KeptDerivatives,
     pub output: usize,
     pub leaves: &'a [NodeStats],
+    pub order: &'a LeafOrder,
 }
 
 impl GradientLeaves<'_> {
     /// Each leaf's step, before the learning rate.
     pub fn steps(&self, client: &mut Client, search: LineSearch) -> Result<Vec<f64>> {
         let mean_gradients = self.leaves.iter().flat_map(|leaf| self.objective.steps(&leaf.sums));
-        Ok(match search {
+        let mut hessians = Vec::new();
+        let mut steps: Vec<f64> = match search {
             LineSearch::MeanGradient => mean_gradients.collect(),
             LineSearch::FromDerivatives(step_of) => {
                 let term = LeafTerm::Hessian { output: self.output };
-                let hessians = self.means(client, term, self.derivatives.hessian_scale())?;
+                hessians = self.means(client, term, self.derivatives.hessian_scale())?;
                 let step = |(negative_gradient, hessian)| {
                     step_of(
                         Derivatives { negative_gradient, hessian },
                         self.derivatives.parameter(),
                     )
                 };
-                mean_gradients.zip(hessians).map(step).collect()
+                mean_gradients.zip(hessians.iter().copied()).map(step).collect()
             }
             LineSearch::Quantile(share) => self.quantiles(client, share)?,
             LineSearch::ClippedMean(limit) => {
@@ -42,7 +44,12 @@ impl GradientLeaves<'_> {
                 let shifts = self.means(client, term, scale_above(limit))?;
                 medians.iter().zip(shifts).map(|(median, shift)| median + shift).collect()
             }
-        })
+        };
+        // A leaf of little curvature may take a huge step, which must count for little in a pool.
+        let weight =
+            |at: usize| weight_of(&self.leaves[at]) as f64 * hessians.get(at).unwrap_or(&1.0);
+        self.order.enforce_on_steps(&mut steps, weight);
+        Ok(steps)
     }
 
     /// Each leaf's weighted mean of a term that is at most `scale` in size.

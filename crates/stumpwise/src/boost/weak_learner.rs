@@ -10,7 +10,7 @@ use super::sampler::{ClassifiedRows, RowSample, expected_leaf_sums};
 use super::{CheckedParams, FitContext, Learner, TrainingSample};
 use crate::backend::{Channels, Client, IsolateRows, NodeId, ReadRows, RowField, Step, SumLeaves};
 use crate::random::{Purpose, mix};
-use crate::tree::{NodeStats, Objective, SubtreeMemory, TreeGrower, partition_by_tree};
+use crate::tree::{LeafOrder, NodeStats, Objective, SubtreeMemory, TreeGrower, partition_by_tree};
 
 pub enum WeakLearner<'a> {
     Tree(SubtreeMemory),
@@ -102,7 +102,8 @@ impl<'a> WeakLearner<'a> {
 }
 
 fn without_sums(stats: Vec<NodeStats>, values: Vec<LeafValue>) -> FittedLeaves {
-    FittedLeaves { stats, values, sums_cover_all_rows: false, squared_errors: Vec::new() }
+    let order = LeafOrder::default();
+    FittedLeaves { stats, values, order, sums_cover_all_rows: false, squared_errors: Vec::new() }
 }
 
 fn grow_tree(
@@ -114,10 +115,13 @@ fn grow_tree(
     let spec = round.context.spec;
     let (max_depth, &Objective { criterion, channels, .. }) =
         (spec.params.max_depth, &target.objective);
+    let (constraints, plan) = (&round.context.constraints, spec.prepared.plan.for_depth(max_depth));
     let grower = TreeGrower {
         params: &spec.params.tree,
+        constraints,
         prepared: spec.prepared,
-        plan: spec.prepared.plan.for_depth(max_depth).for_cost(criterion, channels),
+        // A device would prune by the cost of splits that the constraints rule out.
+        plan: if constraints.is_monotonic() { plan } else { plan.for_cost(criterion, channels) },
         scan_plan: spec.prepared.scan_plan.for_trees(max_depth, criterion, channels),
         objective: &target.objective,
         has_all_rows: sample.has_all_rows,
@@ -146,13 +150,33 @@ fn grow_tree(
             leaf.sums[..width].copy_from_slice(sums);
         }
     }
+    let order = LeafOrder::new(constraints, &tree.splits);
     let leaves = FittedLeaves {
-        values: stats.iter().map(|leaf| strategy.leaf_value(round, target, &leaf.sums)).collect(),
+        values: leaf_values(&stats, &order, |sums| strategy.leaf_value(round, target, sums)),
+        order,
         stats,
         sums_cover_all_rows: sample.has_all_rows || (sums_again && !is_undersampled),
         squared_errors: Vec::new(),
     };
     Ok(FittedLearner { splits: tree.splits, leaves })
+}
+
+/// The value that each leaf has by its sums. Leaves that are out of order add theirs up.
+fn leaf_values(
+    leaves: &[NodeStats],
+    order: &LeafOrder,
+    value_of: impl Fn(&[u64]) -> LeafValue,
+) -> Vec<LeafValue> {
+    let mut values: Vec<_> = leaves.iter().map(|leaf| value_of(&leaf.sums)).collect();
+    let new_pool = || {
+        let (mut sums, value_of) = (vec![0; leaves[0].sums.len()], &value_of);
+        move |leaf: usize| {
+            sums.iter_mut().zip(&leaves[leaf].sums).for_each(|(sum, more)| *sum += more);
+            value_of(&sums)
+        }
+    };
+    order.enforce(&mut values, |value| value.only_score(1.0), new_pool);
+    values
 }
 
 /// Recognises the step of each round after which the root's sums no longer change.

@@ -1,5 +1,6 @@
 //! The one parameter list. Command-line flags, Python signatures and the reference derive from it.
 
+mod constraints;
 mod ranges;
 mod scoring;
 mod value_metrics;
@@ -10,6 +11,7 @@ use serde_json::{Map, Value};
 use stumpwise_model::{Error, Model, Result};
 
 use crate::loss::{Loss, LossSettings};
+pub use constraints::{InteractionConstraints, Monotonic, MonotonicConstraints};
 pub use scoring::Scoring;
 pub(crate) use value_metrics::value_metrics;
 pub use values::{
@@ -76,6 +78,18 @@ pub struct Params {
     /// or log2. The default is all of them.
     #[cfg_attr(feature = "clap", arg(long))]
     pub max_features: Option<MaxFeatures>,
+    /// -1, 0 or 1 for each feature, in a list or by name. With 1, a higher value never lowers the
+    /// prediction, or the probability of the second class. For categories, a list of them by
+    /// rising prediction may stand in place of the number.
+    #[cfg_attr(
+        feature = "clap",
+        arg(long, value_name = "COLUMN=1|-1|LOW<HIGH,...", allow_hyphen_values = true)
+    )]
+    pub monotonic_cst: Option<MonotonicConstraints>,
+    /// Which features may meet on a path through a tree: pairwise, no_interactions, or groups of
+    /// names or positions. The features that no group has make one more.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "pairwise|no_interactions|A:B,..."))]
+    pub interaction_cst: Option<InteractionConstraints>,
 
     /// Factors on the starting weights: balanced gives every class the same total, and a
     /// mapping gives a factor for each label that it names.
@@ -157,6 +171,8 @@ impl Default for Params {
             min_weight_fraction_leaf: 0.0,
             min_impurity_decrease: 0.0,
             max_features: None,
+            monotonic_cst: None,
+            interaction_cst: None,
             class_weight: None,
             learning_rate_decay: 1.0,
             weight_bounds: None,

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use stumpwise_model::{Error, Result, limits};
 
-use super::{ClassWeight, MaxFeatures, Params, RowCount, WeightBounds};
+use super::{ClassWeight, MaxFeatures, MonotonicConstraints, Params, RowCount, WeightBounds};
 
 fn require(
     holds: bool,
@@ -26,6 +26,7 @@ fn is_share(value: f64) -> bool {
 impl Params {
     pub(crate) fn check_ranges(&self) -> Result<()> {
         self.check_tree_ranges()?;
+        self.monotonic_cst.iter().try_for_each(MonotonicConstraints::check_range)?;
         self.check_boosting_ranges()
     }
 

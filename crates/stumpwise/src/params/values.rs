@@ -5,6 +5,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use stumpwise_model::Error;
+use stumpwise_model::support::ColumnNames;
 
 words! {
     /// A variant of boosting.
@@ -192,6 +194,34 @@ pub enum ColumnRef {
     Position(usize),
     /// The column of this name.
     Name(String),
+}
+
+impl ColumnRef {
+    /// Its position among `width` columns of these names, for the parameter that refers to it.
+    pub(crate) fn position(
+        &self,
+        names: &ColumnNames,
+        width: usize,
+        parameter: &str,
+    ) -> Result<usize, Error> {
+        let position = match self {
+            Self::Position(position) => Some(*position),
+            Self::Name(name) => names.position(name).or_else(|| name.parse().ok()),
+        };
+        position.filter(|&at| at < width).ok_or_else(|| Error::Column {
+            column: self.to_string(),
+            problem: format!("is named in {parameter}, but the table does not have it"),
+        })
+    }
+}
+
+impl fmt::Display for ColumnRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Position(position) => write!(f, "{position}"),
+            Self::Name(name) => write!(f, "{name:?}"),
+        }
+    }
 }
 
 /// The columns that are split by category.

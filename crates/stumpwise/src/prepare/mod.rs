@@ -19,7 +19,7 @@ use crate::backend::{
     Backend, BinFeatures, BinOccupancy, Binning, ChosenSchema, Client, CountShards, DescribeTable,
     EncodeTable, FeatureBins, FetchRows, SetBinning, TableSummary, Workload,
 };
-use crate::params::CategoricalFeatures;
+use crate::params::{CategoricalFeatures, Params};
 use crate::plan::{Plan, ScanPlan};
 use crate::random::{self, Purpose};
 use presort::PresortedTable;
@@ -47,13 +47,14 @@ impl PreparedData {
     /// categories of the `known` one.
     pub fn new(
         backend: &mut dyn Backend,
-        categorical: &CategoricalFeatures,
+        params: &Params,
         known: Option<&Schema>,
         threads: Threads,
         workload: impl FnOnce(Task) -> Result<Workload>,
     ) -> Result<Self> {
-        let (summary, ChosenSchema { schema, warnings }) =
-            describe(&mut Client::new(backend), categorical, known)?;
+        let (summary, ChosenSchema { mut schema, warnings }) =
+            describe(&mut Client::new(backend), &params.categorical_features, known)?;
+        params.include_ordered_categories(&mut schema)?;
         let schema = Arc::new(schema);
         backend.expect_workload(workload(schema.task())?);
 

@@ -85,6 +85,7 @@ impl<'a> Trainer<Box<dyn Backend + 'a>> {
     ) -> Result<Self> {
         let refers_to_columns = known.is_some()
             || params.max_features.is_some()
+            || params.has_constraints()
             || params.categorical_features != CategoricalFeatures::Auto;
         let Some(used) = (!refers_to_columns).then(|| UsedColumns::of(data.table())).flatten()
         else {
@@ -97,8 +98,8 @@ impl<'a> Trainer<Box<dyn Backend + 'a>> {
 }
 
 impl<B: Backend> Trainer<B> {
-    /// Finds the schema and bins the rows. Of the parameters, only `categorical_features` is
-    /// fixed from here on.
+    /// Finds the schema and bins the rows. Of the parameters, only `categorical_features` and
+    /// the categories that `monotonic_cst` lists are fixed from here on.
     pub fn new(backend: B, params: &Params, threads: Threads) -> Result<Self> {
         Self::with_known_schema(backend, params, threads, None)
     }
@@ -112,13 +113,7 @@ impl<B: Backend> Trainer<B> {
         known: Option<&Schema>,
     ) -> Result<Self> {
         let workload = |task| Ok(CheckedParams::new(params, task)?.workload());
-        let prepared = PreparedData::new(
-            &mut backend,
-            &params.categorical_features,
-            known,
-            threads,
-            workload,
-        )?;
+        let prepared = PreparedData::new(&mut backend, params, known, threads, workload)?;
         Ok(Self::of_prepared(backend, Arc::new(prepared), threads))
     }
 

@@ -50,6 +50,10 @@ impl FitOptions<'_> {
                     .into(),
             ));
         }
+        if self.learner.is_some() && params.has_constraints() {
+            let reason = "only the built-in trees can be constrained, so set them on the estimator";
+            return Err(Error::conflict("monotonic_cst or interaction_cst", "estimator", reason));
+        }
         params.scoring.check_classes(schema.labels().len())?;
         match self.learner.as_ref().map(|_| params.properties.custom_learners) {
             Some(CustomLearners::Refused) => {

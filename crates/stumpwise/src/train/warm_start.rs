@@ -14,6 +14,7 @@ use stumpwise_model::{Error, Link, Model, Result, Schema, StopReason};
 
 use crate::boost::CheckedParams;
 use crate::params::{Calibration, Init};
+use crate::tree::Constraints;
 
 /// The earlier model, rewritten for `schema`, if rounds can be added to it with these parameters.
 pub fn prepare<'a>(
@@ -36,6 +37,10 @@ pub fn prepare<'a>(
     }
     if params.n_estimators < earlier.round_count() {
         return refuse("a smaller n_estimators", "the model already has more rounds than that");
+    }
+    let constraints = Constraints::new(params, schema)?;
+    if let Some(name) = constraints.not_kept_by(&Constraints::new(&old, earlier.schema())?) {
+        return refuse(name, "the model was fitted without that constraint, and so may break it");
     }
     match earlier.for_wider_schema(schema) {
         // Under gbm, the one tree of two classes cannot become a tree for each of three.

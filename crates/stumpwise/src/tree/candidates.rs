@@ -19,6 +19,9 @@ use crate::bitmask::fill_mask;
 pub struct SplitCandidates {
     /// For each column of the node's cost function, every candidate's left sum.
     pub columns: Vec<Vec<u64>>,
+    /// Under monotonic constraints, the direction of each candidate's feature. If it is empty, all
+    /// are free.
+    directions: Vec<i8>,
     /// Each candidate's cost, once scored.
     pub costs: Vec<f64>,
     /// Each interval's lower bound, once scored.
@@ -32,6 +35,12 @@ impl SplitCandidates {
     pub fn reset(&mut self, evaluator: &SplitEvaluator) {
         self.columns.resize_with(evaluator.cost.channels.len(), Vec::new);
         self.columns.iter_mut().for_each(Vec::clear);
+        self.directions.clear();
+    }
+
+    /// Gives this direction to the candidates before `end` that have none yet.
+    pub fn direct_up_to(&mut self, end: usize, direction: i8) {
+        self.directions.resize(end, direction);
     }
 
     /// The number of candidates, until the list is scored.
@@ -66,7 +75,10 @@ impl SplitCandidates {
     /// Computes `costs` and `bounds`. No more candidates may be added after that.
     pub fn score(&mut self, evaluator: &SplitEvaluator) {
         self.columns.iter_mut().for_each(|column| column.extend([0; PADDING]));
-        evaluator.cost.score(&self.columns, &mut self.costs, &mut self.bounds);
+        if !self.directions.is_empty() {
+            self.directions.extend([0; PADDING]);
+        }
+        evaluator.cost.score(&self.columns, &self.directions, &mut self.costs, &mut self.bounds);
     }
 
     /// Sums by channel so small that a split costs more than `max_cost` if one of its sides

@@ -17,7 +17,7 @@ use super::growing_tree::{Children, GrowingTree, TreeStructure};
 use super::search::NodeContext;
 use super::splitter::{BatchHistograms, NodeBatch, find_best_splits};
 use super::subtrees::{SubtreeMemory, grow_subtrees};
-use super::{NodeStats, Objective, TreeParams};
+use super::{Constraints, NodeStats, Objective, TreeParams};
 use crate::backend::{
     BuildHistograms, Client, HistogramJob, HistogramSpec, LeftChildCounts, NodeId, NodePartition,
     PartitionNodes, ROOT,
@@ -35,6 +35,7 @@ const SMALL_NODES_PER_BATCH: usize = 16;
 /// Grows the tree of one round.
 pub struct TreeGrower<'a> {
     pub params: &'a TreeParams,
+    pub constraints: &'a Constraints,
     pub prepared: &'a PreparedData,
     pub plan: Plan,
     pub scan_plan: ScanPlan,

@@ -14,6 +14,7 @@ use std::collections::BinaryHeap;
 
 use stumpwise_model::{Split, SplitCondition};
 
+use super::constraints::NodeConstraints;
 use super::cost::CostFunction;
 use super::evaluator::{LeafConstraints, SplitEvaluator};
 use super::search::NodeContext;
@@ -53,6 +54,8 @@ pub struct GrowingNode {
     depth: usize,
     /// The random key from which its features are drawn.
     key: u64,
+    /// `None` if it is as free as the root.
+    constraints: Option<Box<NodeConstraints>>,
     /// Its best split, if that is worth making.
     split: Option<SplitInfo>,
     /// Its children, once the split is made.
@@ -67,7 +70,7 @@ pub struct Children {
 
 impl GrowingNode {
     fn new(stats: NodeStats, depth: usize, key: u64) -> Self {
-        Self { stats, depth, key, split: None, children: None }
+        Self { stats, depth, key, constraints: None, split: None, children: None }
     }
 }
 
@@ -113,7 +116,9 @@ impl<'a> GrowingTree<'a> {
     /// A tree of its own for what lies below a node that has not been searched.
     pub fn subtree_of(&self, root: NodeId) -> Self {
         let GrowingNode { ref stats, depth, key, .. } = *self.node(root);
-        let nodes = vec![GrowingNode::new(stats.clone(), depth, key)];
+        let constraints = self.node(root).constraints.clone();
+        let nodes =
+            vec![GrowingNode { constraints, ..GrowingNode::new(stats.clone(), depth, key) }];
         Self { nodes, queue: BinaryHeap::new(), ..*self }
     }
 
@@ -170,7 +175,7 @@ impl<'a> GrowingTree<'a> {
     /// What a node's search needs, with a histogram of one cell. It is `None` if the node is too
     /// deep, too small or too pure to be split.
     pub fn context_if_splittable(&self, id: NodeId) -> Option<NodeContext<'a>> {
-        let TreeGrower { params, prepared, ref plan, objective, .. } = *self.grower;
+        let TreeGrower { params, constraints, prepared, ref plan, objective, .. } = *self.grower;
         let (node, rows) = (self.node(id), self.sampled_rows(id));
         if node.depth >= params.max_depth || rows < self.min_rows_to_split || self.is_full() {
             return None;
@@ -180,13 +185,21 @@ impl<'a> GrowingTree<'a> {
         let is_splittable = weight >= 2.0 * self.constraints.min_weight && !cost.is_pure();
         let is_stump = params.max_depth == 1 || params.max_leaf_nodes == Some(2);
         let is_class_stump = is_stump && objective.channels.contributions_per_row() == 1;
+        let own = node.constraints.as_deref();
         is_splittable.then(|| NodeContext {
             evaluator: SplitEvaluator {
                 objective,
-                cost,
+                cost: match constraints.is_monotonic() {
+                    true => {
+                        cost.clipped_to(own.map(|own| own.limits).unwrap_or_default(), objective)
+                    }
+                    false => cost,
+                },
                 constraints: self.constraints,
                 is_class_stump,
             },
+            constraints,
+            allowed_features: own.and_then(|own| own.allowed_features.clone()),
             binning: &prepared.binning,
             plan,
             histogram: HistogramSpec { node: id, resolution: 0, coarse_resolution: 0 },
@@ -230,9 +243,17 @@ impl<'a> GrowingTree<'a> {
         let left_sums = std::mem::take(&mut split.left_sums);
         let (right_sums, depth) = (parent.stats.sums_without(&left_sums), parent.depth + 1);
         parent.children = Some(Children { left, right: left + 1 });
-        for (node, sums) in [(left, left_sums), (left + 1, right_sums)] {
+        let [of_left, of_right] = self.grower.constraints.of_children(
+            parent.constraints.as_deref(),
+            &split.condition,
+            self.grower.objective,
+            [&left_sums, &right_sums],
+        );
+        for (node, sums, constraints) in
+            [(left, left_sums, of_left), (left + 1, right_sums, of_right)]
+        {
             let stats = NodeStats { node, sums, counts: NodeCounts::default() };
-            self.nodes.push(GrowingNode::new(stats, depth, 0));
+            self.nodes.push(GrowingNode { constraints, ..GrowingNode::new(stats, depth, 0) });
         }
         (left, &self.nodes[id as usize].split.insert(split).condition)
     }

@@ -29,6 +29,7 @@
 //! | [`categorical`] | Finds the best subset of a categorical feature |
 //! | [`candidates`] | Holds the candidates that are being scored |
 //! | [`evaluator`], [`cost`], [`impurity`] | Give a candidate's validity and cost, and an interval's lower bound |
+//! | [`constraints`], [`ordered`], [`leaf_order`] | Keep a tree within its monotonic and interaction constraints |
 //! | [`unseen`] | Chooses the side of the values that a node never saw |
 //! | [`objective`] | Says what the channels of a round weigh, and names the criterion |
 //! | [`node_stats`] | Keeps what is known of a node's rows |
@@ -41,13 +42,16 @@
 
 mod candidates;
 mod categorical;
+mod constraints;
 mod cost;
 mod evaluator;
 mod grower;
 mod growing_tree;
 mod impurity;
+mod leaf_order;
 mod node_stats;
 mod objective;
+mod ordered;
 mod scan;
 mod search;
 mod splitter;
@@ -56,8 +60,10 @@ mod subtrees;
 mod tests;
 mod unseen;
 
+pub use constraints::Constraints;
 pub use grower::TreeGrower;
 pub use growing_tree::TreeParams;
+pub use leaf_order::LeafOrder;
 pub use node_stats::{NodeStats, partition_by_tree};
 pub use objective::Objective;
 pub use subtrees::SubtreeMemory;

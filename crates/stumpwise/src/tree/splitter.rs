@@ -215,31 +215,34 @@ impl BlockSearcher<'_> {
 
 /// The features that are drawn for a node. Each feature gets random bits from the node's key, and
 /// those with the lowest bits are drawn. So a larger draw contains a smaller one.
-pub struct FeatureDraw {
+/// Of those, it contains only the ones that the node's interaction constraints allow.
+pub struct FeatureDraw<'a> {
+    allowed: Option<&'a [u32]>,
     key: u64,
     /// The highest bits of any drawn feature, or `None` if all are drawn.
     highest_bits: Option<u64>,
 }
 
-impl FeatureDraw {
+impl<'a> FeatureDraw<'a> {
     /// The numbers of features to draw in turn. As in scikit-learn, more are drawn for a node that
     /// the first cannot split: here twice as many each time.
     pub fn sizes(first: usize, all: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(first), move |&size| (size < all).then(|| all.min(2 * size)))
     }
 
-    pub fn new(node: &NodeContext, count: usize) -> Self {
+    pub fn new(node: &'a NodeContext, count: usize) -> Self {
         let (key, features) = (node.key, node.binning.features.len());
         let highest_bits = (count < features).then(|| {
             let mut bits: Vec<_> = (0..features as u64).map(|feature| mix(key, feature)).collect();
             *bits.select_nth_unstable(count - 1).1
         });
-        Self { key, highest_bits }
+        Self { allowed: node.allowed_features.as_deref(), key, highest_bits }
     }
 
     #[inline]
     pub fn contains(&self, feature: usize) -> bool {
         self.highest_bits.is_none_or(|highest| mix(self.key, feature as u64) <= highest)
+            && self.allowed.is_none_or(|allowed| allowed.binary_search(&(feature as u32)).is_ok())
     }
 }
 

@@ -41,7 +41,7 @@ impl UnseenValues {
         let occupied = bins.occupied.map_or(0..0, |(first, last)| first..last + 1);
         match (self, &condition.rule) {
             (Self::Categories { right }, SplitRule::OneOf(left)) => {
-                left.len() + right.len() < occupied.len()
+                occupied.contains(&0) || left.len() + right.len() < occupied.len()
             }
             _ => occupied.contains(&0),
         }

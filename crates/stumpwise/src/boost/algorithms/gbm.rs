@@ -271,6 +271,7 @@ impl Strategy for GbmFit {
             derivatives: &self.derivatives,
             output: self.output().unwrap_or(0),
             leaves: &leaves.stats,
+            order: &leaves.order,
         };
         let steps = fitted.steps(client, self.loss.line_search(self.derivatives.parameter()))?;
         // The classes' steps are taken together, so each is shortened (Friedman, 2001, eq. 32).

@@ -12,6 +12,7 @@ use crate::backend::Channels;
 use crate::prepare::presort::{Run, RunKind};
 use crate::tree::candidates::SplitCandidates;
 use crate::tree::categorical::{CategoryCells, best_categorical_split};
+use crate::tree::ordered::best_ordered_split;
 use crate::tree::search::{BestSplit, FeatureDirection, NodeContext, SplitPoint};
 use crate::tree::splitter::{FeatureDraw, SplitInfo};
 
@@ -83,6 +84,7 @@ impl Scanner {
         for runs in lists.features() {
             if draw.contains(runs[0].feature as usize) {
                 screen.bound(runs, &lists.entries, false, bounds);
+                screen.rule_out_wrong_way(node, runs, bounds);
                 screened.push((first_run, bounds.highest));
                 if bounds.highest > highest {
                     (best_runs, highest) = (Some(runs), bounds.highest);
@@ -109,6 +111,7 @@ impl Scanner {
                 bounds.highest = highest;
                 if runs[0].kind != RunKind::Categories {
                     screen.bound(runs, &lists.entries, true, bounds);
+                    screen.rule_out_wrong_way(node, runs, bounds);
                 }
                 search.try_feature(screen, runs, bounds)?;
             }
@@ -132,6 +135,8 @@ struct ExactSearch<'a> {
 /// A numeric feature of a node.
 struct NumericFeature<'a> {
     feature: u32,
+    /// Its monotonic direction.
+    direction: i8,
     column: &'a Column<'a>,
     ascending: &'a [u32],
     descending: &'a [u32],
@@ -160,10 +165,10 @@ impl ExactSearch<'_> {
         screen.bound_of_gain(self.node.evaluator.cost.least_gain_to_reach(cost))
     }
 
-    /// The cost of the split whose left sums were written last.
+    /// The cost of the split whose left sums were written last, under this monotonic direction.
     #[inline]
-    fn cost_at_hand(&self) -> f64 {
-        self.node.evaluator.cost.of_split(&self.scratch.left)
+    fn cost_at_hand(&self, direction: i8) -> f64 {
+        self.node.evaluator.cost.of_directed_split(&self.scratch.left, direction)
     }
 
     /// No impurity is below 0, so a perfect split of a lower feature ends the search. In a tiny
@@ -197,6 +202,7 @@ impl ExactSearch<'_> {
         let has_common_rows = ascending.len() + descending.len() + missing.len() < lists.sampled;
         let own = NumericFeature {
             feature,
+            direction: self.node.constraints.direction(feature),
             column: &subtree.table.columns()[feature as usize],
             ascending,
             descending,
@@ -248,7 +254,7 @@ impl ExactSearch<'_> {
             search.move_prefix(feature, entries, std::mem::replace(&mut summed, end), end);
             search.try_prefix(screen, feature, candidates, end);
             debug_assert!(
-                bounds[at] >= search.bound_to_reach(screen, search.cost_at_hand()),
+                bounds[at] >= search.bound_to_reach(screen, search.cost_at_hand(feature.direction)),
                 "a candidate gains more than its bound"
             );
         };
@@ -307,7 +313,7 @@ impl ExactSearch<'_> {
             let side = prefix[channel] + if with_missing { missing[channel] } else { 0 };
             if is_descending { totals[channel] - side } else { side }
         }));
-        let Some(cost) = self.cost_if_good() else { return };
+        let Some(cost) = self.cost_if_good(feature.direction) else { return };
         let value_of = |&entry: &u32| self.subtree.value(feature.column, row_of(entry));
         let other_run = if is_descending { feature.ascending } else { feature.descending };
         let inside = value_of(&entries[end - 1]);
@@ -329,7 +335,7 @@ impl ExactSearch<'_> {
         let ExactScratch { totals, missing, left, .. } = self.scratch;
         left.clear();
         left.extend(totals.iter().zip(missing).map(|(all, missing)| all - *missing));
-        let Some(cost) = self.cost_if_good() else { return };
+        let Some(cost) = self.cost_if_good(0) else { return };
         let value_of = |&entry: &u32| self.subtree.value(feature.column, row_of(entry));
         let highest = feature.descending.first().map(value_of).or(feature.common_value);
         if let Some(value) = highest.or_else(|| feature.ascending.last().map(value_of)) {
@@ -339,8 +345,8 @@ impl ExactSearch<'_> {
 
     /// [`Self::cost_at_hand`], if the split is valid and may be the best.
     #[inline]
-    fn cost_if_good(&self) -> Option<f64> {
-        let cost = self.cost_at_hand();
+    fn cost_if_good(&self, direction: i8) -> Option<f64> {
+        let cost = self.cost_at_hand(direction);
         (cost <= self.max_cost && self.node.evaluator.is_valid_split(&self.scratch.left))
             .then_some(cost)
     }
@@ -380,18 +386,24 @@ impl ExactSearch<'_> {
             category_rows.push(row_of(entries[start]));
             start = end as usize;
         }
-        // The cells are in the order of their bins, so their positions can stand for those.
-        let cells = CategoryCells { first_bin: 0, sums: cells, width };
-        let Some(mut split) = best_categorical_split(evaluator, cells, self.max_cost, candidates)?
-        else {
-            return Ok(());
+        let column = &subtree.table.columns()[run.feature as usize];
+        let bins = &self.node.binning.features[run.feature as usize];
+        let bin_at = |position| bins.bin_of(subtree.value(column, category_rows[position])).into();
+        let order = self.node.constraints.order(run.feature);
+        let split = if let Some(order) = order {
+            let cells = (0..ends.len()).map(bin_at).zip(cells.chunks_exact(width));
+            best_ordered_split(evaluator, order, cells, self.max_cost)
+        } else {
+            // The cells are in the order of their bins, so their positions can stand for those.
+            let cells = CategoryCells { first_bin: 0, sums: cells, width };
+            best_categorical_split(evaluator, cells, self.max_cost, candidates)?
         };
+        let Some(mut split) = split else { return Ok(()) };
         let wins_tie = self.best.as_ref().is_some_and(|best| run.feature < best.direction.feature);
         if split.cost < self.max_cost || wins_tie {
-            let column = &subtree.table.columns()[run.feature as usize];
-            let bins = &self.node.binning.features[run.feature as usize];
-            for position in split.bins.left.iter_mut().chain(&mut split.bins.right) {
-                *position = bins.bin_of(subtree.value(column, category_rows[*position])).into();
+            if order.is_none() {
+                let positions = split.bins.left.iter_mut().chain(&mut split.bins.right);
+                positions.for_each(|position| *position = bin_at(*position));
             }
             self.lower_cost_to_beat(screen, split.cost);
             self.best = Some(BestSplit::of_categories(evaluator, run.feature, split));

@@ -148,12 +148,17 @@ impl Screen {
             &mut self.terms,
         );
         self.lanes = lanes_for(self.terms.len());
-        let is_clipped = self.terms.iter().any(|term| term.value.abs() >= term.max_value);
+        let is_clipped = self
+            .terms
+            .iter()
+            .any(|term| term.value <= term.min_value || term.value >= term.max_value);
         self.tight_vectors = match subtree.channels {
             Channels::Gradients { outputs: 1 } if !is_clipped => TIGHT_VECTORS,
             // Among many outputs, some always have next to no Hessian, and so clipped steps.
             Channels::Gradients { .. } => usize::MAX,
-            _ => 0,
+            _ if node.evaluator.cost.limits.is_none() => 0,
+            _ if is_clipped => usize::MAX,
+            _ => TIGHT_VECTORS,
         };
         let groups = self.terms.len().div_ceil(self.lanes);
         self.groups.resize(groups, LaneConstants::default());
@@ -185,6 +190,18 @@ impl Screen {
         bound_feature(self, runs, entries, is_tight, bounds);
     }
 
+    /// Sets to 0 the bounds, just found, of the candidates that go against a monotonic constraint.
+    #[inline]
+    pub fn rule_out_wrong_way(&self, node: &NodeContext, runs: &[Run], bounds: &mut FeatureBounds) {
+        let direction = node.constraints.direction(runs[0].feature);
+        if direction != 0 && runs[0].kind != RunKind::Categories {
+            // The one term of two classes is the first's share, with which the prediction falls.
+            let is_step = matches!(node.evaluator.objective.channels, Channels::Gradients { .. });
+            let has_missing = runs.iter().any(|run| run.kind == RunKind::Missing);
+            keep_one_way(self, (direction > 0) == is_step, has_missing, bounds);
+        }
+    }
+
     /// A bound below which a candidate gains less than this share of the node's weight.
     #[inline]
     pub fn bound_of_gain(&self, gain: f64) -> f32 {
@@ -209,6 +226,34 @@ vectorized! {
             4 => screen.bound_in_lanes::<4>(runs, entries, is_tight, bounds),
             _ => screen.bound_in_lanes::<VECTOR>(runs, entries, is_tight, bounds),
         }
+    }
+}
+
+vectorized! {
+    /// A split whose value `rises` gains only if the residuals on its left sum to less than 0, and
+    /// those on its right to more. The split of the missing values from all others is free.
+    fn keep_one_way(screen: &Screen, rises: bool, has_missing: bool, bounds: &mut FeatureBounds) {
+        let (all, error) = (screen.groups[0].residuals[0], screen.groups[0].error[0]);
+        let (mut start, mut highest) = (0, 0);
+        for with_missing in [false, true].into_iter().take(1 + usize::from(has_missing)) {
+            if with_missing {
+                highest = highest.max(bounds.gains[start].to_bits());
+                start += 1;
+            }
+            for (count, is_lower) in bounds.distinct.into_iter().zip([rises, !rises]) {
+                let sign = if is_lower { 1.0 } else { -1.0 };
+                let sums = &screen.prefix_sums[start..][..count];
+                for (gain, &sums) in bounds.gains[start..][..count].iter_mut().zip(sums) {
+                    let residual = unpack(sums).0;
+                    let may_gain = (sign * (residual as f32) <= error)
+                        & (sign * all.wrapping_sub(residual) as f32 >= -error);
+                    *gain = if may_gain { *gain } else { 0.0 };
+                    highest = highest.max(gain.to_bits());
+                }
+                start += count;
+            }
+        }
+        bounds.highest = f32::from_bits(highest);
     }
 }
 
@@ -387,7 +432,7 @@ fn pack_group<const LANES: usize>(
     for (lane, term) in terms.iter_mut().enumerate() {
         let value_error = RESIDUAL_PRECISION * term.value.abs();
         let rise = min(highest[lane], term.max_value) - term.value + value_error;
-        let fall = term.value - max(lowest[lane], -term.max_value) + value_error;
+        let fall = term.value - max(lowest[lane], term.min_value) + value_error;
         // Coarser units do no harm where the residuals are next to nothing, and keep `f32`s finite.
         let least_size = RESIDUAL_PRECISION * (rise + fall) * term.weight;
         let size = max(sizes[lane], max(least_size, 1e-100 * term.weight));

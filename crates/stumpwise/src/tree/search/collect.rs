@@ -165,6 +165,9 @@ impl SplitSearch<'_> {
             let before = evaluator.cost.channels.iter().map(|&channel| missing[channel]);
             self.push_cells(scratch, missing_left, run, before, cells);
             self.features_with_missing.push(feature);
+            if self.node.constraints.direction(feature) != 0 {
+                self.try_missing_alone(feature, missing);
+            }
         }
     }
 

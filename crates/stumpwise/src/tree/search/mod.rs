@@ -29,16 +29,19 @@
 //!   threshold.
 
 mod collect;
+mod monotonic;
 mod prune;
 mod saved_sums;
 mod survivors;
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use stumpwise_model::Result;
 
+use super::Constraints;
 use super::candidates::SplitCandidates;
 use super::categorical::{BinSubsets, CategoricalSplit};
 use super::evaluator::SplitEvaluator;
@@ -54,6 +57,9 @@ const MAX_QUERIED_CHANNELS: usize = 1 << 17;
 /// What all searches of one node share.
 pub struct NodeContext<'a> {
     pub evaluator: SplitEvaluator<'a>,
+    pub constraints: &'a Constraints,
+    /// The features that it may split on, ascending, or `None` for all.
+    pub allowed_features: Option<Arc<[u32]>>,
     pub binning: &'a Binning,
     pub plan: &'a Plan,
     pub histogram: HistogramSpec,

@@ -15,6 +15,7 @@ use super::{
 use crate::backend::{BinQuery, cell_of};
 use crate::tree::candidates::{SplitCandidates, first_cheapest};
 use crate::tree::categorical::{CategoryCells, best_categorical_split};
+use crate::tree::ordered::best_ordered_split;
 
 /// Candidates are scored once they have about this many sums, 64 KiB, which are then still in the
 /// cache. `benchmarks.grid --groups Columns Classes` measures it, and the next value.
@@ -50,7 +51,13 @@ impl SplitSearch<'_> {
         let evaluator = &self.node.evaluator;
         let first_bin = self.node.binning.features[feature].cells(0).start;
         let cells = CategoryCells { first_bin, sums, width: evaluator.width() };
-        let split = best_categorical_split(evaluator, cells, self.to_beat.cost, candidates)?;
+        let split = match self.node.constraints.order(feature as u32) {
+            None => best_categorical_split(evaluator, cells, self.to_beat.cost, candidates)?,
+            Some(order) => {
+                let cells = (first_bin..).zip(sums.chunks_exact(cells.width));
+                best_ordered_split(evaluator, order, cells, self.to_beat.cost)
+            }
+        };
         // Only lower features were tried before this one, so it loses a tie.
         let Some(split) = split.filter(|split| split.cost < self.to_beat.cost) else {
             return Ok(());
@@ -77,6 +84,9 @@ impl SplitSearch<'_> {
     pub(super) fn score_and_prune(&mut self, scratch: &mut SearchScratch) {
         if scratch.segments.is_empty() {
             return;
+        }
+        if self.node.constraints.is_monotonic() {
+            self.direct_candidates(scratch);
         }
         scratch.candidates.score(&self.node.evaluator);
         self.lower_cost_to_beat(scratch);
@@ -159,8 +169,11 @@ impl SplitSearch<'_> {
         if let SegmentKind::SparseTotals { first } = segment.kind {
             feature = scratch.sparse_features[first + (candidate - segment.candidates.start) / 2];
             // The stored rows against the zeros is a split only if all stored values are positive.
+            // It was scored as if the feature were free.
             let bins = &self.node.binning.features[feature as usize];
-            if bins.occupied.map(|(first_bin, _)| first_bin) < bins.default_bin {
+            if bins.occupied.map(|(first_bin, _)| first_bin) < bins.default_bin
+                || self.node.constraints.direction(feature) != 0
+            {
                 return false;
             }
         }

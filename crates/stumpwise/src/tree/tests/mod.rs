@@ -1,19 +1,20 @@
 //! Checks grown trees against brute force, with the criteria as a textbook writes them.
 
 mod categorical;
+mod constrained;
 mod numeric;
 
 use proptest::prelude::*;
-use stumpwise_model::{Dataset, Split, SplitCondition, Table, Target, Threads};
+use stumpwise_model::{Dataset, Schema, Split, SplitCondition, Table, Target, Threads};
 
-use super::{NodeStats, Objective, SubtreeMemory, TreeGrower, TreeParams};
+use super::{Constraints, NodeStats, Objective, SubtreeMemory, TreeGrower, TreeParams};
 use crate::backend::quantize::{quantize_derivatives, quantize_weight};
 use crate::backend::{
     Channels, Client, ComputeGradients, GradientSource, Location, NodeCounts, ROOT, ReadRows,
     RowField, StartFit, Workload,
 };
 use crate::cpu::tests::ForcedBackend;
-use crate::params::{CategoricalFeatures, Criterion, RowCount};
+use crate::params::{Criterion, Params, RowCount};
 use crate::prepare::PreparedData;
 use crate::random::{mix, uniform};
 
@@ -64,6 +65,7 @@ fn any_settings() -> impl Strategy<Value = TestCase> {
 /// A tree, and all that it was grown from.
 struct GrownTree {
     settings: TestCase,
+    schema: Schema,
     /// Encoded.
     table: Table<'static>,
     objective: Objective,
@@ -77,6 +79,17 @@ struct GrownTree {
 impl GrownTree {
     /// Grows a tree on noisy targets that depend on each row's `signal`.
     fn new(table: Table<'static>, signal: &[usize], settings: TestCase, max_depth: usize) -> Self {
+        Self::constrained(table, signal, settings, max_depth, &Params::default())
+    }
+
+    /// The same under the constraints of these parameters.
+    fn constrained(
+        table: Table<'static>,
+        signal: &[usize],
+        settings: TestCase,
+        max_depth: usize,
+        params: &Params,
+    ) -> Self {
         let TestCase { seed, classes, location, .. } = settings;
         let noise = |row: usize| (mix(seed, row as u64 + 9) % 3) as usize * row;
         let codes: Vec<u32> = signal
@@ -94,10 +107,8 @@ impl GrownTree {
 
         let mut backend = ForcedBackend::at(data, location);
         backend.lends_rows = location == Location::Host;
-        let (categorical, usual) =
-            (CategoricalFeatures::default(), |task| Ok(Workload::usual(task)));
-        let prepared =
-            PreparedData::new(&mut backend, &categorical, None, Threads::ONE, usual).unwrap();
+        let usual = |task| Ok(Workload::usual(task));
+        let prepared = PreparedData::new(&mut backend, params, None, Threads::ONE, usual).unwrap();
         let mut client = Client::new(&mut backend);
         let start = StartFit {
             held_out: Vec::new(),
@@ -111,6 +122,7 @@ impl GrownTree {
 
         let mut tree = Self {
             settings,
+            schema: (*prepared.schema).clone(),
             table: prepared.schema.encode(table.clone()).unwrap(),
             objective,
             sample_weights,
@@ -120,6 +132,7 @@ impl GrownTree {
         };
         let grower = TreeGrower {
             params: &settings.tree_params(max_depth),
+            constraints: &Constraints::new(params, &prepared.schema).unwrap(),
             prepared: &prepared,
             plan: prepared.plan.for_depth(max_depth),
             scan_plan: prepared

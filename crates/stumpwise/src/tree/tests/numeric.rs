@@ -13,7 +13,7 @@ use crate::tree::cost::CostFunction;
 const MAX_DEPTH: usize = 4;
 
 /// Columns with ties, heavy tails, neighbouring floats, infinities, missing values and zeros.
-fn column(key: u64, rows: usize) -> Column<'static> {
+pub fn column(key: u64, rows: usize) -> Column<'static> {
     let value = |row: usize| {
         let random = uniform(mix(key, row as u64));
         if key.is_multiple_of(3) && mix(!key, row as u64).is_multiple_of(5) {
@@ -80,8 +80,10 @@ fn scan_for_best_split(tree: &GrownTree, rows: &[usize]) -> Option<ScannedSplit>
                     continue;
                 }
                 // Under the error criterion the textbook lets both sides predict the same class.
-                let (cost, textbook) =
-                    (cost_function.of_split(&left), tree.textbook_cost(&node_sums, &left));
+                let (cost, textbook) = (
+                    cost_function.of_directed_split(&left, 0),
+                    tree.textbook_cost(&node_sums, &left),
+                );
                 let difference = cost.min(cost_function.unsplit_cost) - textbook;
                 assert!(difference.abs() <= TOLERANCE, "the cost {cost} should be {textbook}");
                 if cost <= cost_function.max_useful_cost()

@@ -10,6 +10,8 @@
 //! Hessian. Those two sums lie in a rectangle, and a concave function on a rectangle is least at a
 //! corner. Adding up each term's least corner gives a lower bound, for four evaluations a term.
 
+mod clipped;
+
 use stumpwise_model::support::math;
 use stumpwise_model::vectorized;
 
@@ -20,6 +22,7 @@ use super::impurity::{
 };
 use crate::backend::Channels;
 use crate::params::Criterion;
+pub use clipped::ValueLimits;
 
 /// Candidates are scored in chunks of these two lengths, since loops of a fixed length become
 /// vector code with no scalar remainder.
@@ -53,8 +56,9 @@ enum CostFormula {
 #[derive(Clone, Copy)]
 pub struct LeastSquaresTerm {
     pub class_or_output: usize,
-    /// The node's own share of the class, or its step, and the largest size that either can have.
+    /// The node's own share of the class, or its step, and the range of either.
     pub value: f64,
+    pub min_value: f64,
     pub max_value: f64,
     /// The node's weight or Hessian.
     pub weight: f64,
@@ -74,6 +78,8 @@ pub struct CostFunction {
     /// is one, is the last column and has no entry here.
     scales: Vec<f64>,
     formula: CostFormula,
+    /// Under monotonic constraints, what the values of the two sides are [`clipped`] to.
+    pub limits: Option<ValueLimits>,
     /// The cost of not splitting the node.
     pub unsplit_cost: f64,
     /// How far rounding could move a cost, apart from the error in proportion to that cost.
@@ -98,8 +104,15 @@ impl CostFunction {
             (_, criterion) => CostFormula::Multiclass(criterion),
         };
         let totals = channels.iter().map(|&channel| sums[channel]).collect();
-        let mut cost =
-            Self { channels, totals, scales, formula, unsplit_cost: 0.0, absolute_margin: 0.0 };
+        let mut cost = Self {
+            channels,
+            totals,
+            scales,
+            formula,
+            limits: None,
+            unsplit_cost: 0.0,
+            absolute_margin: 0.0,
+        };
         cost.unsplit_cost = CostChunk::<1, _>::new(&cost, |_, _| &[0]).costs[0];
         // These two formulas never subtract nearly equal floats, so their error shrinks with the
         // cost, even in a nearly pure node. The error of the others is a share of the node's weight.
@@ -114,17 +127,20 @@ impl CostFunction {
     ///
     /// As in scikit-learn, a split of no gain is allowed, since it can open the way to later ones
     /// (think of XOR). A real gain is required only where nearly all splits tie at none: under the
-    /// error criterion, and where all gradients have one sign, so that the node may be pure.
+    /// error criterion, where all gradients have one sign, so that the node may be pure, and under
+    /// monotonic constraints.
     pub fn max_useful_cost(&self) -> f64 {
         let has_both_signs = |&[_, positive, negative]: &[u64; 3]| positive > 0 && negative > 0;
+        // Eight margins below, so that bounds, which are lowered by less, prune those ties.
+        let with_real_gain = self.unsplit_cost - 8.0 * self.absolute_margin - TINY;
         match self.formula {
+            _ if self.limits.is_some() => with_real_gain,
             CostFormula::Newton { .. } if self.totals.as_chunks().0.iter().any(has_both_signs) => {
                 f64::INFINITY
             }
             CostFormula::Binary(Criterion::Error)
             | CostFormula::MulticlassError
-            // Eight margins below, so that bounds, which are lowered by less, prune those ties.
-            | CostFormula::Newton { .. } => self.unsplit_cost - 8.0 * self.absolute_margin - TINY,
+            | CostFormula::Newton { .. } => with_real_gain,
             CostFormula::Binary(_) | CostFormula::Multiclass(_) => f64::INFINITY,
         }
     }
@@ -172,8 +188,8 @@ impl CostFunction {
         }
     }
 
-    /// The cost of one split, from its left sums in all channels.
-    pub fn of_split(&self, left_sums: &[u64]) -> f64 {
+    /// The cost of one split of a node without limits, from its left sums in all channels.
+    fn of_split(&self, left_sums: &[u64]) -> f64 {
         CostChunk::<1, _>::new(self, |column, _| &left_sums[self.channels[column]..]).costs[0]
     }
 
@@ -202,6 +218,8 @@ impl CostFunction {
             CostFormula::Newton { max_step } => (1.0, max_step),
             CostFormula::Multiclass(_) | CostFormula::MulticlassError => (1.0, 1.0),
         };
+        let ValueLimits { low, high } =
+            self.limits.unwrap_or(ValueLimits { low: -max_value, high: max_value });
         terms.clear();
         terms.extend((0..self.terms()).map(|term| {
             let (class_or_output, numerator, weight);
@@ -213,11 +231,12 @@ impl CostFunction {
                 class_or_output = term;
                 (numerator, weight) = objective.numerator_and_weight(sums, term);
             }
-            let value = (numerator / weight).clamp(-max_value, max_value);
+            let value = (numerator / weight).clamp(low, high);
             LeastSquaresTerm {
                 class_or_output,
                 value,
-                max_value,
+                min_value: low,
+                max_value: high,
                 weight,
                 factor: factor / node_weight,
             }
@@ -226,11 +245,21 @@ impl CostFunction {
 
     /// Scores the candidates whose left sums `columns` hold, followed by [`PADDING`]. `bounds`
     /// gets, for each candidate, a lower bound on the cost of every split from it up to the next.
-    pub fn score(&self, columns: &[Vec<u64>], costs: &mut Vec<f64>, bounds: &mut Vec<f64>) {
+    /// `directions` is empty, or has that of each candidate's feature and is padded likewise.
+    pub fn score(
+        &self,
+        columns: &[Vec<u64>],
+        directions: &[i8],
+        costs: &mut Vec<f64>,
+        bounds: &mut Vec<f64>,
+    ) {
         let len = columns[0].len() - PADDING;
         costs.clear();
         bounds.clear();
-        score_chunks(self, columns, len, costs, bounds);
+        match self.limits {
+            None => score_chunks(self, columns, len, costs, bounds),
+            Some(_) => clipped::score_clipped(self, columns, directions, costs, bounds),
+        }
         costs.truncate(len);
         bounds.truncate(len);
     }
@@ -348,12 +377,18 @@ impl<'a, const LEN: usize, Columns: Fn(usize, usize) -> &'a [u64]> CostChunk<'a,
             CostFormula::MulticlassError => chunk.multiclass_error(),
             CostFormula::Newton { max_step } => chunk.newton(max_step),
         }
+        chunk.lower_bounds_for_rounding();
+        chunk
+    }
+
+    #[inline(always)]
+    fn lower_bounds_for_rounding(&mut self) {
+        let cost = self.cost;
         // An impurity is never negative, but the change in a loss is.
         let floor = if let CostFormula::Newton { .. } = cost.formula { f64::MIN } else { 0.0 };
-        for bound in &mut chunk.bounds {
+        for bound in &mut self.bounds {
             *bound = max(*bound - ROUNDING_MARGIN * bound.abs() - cost.absolute_margin, floor);
         }
-        chunk
     }
 
     /// A column's left sums, at [`AT_START`] or [`AT_END`] of each interval.
