@@ -202,6 +202,8 @@ def module_source(params: list[Parameter], run_options: list[Parameter]) -> str:
     )
     classes = "\n\n\n".join(class_source(kind, everything) for kind in DEFAULTS)
     tree_params = [each for each in params if each.name.startswith(("max_", "min_", "criterion"))]
+    # scikit-learn's trees have no such parameter.
+    tree_params = [each for each in tree_params if each.name != "max_categories"]
     return f'''"""{NOTICE}"""
 
 from collections.abc import Callable, Mapping, Sequence, Set

@@ -73,6 +73,10 @@ class ClassifierParams:
     max_features : str or int or float or None, default=None
         How many randomly chosen features each split may choose from: a count, a fraction, sqrt
         or log2. The default is all of them.
+    max_categories : int or None, default=None
+        Trees leave alone any feature with more categories than this, unless monotonic_cst
+        orders them. Only gradient smooths such features, and the other algorithms can memorise
+        them.
     monotonic_cst : Sequence or Mapping or ArrayLike or None, default=None
         -1, 0 or 1 for each feature, in a list or by name. With 1, a higher value never lowers
         the prediction, or the probability of the second class. For categories, a list of them
@@ -151,6 +155,7 @@ class ClassifierParams:
         "min_weight_fraction_leaf": 0.0,
         "min_impurity_decrease": 0.0,
         "max_features": None,
+        "max_categories": None,
         "monotonic_cst": None,
         "interaction_cst": None,
         "class_weight": None,
@@ -192,6 +197,7 @@ class ClassifierParams:
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: str | int | float | None = None,
+        max_categories: int | None = None,
         monotonic_cst: Sequence[int | Sequence[str]]
         | Mapping[Any, int | Sequence[str]]
         | ArrayLike
@@ -234,6 +240,7 @@ class ClassifierParams:
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
         self.max_features = max_features
+        self.max_categories = max_categories
         self.monotonic_cst = monotonic_cst
         self.interaction_cst = interaction_cst
         self.class_weight = class_weight
@@ -305,6 +312,10 @@ class RegressorParams:
     max_features : str or int or float or None, default=None
         How many randomly chosen features each split may choose from: a count, a fraction, sqrt
         or log2. The default is all of them.
+    max_categories : int or None, default=None
+        Trees leave alone any feature with more categories than this, unless monotonic_cst
+        orders them. Only gradient smooths such features, and the other algorithms can memorise
+        them.
     monotonic_cst : Sequence or Mapping or ArrayLike or None, default=None
         -1, 0 or 1 for each feature, in a list or by name. With 1, a higher value never lowers
         the prediction, or the probability of the second class. For categories, a list of them
@@ -375,6 +386,7 @@ class RegressorParams:
         "min_weight_fraction_leaf": 0.0,
         "min_impurity_decrease": 0.0,
         "max_features": None,
+        "max_categories": None,
         "monotonic_cst": None,
         "interaction_cst": None,
         "learning_rate_decay": 1.0,
@@ -415,6 +427,7 @@ class RegressorParams:
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: str | int | float | None = None,
+        max_categories: int | None = None,
         monotonic_cst: Sequence[int | Sequence[str]]
         | Mapping[Any, int | Sequence[str]]
         | ArrayLike
@@ -456,6 +469,7 @@ class RegressorParams:
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
         self.max_features = max_features
+        self.max_categories = max_categories
         self.monotonic_cst = monotonic_cst
         self.interaction_cst = interaction_cst
         self.learning_rate_decay = learning_rate_decay
@@ -508,6 +522,10 @@ class GradientClassifierParams:
     max_features : str or int or float or None, default=None
         How many randomly chosen features each split may choose from: a count, a fraction, sqrt
         or log2. The default is all of them.
+    max_categories : int or None, default=None
+        Trees leave alone any feature with more categories than this, unless monotonic_cst
+        orders them. Only gradient smooths such features, and the other algorithms can memorise
+        them.
     monotonic_cst : Sequence or Mapping or ArrayLike or None, default=None
         -1, 0 or 1 for each feature, in a list or by name. With 1, a higher value never lowers
         the prediction, or the probability of the second class. For categories, a list of them
@@ -579,6 +597,7 @@ class GradientClassifierParams:
         "min_weight_fraction_leaf": 0.0,
         "min_impurity_decrease": 0.0,
         "max_features": None,
+        "max_categories": None,
         "monotonic_cst": None,
         "interaction_cst": None,
         "class_weight": None,
@@ -617,6 +636,7 @@ class GradientClassifierParams:
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: str | int | float | None = None,
+        max_categories: int | None = None,
         monotonic_cst: Sequence[int | Sequence[str]]
         | Mapping[Any, int | Sequence[str]]
         | ArrayLike
@@ -656,6 +676,7 @@ class GradientClassifierParams:
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
         self.max_features = max_features
+        self.max_categories = max_categories
         self.monotonic_cst = monotonic_cst
         self.interaction_cst = interaction_cst
         self.class_weight = class_weight
@@ -715,6 +736,10 @@ class GradientRegressorParams:
     max_features : str or int or float or None, default=None
         How many randomly chosen features each split may choose from: a count, a fraction, sqrt
         or log2. The default is all of them.
+    max_categories : int or None, default=None
+        Trees leave alone any feature with more categories than this, unless monotonic_cst
+        orders them. Only gradient smooths such features, and the other algorithms can memorise
+        them.
     monotonic_cst : Sequence or Mapping or ArrayLike or None, default=None
         -1, 0 or 1 for each feature, in a list or by name. With 1, a higher value never lowers
         the prediction, or the probability of the second class. For categories, a list of them
@@ -781,6 +806,7 @@ class GradientRegressorParams:
         "min_weight_fraction_leaf": 0.0,
         "min_impurity_decrease": 0.0,
         "max_features": None,
+        "max_categories": None,
         "monotonic_cst": None,
         "interaction_cst": None,
         "learning_rate_decay": 1.0,
@@ -819,6 +845,7 @@ class GradientRegressorParams:
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: str | int | float | None = None,
+        max_categories: int | None = None,
         monotonic_cst: Sequence[int | Sequence[str]]
         | Mapping[Any, int | Sequence[str]]
         | ArrayLike
@@ -858,6 +885,7 @@ class GradientRegressorParams:
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
         self.max_features = max_features
+        self.max_categories = max_categories
         self.monotonic_cst = monotonic_cst
         self.interaction_cst = interaction_cst
         self.learning_rate_decay = learning_rate_decay

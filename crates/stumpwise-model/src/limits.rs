@@ -13,7 +13,7 @@ pub const DEPTH: usize = 1_000;
 /// Boosting rounds.
 pub const ROUNDS: usize = 1_000_000;
 /// Categories kept for a column. Rarer ones are pooled with its missing values.
-pub const CATEGORIES: usize = 4_096;
+pub const CATEGORIES: usize = 16_384;
 /// Candidates of a cross-validated search.
 pub const CANDIDATES: usize = 100_000;
 /// Bytes of a model file: 8 GiB, which holds 5,000 full trees of depth 12.

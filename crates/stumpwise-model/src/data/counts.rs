@@ -15,8 +15,9 @@ use super::{Column, Kind};
 use crate::limits;
 use crate::text::{counted, percent, quoted};
 
-/// In a column of more names than this, a name needs [`MIN_ROWS_AMONG_MANY`] rows to be kept.
-const MANY_NAMES: u64 = 32;
+/// In a column of more names than this, a name needs [`MIN_ROWS_AMONG_MANY`] rows to be kept. If
+/// more than this are kept, gradient boosting smooths the splits on them.
+pub const MANY_CATEGORIES: usize = 32;
 const MIN_ROWS_AMONG_MANY: u64 = 10;
 
 /// A column of more names than this, with under two rows for each, looks like ids. A name then
@@ -155,7 +156,7 @@ fn as_numbers<'a>(counts: &Counts) -> Option<Counts<'a>> {
 fn common_names(counts: &Counts) -> Vec<String> {
     let rows: u64 = counts.values().sum();
     let fewest_rows = match counts.len() as u64 {
-        names if names > MANY_NAMES => MIN_ROWS_AMONG_MANY,
+        names if names > MANY_CATEGORIES as u64 => MIN_ROWS_AMONG_MANY,
         names if names > FEW_NAMES && 2 * names > rows => MIN_ROWS_AMONG_IDS,
         _ => 1,
     };
@@ -170,7 +171,7 @@ fn common_names(counts: &Counts) -> Vec<String> {
 fn stray_among_dates(counts: &Counts) -> Option<String> {
     let dates = counts.keys().filter(|name| is_date(name)).count();
     let stray = counts.keys().find(|name| !is_date(name) && !is_marker(name))?;
-    (dates as u64 > MANY_NAMES && 2 * dates > counts.len()).then(|| {
+    (dates > MANY_CATEGORIES && 2 * dates > counts.len()).then(|| {
         format!(
             "holds dates, but also text such as {}, so it is taken as categories, \
              which have no order. Make that text a missing value.",

@@ -16,7 +16,7 @@ pub use vectorized::InstructionSet;
 
 pub use crate::data::classes::LabelCounts;
 pub use crate::data::column_title;
-pub use crate::data::counts::{CategoryCounts, FeatureChoice};
+pub use crate::data::counts::{CategoryCounts, FeatureChoice, MANY_CATEGORIES};
 pub use crate::data::encode::TableEncoder;
 pub use crate::data::lookup::CategoryLookup;
 pub use crate::data::missing::MissingMarkers;

@@ -93,6 +93,7 @@ impl CheckedParams {
                 min_weight_fraction_leaf: given.min_weight_fraction_leaf,
                 min_impurity_decrease: given.min_impurity_decrease,
                 max_features: given.max_features,
+                max_categories: given.max_categories.unwrap_or(usize::MAX),
             },
             seed: given.random_state.unwrap_or(0),
         };

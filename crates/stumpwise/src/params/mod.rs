@@ -78,6 +78,10 @@ pub struct Params {
     /// or log2. The default is all of them.
     #[cfg_attr(feature = "clap", arg(long))]
     pub max_features: Option<MaxFeatures>,
+    /// Trees leave alone any feature with more categories than this, unless monotonic_cst orders
+    /// them. Only gradient smooths such features, and the other algorithms can memorise them.
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub max_categories: Option<usize>,
     /// -1, 0 or 1 for each feature, in a list or by name. With 1, a higher value never lowers the
     /// prediction, or the probability of the second class. For categories, a list of them by
     /// rising prediction may stand in place of the number.
@@ -171,6 +175,7 @@ impl Default for Params {
             min_weight_fraction_leaf: 0.0,
             min_impurity_decrease: 0.0,
             max_features: None,
+            max_categories: None,
             monotonic_cst: None,
             interaction_cst: None,
             class_weight: None,

@@ -66,6 +66,9 @@ impl Params {
             "finite and at least 0",
             gain,
         )?;
+        if let Some(most) = self.max_categories {
+            require(most >= 1, "max_categories", "at least 1", most)?;
+        }
         match self.max_features {
             Some(MaxFeatures::Count(count)) => {
                 require(count >= 1, "max_features", "at least 1", count)

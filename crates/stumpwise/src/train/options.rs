@@ -54,6 +54,10 @@ impl FitOptions<'_> {
             let reason = "only the built-in trees can be constrained, so set them on the estimator";
             return Err(Error::conflict("monotonic_cst or interaction_cst", "estimator", reason));
         }
+        if self.learner.is_some() && params.max_categories.is_some() {
+            let reason = "it is for the built-in trees, so drop those columns";
+            return Err(Error::conflict("max_categories", "estimator", reason));
+        }
         params.scoring.check_classes(schema.labels().len())?;
         match self.learner.as_ref().map(|_| params.properties.custom_learners) {
             Some(CustomLearners::Refused) => {

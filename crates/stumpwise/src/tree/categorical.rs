@@ -12,6 +12,7 @@
 //! - A stump with more classes than its few categories tries each category against the rest. It
 //!   can vote for only two classes, and the subset that is purest over all classes then boosts
 //!   worse than a single category does.
+//! - Under Newton steps, a feature with [many categories](super::many_categories) is smoothed.
 //!
 //! The limits below change models, unlike those of the [`Plan`](crate::plan::Plan).
 //! `benchmarks.accuracy` measures their effect on tables with categories.
@@ -22,6 +23,7 @@ use stumpwise_model::support::{check_interrupt, check_memory};
 use super::candidates::SplitCandidates;
 use super::cost::PADDING;
 use super::evaluator::SplitEvaluator;
+use super::many_categories::{best_smoothed_split, noise_to_smooth};
 
 /// Up to this many categories in a node, every subset is tried. That makes 128 candidates, about
 /// as many as a numeric feature has.
@@ -49,10 +51,12 @@ pub struct CategoryCells<'a> {
     pub sums: &'a [u64],
     /// The number of channels in a cell.
     pub width: usize,
+    /// How many categories the feature has in the whole table.
+    pub categories_of_feature: usize,
 }
 
 impl<'a> CategoryCells<'a> {
-    fn of_bin(self, bin: usize) -> &'a [u64] {
+    pub fn of_bin(self, bin: usize) -> &'a [u64] {
         &self.sums[(bin - self.first_bin) * self.width..][..self.width]
     }
 
@@ -86,9 +90,15 @@ pub fn best_categorical_split(
     max_cost: f64,
     candidates: &mut SplitCandidates,
 ) -> Result<Option<CategoricalSplit>> {
+    if cells.categories_of_feature > evaluator.max_categories {
+        return Ok(None);
+    }
     let present = cells.present_bins();
     if present.len() < 2 {
         return Ok(None);
+    }
+    if let Some(noise) = noise_to_smooth(evaluator, cells) {
+        return Ok(best_smoothed_split(evaluator, cells, &present, noise, max_cost));
     }
     let mut best_of = |subsets| best_subset(evaluator, cells, subsets, max_cost, candidates);
     let Some(orders) = orders_to_try(evaluator, cells, &present) else {

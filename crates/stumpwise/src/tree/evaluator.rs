@@ -29,6 +29,8 @@ pub struct SplitEvaluator<'a> {
     pub constraints: LeafConstraints,
     /// Whether the tree is a stump that is fitted to class weights, not to gradients.
     pub is_class_stump: bool,
+    /// A feature with more categories than this has no valid subset.
+    pub max_categories: usize,
 }
 
 impl SplitEvaluator<'_> {

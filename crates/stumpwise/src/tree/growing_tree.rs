@@ -38,6 +38,7 @@ pub struct TreeParams {
     pub min_weight_fraction_leaf: f64,
     pub min_impurity_decrease: f64,
     pub max_features: Option<MaxFeatures>,
+    pub max_categories: usize,
 }
 
 /// A grown tree, before its leaves have values.
@@ -197,6 +198,7 @@ impl<'a> GrowingTree<'a> {
                 },
                 constraints: self.constraints,
                 is_class_stump,
+                max_categories: params.max_categories,
             },
             constraints,
             allowed_features: own.and_then(|own| own.allowed_features.clone()),

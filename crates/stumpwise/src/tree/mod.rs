@@ -27,6 +27,7 @@
 //! | [`splitter`] | Draws the features, and runs the searches of a batch of nodes |
 //! | [`search`] | Finds one node's best split among some features, by branch and bound |
 //! | [`categorical`] | Finds the best subset of a categorical feature |
+//! | [`many_categories`] | Smooths that choice where the categories are so many that it would fit noise |
 //! | [`candidates`] | Holds the candidates that are being scored |
 //! | [`evaluator`], [`cost`], [`impurity`] | Give a candidate's validity and cost, and an interval's lower bound |
 //! | [`constraints`], [`ordered`], [`leaf_order`] | Keep a tree within its monotonic and interaction constraints |
@@ -49,6 +50,7 @@ mod grower;
 mod growing_tree;
 mod impurity;
 mod leaf_order;
+mod many_categories;
 mod node_stats;
 mod objective;
 mod ordered;
@@ -65,5 +67,5 @@ pub use grower::TreeGrower;
 pub use growing_tree::TreeParams;
 pub use leaf_order::LeafOrder;
 pub use node_stats::{NodeStats, partition_by_tree};
-pub use objective::Objective;
+pub use objective::{GradientNoise, Objective};
 pub use subtrees::SubtreeMemory;

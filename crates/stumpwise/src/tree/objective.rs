@@ -20,6 +20,17 @@ pub struct Objective {
     pub step_unit: f64,
     /// The least share of the root's weight that a leaf needs, whatever the parameters say.
     pub min_leaf_share: f64,
+    /// For gradient channels. With it, features of many categories are smoothed.
+    pub noise: Option<GradientNoise>,
+}
+
+/// How far a sum of gradients strays by chance.
+#[derive(Clone, Copy, Debug)]
+pub enum GradientNoise {
+    /// Its variance is this many times the sum of the Hessians, in the units of the channels.
+    PerHessian(f64),
+    /// It has to be estimated from the sums.
+    Unknown,
 }
 
 impl Objective {
@@ -28,7 +39,15 @@ impl Objective {
         // Least squares on a target of ±1 is Gini impurity.
         let criterion =
             if criterion == Criterion::SquaredError { Criterion::Gini } else { criterion };
-        Self { channels, criterion, scales, max_step: 0.0, step_unit: 1.0, min_leaf_share: 0.0 }
+        Self {
+            channels,
+            criterion,
+            scales,
+            max_step: 0.0,
+            step_unit: 1.0,
+            min_leaf_share: 0.0,
+            noise: None,
+        }
     }
 
     /// The objective of gradient channels whose root has these sums. The root then weighs 1.
@@ -47,6 +66,7 @@ impl Objective {
             max_step,
             step_unit,
             min_leaf_share: 0.0,
+            noise: None,
         }
     }
 

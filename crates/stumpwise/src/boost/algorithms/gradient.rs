@@ -27,7 +27,7 @@ use crate::loss::{
     BaseScore, DifferentiableLoss, Domain, Loss, LossSettings, ResidualSizes, ScoredRows,
 };
 use crate::params::{Algorithm, Params};
-use crate::tree::Objective;
+use crate::tree::{GradientNoise, Objective};
 
 /// A classifier whose mean gradient is at most this has nothing left to learn.
 const FITTED_GRADIENT: f64 = 1e-9;
@@ -130,6 +130,7 @@ impl BoostingAlgorithm for Gradient {
         model.set_base_scores(base_scores);
 
         Ok(Box::new(GradientFit {
+            noise: gradient_noise(context),
             loss_name,
             loss,
             custom,
@@ -179,6 +180,17 @@ fn zero_hessian_limit(
     Ok(if has_both { loss.hessian_of_zero(settings, positive.min / all.rows as f64) } else { 0.0 })
 }
 
+/// Under log loss a row's gradient has the variance p(1−p), which is its Hessian. That holds for
+/// sums too if all rows weigh the same.
+fn gradient_noise(context: &FitContext) -> GradientNoise {
+    let (params, prepared) = (context.spec.params, context.spec.prepared);
+    let weighs_rows = prepared.lightest_weight < 1.0 || params.class_weight.is_some();
+    if params.loss != Some(Loss::LogLoss) || weighs_rows || params.undersample {
+        return GradientNoise::Unknown;
+    }
+    GradientNoise::PerHessian(context.starting_weight() / context.training_rows() as f64)
+}
+
 /// The model's base scores, as the value of a leaf. The rows' scores are left at 0.
 fn base_value(
     client: &mut Client,
@@ -226,6 +238,7 @@ struct GradientFit<'a> {
     /// Gives the derivatives in place of `loss`.
     custom: Option<CustomLossRows<'a>>,
     settings: LossSettings,
+    noise: GradientNoise,
     /// The derivatives of a loss whose gradients have no known bound.
     kept: KeptDerivatives,
     all_rows: QuantileRows,
@@ -313,6 +326,7 @@ impl Strategy for GradientFit<'_> {
         let max_step = max_step.min(MAX_STEP_LIMIT);
         let objective = Objective {
             min_leaf_share: self.min_leaf_share(root_sums[0]),
+            noise: Some(self.noise),
             ..Objective::of_newton_steps(self.outputs, &root_sums, max_step, step_unit)
         };
         Ok(RoundTarget {

@@ -395,7 +395,8 @@ impl ExactSearch<'_> {
             best_ordered_split(evaluator, order, cells, self.max_cost)
         } else {
             // The cells are in the order of their bins, so their positions can stand for those.
-            let cells = CategoryCells { first_bin: 0, sums: cells, width };
+            let categories_of_feature = bins.edges.len();
+            let cells = CategoryCells { first_bin: 0, sums: cells, width, categories_of_feature };
             best_categorical_split(evaluator, cells, self.max_cost, candidates)?
         };
         let Some(mut split) = split else { return Ok(()) };

@@ -50,7 +50,9 @@ impl SplitSearch<'_> {
     ) -> Result<()> {
         let evaluator = &self.node.evaluator;
         let first_bin = self.node.binning.features[feature].cells(0).start;
-        let cells = CategoryCells { first_bin, sums, width: evaluator.width() };
+        let categories_of_feature = self.node.binning.features[feature].edges.len();
+        let cells =
+            CategoryCells { first_bin, sums, width: evaluator.width(), categories_of_feature };
         let split = match self.node.constraints.order(feature as u32) {
             None => best_categorical_split(evaluator, cells, self.to_beat.cost, candidates)?,
             Some(order) => {

@@ -256,6 +256,7 @@ impl TestCase {
             min_samples_leaf: RowCount::Count(self.min_rows as u64),
             min_weight_fraction_leaf: 0.0,
             min_impurity_decrease: 0.0,
+            max_categories: usize::MAX,
             max_features: None,
         }
     }
