@@ -66,6 +66,20 @@ pub fn fill_mask<T: Copy + Default>(items: &[T], mask: &mut [u64], passes: impl 
     }
 }
 
+/// Appends the rows that pass, in order. Every row is written, and the position advances only past
+/// those that pass, so there is no branch to mispredict.
+#[inline(always)]
+pub fn extend_where(kept: &mut Vec<u32>, rows: &[u32], mut passes: impl FnMut(u32) -> bool) {
+    kept.reserve(rows.len());
+    let (spare, mut filled) = (kept.spare_capacity_mut(), 0);
+    for &row in rows {
+        spare[filled].write(row);
+        filled += usize::from(passes(row));
+    }
+    // SAFETY: every place before `filled` was written.
+    unsafe { kept.set_len(kept.len() + filled) };
+}
+
 /// Appends the rows whose bit is set, in order.
 ///
 /// # Panics

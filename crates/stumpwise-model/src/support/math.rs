@@ -10,23 +10,59 @@ const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding 1.5 * 2^52 rounds to a whole number, and leaves that number in the low bits.
 const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
+/// Taylor's series from the 13th power down, which is exact to rounding for |x| <= ln(2) / 2.
+const EXP_SERIES: [f64; 14] = {
+    let (mut factors, mut at) = ([1.0; 14], 1);
+    factors[0] = 1.0 / 6_227_020_800.0;
+    while at < 12 {
+        factors[at] = factors[at - 1] * (14 - at) as f64;
+        at += 1;
+    }
+    factors
+};
+
 /// e to the power `x`, which is first clamped to ±700 so that the result is a normal number.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
-    let x = x.clamp(-700.0, 700.0);
-    // e^x = 2^twos * e^rest, with `twos` the whole number nearest to x / ln 2.
-    let shifted = x * std::f64::consts::LOG2_E + ROUNDER;
-    let twos = shifted - ROUNDER;
-    let rest = (x - twos * LN_2_HIGH) - twos * LN_2_LOW;
-    // Taylor's series to the 13th power is exact to rounding for |rest| <= ln(2) / 2.
-    let mut factor = 1.0 / 6_227_020_800.0;
-    let mut series = factor;
-    for power in (1..14).rev() {
-        factor *= f64::from(power);
-        series = series * rest + if power <= 2 { 1.0 } else { factor };
+    exp_of_all([x])[0]
+}
+
+/// Replaces each value by its [`exp`]. Each step of the series waits for the last, so this is twice
+/// as quick as a loop over single values: it takes several vectors through the steps together.
+#[inline(always)]
+pub fn exp_each(values: &mut [f64]) {
+    let (whole, rest) = values.as_chunks_mut::<16>();
+    for some in whole {
+        *some = exp_of_all(*some);
+        // Without this the compiler makes vectors across the chunks, by slow shuffles.
+        std::hint::black_box(());
     }
-    // The low bits of `shifted` hold `twos`. Biased and moved to the exponent, they give 2^twos.
-    series * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
+    rest.iter_mut().for_each(|value| *value = exp(*value));
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "these loops go through several arrays at once")]
+fn exp_of_all<const LEN: usize>(values: [f64; LEN]) -> [f64; LEN] {
+    let (mut rests, mut powers) = ([0.0; LEN], [0.0; LEN]);
+    for at in 0..LEN {
+        let x = values[at].clamp(-700.0, 700.0);
+        // e^x = 2^twos * e^rest, with `twos` the whole number nearest to x / ln 2.
+        let shifted = x * std::f64::consts::LOG2_E + ROUNDER;
+        let twos = shifted - ROUNDER;
+        rests[at] = (x - twos * LN_2_HIGH) - twos * LN_2_LOW;
+        // The low bits of `shifted` hold `twos`. Biased and moved to the exponent, they give 2^twos.
+        powers[at] = f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52);
+    }
+    let mut series = [EXP_SERIES[0]; LEN];
+    for factor in &EXP_SERIES[1..] {
+        for at in 0..LEN {
+            series[at] = series[at] * rests[at] + factor;
+        }
+    }
+    for at in 0..LEN {
+        series[at] *= powers[at];
+    }
+    series
 }
 
 /// The natural logarithm of a positive, normal `x`.

@@ -68,3 +68,11 @@ impl Channels {
         }
     }
 }
+
+/// Adds one cell to another, in as many channels as both have.
+#[inline(always)]
+pub(crate) fn add_cell(cell: &mut [u64], more: &[u64]) {
+    for (sum, more) in cell.iter_mut().zip(more) {
+        *sum = sum.wrapping_add(*more);
+    }
+}

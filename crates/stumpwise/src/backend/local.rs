@@ -1,8 +1,8 @@
-//! Direct access to rows that are in this process, for growing subtrees by sorted scans.
+//! Direct access to rows that are in this process, for growing [trees](crate::tree) without steps.
 //!
-//! A small node has too few rows to be worth a step. So the host takes a copy of its rows, grows
-//! all that lies below it, and hands back the leaves. Rows are given by their position in
-//! [`LocalRows::table`], which is also their row number.
+//! The host takes a copy of what some rows contribute, grows all that lies below their node, and
+//! hands back the leaves. Rows are given by their position in [`LocalRows::table`], which is also
+//! their row number.
 
 use stumpwise_model::{Result, Table};
 
@@ -16,7 +16,10 @@ pub trait LocalRows: Sync {
     /// Overwrites `out` with all rows of a node, sampled or not.
     fn copy_node(&self, node: NodeId, out: &mut NodeRows);
 
-    /// Makes these the leaves below nodes that were copied, as partitioning would have. With
+    /// Overwrites `out` with what is known of every row.
+    fn copy_rows(&self, out: &mut RowCopy) -> Result<()>;
+
+    /// Makes these the leaves below the nodes that were grown, as partitioning would have. With
     /// `replaces_tree`, that node was the root, and the tree before is discarded.
     fn set_leaves(&mut self, leaves: &[LeafRows], replaces_tree: bool) -> Result<()>;
 }
@@ -35,6 +38,62 @@ pub struct NodeRows {
     /// Each row's [contributions](super::Channels::contributions_per_row), multiplied by the
     /// number of times that it counts in the sample, which may be 0.
     pub contributions: Vec<u64>,
+}
+
+/// A copy of what a back end knows of each row.
+#[derive(Default)]
+pub struct RowCopy {
+    /// The rows that take part in the fit, ascending.
+    pub training_rows: Vec<u32>,
+    /// Each row's active class.
+    pub classes: Vec<u16>,
+    /// Each row's cover, or nothing if all have the same.
+    pub covers: Vec<u64>,
+    /// How many times each row counts in the sample, or nothing if all count once.
+    pub sample_counts: Vec<u32>,
+    /// For each row in turn, one pair if the channels are class weights and otherwise one for each
+    /// output.
+    pub pairs: Vec<ContributionPair>,
+}
+
+/// What a row adds to the channels of one output, each time that it counts. Both are whole numbers,
+/// which were rounded from floats and so fit floats exactly.
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
+#[repr(C, align(16))]
+pub struct ContributionPair {
+    /// Its weight or Hessian.
+    pub(crate) weight: f64,
+    /// Its negative gradient, or its weight if it is in the class that is set against the rest. For
+    /// [class weights](super::Channels::ClassWeights), the bits of this are its class.
+    pub(crate) numerator: f64,
+}
+
+impl ContributionPair {
+    /// Its weight, as the integer that it is.
+    #[inline(always)]
+    pub(crate) fn whole_weight(self) -> u64 {
+        integer(self.weight) as u64
+    }
+
+    /// What it adds to an output's [gradient channels](super::Channels::Gradients).
+    #[inline(always)]
+    pub(crate) fn gradient_channels(self) -> [u64; 3] {
+        let gradient = integer(self.numerator);
+        [self.whole_weight(), gradient.max(0) as u64, (gradient.max(0) - gradient) as u64]
+    }
+
+    /// What it adds to the [channels of a class and the rest](super::Channels::OneVsRest).
+    #[inline(always)]
+    pub(crate) fn one_vs_rest_channels(self) -> [u64; 2] {
+        let inside = integer(self.numerator) as u64;
+        [self.whole_weight() - inside, inside]
+    }
+}
+
+#[inline(always)]
+fn integer(whole: f64) -> i64 {
+    // SAFETY: only this crate makes pairs, of numbers that it has rounded to at most 9e18 in size.
+    unsafe { whole.to_int_unchecked() }
 }
 
 /// A leaf and its rows.

@@ -49,8 +49,9 @@ use stumpwise_model::{Error, Result, Task, Threads};
 
 pub use binning::{Binning, FeatureBins, HistogramLayout, cell_of};
 pub use channels::Channels;
+pub(crate) use channels::add_cell;
 pub(crate) use client::Client;
-pub use local::{LeafRows, LocalRows, NodeRows};
+pub use local::{ContributionPair, LeafRows, LocalRows, NodeRows, RowCopy};
 pub use loss_steps::{AddRowScores, AddToOneScore, EvaluateLoss, LeafTerm, SumLeafTerms};
 pub use prune::{PruneCells, PruneRequest, PrunedCost, Survivors, ValueRun};
 pub use replay::steps_to_replay;

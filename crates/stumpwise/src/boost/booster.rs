@@ -54,7 +54,7 @@ impl<'a> Booster<'a> {
         hooks: Hooks<'a>,
     ) -> Result<Self> {
         let mut client = Client::new(backend);
-        if !spec.is_worth_sharing(&mut client) {
+        if !spec.shares_steps(&mut client) && !spec.shares_subtrees() {
             spec.threads = Threads::ONE;
         }
         let context = FitContext::start(&mut client, spec)?;

@@ -11,6 +11,8 @@ use crate::backend::quantize::quantize_weight;
 use crate::backend::{Channels, Client, INACTIVE, NodeCounts, ROOT, RootCounts, StartFit};
 use crate::holdout::Groups;
 use crate::params::ClassWeight;
+use crate::params::Criterion;
+use crate::plan::RoundedPlan;
 use crate::prepare::PreparedData;
 use crate::random::{self, Purpose};
 use crate::tree::{Constraints, NodeStats};
@@ -58,10 +60,18 @@ impl FitSpec<'_> {
         self.warm_start.map_or(0, |earlier| earlier.round_count())
     }
 
-    /// Whether the fit gains from threads. A table that its back end finds too small to share out is
-    /// too small for the search too.
-    pub fn is_worth_sharing(&self, client: &mut Client) -> bool {
+    /// Whether the back end shares its steps out among threads. A table that it finds too small for
+    /// that is too small for the search over its histograms too.
+    pub fn shares_steps(&self, client: &mut Client) -> bool {
         !(self.prepared.plan.is_in_one_part() && client.feature_block_count() == 1)
+    }
+
+    /// Whether its trees are likely to be grown from rounded sums, in subtrees that are worth a thread.
+    pub fn shares_subtrees(&self) -> bool {
+        let (params, shape) = (self.params, &self.prepared.shape);
+        let channels = params.algorithm.channels(params, self.prepared.schema.labels().len());
+        let plan = RoundedPlan::if_quickest(shape, params.workload(), Criterion::Gini, channels);
+        plan.is_some_and(|plan| plan.is_worth_sharing(shape.rows as usize, params.max_depth))
     }
 
     pub fn trains_on(&self, row: u64) -> bool {

@@ -73,6 +73,8 @@ impl<'a> Runner<'a> {
         else {
             return Ok(None);
         };
+        // A thread whose own fit has ended can still take subtrees of the others.
+        let threads = if first.shares_subtrees() { first.threads } else { threads };
         let boosters = backends.iter_mut().zip(specs).map(|(backend, &spec)| {
             Booster::new(&mut **backend, FitSpec { threads, ..spec }, Hooks::default())
         });

@@ -9,6 +9,7 @@ use super::algorithm::{FittedLeaves, Round, RoundOutcome, RoundTarget, Strategy}
 use super::sampler::{ClassifiedRows, RowSample, expected_leaf_sums};
 use super::{CheckedParams, FitContext, Learner, TrainingSample};
 use crate::backend::{Channels, Client, IsolateRows, NodeId, ReadRows, RowField, Step, SumLeaves};
+use crate::plan::{RoundedPlan, ScanPlan};
 use crate::random::{Purpose, mix};
 use crate::tree::{LeafOrder, NodeStats, Objective, SubtreeMemory, TreeGrower, partition_by_tree};
 
@@ -116,13 +117,15 @@ fn grow_tree(
     let (max_depth, &Objective { criterion, channels, .. }) =
         (spec.params.max_depth, &target.objective);
     let (constraints, plan) = (&round.context.constraints, spec.prepared.plan.for_depth(max_depth));
+    let shape = &spec.prepared.shape;
     let grower = TreeGrower {
         params: &spec.params.tree,
         constraints,
         prepared: spec.prepared,
         // A device would prune by the cost of splits that the constraints rule out.
         plan: if constraints.is_monotonic() { plan } else { plan.for_cost(criterion, channels) },
-        scan_plan: spec.prepared.scan_plan.for_trees(max_depth, criterion, channels),
+        rounded_plan: RoundedPlan::if_quickest(shape, spec.params.workload(), criterion, channels),
+        scan_plan: ScanPlan::new(shape).for_trees(max_depth, criterion, channels),
         objective: &target.objective,
         has_all_rows: sample.has_all_rows,
         threads: spec.threads,

@@ -84,7 +84,7 @@ pub fn folds_to_start_early(
         && most_splits
             > MAX_SPLITS_PER_UNIT_OF_LOSS * USUAL_LOG_LOSS * independent_rows(spec, rows);
     let mut client = Client::new(backend);
-    if !is_likely || spec.threads.count() == 1 || spec.is_worth_sharing(&mut client) {
+    if !is_likely || spec.threads.count() == 1 || spec.shares_steps(&mut client) {
         return Ok(None);
     }
     CalibrationFolds::choose(&mut client, spec).map(Some)

@@ -7,7 +7,7 @@
 use stumpwise_model::support::check_interrupt;
 use stumpwise_model::{Result, vectorized};
 
-use crate::backend::Channels;
+use crate::backend::{Channels, add_cell};
 
 /// Adding this many contributions takes far longer than a check for an interrupt.
 const LONG_BATCH: usize = 2048;
@@ -128,14 +128,6 @@ vectorized! {
             }
             start = end;
         }
-    }
-}
-
-/// Adds one cell to another, in as many channels as both have.
-#[inline(always)]
-pub fn add_cell(cell: &mut [u64], more: &[u64]) {
-    for (sum, more) in cell.iter_mut().zip(more) {
-        *sum = sum.wrapping_add(*more);
     }
 }
 

@@ -15,10 +15,10 @@ use std::cell::Cell;
 
 use stumpwise_model::vectorized;
 
-use super::batch::{RowBatch, add_cell};
+use super::batch::RowBatch;
 use super::binned::{DenseBins, MAX_GROUP_FEATURES};
 use super::buffer::prefetch;
-use crate::backend::Channels;
+use crate::backend::{Channels, add_cell};
 
 /// How many rows have their offsets found at once. Those then fill 2 KiB of the first-level cache.
 const ROWS_AT_ONCE: usize = 16;

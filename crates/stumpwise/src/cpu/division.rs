@@ -15,6 +15,7 @@ use std::ops::Range;
 use stumpwise_model::{Column, Dataset, Table, Target, Threads};
 
 use crate::backend::Workload;
+use crate::plan::RoundedPlan;
 
 /// The sizes from which shards and blocks pay, for one kind of workload.
 struct Thresholds {
@@ -79,6 +80,17 @@ impl Division {
             false => Thresholds::REWEIGHTING,
         };
         let (rows, threads) = (data.table().rows() as f64, threads.count());
+        let features = data.table().columns().len() as u64;
+        let is_dense =
+            !data.table().columns().iter().any(|own| matches!(own, Column::Sparse { .. }));
+        let is_rounded = is_dense
+            && !matches!(data.target(), Target::Classes { labels, .. } if labels.len() > 2)
+            && RoundedPlan::may_be_quickest(rows as u64, features, workload);
+        // A tree that is grown from rounded sums needs none of our histograms.
+        if is_rounded {
+            let shards = (rows / Thresholds::EVERY_ROW.min_shard_rows) as usize;
+            return Self { shards: shards.clamp(1, threads), feature_blocks: 1 };
+        }
         let useful_blocks = thresholds.useful_blocks(data);
         let shards_that_pay = (rows / thresholds.rows_per_shard(data.table(), workload)) as usize;
         // Threads that blocks cannot use go to smaller shards than would otherwise pay.

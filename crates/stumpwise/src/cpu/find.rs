@@ -10,10 +10,10 @@ use std::ops::Range;
 use stumpwise_model::vectorized;
 
 use super::buffer::prefetch_lines;
-use super::row_set::{RowSet, extend_where};
+use super::row_set::RowSet;
 use super::shard::ShardData;
 use crate::backend::BinQuery;
-use crate::bitmask::{MaskedRows, append_selected, fill_mask, has_bit, set_bit};
+use crate::bitmask::{MaskedRows, append_selected, extend_where, fill_mask, has_bit, set_bit};
 
 /// Reading the bins of up to this many rows is quicker than finding out whether the index would
 /// be, unless they are over [`1 / SMALL_NODE_FRACTION`](SMALL_NODE_FRACTION) of the shard.

@@ -3,6 +3,8 @@
 //! Reading a node's rows misses the cache, and adding them to cells does not. Keeping the two in
 //! separate loops lets the misses overlap, and all feature groups then share one gathering.
 
+use std::mem::MaybeUninit;
+
 use stumpwise_model::support::check_interrupt;
 use stumpwise_model::{Result, vectorized};
 
@@ -11,6 +13,7 @@ use super::buffer::prefetch;
 use super::row_set::RowSet;
 use super::shard::ShardData;
 use super::state::FitState;
+use crate::backend::Channels;
 use crate::backend::quantize::quantize_weight;
 
 /// Rows are added to histograms this many at a time, which pays for bringing each feature's cells
@@ -23,6 +26,9 @@ const BATCH_CONTRIBUTIONS: usize = 1 << 15;
 
 /// About the most contributions in a batch, 16 MiB. Only rows of very many classes reach it.
 const MAX_BATCH_CONTRIBUTIONS: usize = 1 << 21;
+
+/// How many rows ahead their contributions are prefetched, which covers the wait for main memory.
+const PREFETCH_ROWS: usize = 128;
 
 impl FitState {
     /// The most rows that are gathered at once.
@@ -95,10 +101,8 @@ impl FitState {
             let (weights, first) = (&*self.weights, out.len());
             out.extend(rows.iter().map(|&row| weights[row as usize].to_bits()));
             quantize_in_place(&mut out[first..]);
-        } else if self.channels.width() == 4 {
-            append_single_output(self.contributions.as_chunks().0, rows, counts, out);
         } else {
-            append_contributions(&self.contributions, self.channels.width(), rows, counts, out);
+            append_channels(self, rows, counts, out);
         }
     }
 
@@ -123,34 +127,42 @@ vectorized! {
 }
 
 vectorized! {
-    /// Appends these rows' `width` contributions, times their counts if there are any.
-    fn append_contributions(all: &[u64], width: usize, rows: &[u32], counts: &[u32], out: &mut Vec<u64>) {
-        for &row in rows {
-            let start = out.len();
-            out.extend_from_slice(&all[row as usize * width..][..width]);
-            if let Some(&count @ (0 | 2..)) = counts.get(row as usize) {
-                out[start..].iter_mut().for_each(|sum| *sum *= u64::from(count));
+    /// Appends what these rows add to each channel, times their counts if there are any.
+    fn append_channels(state: &FitState, rows: &[u32], counts: &[u32], out: &mut Vec<u64>) {
+        let (outputs, width, first) = (state.channels.scores_per_row(), state.channels.width(), out.len());
+        let all = &*state.contributions;
+        out.reserve(width * rows.len());
+        let spare = &mut out.spare_capacity_mut()[..width * rows.len()];
+        if width == 4 {
+            let load = |&row: &u32| prefetch(all.as_ptr().wrapping_add(row as usize));
+            rows.iter().take(PREFETCH_ROWS).for_each(load);
+            for (at, (own, &row)) in spare.as_chunks_mut::<4>().0.iter_mut().zip(rows).enumerate() {
+                rows.get(at + PREFETCH_ROWS).into_iter().for_each(load);
+                let [hessian, positive, negative] = all[row as usize].gradient_channels();
+                *own = [hessian, positive, negative, 1].map(MaybeUninit::new);
+            }
+        } else {
+            for (own, &row) in spare.chunks_exact_mut(width).zip(rows) {
+                let pairs = &all[row as usize * outputs..][..outputs];
+                if let Channels::Gradients { .. } = state.channels {
+                    for (own, pair) in own.as_chunks_mut().0.iter_mut().zip(pairs) {
+                        *own = pair.gradient_channels().map(MaybeUninit::new);
+                    }
+                } else {
+                    for (own, pair) in own.as_chunks_mut().0.iter_mut().zip(pairs) {
+                        *own = pair.one_vs_rest_channels().map(MaybeUninit::new);
+                    }
+                }
+                own[width - 1].write(1);
             }
         }
-    }
-}
-
-vectorized! {
-    /// [`append_contributions`] for the four channels of one output, which are copied as one vector.
-    fn append_single_output(all: &[[u64; 4]], rows: &[u32], counts: &[u32], out: &mut Vec<u64>) {
-        let first = out.len();
-        out.reserve(4 * rows.len());
-        let spare = &mut out.spare_capacity_mut().as_chunks_mut::<4>().0[..rows.len()];
-        for at in 0..rows.len() {
-            spare[at] = all[rows[at] as usize].map(std::mem::MaybeUninit::new);
-        }
-        // SAFETY: that many contributions were just written.
-        unsafe { out.set_len(first + 4 * rows.len()) };
+        // SAFETY: that many were just written.
+        unsafe { out.set_len(first + width * rows.len()) };
         if !counts.is_empty() {
-            let out = &mut out[first..].as_chunks_mut::<4>().0[..rows.len()];
-            for at in 0..rows.len() {
-                let count = u64::from(counts[rows[at] as usize]);
-                out[at] = out[at].map(|sum| sum * count);
+            for (own, &row) in out[first..].chunks_exact_mut(width).zip(rows) {
+                if let count @ (0 | 2..) = counts[row as usize] {
+                    own.iter_mut().for_each(|sum| *sum *= u64::from(count));
+                }
             }
         }
     }

@@ -13,10 +13,10 @@ use stumpwise_model::{Error, Result, vectorized};
 
 use super::shard::ShardData;
 use super::state::FitState;
-use crate::backend::quantize::{quantize_derivatives, quantize_weight};
+use crate::backend::quantize::{whole_signed, whole_weight};
 use crate::backend::{
-    ComputeGradients, ComputeOneVsRestWeights, GradientSource, INACTIVE, ROOT, RootSums,
-    out_of_order,
+    Channels, ComputeGradients, ComputeOneVsRestWeights, ContributionPair, GradientSource,
+    INACTIVE, ROOT, RootSums, add_cell, out_of_order,
 };
 use crate::loss::{BlockColumn, LOSS_BLOCK_ROWS, LossBlock};
 
@@ -120,12 +120,12 @@ impl FitState {
         factors: RowFactors,
         mut fill: impl FnMut(&mut Self, Range<usize>, &mut ContributionBlock),
     ) -> Result<RootSums> {
-        let width = self.channels.width();
+        let (outputs, width) = (self.channels.scores_per_row(), self.channels.width());
         self.sample_counts.clear();
         self.replace_sample_mask(Vec::new());
         self.nodes[ROOT as usize].histogram.release(data.pool);
         let mut root_sums = vec![0; width];
-        let mut block = ContributionBlock::new(self.channels.scores_per_row(), width)?;
+        let mut block = ContributionBlock::new(outputs)?;
         let blocks_between_checks = CONTRIBUTIONS_BETWEEN_CHECKS.div_ceil(width * LOSS_BLOCK_ROWS);
         for start in (0..data.rows).step_by(LOSS_BLOCK_ROWS) {
             if (start / LOSS_BLOCK_ROWS + 1).is_multiple_of(blocks_between_checks) {
@@ -134,9 +134,10 @@ impl FitState {
             let rows = start..data.rows.min(start + LOSS_BLOCK_ROWS);
             block.begin(&self.classes, factors, rows.clone());
             fill(self, rows.clone(), &mut block);
-            let by_row = &mut self.contributions[rows.start * width..rows.end * width];
-            store_block(&mut block, by_row, &mut root_sums);
+            let by_row = &mut self.contributions[rows.start * outputs..rows.end * outputs];
+            store_block(&block, self.channels, by_row, &mut root_sums);
         }
+        root_sums[width - 1] = self.nodes[ROOT as usize].counts.rows();
         Ok(RootSums(root_sums))
     }
 }
@@ -146,23 +147,21 @@ struct ContributionBlock {
     classes: BlockColumn<u16>,
     /// What each row's contributions are multiplied by.
     factors: BlockColumn,
-    /// For each output, the scores. A loss replaces them by the negative gradients.
+    /// For each output, the scores. A loss replaces them by the negative gradients, and in the end
+    /// these and the Hessians hold the two halves of each [`ContributionPair`].
     scores: Vec<BlockColumn>,
     /// For each output.
     hessians: Vec<BlockColumn>,
-    /// For each channel.
-    contributions: Vec<BlockColumn<u64>>,
 }
 
 impl ContributionBlock {
-    fn new(outputs: usize, width: usize) -> Result<Self> {
-        check_memory::<BlockColumn>("the gradients of a block of rows", &[2 * outputs + width])?;
+    fn new(outputs: usize) -> Result<Self> {
+        check_memory::<BlockColumn>("the gradients of a block of rows", &[2, outputs])?;
         Ok(Self {
             classes: [INACTIVE; LOSS_BLOCK_ROWS],
             factors: [0.0; LOSS_BLOCK_ROWS],
             scores: vec![[0.0; LOSS_BLOCK_ROWS]; outputs],
             hessians: vec![[0.0; LOSS_BLOCK_ROWS]; outputs],
-            contributions: vec![[0; LOSS_BLOCK_ROWS]; width],
         })
     }
 
@@ -219,34 +218,30 @@ vectorized! {
 }
 
 vectorized! {
-    /// Turns the negative gradients and Hessians into three contributions for each output.
+    /// Weights the negative gradients and Hessians, and rounds them to whole numbers.
     fn quantize_block(block: &mut ContributionBlock) {
-        let by_output = block.contributions.as_chunks_mut().0;
-        for (output, [hessian, positive, negative]) in by_output.iter_mut().enumerate() {
-            let (gradients, hessians) = (&block.scores[output], &block.hessians[output]);
+        for (gradients, hessians) in block.scores.iter_mut().zip(&mut block.hessians) {
             for at in 0..LOSS_BLOCK_ROWS {
-                [hessian[at], positive[at], negative[at]] =
-                    quantize_derivatives(block.factors[at], gradients[at], hessians[at]);
+                gradients[at] = whole_signed(block.factors[at] * gradients[at]);
+                hessians[at] = whole_weight(block.factors[at] * hessians[at]);
             }
         }
     }
 }
 
 vectorized! {
-    /// Turns the scores into two contributions for each class, of which a row fills the second for
-    /// its own class and the first for every other. Writes each row's mean weight too.
+    /// Turns the scores into a row's weight for each class, which is also its numerator for its own
+    /// class. Writes each row's mean weight too.
     fn one_vs_rest_weights(block: &mut ContributionBlock, offset: f64, mean_weights: &mut [f64]) {
         let classes = block.scores.len();
         let mut totals = [0.0; LOSS_BLOCK_ROWS];
-        let by_class = block.contributions.as_chunks_mut().0.iter_mut().take(classes);
-        for (class, [outside, inside]) in by_class.enumerate() {
-            let scores = &block.scores[class];
+        for (class, (scores, weights)) in block.scores.iter_mut().zip(&mut block.hessians).enumerate() {
+            scores.iter_mut().for_each(|score| *score -= offset);
+            math::exp_each(scores);
             for at in 0..LOSS_BLOCK_ROWS {
-                let relative_weight = math::exp(scores[at] - offset);
-                let weight = quantize_weight(block.factors[at] * relative_weight);
-                let is_own_class = block.classes[at] == class as u16;
-                (outside[at], inside[at]) = if is_own_class { (0, weight) } else { (weight, 0) };
-                totals[at] += relative_weight;
+                totals[at] += scores[at];
+                weights[at] = whole_weight(block.factors[at] * scores[at]);
+                scores[at] = if block.classes[at] == class as u16 { weights[at] } else { 0.0 };
             }
         }
         for at in 0..mean_weights.len().min(LOSS_BLOCK_ROWS) {
@@ -256,24 +251,26 @@ vectorized! {
 }
 
 vectorized! {
-    /// Sets each row's count to 1, adds the active rows to the root's sums, and writes all
-    /// contributions out row by row.
-    fn store_block(block: &mut ContributionBlock, by_row: &mut [u64], root_sums: &mut [u64]) {
-        let width = block.contributions.len();
-        block.contributions[width - 1] = [1; LOSS_BLOCK_ROWS];
-        for (column, root_sum) in block.contributions.iter().zip(root_sums) {
-            let mut sum = 0u64;
-            for (&contribution, &class) in column.iter().zip(&block.classes) {
-                sum = sum.wrapping_add(if class == INACTIVE { 0 } else { contribution });
+    /// Adds the active rows to the root's sums, but for its count, and writes all contributions out
+    /// row by row.
+    fn store_block(block: &ContributionBlock, channels: Channels, by_row: &mut [ContributionPair], root_sums: &mut [u64]) {
+        let outputs = block.scores.len();
+        for (output, (numerators, weights)) in block.scores.iter().zip(&block.hessians).enumerate() {
+            let (mut weight, mut size, mut negative) = (0u64, 0u64, 0u64);
+            for at in 0..LOSS_BLOCK_ROWS {
+                let is_active = u64::from(block.classes[at] != INACTIVE).wrapping_neg();
+                let own = math::to_integer(numerators[at].abs()) & is_active;
+                weight += math::to_integer(weights[at]) & is_active;
+                (size, negative) = (size + own, negative + if numerators[at] < 0.0 { own } else { 0 });
             }
-            *root_sum += sum;
-        }
-        // Four columns at a time, since more would compete for the same cache sets. The last four
-        // overlap those before them, unless the width is a multiple of four.
-        for first in (0..width).step_by(4).map(|first| first.min(width - 4)) {
-            let [a, b, c, d] = &block.contributions[first..first + 4] else { continue };
-            for (at, row) in (0..LOSS_BLOCK_ROWS).zip(by_row.chunks_exact_mut(width)) {
-                row[first..first + 4].copy_from_slice(&[a[at], b[at], c[at], d[at]]);
+            match channels {
+                Channels::Gradients { .. } => add_cell(&mut root_sums[3 * output..], &[weight, size - negative, negative]),
+                _ => add_cell(&mut root_sums[2 * output..], &[weight - size, size]),
+            }
+            let pairs = numerators.iter().zip(weights).map(|(&numerator, &weight)| ContributionPair { weight, numerator });
+            match outputs {
+                1 => by_row.iter_mut().zip(pairs).for_each(|(own, pair)| *own = pair),
+                _ => by_row.chunks_exact_mut(outputs).zip(pairs).for_each(|(own, pair)| own[output] = pair),
             }
         }
     }

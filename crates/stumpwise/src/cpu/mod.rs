@@ -18,7 +18,7 @@
 //! | Building histograms | [`build`], [`histogram`], [`dense`], [`gather`] |
 //! | Refining | [`refine`], [`find`] |
 //! | Partitioning | [`partition`], [`split_rows`], [`row_set`] |
-//! | Lending small nodes to the host | [`local`] |
+//! | Lending rows to the host | [`local`] |
 //! | Weights and samples | [`weights`], [`sample`] |
 //! | Scores | [`scores`], [`gradients`], [`losses`], [`line_search`], [`residuals`], [`r2`] |
 //! | All | [`shard`] hands each step to its module, and [`state`] holds what a fit knows of each row |

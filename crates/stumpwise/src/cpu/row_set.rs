@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use stumpwise_model::vectorized;
 
-use crate::bitmask::{MaskedRows, append_selected, count_bits, has_bit};
+use crate::bitmask::{MaskedRows, append_selected, count_bits, extend_where, has_bit};
 
 /// Rows are visited in chunks of at most this many, so that work on them fits arrays on the stack.
 pub const CHUNK_ROWS: usize = 1024;
@@ -113,18 +113,4 @@ vectorized! {
         }
         words.len()
     }
-}
-
-/// Appends the rows that pass, in order. Every row is written, and the position advances only past
-/// those that pass, so there is no branch to mispredict.
-#[inline(always)]
-pub fn extend_where(kept: &mut Vec<u32>, rows: &[u32], mut passes: impl FnMut(u32) -> bool) {
-    kept.reserve(rows.len());
-    let (spare, mut filled) = (kept.spare_capacity_mut(), 0);
-    for &row in rows {
-        spare[filled].write(row);
-        filled += usize::from(passes(row));
-    }
-    // SAFETY: every place before `filled` was written.
-    unsafe { kept.set_len(kept.len() + filled) };
 }

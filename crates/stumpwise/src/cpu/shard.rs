@@ -14,8 +14,7 @@ use super::buffer::BufferPool;
 use super::refine::RefineScratch;
 use super::state::FitState;
 use crate::backend::{
-    Backend, BinOccupancy, Binning, Done, LeafRows, NodeId, NodeRows, Reply, RowStore, Step,
-    Survivors, out_of_order,
+    Backend, BinOccupancy, Binning, Done, LeafRows, Reply, RowStore, Step, Survivors, out_of_order,
 };
 
 /// Each is written by a thread of its own, so none shares a cache line with another.
@@ -102,9 +101,9 @@ impl<'a> Shard<'a> {
         self.parts.binned.occupancy()
     }
 
-    /// Its part of [`LocalRows::copy_node`](crate::backend::LocalRows::copy_node).
-    pub fn append_node(&self, node: NodeId, out: &mut NodeRows) {
-        self.state.iter().for_each(|state| state.append_node(self.parts.data(), node, out));
+    /// Its two halves, once a fit has started.
+    pub fn halves(&self) -> Option<(&FitState, ShardData<'_>)> {
+        Some((self.state.as_ref()?, self.parts.data()))
     }
 
     /// Its part of [`LocalRows::set_leaves`](crate::backend::LocalRows::set_leaves).

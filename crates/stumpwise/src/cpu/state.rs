@@ -22,8 +22,8 @@ use super::row_set::RowSet;
 use super::shard::ShardData;
 use crate::backend::quantize::{MIN_WEIGHT, quantize_weight};
 use crate::backend::{
-    Channels, INACTIVE, NodeCounts, NodeId, ROOT, ReadRows, RootCounts, RowField, RowValues,
-    ShardPiece, StartFit, rows_within,
+    Channels, ContributionPair, INACTIVE, NodeCounts, NodeId, ROOT, ReadRows, RootCounts, RowField,
+    RowValues, ShardPiece, StartFit, rows_within,
 };
 use crate::bitmask::set_bit;
 
@@ -59,9 +59,9 @@ pub struct FitState {
     pub scores_per_row: usize,
     /// Those of the last [`EvaluateLoss`](crate::backend::EvaluateLoss).
     pub derivatives: Option<KeptDerivatives>,
-    /// For each row in turn, its contribution to each channel. It stays empty for class weights,
+    /// For each row in turn, its contributions to each output. It stays empty for class weights,
     /// where the contribution follows from the weight.
-    pub contributions: AlignedBuffer<u64>,
+    pub contributions: AlignedBuffer<ContributionPair>,
     /// How many times each row counts, or nothing if every row counts once.
     pub sample_counts: Vec<u32>,
     /// A mask of the rows that count, or nothing likewise.
@@ -96,13 +96,9 @@ impl FitState {
         let counts = NodeCounts { rows_by_class, cover: weight_totals.iter().sum() };
         let rows = RowSet::Mask { words: root_mask, count: counts.rows() as usize };
         // Both are allocated now, so that a fit that lacks the memory fails before it does any work.
-        let stored_contributions = match start.channels {
-            Channels::ClassWeights { .. } => 0,
-            channels => channels.width(),
-        };
         let contributions = AlignedBuffer::zeroed(
             "the gradients or weights of all rows and classes",
-            data.rows * stored_contributions,
+            data.rows * start.channels.scores_per_row(),
         )?;
         let scores = AlignedBuffer::zeroed(
             "the scores of all rows and classes",

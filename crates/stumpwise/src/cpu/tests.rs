@@ -14,7 +14,7 @@ use crate::train::{FitOptions, Trainer};
 pub struct ForcedBackend<'a> {
     backend: CpuBackend<'a>,
     location: Location,
-    /// Whether small nodes may be scanned.
+    /// Whether the host may grow nodes from their rows, by scans or rounded sums.
     pub lends_rows: bool,
 }
 
@@ -181,6 +181,18 @@ fn one_block_shares_a_wide_node_among_threads() {
             ForcedBackend::divided(case.data.view(), division, threads),
             threads,
         );
+    }
+}
+
+#[test]
+fn deep_trees_are_the_same_from_rounded_sums_on_many_threads() {
+    for case in cases(6000, true).unwrap() {
+        let case = widened(case, 2, 3);
+        let case = Case { params: Params { max_depth: Some(7), ..case.params }, ..case };
+        // This back end lends no rows, so all its nodes get exact histograms.
+        assert_same_model(&case, ForcedBackend::at(case.data.view(), Location::Host), Threads::ONE);
+        let threads = Threads::exactly(4);
+        assert_same_model(&case, CpuBackend::new(case.data.view(), threads), threads);
     }
 }
 

@@ -8,13 +8,14 @@ use stumpwise_model::{Result, vectorized};
 
 use super::batch::RowBatch;
 use super::gather::BATCH_ROWS;
-use super::row_set::{RowSet, extend_where};
+use super::row_set::RowSet;
 use super::shard::ShardData;
 use super::state::{FitState, rows_of};
 use crate::backend::quantize::{MIN_WEIGHT, quantize_weight};
 use crate::backend::{
     Channels, ClipWeights, LeafSums, MultiplyWeights, NodeId, ROOT, SumLeaves, WeightTotals,
 };
+use crate::bitmask::extend_where;
 use crate::bitmask::has_bit;
 
 /// A set that holds all rows of a leaf whose weight changes.

@@ -72,8 +72,10 @@ vectorized! {
     /// The only score is the log odds of active class 1.
     fn logistic(rows: &mut LossBlock) {
         let (classes, scores, hessians) = (rows.classes, &mut rows.scores[0], &mut rows.hessians[0]);
+        scores.iter_mut().for_each(|score| *score = -*score);
+        math::exp_each(scores);
         for row in 0..LOSS_BLOCK_ROWS {
-            let probability = 1.0 / (1.0 + math::exp(-scores[row]));
+            let probability = 1.0 / (1.0 + scores[row]);
             (scores[row], hessians[row]) = derivatives(probability, classes[row] == 1);
         }
     }
@@ -86,8 +88,9 @@ vectorized! {
         // has a loop of its own, since the processor overlaps the rows only of a short one.
         let mut odds = [0.0; LOSS_BLOCK_ROWS];
         for (odds, score) in odds.iter_mut().zip(&rows.scores[0]) {
-            *odds = math::exp(-score.abs());
+            *odds = -score.abs();
         }
+        math::exp_each(&mut odds);
         let mut logarithms = [0.0; LOSS_BLOCK_ROWS];
         for (logarithm, odds) in logarithms.iter_mut().zip(&odds) {
             *logarithm = math::ln(1.0 + odds);
@@ -133,7 +136,10 @@ vectorized! {
         }
         for scores in rows.scores.iter_mut() {
             for row in 0..LOSS_BLOCK_ROWS {
-                scores[row] = math::exp(scores[row] - largest[row]);
+                scores[row] -= largest[row];
+            }
+            math::exp_each(scores);
+            for row in 0..LOSS_BLOCK_ROWS {
                 totals[row] += scores[row];
             }
         }

@@ -14,13 +14,17 @@
 //! --groups`, or for the other back ends `benchmarks.gpu` and `benchmarks.cluster`. Change one at
 //! a time, and compare the two builds side by side.
 
+mod rounded;
 mod scans;
+mod shape;
 
 use stumpwise_model::Threads;
 
 use crate::backend::{Channels, HistogramSpec, Location, NodeId, TableSummary};
 use crate::params::Criterion;
-pub use scans::{NodeSize, ROW_BITS, ROWS_PER_COMMON_ROW, ScanPlan};
+pub use rounded::RoundedPlan;
+pub use scans::{NodeSize, ROW_BITS, ScanPlan};
+pub use shape::{ROWS_PER_COMMON_ROW, TableShape};
 
 /// The fewest bins of a feature, so that even a tiny table prunes something. Group `Rows`.
 const MIN_BINS: usize = 16;
@@ -254,7 +258,7 @@ impl Plan {
     pub fn for_cost(self, criterion: Criterion, channels: Channels) -> Self {
         let prunes_on_device = self.location == Location::Device
             && self.shards == 1.0
-            && matches!(criterion, Criterion::Gini | Criterion::SquaredError)
+            && criterion.is_least_squares()
             && channels.width() <= MAX_CHANNELS_PRUNED_ON_DEVICE;
         Self { prunes_on_device, ..self }
     }

@@ -4,7 +4,8 @@
 //! two take equally long are the *limit*. Like all of the plan, it changes no model. The groups
 //! `Public data` and `Depth and rounds` of `python -m benchmarks.grid` measure the values here.
 
-use crate::backend::{BinOccupancy, Binning, Channels};
+use super::TableShape;
+use crate::backend::Channels;
 use crate::params::Criterion;
 
 /// An entry of a sorted list has this many bits for a row of its subtree, and the rest of 32 for the
@@ -19,19 +20,11 @@ const MAX_SORTED_VALUES: u64 = 1 << 25;
 /// A scan's memory and time grow with rows times channels, even where a row has one weight.
 const MAX_SCANNED_CHANNELS: usize = 256;
 
-/// A feature's commonest value is left out of its lists if more than one row in this many has it.
-pub const ROWS_PER_COMMON_ROW: usize = 8;
-
 /// The limit for features of many values. Gradients have wider cells and looser bounds than class
 /// weights, and several outputs are scanned side by side in one vector.
 const LIMIT_FOR_CLASS_WEIGHTS: f64 = 300.0;
 const LIMIT_FOR_ONE_OUTPUT: f64 = 900.0;
 const LIMIT_FOR_SEVERAL_OUTPUTS: f64 = 1800.0;
-
-/// The histogram of a feature with up to this many occupied bins costs less, down to this share of
-/// the usual, since it has few cells and is never refined.
-const FEW_BINS: f64 = 64.0;
-const LEAST_HISTOGRAM_COST: f64 = 0.3;
 
 /// Features that are left out of most rows' lists raise the limit by at most this factor.
 const MAX_SPARSE_FACTOR: f64 = 4.0;
@@ -72,33 +65,19 @@ pub struct ScanPlan {
 }
 
 impl ScanPlan {
-    /// The plan for a table of this many rows. It scans nothing until [`Self::for_trees`].
-    pub fn new(binning: &Binning, occupancy: &BinOccupancy, rows: u64) -> Self {
-        let (mut histogram_cost, mut listed_share, mut values) = (0.0, 0.0, 0);
-        let mut rest = &occupancy.rows[..];
-        for feature in &binning.features {
-            let by_bin;
-            (by_bin, rest) = rest.split_at(feature.bin_count());
-            let stored: u64 = by_bin.iter().sum();
-            values += stored;
-            let common = feature.default_bin.filter(|_| !feature.is_sparse);
-            let common = common.map_or(0, |bin| by_bin[usize::from(bin)]);
-            let left_out = if ROWS_PER_COMMON_ROW as u64 * common > rows { common } else { 0 };
-            listed_share += (stored - left_out + ENTRIES_PER_FEATURE) as f64 / rows as f64;
-            if !feature.is_rare {
-                let occupied = by_bin.iter().filter(|&&rows| rows > 0).count() as f64;
-                histogram_cost += (LEAST_HISTOGRAM_COST + occupied / FEW_BINS).min(1.0);
-            }
-        }
-        let fits = rows <= MAX_TABLE_ROWS && values <= MAX_SORTED_VALUES;
-        let factor = (histogram_cost / listed_share).min(MAX_SPARSE_FACTOR);
-        Self { table_rows: rows, table_factor: if fits { factor } else { 0.0 }, limit: 0.0 }
+    /// The plan for a table. It scans nothing until [`Self::for_trees`].
+    pub fn new(table: &TableShape) -> Self {
+        let entries = table.uncommon_values + ENTRIES_PER_FEATURE * table.features;
+        let factor =
+            (table.histogram_cost * table.rows as f64 / entries as f64).min(MAX_SPARSE_FACTOR);
+        let fits = table.rows <= MAX_TABLE_ROWS && table.stored_values <= MAX_SORTED_VALUES;
+        Self { table_rows: table.rows, table_factor: if fits { factor } else { 0.0 }, limit: 0.0 }
     }
 
     /// The plan for trees of this depth that split these channels by this criterion.
     pub fn for_trees(self, max_depth: usize, criterion: Criterion, channels: Channels) -> Self {
         let usual = match channels {
-            _ if !is_screened(criterion) || channels.width() > MAX_SCANNED_CHANNELS => 0.0,
+            _ if !criterion.is_least_squares() || channels.width() > MAX_SCANNED_CHANNELS => 0.0,
             Channels::ClassWeights { .. } => LIMIT_FOR_CLASS_WEIGHTS,
             Channels::Gradients { outputs: 1 } => LIMIT_FOR_ONE_OUTPUT,
             _ => LIMIT_FOR_SEVERAL_OUTPUTS,
@@ -113,7 +92,7 @@ impl ScanPlan {
     /// The plan with this limit under any criterion that can be scanned, and in which lists cost nothing.
     #[cfg(test)]
     pub fn with_limit(self, rows: f64, criterion: Criterion) -> Self {
-        Self { limit: if is_screened(criterion) { rows } else { 0.0 }, table_rows: 0, ..self }
+        Self { limit: if criterion.is_least_squares() { rows } else { 0.0 }, table_rows: 0, ..self }
     }
 
     /// Whether a node and all below it are searched sooner by scans.
@@ -136,9 +115,4 @@ impl ScanPlan {
         let splits: f64 = nodes.map(splits).sum();
         PASSED_ROWS_PER_SAVED_NODE * self.limit * splits > self.table_rows as f64
     }
-}
-
-/// Whether the scans have a quick bound for a criterion. Without one they would score every row.
-fn is_screened(criterion: Criterion) -> bool {
-    matches!(criterion, Criterion::Gini | Criterion::SquaredError)
 }

@@ -8,8 +8,10 @@
 //!
 //! No step depends on the seed, so every fit of a table finds the same categories.
 
+pub mod byte_bins;
 mod edges;
 pub mod presort;
+pub mod ranks;
 
 use std::sync::{Arc, OnceLock};
 
@@ -20,16 +22,17 @@ use crate::backend::{
     EncodeTable, FeatureBins, FetchRows, SetBinning, TableSummary, Workload,
 };
 use crate::params::{CategoricalFeatures, Params};
-use crate::plan::{Plan, ScanPlan};
+use crate::plan::{Plan, TableShape};
 use crate::random::{self, Purpose};
 use presort::PresortedTable;
+use ranks::RankedTable;
 
 /// What the host knows of a table that its back end has binned.
 pub struct PreparedData {
     pub schema: Arc<Schema>,
     pub binning: Arc<Binning>,
     pub plan: Plan,
-    pub scan_plan: ScanPlan,
+    pub shape: TableShape,
     /// The number of rows of positive weight.
     pub rows: u64,
     /// The least positive sample weight, over the largest.
@@ -39,6 +42,7 @@ pub struct PreparedData {
     /// What the user should hear about the table.
     pub warnings: Vec<String>,
     presorted: OnceLock<PresortedTable>,
+    ranked: OnceLock<RankedTable>,
 }
 
 impl PreparedData {
@@ -76,7 +80,7 @@ impl PreparedData {
         client.send(SetBinning { binning: binning.clone() })?;
         Ok(Self {
             schema,
-            scan_plan: ScanPlan::new(&binning, &occupancy, summary.rows),
+            shape: TableShape::new(&binning, &occupancy, summary.rows),
             binning,
             plan,
             rows: summary.rows,
@@ -84,19 +88,29 @@ impl PreparedData {
             heaviest_weight: summary.has_weights.then_some(summary.heaviest_weight),
             warnings,
             presorted: OnceLock::new(),
+            ranked: OnceLock::new(),
         })
     }
 
     /// The encoded table's rows in the order of every feature, which are sorted on the first call.
     pub fn presorted(&self, table: &Table, threads: Threads) -> Result<&PresortedTable> {
-        if let Some(sorted) = self.presorted.get() {
-            return Ok(sorted);
-        }
-        // Fits that run side by side may each sort. One that waited for another could hang, if it
-        // ran on the thread that was sharing out that other's work.
-        let sorted = PresortedTable::new(table, &self.binning, threads)?;
-        Ok(self.presorted.get_or_init(|| sorted))
+        get_or_make(&self.presorted, || PresortedTable::new(table, &self.binning, threads))
     }
+
+    /// The encoded table's ranks and byte bins, which are found on the first call.
+    pub fn ranked(&self, table: &Table, threads: Threads) -> Result<&RankedTable> {
+        get_or_make(&self.ranked, || RankedTable::new(table, &self.binning, threads))
+    }
+}
+
+/// Fits that run side by side may each make the value. One that waited for another could hang, if
+/// it ran on the thread that was sharing out that other's work.
+fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if let Some(value) = cell.get() {
+        return Ok(value);
+    }
+    let value = make()?;
+    Ok(cell.get_or_init(|| value))
 }
 
 /// What the table holds, and its schema.

@@ -1,4 +1,5 @@
-//! Grows a tree: its large nodes from histograms, and then its small ones as [subtrees](super::subtrees).
+//! Grows a tree: its large nodes from histograms, and then its small ones as [subtrees](super::scan).
+//! Where the plan prefers it, the whole tree is grown from [rounded sums](super::rounded) instead.
 //!
 //! The loop takes a batch of nodes from the queue of the [`GrowingTree`], has the back end partition
 //! their rows, and searches their children. With `max_leaf_nodes` a batch is one node.
@@ -14,15 +15,16 @@
 use stumpwise_model::{Result, Threads};
 
 use super::growing_tree::{Children, GrowingTree, TreeStructure};
+use super::rounded::{self, RoundedMemory};
+use super::scan::{ScanMemory, grow_subtrees};
 use super::search::NodeContext;
 use super::splitter::{BatchHistograms, NodeBatch, find_best_splits};
-use super::subtrees::{SubtreeMemory, grow_subtrees};
 use super::{Constraints, NodeStats, Objective, TreeParams};
 use crate::backend::{
     BuildHistograms, Client, HistogramJob, HistogramSpec, LeftChildCounts, NodeId, NodePartition,
     PartitionNodes, ROOT,
 };
-use crate::plan::{NodeSize, Plan, ScanPlan};
+use crate::plan::{NodeSize, Plan, RoundedPlan, ScanPlan};
 use crate::prepare::PreparedData;
 
 /// Once the histograms that are kept for subtraction have this many sums, 256 MiB, no more are
@@ -32,12 +34,20 @@ const MAX_KEPT_SUMS: usize = 1 << 25;
 /// Small nodes that get histograms after all are searched this many at a time, which bounds the memory.
 const SMALL_NODES_PER_BATCH: usize = 16;
 
+/// Memory that a fit reuses from tree to tree.
+#[derive(Default)]
+pub struct SubtreeMemory {
+    pub(super) rounded: RoundedMemory,
+    pub(super) scans: ScanMemory,
+}
+
 /// Grows the tree of one round.
 pub struct TreeGrower<'a> {
     pub params: &'a TreeParams,
     pub constraints: &'a Constraints,
     pub prepared: &'a PreparedData,
     pub plan: Plan,
+    pub rounded_plan: Option<RoundedPlan>,
     pub scan_plan: ScanPlan,
     pub objective: &'a Objective,
     /// Whether the tree is fitted to every training row, and not to a sample.
@@ -51,8 +61,13 @@ impl TreeGrower<'_> {
     /// Grows a tree whose features are drawn from this random key. The back end's rows are left
     /// partitioned into its leaves.
     pub fn grow(&self, client: &mut Client, root: NodeStats, key: u64) -> Result<TreeStructure> {
+        let mut tree = GrowingTree::new(self, root, key);
+        if let (Some(plan), Some(rows)) = (self.rounded_plan, client.local_rows()) {
+            rounded::grow_tree(&mut tree, plan, rows)?;
+            return Ok(tree.into_structure());
+        }
         let mut growth = HistogramGrowth {
-            tree: GrowingTree::new(self, root, key),
+            tree,
             kept: Vec::new(),
             kept_sums: 0,
             to_release: Vec::new(),

@@ -22,7 +22,8 @@
 //! | Module | Its job |
 //! |---|---|
 //! | [`grower`] | Decides which histograms are built, and which nodes are left for subtrees |
-//! | [`subtrees`], [`scan`] | Grow all that lies below a small node, by scanning its sorted rows |
+//! | [`rounded`] | Grows all that lies below a node whose rows are at hand, from histograms of rounded sums |
+//! | [`scan`] | Grows all that lies below a small node, by scanning its sorted rows |
 //! | [`growing_tree`] | Decides which nodes are split, and in what order |
 //! | [`splitter`] | Draws the features, and runs the searches of a batch of nodes |
 //! | [`search`] | Finds one node's best split among some features, by branch and bound |
@@ -39,7 +40,7 @@
 //!
 //! - A tree depends on the rows' integer contributions, the parameters and the random key alone.
 //!   Bins, the [`Plan`](crate::plan::Plan), threads and the back end change only the time taken.
-//! - All that is known here of rows comes in a back end's replies, or in its copy of a small node.
+//! - All that is known here of rows comes in a back end's replies, or in its copy of some rows.
 
 mod candidates;
 mod categorical;
@@ -54,18 +55,17 @@ mod many_categories;
 mod node_stats;
 mod objective;
 mod ordered;
+mod rounded;
 mod scan;
 mod search;
 mod splitter;
-mod subtrees;
 #[cfg(test)]
 mod tests;
 mod unseen;
 
 pub use constraints::Constraints;
-pub use grower::TreeGrower;
+pub use grower::{SubtreeMemory, TreeGrower};
 pub use growing_tree::TreeParams;
 pub use leaf_order::LeafOrder;
 pub use node_stats::{NodeStats, partition_by_tree};
 pub use objective::{GradientNoise, Objective};
-pub use subtrees::SubtreeMemory;

@@ -106,3 +106,10 @@ impl Objective {
         })
     }
 }
+
+impl Criterion {
+    /// Whether its cost is a sum of terms of least squares, which have quick bounds.
+    pub(crate) fn is_least_squares(self) -> bool {
+        matches!(self, Self::Gini | Self::SquaredError)
+    }
+}

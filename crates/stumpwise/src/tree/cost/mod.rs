@@ -52,17 +52,18 @@ enum CostFormula {
     Newton { max_step: f64 },
 }
 
-/// A term of a cost, as the problem of least squares that the [screen](super::scan) takes it for.
+/// A term of a Gini or Newton cost, as the problem of least squares that it is.
 #[derive(Clone, Copy)]
 pub struct LeastSquaresTerm {
     pub class_or_output: usize,
-    /// The node's own share of the class, or its step, and the range of either.
+    /// The node's weight in the class and in all, or its negative gradient and Hessian.
+    pub numerator: f64,
+    pub weight: f64,
+    /// The node's own share of the class, or its step, and the limits on that of a side.
     pub value: f64,
     pub min_value: f64,
     pub max_value: f64,
-    /// The node's weight or Hessian.
-    pub weight: f64,
-    /// What turns a gain in those units into one of the cost.
+    /// How many times its gain counts: twice if it also stands for the other of two classes.
     pub factor: f64,
 }
 
@@ -205,42 +206,44 @@ impl CostFunction {
         cost == 0.0 && !matches!(self.formula, CostFormula::Newton { .. })
     }
 
-    /// Overwrites `terms` with those of a Gini or Newton cost, for a node with these sums.
-    pub fn write_least_squares_terms(
+    /// The terms of a Gini or Newton cost, for its node's sums in all channels.
+    pub fn least_squares_terms(
         &self,
         objective: &Objective,
         sums: &[u64],
-        terms: &mut Vec<LeastSquaresTerm>,
-    ) {
+    ) -> impl ExactSizeIterator<Item = LeastSquaresTerm> {
+        let by_class = matches!(objective.channels, Channels::ClassWeights { .. });
         let node_weight = objective.weight(sums);
-        let (factor, max_value) = match self.formula {
-            CostFormula::Binary(_) => (2.0, 1.0),
-            CostFormula::Newton { max_step } => (1.0, max_step),
-            CostFormula::Multiclass(_) | CostFormula::MulticlassError => (1.0, 1.0),
+        (0..self.terms()).map(move |term| {
+            let class_or_output = if by_class { self.channels[term] } else { term };
+            self.least_squares_term(objective, sums, node_weight, class_or_output)
+        })
+    }
+
+    /// One such term, which may be of a class that the node lacks.
+    #[inline]
+    pub fn least_squares_term(
+        &self,
+        objective: &Objective,
+        sums: &[u64],
+        node_weight: f64,
+        class_or_output: usize,
+    ) -> LeastSquaresTerm {
+        let (factor, min_value, max_value) = match self.formula {
+            CostFormula::Binary(_) => (2.0, 0.0, 1.0),
+            CostFormula::Newton { max_step } => (1.0, -max_step, max_step),
+            CostFormula::Multiclass(_) | CostFormula::MulticlassError => (1.0, 0.0, 1.0),
         };
-        let ValueLimits { low, high } =
-            self.limits.unwrap_or(ValueLimits { low: -max_value, high: max_value });
-        terms.clear();
-        terms.extend((0..self.terms()).map(|term| {
-            let (class_or_output, numerator, weight);
-            if let Channels::ClassWeights { .. } = objective.channels {
-                class_or_output = self.channels[term];
-                numerator = sums[class_or_output] as f64 * objective.scales[class_or_output];
-                weight = node_weight;
-            } else {
-                class_or_output = term;
-                (numerator, weight) = objective.numerator_and_weight(sums, term);
+        let (min_value, max_value) =
+            self.limits.map_or((min_value, max_value), |own| (own.low, own.high));
+        let (numerator, weight) = match objective.channels {
+            Channels::ClassWeights { .. } => {
+                (sums[class_or_output] as f64 * objective.scales[class_or_output], node_weight)
             }
-            let value = (numerator / weight).clamp(low, high);
-            LeastSquaresTerm {
-                class_or_output,
-                value,
-                min_value: low,
-                max_value: high,
-                weight,
-                factor: factor / node_weight,
-            }
-        }));
+            _ => objective.numerator_and_weight(sums, class_or_output),
+        };
+        let value = (numerator / weight).clamp(min_value, max_value);
+        LeastSquaresTerm { class_or_output, numerator, weight, value, min_value, max_value, factor }
     }
 
     /// Scores the candidates whose left sums `columns` hold, followed by [`PADDING`]. `bounds`

@@ -10,6 +10,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
+//! | [`subtrees`] | Splits a subtree's nodes in turn, and divides the subtrees among the threads |
 //! | [`lists`] | A node's rows in the order of every feature |
 //! | [`roots`], [`partition`] | Make those lists for a subtree's root, and for a node's children |
 //! | [`screen`] | Bounds the gain of every candidate from above, in quick, rounded arithmetic |
@@ -26,7 +27,6 @@ mod lists;
 mod partition;
 mod roots;
 mod screen;
+mod subtrees;
 
-pub use exact::Scanner;
-pub use lists::{ListPool, NodeLists, SubtreeRows};
-pub use roots::lists_of_roots;
+pub use subtrees::{ScanMemory, grow_subtrees};

@@ -142,11 +142,10 @@ impl Screen {
         lists: &NodeLists,
         sums: &[u64],
     ) {
-        node.evaluator.cost.write_least_squares_terms(
-            node.evaluator.objective,
-            sums,
-            &mut self.terms,
-        );
+        let terms = node.evaluator.cost.least_squares_terms(node.evaluator.objective, sums);
+        self.terms.clear();
+        self.terms
+            .extend(terms.map(|own| LeastSquaresTerm { factor: own.factor / node.weight, ..own }));
         self.lanes = lanes_for(self.terms.len());
         let is_clipped = self
             .terms
@@ -193,12 +192,11 @@ impl Screen {
     /// Sets to 0 the bounds, just found, of the candidates that go against a monotonic constraint.
     #[inline]
     pub fn rule_out_wrong_way(&self, node: &NodeContext, runs: &[Run], bounds: &mut FeatureBounds) {
-        let direction = node.constraints.direction(runs[0].feature);
-        if direction != 0 && runs[0].kind != RunKind::Categories {
-            // The one term of two classes is the first's share, with which the prediction falls.
-            let is_step = matches!(node.evaluator.objective.channels, Channels::Gradients { .. });
+        if let Some(rises) = node.value_rises_with(runs[0].feature)
+            && runs[0].kind != RunKind::Categories
+        {
             let has_missing = runs.iter().any(|run| run.kind == RunKind::Missing);
-            keep_one_way(self, (direction > 0) == is_step, has_missing, bounds);
+            keep_one_way(self, rises, has_missing, bounds);
         }
     }
 

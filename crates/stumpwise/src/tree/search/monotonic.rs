@@ -1,8 +1,21 @@
 //! What a search does differently under [monotonic constraints](crate::tree::constraints).
 
 use super::{
-    BestSplit, FeatureDirection, RankedCost, SearchScratch, SegmentKind, SplitPoint, SplitSearch,
+    BestSplit, FeatureDirection, NodeContext, RankedCost, SearchScratch, SegmentKind, SplitPoint,
+    SplitSearch,
 };
+use crate::backend::Channels;
+
+impl NodeContext<'_> {
+    /// Whether a constrained feature's splits must have the higher value on their right.
+    #[inline]
+    pub fn value_rises_with(&self, feature: u32) -> Option<bool> {
+        // The one term of two classes is the first's share, with which the prediction falls.
+        let is_step = matches!(self.evaluator.objective.channels, Channels::Gradients { .. });
+        let direction = self.constraints.direction(feature);
+        (direction != 0).then_some((direction > 0) == is_step)
+    }
+}
 
 impl SplitSearch<'_> {
     /// Gives each collected candidate the direction of its feature.

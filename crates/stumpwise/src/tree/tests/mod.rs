@@ -8,13 +8,14 @@ use proptest::prelude::*;
 use stumpwise_model::{Dataset, Schema, Split, SplitCondition, Table, Target, Threads};
 
 use super::{Constraints, NodeStats, Objective, SubtreeMemory, TreeGrower, TreeParams};
-use crate::backend::quantize::{quantize_derivatives, quantize_weight};
+use crate::backend::quantize::{quantize_weight, round};
 use crate::backend::{
     Channels, Client, ComputeGradients, GradientSource, Location, NodeCounts, ROOT, ReadRows,
     RowField, StartFit, Workload,
 };
 use crate::cpu::tests::ForcedBackend;
 use crate::params::{Criterion, Params, RowCount};
+use crate::plan::{RoundedPlan, ScanPlan};
 use crate::prepare::PreparedData;
 use crate::random::{mix, uniform};
 
@@ -36,6 +37,8 @@ struct TestCase {
     location: Location,
     /// Nodes of up to about this many rows are scanned, where the criterion allows.
     scanned_rows: f64,
+    /// Whether it is grown from rounded sums instead, where the criterion allows.
+    is_rounded: bool,
 }
 
 fn any_settings() -> impl Strategy<Value = TestCase> {
@@ -55,11 +58,22 @@ fn any_settings() -> impl Strategy<Value = TestCase> {
             Location::Device,
             Location::Cluster,
         ]),
-        select(vec![0.0, 30.0, 1e9]),
+        select(vec![(0.0, false), (30.0, false), (1e9, false), (0.0, true), (0.0, true)]),
     );
-    parts.prop_map(|(seed, classes, criterion, min_rows, max_step, location, scanned_rows)| {
-        TestCase { seed, classes, criterion, min_rows, max_step, location, scanned_rows }
-    })
+    parts.prop_map(
+        |(seed, classes, criterion, min_rows, max_step, location, (scanned_rows, is_rounded))| {
+            TestCase {
+                seed,
+                classes,
+                criterion,
+                min_rows,
+                max_step,
+                location,
+                scanned_rows,
+                is_rounded,
+            }
+        },
+    )
 }
 
 /// A tree, and all that it was grown from.
@@ -135,8 +149,13 @@ impl GrownTree {
             constraints: &Constraints::new(params, &prepared.schema).unwrap(),
             prepared: &prepared,
             plan: prepared.plan.for_depth(max_depth),
-            scan_plan: prepared
-                .scan_plan
+            rounded_plan: RoundedPlan::new(
+                &prepared.shape,
+                tree.objective.criterion,
+                tree.objective.channels,
+            )
+            .filter(|_| settings.is_rounded),
+            scan_plan: ScanPlan::new(&prepared.shape)
                 .with_limit(settings.scanned_rows, tree.objective.criterion),
             memory: &SubtreeMemory::default(),
             objective: &tree.objective,
@@ -288,8 +307,11 @@ impl TestCase {
         let hessians: Vec<f64> =
             (0..rows * outputs).map(|at| 0.02 + 0.98 * random(2, at)).collect();
         for at in 0..rows * outputs {
-            let own =
-                quantize_derivatives(weights[at / outputs], negative_gradients[at], hessians[at]);
+            let own = {
+                let weight = weights[at / outputs];
+                let gradient = weight * negative_gradients[at];
+                [quantize_weight(weight * hessians[at]), round(gradient), round(-gradient)]
+            };
             contributions[at / outputs][3 * (at % outputs)..][..3].copy_from_slice(&own);
         }
         let step = ComputeGradients {

@@ -1,4 +1,4 @@
-//! Grows whole subtrees by sorted scans ([`scan`](super::scan)), and grafts them onto their tree.
+//! Grows whole subtrees by sorted scans, and grafts them onto their tree.
 //!
 //! A subtree is a [`GrowingTree`] of its own, so its nodes are split by the same rules. Subtrees are
 //! divided among the threads, and the back end hears of nothing but their leaves.
@@ -8,10 +8,12 @@ use std::sync::{Mutex, PoisonError};
 use stumpwise_model::Result;
 use stumpwise_model::support::check_interrupt;
 
-use super::growing_tree::GrowingTree;
-use super::scan::{ListPool, NodeLists, Scanner, SubtreeRows, lists_of_roots};
+use super::exact::Scanner;
+use super::lists::{ListPool, NodeLists, SubtreeRows};
+use super::roots::lists_of_roots;
 use crate::backend::{LeafRows, LocalRows, NodeId, NodeRows, ROOT};
 use crate::prepare::presort::PresortedTable;
+use crate::tree::growing_tree::GrowingTree;
 
 /// The rough time to scan and partition one entry, by which
 /// [`Threads::for_work`](stumpwise_model::Threads::for_work) decides.
@@ -22,7 +24,7 @@ const ENTRIES_WORTH_A_CHECK: usize = 1 << 12;
 
 /// Memory that a fit reuses from tree to tree: a workspace for each thread that has needed one.
 #[derive(Default)]
-pub struct SubtreeMemory(Mutex<Vec<Workspace>>);
+pub struct ScanMemory(Mutex<Vec<Workspace>>);
 
 #[derive(Default)]
 struct Workspace {
@@ -68,7 +70,7 @@ pub fn grow_subtrees(
             share.push(*root);
         }
     }
-    let unused = || grower.memory.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let unused = || grower.memory.scans.0.lock().unwrap_or_else(PoisonError::into_inner);
     let grown = threads.map(shares, |(_, share)| {
         let mut workspace = unused().pop().unwrap_or_default();
         let grown = workspace.grow_all(tree, &share, rows, presorted);

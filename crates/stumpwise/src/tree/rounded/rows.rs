@@ -1,0 +1,150 @@
+//! The rows of the tree that is being grown: their exact sums and counts.
+
+use stumpwise_model::{Table, vectorized};
+
+use crate::backend::{Channels, NodeCounts, RowCopy, add_cell};
+use crate::plan::RoundedPlan;
+use crate::prepare::ranks::RankedTable;
+use crate::tree::Objective;
+
+/// All rows of the table, as they are for one tree.
+#[derive(Clone, Copy)]
+pub struct TreeRows<'a> {
+    pub copy: &'a RowCopy,
+    pub objective: &'a Objective,
+    pub table: &'a Table<'a>,
+    pub ranked: &'a RankedTable,
+    pub plan: RoundedPlan,
+    /// Whether any row counts more than once.
+    pub has_repeats: bool,
+}
+
+/// The rows of a node, ascending. Its children's take their place.
+pub struct NodeRows<'r> {
+    pub sampled: &'r mut [u32],
+    /// With those that are not in the sample, if the tree is fitted to one.
+    pub all: Option<&'r mut [u32]>,
+}
+
+impl<'r> NodeRows<'r> {
+    pub fn all(&self) -> &[u32] {
+        self.all.as_deref().unwrap_or(self.sampled)
+    }
+
+    pub fn into_all(self) -> &'r [u32] {
+        self.all.unwrap_or(self.sampled)
+    }
+}
+
+impl TreeRows<'_> {
+    #[inline(always)]
+    pub fn pairs_per_row(&self) -> usize {
+        self.objective.channels.scores_per_row().max(1)
+    }
+
+    /// Adds some sampled rows to sums by channel.
+    pub fn add(&self, rows: &[u32], sums: &mut [u64]) {
+        add_rows(self, rows, sums);
+    }
+
+    /// Adds each of some sampled rows to the cell at its entry in `positions`.
+    pub fn add_to_cells(&self, rows: &[u32], positions: &[u32], cells: &mut [u64]) {
+        let width = self.objective.channels.width();
+        let (pairs, places) = (&self.copy.pairs[..], rows.iter().zip(positions));
+        match self.objective.channels {
+            Channels::ClassWeights { counted: false, .. } => {
+                for (&row, &at) in places {
+                    let pair = pairs[row as usize];
+                    cells[at as usize * width + pair.numerator.to_bits() as usize] +=
+                        pair.whole_weight();
+                }
+            }
+            Channels::Gradients { outputs: 1 } if !self.has_repeats => {
+                let cells = cells.as_chunks_mut::<4>().0;
+                for (&row, &at) in places {
+                    let [hessian, positive, negative] = pairs[row as usize].gradient_channels();
+                    add_cell(&mut cells[at as usize], &[hessian, positive, negative, 1]);
+                }
+            }
+            _ => places.for_each(|(&row, &at)| {
+                self.add_row(row as usize, &mut cells[at as usize * width..][..width])
+            }),
+        }
+    }
+
+    #[inline(always)]
+    fn add_row(&self, row: usize, sums: &mut [u64]) {
+        let channels = self.objective.channels;
+        let pairs = &self.copy.pairs[row * self.pairs_per_row()..][..self.pairs_per_row()];
+        let times = if self.has_repeats { self.copy.sample_counts[row].into() } else { 1 };
+        match channels {
+            Channels::ClassWeights { .. } => {
+                sums[pairs[0].numerator.to_bits() as usize] += pairs[0].whole_weight();
+            }
+            Channels::OneVsRest { .. } => {
+                for (own, pair) in sums.as_chunks_mut::<2>().0.iter_mut().zip(pairs) {
+                    add_cell(own, &pair.one_vs_rest_channels().map(|sum| times * sum));
+                }
+            }
+            Channels::Gradients { .. } => {
+                for (own, pair) in sums.as_chunks_mut::<3>().0.iter_mut().zip(pairs) {
+                    add_cell(own, &pair.gradient_channels().map(|sum| times * sum));
+                }
+            }
+        }
+        if let Some(count) = channels.count_channel() {
+            sums[count] += times;
+        }
+    }
+
+    /// What these rows hold, which are some of a node that holds `all`.
+    pub fn count(&self, rows: &[u32], all: &NodeCounts) -> NodeCounts {
+        let RowCopy { classes, covers, .. } = self.copy;
+        let class_of = |&row: &u32| classes[row as usize];
+        let rows_by_class = match all.rows_by_class.len() {
+            1 => vec![rows.len() as u64],
+            // In a register, since each addition to the same memory waits for the last.
+            2 => {
+                let second: u64 = rows.iter().map(|row| u64::from(class_of(row))).sum();
+                vec![rows.len() as u64 - second, second]
+            }
+            active_classes => {
+                let mut counts = vec![0; active_classes];
+                rows.iter().for_each(|row| counts[usize::from(class_of(row))] += 1);
+                counts
+            }
+        };
+        let cover = match covers.is_empty() {
+            true => all.cover / all.rows() * rows.len() as u64,
+            false => rows.iter().map(|&row| covers[row as usize]).sum(),
+        };
+        NodeCounts { rows_by_class, cover }
+    }
+}
+
+vectorized! {
+    fn add_rows(tree: &TreeRows, rows: &[u32], sums: &mut [u64]) {
+        let (channels, pairs) = (tree.objective.channels, &tree.copy.pairs[..]);
+        // The two common cases are summed in registers, since additions to memory wait for each other.
+        match channels {
+            Channels::ClassWeights { classes: 2, .. } => {
+                let (mut both, mut second) = (0, 0);
+                for &row in rows {
+                    let (weight, class) = (pairs[row as usize].whole_weight(), pairs[row as usize].numerator);
+                    (both, second) = (both + weight, second + weight * class.to_bits());
+                }
+                add_cell(sums, &[both - second, second, rows.len() as u64]);
+            }
+            Channels::Gradients { outputs: 1 } if !tree.has_repeats => {
+                let mut total = [0; 3];
+                for &row in rows {
+                    add_cell(&mut total, &pairs[row as usize].gradient_channels());
+                    // Without this the compiler makes vectors by gathers, which are slower.
+                    std::hint::black_box(());
+                }
+                add_cell(sums, &[total[0], total[1], total[2], rows.len() as u64]);
+            }
+            _ => rows.iter().for_each(|&row| tree.add_row(row as usize, sums)),
+        }
+    }
+}
