@@ -4,7 +4,9 @@
 //!
 //! The parallel steps of a boosting round are often shorter than it takes to wake a sleeping
 //! thread, and rayon's threads go to sleep almost at once. So after a step, threads *linger*: they
-//! poll for work for a moment before they sleep.
+//! poll for work for a moment before they sleep. Between polls they offer their core to other
+//! programs. A thread whose offer is taken stays away for a while, since on a machine that has no
+//! core to spare, sharing work out only adds to it.
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
@@ -20,6 +22,10 @@ use crate::interrupt;
 /// How long a thread polls for more work before it sleeps: longer than the serial part between two
 /// steps of a small fit. `benchmarks/scaling.py` shows the effect, in its fits on all threads.
 const LINGER: Duration = Duration::from_micros(200);
+/// A thread that gets its core back only after this long has lost it to another program.
+const MIN_TIME_AWAY: Duration = Duration::from_millis(1);
+/// It then sleeps for this long. `benchmarks/scaling.py` shows the effect, in its crowded fits.
+const PAUSE_WHEN_CROWDED: Duration = Duration::from_millis(20);
 /// With more items than this for each thread, taking them one by one would keep the threads
 /// waiting for the queue, so they are taken in batches.
 const MAX_SINGLE_ITEMS_PER_THREAD: usize = 64;
@@ -176,7 +182,9 @@ impl Pool {
                 if IS_SHARING.get() || IS_LINGERING.replace(true) {
                     self.lingering.fetch_sub(1, Relaxed);
                 } else {
-                    help_while(|| IS_LINGERING.get());
+                    if help_while(|| IS_LINGERING.get()) >= MIN_TIME_AWAY {
+                        std::thread::sleep(PAUSE_WHEN_CROWDED);
+                    }
                     self.stop_lingering();
                 }
             });
@@ -190,13 +198,16 @@ impl Pool {
     }
 }
 
-/// Takes on the pool's work without sleeping, until there has been none for a moment.
-fn help_while(condition: impl Fn() -> bool) {
-    let mut last_work = Instant::now();
-    while condition() && last_work.elapsed() < LINGER {
+/// Takes on the pool's work without sleeping, until there has been none for a moment. Returns how
+/// long the thread was last without work.
+fn help_while(condition: impl Fn() -> bool) -> Duration {
+    let (mut last_work, mut idle) = (Instant::now(), Duration::ZERO);
+    while condition() && idle < LINGER {
         match rayon::yield_now() {
             Some(rayon::Yield::Executed) => last_work = Instant::now(),
-            _ => std::hint::spin_loop(),
+            _ => std::thread::yield_now(),
         }
+        idle = last_work.elapsed();
     }
+    idle
 }

@@ -22,6 +22,9 @@ struct Thresholds {
     /// A shard's rows have to outweigh its cells, which takes this many for each numeric feature.
     /// Categorical features have too few cells to count.
     shard_rows_per_feature: f64,
+    /// Each leaf has a histogram in every shard, which takes this many more rows to outweigh. Group
+    /// `Depth and rounds`.
+    shard_rows_per_leaf: f64,
     /// No shard pays with fewer rows than this, even where the features are too few for blocks.
     min_shard_rows: f64,
     /// Up to this many rows, their weights and nodes are in the cache, and blocks repeat the work
@@ -35,6 +38,7 @@ impl Thresholds {
     /// For rounds that touch only the rows whose weight changes, as AdaBoost's do.
     const REWEIGHTING: Self = Self {
         shard_rows_per_feature: 4_000.0,
+        shard_rows_per_leaf: 1_000.0,
         min_shard_rows: 20_000.0,
         cached_rows: 125_000.0,
         work_per_value: 1,
@@ -44,15 +48,16 @@ impl Thresholds {
     /// sooner. Groups `Algorithms`, `Regression` and `Controls`.
     const EVERY_ROW: Self = Self {
         shard_rows_per_feature: 800.0,
+        shard_rows_per_leaf: 1_000.0,
         min_shard_rows: 6_000.0,
         cached_rows: 0.0,
         work_per_value: 4,
     };
-}
 
-/// Each leaf has a histogram in every shard, which takes this many more rows to outweigh. Group
-/// `Depth and rounds`.
-const SHARD_ROWS_PER_LEAF: f64 = 1_000.0;
+    /// For such rounds with many classes, where the work on a row grows with those. Group `Public data`.
+    const EVERY_ROW_AND_CLASS: Self =
+        Self { shard_rows_per_feature: 300.0, shard_rows_per_leaf: 0.0, ..Self::EVERY_ROW };
+}
 
 /// With fewer features than this, a block's own work is less than the work on rows that it repeats.
 /// Group `Columns`.
@@ -75,7 +80,10 @@ pub struct Division {
 impl Division {
     /// The quickest for this workload.
     pub fn new(data: &Dataset, workload: Workload, threads: Threads) -> Self {
+        let has_many_classes =
+            matches!(data.target(), Target::Classes { labels, .. } if labels.len() > 2);
         let thresholds = match workload.touches_every_row {
+            true if has_many_classes => Thresholds::EVERY_ROW_AND_CLASS,
             true => Thresholds::EVERY_ROW,
             false => Thresholds::REWEIGHTING,
         };
@@ -84,7 +92,7 @@ impl Division {
         let is_dense =
             !data.table().columns().iter().any(|own| matches!(own, Column::Sparse { .. }));
         let is_rounded = is_dense
-            && !matches!(data.target(), Target::Classes { labels, .. } if labels.len() > 2)
+            && !has_many_classes
             && RoundedPlan::may_be_quickest(rows as u64, features, workload);
         // A tree that is grown from rounded sums needs none of our histograms.
         if is_rounded {
@@ -147,6 +155,6 @@ impl Thresholds {
         let while_cached = self.cached_rows.min(self.min_shard_rows * numeric_features);
         let for_cells = self.shard_rows_per_feature * numeric_features;
         for_cells.max(while_cached).max(self.min_shard_rows)
-            + SHARD_ROWS_PER_LEAF * workload.max_leaves
+            + self.shard_rows_per_leaf * workload.max_leaves.min(table.rows() as f64)
     }
 }
