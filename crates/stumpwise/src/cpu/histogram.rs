@@ -16,7 +16,7 @@ use super::binned::{BinsByRow, DenseBins, FeatureGroup, MAX_GROUP_FEATURES, Spar
 use super::buffer::{AlignedBuffer, BufferPool, prefetch_lines};
 use super::dense::{CellMapping, add_dense};
 use super::shard::ShardData;
-use crate::backend::{BinQuery, Binning, Channels, HistogramLayout, cell_of};
+use crate::backend::{BinQuery, Binning, Channels, HistogramLayout, add_cell, cell_of};
 
 /// The entries of the sparse row this far ahead are prefetched, up to so many cache lines of them.
 /// The sparse table of `benchmarks.grid --groups Columns` measures both.
@@ -236,6 +236,9 @@ impl GroupCells {
                 let of_class = &mut sums[usize::from(batch.classes[at])..];
                 let weight = batch.contributions[at];
                 offsets.for_each(|offset| of_class[offset] = of_class[offset].wrapping_add(weight));
+            } else if let Channels::Gradients { outputs: 1 } = layout.channels {
+                let own = batch.contributions.as_chunks::<4>().0[at];
+                offsets.for_each(|offset| add_cell(&mut sums[offset..][..4], &own));
             } else {
                 offsets.for_each(|offset| {
                     batch.add_row_to(at, layout.channels, &mut sums[offset..][..width]);

@@ -83,11 +83,17 @@ impl Scanner {
         screened.clear();
         for runs in lists.features() {
             if draw.contains(runs[0].feature as usize) {
-                screen.bound(runs, &lists.entries, false, bounds);
-                screen.rule_out_wrong_way(node, runs, bounds);
-                screened.push((first_run, bounds.highest));
-                if bounds.highest > highest {
-                    (best_runs, highest) = (Some(runs), bounds.highest);
+                // The feature that leads is searched first, from the bounds that the screen writes.
+                let quick =
+                    screen.bound_of_one_value(runs, &lists.entries).filter(|&own| own <= highest);
+                if quick.is_none() {
+                    screen.bound(runs, &lists.entries, false, bounds);
+                    screen.rule_out_wrong_way(node, runs, bounds);
+                }
+                let own = quick.unwrap_or(bounds.highest);
+                screened.push((first_run, own));
+                if own > highest {
+                    (best_runs, highest) = (Some(runs), own);
                     std::mem::swap(bounds, best_bounds);
                 }
             }

@@ -189,6 +189,24 @@ impl Screen {
         bound_feature(self, runs, entries, is_tight, bounds);
     }
 
+    /// The bound of a feature whose listed rows all have one value, as most of a sparse table's do.
+    /// It has one candidate, which needs no prefix sums. For other features it is `None`.
+    #[inline]
+    pub fn bound_of_one_value(&self, runs: &[Run], entries: &[u32]) -> Option<f32> {
+        let (&[run], 1) = (runs, self.lanes) else { return None };
+        let entries = run.of(entries);
+        (run.kind != RunKind::Categories && !differ(entries[0], entries[entries.len() - 1])).then(
+            || {
+                let sums = entries
+                    .iter()
+                    .map(|&entry| self.packed[row_of(entry)])
+                    .fold(0, u64::wrapping_add);
+                let (residual, weight) = unpack(sums);
+                self.groups[0].split_gain(0, residual, weight)
+            },
+        )
+    }
+
     /// Sets to 0 the bounds, just found, of the candidates that go against a monotonic constraint.
     #[inline]
     pub fn rule_out_wrong_way(&self, node: &NodeContext, runs: &[Run], bounds: &mut FeatureBounds) {
