@@ -39,7 +39,16 @@ impl<B: Backend> ShardedBackend<B> {
 
 impl<B: Backend> Backend for ShardedBackend<B> {
     fn execute(&mut self, step: &Step) -> Result<Reply> {
-        Reply::merge_all(self.threads.map(&mut self.shards, |shard| shard.execute(step)))
+        let mut replies = self.threads.map(&mut self.shards, |shard| shard.execute(step));
+        // These replies are large, so the threads merge them pair by pair.
+        while replies.len() > 2 && matches!(step, Step::BuildHistograms(_) | Step::Refine(_)) {
+            let mut rest = replies.into_iter();
+            let pairs = std::iter::from_fn(|| Some((rest.next()?, rest.next())));
+            replies = self
+                .threads
+                .map(pairs, |(first, second)| Reply::merge_all([first].into_iter().chain(second)));
+        }
+        Reply::merge_all(replies)
     }
 
     fn location(&self) -> Location {

@@ -52,6 +52,7 @@ pub struct NodeSize {
     pub sampled_rows: u64,
     /// How many levels of splits may still begin at it.
     pub levels: usize,
+    /// Whether it counts as the root, whose lists serve every round.
     pub is_root: bool,
 }
 

@@ -162,7 +162,8 @@ impl<'a> HistogramGrowth<'a> {
             rows: self.tree.node(node).stats.counts.rows(),
             sampled_rows: self.tree.sampled_rows(node),
             levels: self.tree.levels_below(node),
-            is_root: node == ROOT,
+            // One subtree has one thread, which outweighs what the root saves on its lists.
+            is_root: node == ROOT && self.tree.grower.threads == Threads::ONE,
         }
     }
 

@@ -22,8 +22,8 @@ use crate::prepare::byte_bins::{BinGroup, BorderLayout, LANES, MAX_BINS, Segment
 /// each group takes them. `benchmarks.grid --groups Rows Algorithms` measures it.
 const BATCH_ROWS: usize = 1 << 13;
 
-/// The rough time to add a row to one group, by which [`Threads::for_work`] decides.
-const NANOSECONDS_PER_ROW_AND_GROUP: usize = 4;
+/// With fewer rows than this, a histogram takes longer to move between cores than it saves to share.
+const MIN_ROWS_FOR_THREADS: usize = 6000;
 
 /// One sum at one border, for every lane.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -82,9 +82,7 @@ impl<'a> RoundedHistogram<'a> {
         let per_term = 4 * layout.borders;
         let len = per_term * rounding.len();
         let mut sums = pool.take(len)?;
-        let work =
-            NANOSECONDS_PER_ROW_AND_GROUP * rows.len() * tree.ranked.groups.len() * rounding.len();
-        let threads = threads.for_work(work);
+        let threads = if rows.len() < MIN_ROWS_FOR_THREADS { Threads::ONE } else { threads };
         let write =
             |rows, (term, out): (_, &mut [LaneSums])| write_term(tree, term, layout, rows, out);
         let write_all = |(rows, sums): (_, &mut Vec<LaneSums>)| {
