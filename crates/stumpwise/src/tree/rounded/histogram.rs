@@ -25,6 +25,10 @@ const BATCH_ROWS: usize = 1 << 13;
 /// With fewer rows than this, a histogram takes longer to move between cores than it saves to share.
 const MIN_ROWS_FOR_THREADS: usize = 6000;
 
+/// A pool keeps about this many bytes of histograms, but always enough for two children.
+const MAX_POOLED_BYTES: usize = 1 << 21;
+const MIN_POOLED: usize = 2;
+
 /// One sum at one border, for every lane.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(32))]
@@ -65,7 +69,14 @@ impl HistogramPool {
     }
 
     pub fn give_back(&mut self, histogram: RoundedHistogram) {
-        self.0.push(histogram.sums);
+        self.keep(histogram.sums);
+    }
+
+    /// A histogram may be given back to another pool than its own, so one pool could grow for ever.
+    fn keep(&mut self, sums: Vec<LaneSums>) {
+        if self.0.len() < MIN_POOLED.max(MAX_POOLED_BYTES / size_of_val(&sums[..])) {
+            self.0.push(sums);
+        }
     }
 }
 
@@ -100,7 +111,7 @@ impl<'a> RoundedHistogram<'a> {
             let parts = shares.zip(std::iter::once(&mut sums).chain(&mut others));
             threads.map(parts, write_all).into_iter().collect::<Result<()>>()?;
             others.iter().for_each(|other| add_sums(&mut sums[..len], other));
-            pool.0.append(&mut others);
+            others.into_iter().for_each(|other| pool.keep(other));
         }
         Ok(Self { rounding, layout, sums })
     }
@@ -325,6 +336,14 @@ mod tests {
     use std::array::from_fn;
 
     use super::*;
+
+    #[test]
+    fn a_pool_that_is_only_given_histograms_stays_small() {
+        let mut pool = HistogramPool::default();
+        (0..1000).for_each(|_| pool.keep(vec![LaneSums::default(); 1000]));
+        let bytes: usize = pool.0.iter().map(|sums| size_of_val(&sums[..])).sum();
+        assert!((1..=MAX_POOLED_BYTES).contains(&bytes));
+    }
 
     #[test]
     fn both_implementations_write_the_prefix_sums_of_each_lane() {
