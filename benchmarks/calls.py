@@ -19,6 +19,7 @@ import stumpwise
 from benchmarks import workloads
 from benchmarks.contenders import BOOSTERS, Settings, estimator_of, inputs_for
 from benchmarks.measure import best_seconds
+from benchmarks.predictors import PREDICTORS, predictor_of
 from benchmarks.workloads import Workload
 
 #: Each model is fitted to at most this many of the table's rows, which keeps the peers' fits short.
@@ -43,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, default=2)
     add("--algorithm")
     add("--float64", action="store_true", help="give dense tables as float64, not float32")
-    add("--peers", nargs="+", choices=BOOSTERS, default=BOOSTERS)
+    add("--peers", nargs="+", choices=BOOSTERS + PREDICTORS, default=BOOSTERS)
     add("--repeats", type=int, default=3)
     add("--seed", type=int, default=0)
     add("--keep", type=Path, help="a folder of your own, to pickle the models in for next time")
@@ -67,7 +68,10 @@ class Case:
         path = folder / f"{key} {name}.pickle" if folder else None
         if path and path.exists():
             return pickle.loads(path.read_bytes()), self.rows_of(X)
-        model = estimator_of(name, self.settings, workload)
+        if name in PREDICTORS:
+            model: Any = predictor_of(name, self.settings, workload, folder)
+        else:
+            model = estimator_of(name, self.settings, workload)
         model.fit(X[:FITTED_ROWS], workload.y[:FITTED_ROWS])
         if path:
             path.write_bytes(pickle.dumps(model))
@@ -105,15 +109,19 @@ def duration(seconds: float) -> str:
 
 
 def predict(case: Case) -> list[str]:
-    """All rows, a thousand and one, beside the fastest booster at each."""
+    """All rows, a thousand and one, beside the fastest peer at each."""
     models = case.contenders()
+    for model, X in models.values():
+        # Libraries prepare or compile their trees in the first call.
+        case.method(model)(X[:1_000])
     whole = {name: case.seconds(case.method(model), X) for name, (model, X) in models.items()}
     cells = compared(whole)
     for rows, repeats in [(1_000, 20), (1, ROW_REPEATS)]:
         calls = {name: partial(case.method(model), X[:rows]) for name, (model, X) in models.items()}
         cells += compared({name: best_seconds(call, repeats) for name, call in calls.items()})
     scores = (case.score(name, models[name][0]) for name in ("stumpwise", fastest_peer(whole)))
-    return [str(len(models["stumpwise"][0])), *cells, " and ".join(scores)]
+    peers = (f"{name} {whole[name] / whole['stumpwise']:.2f}x" for name in case.arguments.peers)
+    return [str(len(models["stumpwise"][0])), *cells, " and ".join(scores), ", ".join(peers)]
 
 
 def staged(case: Case) -> list[str]:
@@ -216,7 +224,8 @@ def _trees_for_shap(model: Any, X: np.ndarray) -> list[dict[str, np.ndarray]]:
 JOBS: dict[str, tuple[Callable[[Case], list[str]], str]] = {
     "predict": (
         predict,
-        "Kept | All rows | Ratio | 1,000 rows | Ratio | One row | Ratio | Scores: ours, theirs",
+        "Kept | All rows | Ratio | 1,000 rows | Ratio | One row | Ratio | Scores: ours, theirs"
+        " | Ratio to each peer",
     ),
     "staged": (staged, "Kept | A round | Ratio"),
     "shap": (shap_values, "Time | Ratio | Largest difference from TreeExplainer"),

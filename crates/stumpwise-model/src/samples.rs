@@ -59,19 +59,25 @@ impl ModelGenerator {
         model.set_base_scores(vec![if combination == Sum { 0.3 } else { 0.0 }; width]);
         let has_tree_for_each_class = combination == Sum && classes > 2 && self.below(2) == 0;
         for at in 0..rounds * if has_tree_for_each_class { classes } else { 1 } {
-            let mut nodes = Vec::new();
-            self.grow(&model, depth, 1.0, &mut nodes);
-            for node in nodes.iter_mut().filter(|_| has_tree_for_each_class) {
+            let mut tree = self.tree(&model, depth);
+            for node in tree.nodes.iter_mut().filter(|_| has_tree_for_each_class) {
                 if let Node::Leaf(Leaf { value, .. }) = node {
                     let (class, score) = ((at % classes) as u32, value.only_score(0.0));
                     *value = LeafValue::ClassScore { class, score };
                 }
             }
-            // Few distinct votes make exact ties common.
-            let vote = self.pick(&[0.1, 0.2, 0.3, 0.7]);
-            model.trees.push(Tree { vote, rate: 1.0, error: 0.3, log_normalizer: 0.0, nodes });
+            model.trees.push(tree);
         }
         model
+    }
+
+    /// One more tree for a model, with up to `depth` levels.
+    pub fn tree(&mut self, model: &Model, depth: usize) -> Tree {
+        let mut nodes = Vec::new();
+        self.grow(model, depth, 1.0, &mut nodes);
+        // Few distinct votes make exact ties common.
+        let vote = self.pick(&[0.1, 0.2, 0.3, 0.7]);
+        Tree { vote, rate: 1.0, error: 0.3, log_normalizer: 0.0, nodes }
     }
 
     fn grow(&mut self, model: &Model, depth: usize, cover: f64, nodes: &mut Vec<Node>) {

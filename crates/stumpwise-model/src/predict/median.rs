@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use crate::Model;
 
 /// Just under a half, so that an exact tie reaches it whatever the order of the sum.
-const HALF: f64 = 0.5 - 1e-13;
+pub(super) const HALF: f64 = 0.5 - 1e-13;
 
 /// A tree's weight is its vote, but above 0, so that a lone tree with no vote is still the median.
 fn weight_of(vote: f64) -> f64 {

@@ -127,7 +127,7 @@ impl Model {
     /// [`Model::scores`] of an [encoded](crate::Schema::encode) table, for a model that may still
     /// change. The flattened trees are not kept for the next call.
     pub fn scores_of_encoded(&self, encoded: &Table, threads: Threads) -> Result<Scores> {
-        let scorer = TreeScorer::of_model(self, KeyWidth::of(encoded.into()));
+        let scorer = TreeScorer::flat(self, KeyWidth::of(encoded.into()));
         let values = scorer.map_scores(
             encoded.into(),
             threads.into(),
@@ -139,7 +139,7 @@ impl Model {
 
     /// As [`Model::scores_of_encoded`], for a finished model, which keeps them.
     pub fn final_scores(&self, encoded: &Table, work: Work) -> Result<Scores> {
-        let scorer = self.scorer(KeyWidth::of(encoded.into()));
+        let scorer = self.scorer(encoded.into());
         let values =
             scorer.map_scores(encoded.into(), work, self.base_scores.len(), &copy_scores)?;
         Ok(Scores { values, total_weight: self.properties().total_weight })
@@ -176,7 +176,7 @@ impl Model {
                 return Err(Error::Unsupported(reason.into()));
             }
         };
-        self.scorer(KeyWidth::of(encoded)).map_scores(encoded, work, columns, finish)
+        self.scorer(encoded).map_scores(encoded, work, columns, finish)
     }
 
     /// The sum of [`Model::round_weight`] over all rounds.

@@ -3,25 +3,25 @@
 
 use std::ops::Range;
 
-use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable, leaves_by_number};
-use super::median::RunningMedian;
-use crate::{Combination, Leaf, Model, Table, Tree};
+use super::blocks::{BLOCK, KeyWidth, LeafFinder, leaves_by_number};
+use super::scorer::Combiner;
+use crate::{Leaf, Model, Table, Tree};
 
 /// Takes one block of rows at a time through all rounds of a model, while it is in the cache.
 pub struct RoundScorer<'a> {
     model: &'a Model,
     finder: LeafFinder,
-    leaf_tables: Vec<LeafTable>,
+    combiner: Combiner,
 }
 
 impl<'a> RoundScorer<'a> {
     /// One for tables whose columns have the types of `encoded`'s.
     pub fn new(model: &'a Model, encoded: &Table) -> Self {
-        let score_count = model.base_scores.len();
+        let leaves: Vec<_> = model.trees.iter().map(leaves_by_number).collect();
         Self {
             model,
             finder: LeafFinder::new(&model.schema, &model.trees, KeyWidth::of(encoded.into())),
-            leaf_tables: model.trees.iter().map(|tree| LeafTable::new(tree, score_count)).collect(),
+            combiner: Combiner::new(model, &leaves),
         }
     }
 
@@ -42,12 +42,20 @@ impl<'a> RoundScorer<'a> {
     ) {
         assert!(rows.len() <= self.block_rows(), "the rows must fit one block");
         let mut scores = self.model.base_scores.repeat(rows.len());
-        let is_median = self.model.combination == Combination::WeightedMedian;
-        let mut medians = vec![RunningMedian::default(); if is_median { rows.len() } else { 0 }];
+        let leaf_tables = match &self.combiner {
+            Combiner::Sum(leaf_tables) => leaf_tables,
+            Combiner::Median(medians) => {
+                let stages = medians.stages(&self.finder, encoded.into(), rows.clone());
+                for (round, ranks) in stages.chunks(rows.len().max(1)).enumerate() {
+                    medians.write_values(ranks, &mut scores);
+                    visit(round, &scores);
+                }
+                return;
+            }
+        };
         let per_round = self.model.trees_per_round();
         self.finder.for_each_tree_in_blocks(encoded.into(), rows, |_, tree, leaves| {
-            let add = |scores: &mut [f64]| self.leaf_tables[tree].add(leaves, scores);
-            RunningMedian::add_round(&mut medians, self.model.trees[tree].vote, &mut scores, add);
+            leaf_tables[tree].add(leaves, &mut scores);
             if (tree + 1).is_multiple_of(per_round) {
                 visit(tree / per_round, &scores);
             }

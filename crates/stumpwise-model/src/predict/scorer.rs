@@ -9,7 +9,10 @@ use std::sync::OnceLock;
 use bytemuck::Zeroable;
 use ndarray::Array2;
 
-use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable, RankedMedians};
+use super::blocks::{
+    BLOCK, KeyWidth, LeafFinder, LeafTable, NumberedLeaves, RankedMedians, SLICED_BLOCK,
+    leaves_by_number,
+};
 use super::try_zeros;
 use crate::data::encode::TableEncoder;
 use crate::{Combination, Features, Model, Result, Table, Tree, Work};
@@ -35,16 +38,32 @@ pub struct TreeScorer {
     row_nanoseconds: usize,
 }
 
-enum Combiner {
+/// Turns the leaves that rows reach into their scores.
+pub(super) enum Combiner {
     Sum(Vec<LeafTable>),
     Median(RankedMedians),
+}
+
+impl Combiner {
+    /// For a whole model, whose leaves have these numbers.
+    pub fn new(model: &Model, leaves: &[NumberedLeaves]) -> Self {
+        if model.combination == Combination::WeightedMedian && !leaves.is_empty() {
+            return Self::Median(RankedMedians::new(model, leaves));
+        }
+        let table = |(tree, leaves): (_, &NumberedLeaves)| {
+            LeafTable::of_leaves(tree, leaves, model.base_scores.len())
+        };
+        Self::Sum(model.trees.iter().zip(leaves).map(table).collect())
+    }
 }
 
 impl TreeScorer {
     /// One that adds the values of the trees' leaves, whatever the model's combination. It can
     /// only score tables whose columns have the types of `encoded`'s.
     pub fn new(model: &Model, trees: &[Tree], encoded: &Table) -> Self {
-        Self::summing(model, trees, KeyWidth::of(encoded.into()))
+        let finder = LeafFinder::new(&model.schema, trees, KeyWidth::of(encoded.into()));
+        let leaf_tables = trees.iter().map(|tree| LeafTable::new(tree, model.base_scores.len()));
+        Self::with(model, trees, finder, Combiner::Sum(leaf_tables.collect()))
     }
 
     /// Adds to the scores of `rows`, which lie in `scores` one row after another.
@@ -52,23 +71,30 @@ impl TreeScorer {
         self.write_scores(encoded.into(), rows, scores);
     }
 
-    fn summing(model: &Model, trees: &[Tree], key_width: KeyWidth) -> Self {
-        let leaf_tables = trees.iter().map(|tree| LeafTable::new(tree, model.base_scores.len()));
-        Self::with(model, trees, key_width, Combiner::Sum(leaf_tables.collect()))
+    /// One for the whole model, with flattened trees.
+    pub(super) fn flat(model: &Model, key_width: KeyWidth) -> Self {
+        let leaves: Vec<_> = model.trees.iter().map(leaves_by_number).collect();
+        let finder = LeafFinder::new(&model.schema, &model.trees, key_width);
+        Self::with(model, &model.trees, finder, Combiner::new(model, &leaves))
     }
 
-    /// One for the whole model.
-    pub(super) fn of_model(model: &Model, key_width: KeyWidth) -> Self {
-        if model.combination != Combination::WeightedMedian || model.trees.is_empty() {
-            return Self::summing(model, &model.trees, key_width);
-        }
-        Self::with(model, &model.trees, key_width, Combiner::Median(RankedMedians::new(model)))
+    /// One for the whole model, if slicing its trees is quicker.
+    pub(super) fn sliced(model: &Model, key_width: KeyWidth) -> Option<Self> {
+        let (finder, leaves) = LeafFinder::sliced(&model.schema, &model.trees, key_width)?;
+        Some(Self::with(model, &model.trees, finder, Combiner::new(model, &leaves)))
     }
 
-    fn with(model: &Model, trees: &[Tree], key_width: KeyWidth, combiner: Combiner) -> Self {
-        let finder = LeafFinder::new(&model.schema, trees, key_width);
+    fn with(model: &Model, trees: &[Tree], finder: LeafFinder, combiner: Combiner) -> Self {
         let row_nanoseconds = estimate_row_nanoseconds(trees, model.base_scores.len());
         Self { finder, combiner, base_scores: model.base_scores.clone(), row_nanoseconds }
+    }
+
+    /// Its parts, if it takes a median.
+    pub(super) fn medians(&self) -> Option<(&LeafFinder, &RankedMedians)> {
+        match &self.combiner {
+            Combiner::Median(medians) => Some((&self.finder, medians)),
+            Combiner::Sum(_) => None,
+        }
     }
 
     /// Adds the trees' values to the scores of `rows`, or replaces those by the medians.
@@ -113,7 +139,11 @@ impl TreeScorer {
         let within_cache = MAX_ROWS_IN_TASK / self.base_scores.len().div_ceil(SCORES_IN_FULL_TASK);
         let within_time = MAX_NANOSECONDS_IN_TASK / self.row_nanoseconds;
         let evenly = rows / threads / MIN_TASKS_PER_THREAD;
-        evenly.min(within_cache).min(within_time).max(1).next_multiple_of(BLOCK)
+        evenly
+            .min(within_cache)
+            .min(within_time)
+            .max(1)
+            .next_multiple_of(self.finder.block_rows().clamp(BLOCK, SLICED_BLOCK))
     }
 }
 
@@ -138,7 +168,8 @@ fn estimate_row_nanoseconds(trees: &[Tree], score_count: usize) -> usize {
 pub(crate) struct PredictorCache {
     properties: OnceLock<ModelProperties>,
     /// By [`KeyWidth`].
-    scorers: [OnceLock<TreeScorer>; 2],
+    flat_scorers: [OnceLock<TreeScorer>; 2],
+    sliced_scorers: [OnceLock<Option<TreeScorer>>; 2],
 }
 
 /// What would take a pass over all trees or all features.
@@ -159,14 +190,26 @@ impl Model {
         })
     }
 
-    pub(super) fn scorer(&self, key_width: KeyWidth) -> &TreeScorer {
-        let kept = &self.cache.scorers[key_width as usize];
-        // Built outside the lock, which a fork could otherwise leave held for good.
-        kept.get().unwrap_or_else(|| {
-            let scorer = TreeScorer::of_model(self, key_width);
-            kept.get_or_init(|| scorer)
-        })
+    /// The quickest scorer for these rows.
+    pub(super) fn scorer(&self, encoded: Features) -> &TreeScorer {
+        let (cache, key_width) = (&self.cache, KeyWidth::of(encoded));
+        let at = key_width as usize;
+        let sliced = || TreeScorer::sliced(self, key_width);
+        if encoded.rows() >= SLICED_BLOCK
+            && let Some(scorer) = kept_or_built(&cache.sliced_scorers[at], sliced)
+        {
+            return scorer;
+        }
+        kept_or_built(&cache.flat_scorers[at], || TreeScorer::flat(self, key_width))
     }
+}
+
+/// Builds outside the lock, which a fork could otherwise leave held for good.
+fn kept_or_built<T>(kept: &OnceLock<T>, build: impl FnOnce() -> T) -> &T {
+    kept.get().unwrap_or_else(|| {
+        let built = build();
+        kept.get_or_init(|| built)
+    })
 }
 
 impl Clone for PredictorCache {

@@ -2,20 +2,18 @@
 
 use ndarray::Array2;
 
-use super::blocks::{BLOCK, KeyWidth, LeafFinder, LeafTable};
+use super::blocks::BLOCK;
 use super::link::large_zeros;
-use super::median::RunningMedian;
 use super::pack::pack_columns;
 use super::scorer::TreeScorer;
+use crate::support::check_memory;
 use crate::{Combination, Model, Result, Scores, Table, Threads, Tree, Work};
 
 /// The rows that a thread takes at a time: enough to outweigh the cost of handing them over.
-/// `benchmarks/calls.py staged` times this and the two below.
+/// `benchmarks/calls.py staged` times it.
 const ROWS_IN_TASK: usize = 8 * BLOCK;
-/// Medians are found for this many rounds at once, while a row's heaps are in the cache.
-const ROUNDS_AHEAD: usize = 32;
-/// About what one row's median takes for those rounds. A row's sum takes about one nanosecond.
-const NANOSECONDS_PER_MEDIAN: usize = 1_000;
+/// About what one row's median takes for a round. A row's sum takes about one nanosecond.
+const NANOSECONDS_PER_MEDIAN: usize = 5;
 
 /// A model's scores on one table, round after round.
 #[derive(Clone, Debug)]
@@ -24,51 +22,39 @@ pub struct Staged<'a> {
     threads: Threads,
     scores: Scores,
     rounds: usize,
-    /// One for each row if the model takes a median, and otherwise none.
-    medians: Vec<RunningMedian>,
-    /// For each task, then each of the rounds ahead, the medians of its rows.
-    ahead: Vec<Vec<f64>>,
+    /// If the model takes a median: for each task, then each round, the ranks of its rows' medians.
+    medians: Vec<Vec<u32>>,
 }
 
 impl Model {
     /// Starts scoring a table round by round. Its last scores are exactly [`Model::scores`].
     pub fn staged<'a>(&self, table: Table<'a>, threads: Threads) -> Result<Staged<'a>> {
         let mut encoded = self.encode(table)?;
-        self.check_memory_for_rounds(encoded.rows)?;
-        let medians =
-            if self.combination == Combination::WeightedMedian { encoded.rows } else { 0 };
-        let threads =
-            Work::from(threads).for_work(encoded.rows + NANOSECONDS_PER_MEDIAN * medians).threads;
-        if medians == 0 {
+        let is_median = self.combination == Combination::WeightedMedian;
+        let medians = if is_median { self.trees.len() } else { 0 };
+        let words_per_row = medians + 2 * self.base_scores.len();
+        check_memory::<u32>("the scores of all rows", &[encoded.rows, words_per_row])?;
+        let nanoseconds = encoded.rows.saturating_mul(1 + NANOSECONDS_PER_MEDIAN * medians);
+        let threads = Work::from(threads).for_work(nanoseconds).threads;
+        if !is_median {
             pack_columns(&self.trees, &mut encoded, threads);
         }
-        Ok(Staged {
-            threads,
-            scores: self.scores_at_start(encoded.rows),
-            rounds: 0,
-            medians: vec![RunningMedian::default(); medians],
-            ahead: vec![Vec::new(); medians.div_ceil(ROWS_IN_TASK)],
-            encoded,
-        })
+        let scores = self.scores_at_start(encoded.rows);
+        Ok(Staged { encoded, threads, scores, rounds: 0, medians: Vec::new() })
     }
 }
 
 impl Staged<'_> {
     /// Adds the next round of the model that made this, or gives `None` after the last.
+    ///
+    /// The medians of all rounds are found together, so for those the first call takes most of the time.
     pub fn advance(&mut self, model: &Model) -> Option<&Scores> {
         let round = model.rounds().nth(self.rounds)?;
         round.iter().for_each(|tree| self.scores.total_weight += model.round_weight(tree));
-        if self.medians.is_empty() {
-            self.add(model, round);
+        if model.combination == Combination::WeightedMedian {
+            self.take_medians(model);
         } else {
-            let (trees, step) = (&model.trees[self.rounds..], self.rounds % ROUNDS_AHEAD);
-            if step == 0 {
-                self.look_ahead(model, &trees[..trees.len().min(ROUNDS_AHEAD)]);
-            }
-            let scores = self.scores.values.as_slice_mut().unwrap_or_default();
-            for (scores, ahead) in scores.chunks_mut(ROWS_IN_TASK).zip(&self.ahead) {
-                scores.copy_from_slice(&ahead[step * scores.len()..][..scores.len()]);
-            }
+            self.add(model, round);
         }
         self.rounds += 1;
         Some(&self.scores)
@@ -96,24 +82,17 @@ impl Staged<'_> {
         });
     }
 
-    /// Fills `ahead` with the medians after each of these trees.
-    fn look_ahead(&mut self, model: &Model, trees: &[Tree]) {
-        let encoded = (&self.encoded).into();
-        let finder = LeafFinder::new(&model.schema, trees, KeyWidth::of(encoded));
-        let leaf_tables: Vec<_> = trees.iter().map(|tree| LeafTable::new(tree, 1)).collect();
-        let tasks = self.medians.chunks_mut(ROWS_IN_TASK).zip(&mut self.ahead).enumerate();
-        self.threads.map(tasks, |(task, (medians, ahead))| {
-            let (first, rows) = (task * ROWS_IN_TASK, medians.len());
-            ahead.clear();
-            ahead.resize(trees.len() * rows, 0.0);
-            finder.for_each_tree(encoded, first..first + rows, |block, round, leaves| {
-                leaf_tables[round].add(leaves, &mut ahead[round * rows..][block]);
+    fn take_medians(&mut self, model: &Model) {
+        let (encoded, rows) = ((&self.encoded).into(), self.encoded.rows);
+        let Some((finder, medians)) = model.scorer(encoded).medians() else { return };
+        if self.rounds == 0 {
+            self.medians = self.threads.map((0..rows).step_by(ROWS_IN_TASK), |first| {
+                medians.stages(finder, encoded, first..rows.min(first + ROWS_IN_TASK))
             });
-            for (row, median) in medians.iter_mut().enumerate() {
-                for (value, tree) in ahead[row..].iter_mut().step_by(rows).zip(trees) {
-                    *value = median.add(*value, tree.vote);
-                }
-            }
-        });
+        }
+        let scores = self.scores.values.as_slice_mut().unwrap_or_default();
+        for (scores, ranks) in scores.chunks_mut(ROWS_IN_TASK).zip(&self.medians) {
+            medians.write_values(&ranks[self.rounds * scores.len()..][..scores.len()], scores);
+        }
     }
 }

@@ -12,9 +12,10 @@
 
 use std::hint::select_unpredictable;
 
-use super::LANES;
 use super::keys::{Key, KeyBlock};
-use super::layout::{NumberedNode, TopSplit, TreeLayout};
+use super::layout::{MAX_EXITS, NumberedNode, TopSplit, TreeLayout};
+use super::{KeyWidth, LANES};
+use crate::support::InstructionSet;
 use crate::{Kind, Node, Schema, SplitRule, Tree, vectorized};
 
 /// The [`FlatSplit::shift`] of a split on categories.
@@ -55,6 +56,21 @@ struct LowerLevels<K> {
     largest_offset: usize,
     lockstep_levels: usize,
     has_deeper_leaves: bool,
+}
+
+/// Roughly what finding a row's leaf takes, if the tree is balanced.
+pub(super) fn nanoseconds(tree: &Tree, key_width: KeyWidth) -> f64 {
+    const PER_LOWER_LEVEL: f64 = 0.45;
+    let per_top_split = match InstructionSet::current() {
+        InstructionSet::Avx512 => 0.016,
+        InstructionSet::Avx2 => 0.04,
+        InstructionSet::Baseline => 0.08,
+    };
+    let vectors = if key_width == KeyWidth::Single { 1.0 } else { 2.0 };
+    let leaves = tree.nodes.len().div_ceil(2);
+    let lower_levels = leaves.div_ceil(MAX_EXITS).next_power_of_two().ilog2();
+    let top_splits = leaves.clamp(1, MAX_EXITS) - 1;
+    top_splits as f64 * vectors * per_top_split + f64::from(lower_levels) * PER_LOWER_LEVEL
 }
 
 impl<K: Key> FlatTree<K> {

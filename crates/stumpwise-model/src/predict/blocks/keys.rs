@@ -8,17 +8,28 @@
 //!
 //! A feature's *slot* is its position among the features that the trees use.
 
-use std::ops::Range;
+use std::ops::{Add, Range, Shr, Sub};
 
 use ndarray::ArrayView1;
 
 use super::BLOCK;
-use crate::{Column, Features, SparseRows, vectorized};
+use crate::{Column, Features, Kind, Schema, SparseRows, Tree, vectorized};
 
 const CACHE_LINE: usize = 64;
 
 /// An integer as wide as the floats that it stands for.
-pub(super) trait Key: Copy + Ord + Default + Send + Sync + 'static {
+pub(super) trait Key:
+    Copy
+    + Ord
+    + Default
+    + Send
+    + Sync
+    + 'static
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Shr<u32, Output = Self>
+    + Into<u64>
+{
     /// The key of a missing number.
     const MISSING: Self;
     /// The key of the number 0. Other keys lie as far from it as their float's bits are large.
@@ -86,12 +97,30 @@ pub(super) struct UsedFeatures {
     pub features: Vec<u32>,
     pub are_categories: Vec<bool>,
     /// Each feature's slot, or one past the last. Only sparse rows need it.
-    pub slots: std::sync::OnceLock<Vec<u32>>,
+    slots: std::sync::OnceLock<Vec<u32>>,
+}
+
+impl UsedFeatures {
+    pub fn new(schema: &Schema, trees: &[Tree]) -> Self {
+        let features = Tree::features_of(trees);
+        let is_categories = |&at: &u32| matches!(schema.kinds[at as usize], Kind::Categories(_));
+        let are_categories = features.iter().map(is_categories).collect();
+        Self { features, are_categories, slots: Default::default() }
+    }
+
+    /// Where the keys of a feature begin in a block of this many rows.
+    pub fn offset_of(&self, feature: u32, block_rows: usize) -> u32 {
+        (self.slot_of(feature) * stride(block_rows)) as u32
+    }
+
+    pub fn slot_of(&self, feature: u32) -> usize {
+        self.features.partition_point(|&other| other < feature)
+    }
 }
 
 /// How far apart the slots are, for blocks of this many rows. The excess keeps a row's keys from
 /// all competing for the same few cache sets.
-pub(super) fn stride(block_rows: usize) -> usize {
+fn stride(block_rows: usize) -> usize {
     const PADDING: usize = 16;
     block_rows + PADDING
 }

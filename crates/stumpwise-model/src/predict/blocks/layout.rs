@@ -15,11 +15,12 @@
 
 use std::ops::Range;
 
+use super::NumberedLeaves;
 use crate::validate::check_shape;
-use crate::{Leaf, Node, Tree};
+use crate::{Node, Tree};
 
 /// A row keeps one bit of a `u32` for each exit.
-const MAX_EXITS: usize = u32::BITS as usize;
+pub(super) const MAX_EXITS: usize = u32::BITS as usize;
 /// All rows descend a level together while at least this share of them is expected to be above
 /// their leaves. The others only repeat their leaf, which costs less than a mispredicted branch.
 /// `benchmarks/calls.py predict` times it on deep trees.
@@ -149,9 +150,8 @@ fn levels_reached_by_most(levels: &[LevelTotals]) -> usize {
     levels.iter().take_while(is_busy).count()
 }
 
-/// A tree's leaves, by the numbers that a [`LeafFinder`](super::LeafFinder) gives. The numbers of
-/// splits have `None`.
-pub(crate) fn leaves_by_number(tree: &Tree) -> Vec<Option<&Leaf>> {
+/// A flattened tree's leaves.
+pub(crate) fn leaves_by_number(tree: &Tree) -> NumberedLeaves<'_> {
     // The top is the whole of a small tree, so its exits are its leaves.
     if tree.nodes.len() < 2 * MAX_EXITS {
         return tree.leaves().map(Some).collect();

@@ -21,9 +21,13 @@ pub(crate) enum LeafTable {
 }
 
 impl LeafTable {
-    /// For rows of `score_count` scores.
+    /// For a flattened tree, and rows of `score_count` scores.
     pub fn new(tree: &Tree, score_count: usize) -> Self {
-        let leaves = leaves_by_number(tree);
+        Self::of_leaves(tree, &leaves_by_number(tree), score_count)
+    }
+
+    /// For a tree whose leaves have these numbers.
+    pub fn of_leaves(tree: &Tree, leaves: &[Option<&Leaf>], score_count: usize) -> Self {
         if let Some(class) = tree.class() {
             let score = |leaf: &Option<&Leaf>| match leaf.map(|leaf| &leaf.value) {
                 Some(LeafValue::ClassScore { score, .. }) => *score,
@@ -131,11 +135,20 @@ pub(super) fn look_up<T: Copy>(
 ) {
     let ((eights, rest), (out_eights, out_rest)) =
         (leaves.as_chunks::<8>(), out[..leaves.len()].as_chunks_mut::<8>());
+    assert!(eights.is_empty() || (largest(leaves) as usize) < values.len());
     for (out, leaves) in out_eights.iter_mut().zip(eights) {
-        let values = leaves.map(|leaf| values[leaf as usize]);
-        out.iter_mut().zip(values).for_each(|(out, value)| put(out, value));
+        for (out, &leaf) in out.iter_mut().zip(leaves) {
+            // SAFETY: the largest leaf was checked above, which takes far less than checking each.
+            put(out, unsafe { *values.get_unchecked(leaf as usize) });
+        }
     }
     out_rest.iter_mut().zip(rest).for_each(|(out, &leaf)| put(out, values[leaf as usize]));
+}
+
+vectorized! {
+    pub(super) fn largest(numbers: &[u32]) -> u32 {
+        numbers.iter().fold(0, |largest, &number| largest.max(number))
+    }
 }
 
 vectorized! {

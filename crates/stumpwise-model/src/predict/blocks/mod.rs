@@ -3,7 +3,8 @@
 //! For each *block* of a few hundred rows:
 //!
 //! 1. [`keys`] turns the values of the features in use into integers that compare as they do.
-//! 2. For each tree, [`flat_tree`] finds the [number](layout) of each row's leaf.
+//! 2. For each tree, [`flat_tree`] finds the [number](layout) of each row's leaf. For a whole model
+//!    and many rows, [`sliced`] does so where it is quicker.
 //! 3. [`leaf_table`] adds those leaves' values to the scores, or [`median`] notes their ranks.
 //!
 //! Every row still gets its values one tree after another, so the scores have the same bits as
@@ -16,17 +17,21 @@ mod keys;
 mod layout;
 mod leaf_table;
 mod median;
+mod sliced;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
-use crate::{Column, Features, Kind, Schema, Tree};
+use crate::support::InstructionSet;
+use crate::{Column, Features, Leaf, Schema, Tree};
 use flat_tree::FlatTree;
 use keys::{Key, KeyBlock, UsedFeatures};
 pub(crate) use layout::leaves_by_number;
 pub(crate) use leaf_table::LeafTable;
 pub(crate) use median::RankedMedians;
+pub(crate) use sliced::ROWS as SLICED_BLOCK;
+use sliced::{SlicedBlock, SlicedTrees};
 
 /// The usual rows in a block. Its keys for a few dozen features fit the first-level cache.
 pub const BLOCK: usize = 256;
@@ -61,16 +66,24 @@ impl KeyWidth {
     }
 }
 
-/// Trees, flattened for [encoded](Schema::encode) features of one [`KeyWidth`].
+/// A tree's leaves, by the numbers that a [`LeafFinder`] gives. The numbers of splits have `None`.
+pub(crate) type NumberedLeaves<'a> = Vec<Option<&'a Leaf>>;
+
+/// Trees, flattened or sliced for [encoded](Schema::encode) features of one [`KeyWidth`].
 pub(crate) struct LeafFinder {
     used: UsedFeatures,
-    flat_trees: FlatTrees,
+    trees: TreesByKey,
     block_rows: usize,
 }
 
-enum FlatTrees {
-    Single(Vec<FlatTree<u32>>),
-    Double(Vec<FlatTree<u64>>),
+enum TreesByKey {
+    Single(Trees<u32>),
+    Double(Trees<u64>),
+}
+
+enum Trees<K> {
+    Flat(Vec<FlatTree<K>>),
+    Sliced(SlicedTrees<K>),
 }
 
 /// The leaf numbers of a block, in groups of [`LANES`] rows.
@@ -78,29 +91,42 @@ enum FlatTrees {
 struct LeafNumbers([[u32; LANES]; LONG_BLOCK / LANES]);
 
 impl LeafFinder {
-    /// Flattens the trees.
+    /// Flattens the trees. Their leaves get the numbers of [`leaves_by_number`].
     pub fn new(schema: &Schema, trees: &[Tree], key_width: KeyWidth) -> Self {
-        let features = Tree::features_of(trees);
+        let used = UsedFeatures::new(schema, trees);
         let key_bytes = if key_width == KeyWidth::Single { 4 } else { 8 };
-        let rows_within_cache = BYTES_IN_BLOCK / (key_bytes * features.len()).max(1);
+        let rows_within_cache = BYTES_IN_BLOCK / (key_bytes * used.features.len()).max(1);
         let nodes: usize = trees.iter().map(|tree| tree.nodes.len()).sum();
         let most = if nodes > NODES_IN_LARGE_TREE * trees.len() { LONG_BLOCK } else { BLOCK };
         let block_rows = 1 << rows_within_cache.clamp(LANES, most).ilog2();
-        // Where the keys of a feature begin in a block.
-        let offset_of = |feature| {
-            (features.partition_point(|&other| other < feature) * keys::stride(block_rows)) as u32
+        let offset_of = |feature| used.offset_of(feature, block_rows);
+        let trees = match key_width {
+            KeyWidth::Single => TreesByKey::Single(flatten(schema, trees, offset_of)),
+            KeyWidth::Double => TreesByKey::Double(flatten(schema, trees, offset_of)),
         };
-        let flat_trees = match key_width {
-            KeyWidth::Single => FlatTrees::Single(flatten(schema, trees, offset_of)),
-            KeyWidth::Double => FlatTrees::Double(flatten(schema, trees, offset_of)),
+        Self { used, trees, block_rows }
+    }
+
+    /// [Slices](sliced) the trees, if that is quicker for whole blocks, and gives each one's leaves.
+    pub fn sliced<'a>(
+        schema: &Schema,
+        trees: &'a [Tree],
+        key_width: KeyWidth,
+    ) -> Option<(Self, Vec<NumberedLeaves<'a>>)> {
+        let used = UsedFeatures::new(schema, trees);
+        let flat = trees.iter().map(|tree| flat_tree::nanoseconds(tree, key_width)).sum();
+        let layouts = sliced::layouts_within(flat, trees, &used)?;
+        let set = InstructionSet::current();
+        let trees = match key_width {
+            KeyWidth::Single => {
+                TreesByKey::Single(Trees::Sliced(SlicedTrees::new(&layouts, &used, set)?))
+            }
+            KeyWidth::Double => {
+                TreesByKey::Double(Trees::Sliced(SlicedTrees::new(&layouts, &used, set)?))
+            }
         };
-        let is_categories = |&at: &u32| matches!(schema.kinds[at as usize], Kind::Categories(_));
-        let are_categories = features.iter().map(is_categories).collect();
-        Self {
-            used: UsedFeatures { features, are_categories, slots: Default::default() },
-            flat_trees,
-            block_rows,
-        }
+        let leaves = layouts.into_iter().map(|layout| layout.leaves).collect();
+        Some((Self { used, trees, block_rows: SLICED_BLOCK }, leaves))
     }
 
     /// The rows in each of its blocks but the last.
@@ -109,7 +135,7 @@ impl LeafFinder {
     }
 
     /// For each block of `rows` and then each tree, gives `visit` the block's place within
-    /// `rows`, the tree's position, and the [number](leaves_by_number) of each row's leaf.
+    /// `rows`, the tree's position, and the number of each row's leaf.
     pub fn for_each_tree(
         &self,
         features: Features,
@@ -137,46 +163,51 @@ impl LeafFinder {
         rows_at_once: usize,
         visit: impl FnMut(Range<usize>, usize, &[u32]),
     ) {
-        match &self.flat_trees {
-            FlatTrees::Single(flat_trees) => {
-                self.visit_blocks_with(flat_trees, features, rows, rows_at_once, visit)
+        match &self.trees {
+            TreesByKey::Single(trees) => {
+                self.visit_blocks_with(trees, features, rows, rows_at_once, visit)
             }
-            FlatTrees::Double(flat_trees) => {
-                self.visit_blocks_with(flat_trees, features, rows, rows_at_once, visit)
+            TreesByKey::Double(trees) => {
+                self.visit_blocks_with(trees, features, rows, rows_at_once, visit)
             }
         }
     }
 
     fn visit_blocks_with<K: Key>(
         &self,
-        flat_trees: &[FlatTree<K>],
+        trees: &Trees<K>,
         features: Features,
         rows: Range<usize>,
         rows_at_once: usize,
         mut visit: impl FnMut(Range<usize>, usize, &[u32]),
     ) {
-        let mut keys = KeyBlock::new(&self.used, self.block_rows, rows_at_once == 1);
+        let is_one_row = rows_at_once == 1 && matches!(trees, Trees::Flat(_));
+        let mut keys = KeyBlock::new(&self.used, self.block_rows, is_one_row);
         let mut leaves = LeafNumbers([[0; LANES]; LONG_BLOCK / LANES]);
+        let mut sliced = SlicedBlock::default();
         for first in rows.clone().step_by(rows_at_once) {
             let block = first..rows.end.min(first + rows_at_once);
             let place = block.start - rows.start..block.end - rows.start;
             keys.read(features, &self.used, block.clone());
-            for (round, tree) in flat_trees.iter().enumerate() {
-                if rows_at_once == 1 {
-                    leaves.0[0][0] = tree.find_leaf(&keys);
-                } else {
-                    tree.find_leaves(&keys, &mut leaves.0[..block.len().div_ceil(LANES)]);
+            match trees {
+                Trees::Flat(trees) => {
+                    for (round, tree) in trees.iter().enumerate() {
+                        if is_one_row {
+                            leaves.0[0][0] = tree.find_leaf(&keys);
+                        } else {
+                            tree.find_leaves(&keys, &mut leaves.0[..block.len().div_ceil(LANES)]);
+                        }
+                        visit(place.clone(), round, &leaves.0.as_flattened()[..block.len()]);
+                    }
                 }
-                visit(place.clone(), round, &leaves.0.as_flattened()[..block.len()]);
+                Trees::Sliced(trees) => trees.for_each_tree(&keys, &mut sliced, |round, leaves| {
+                    visit(place.clone(), round, &leaves[..block.len()])
+                }),
             }
         }
     }
 }
 
-fn flatten<K: Key>(
-    schema: &Schema,
-    trees: &[Tree],
-    offset_of: impl Fn(u32) -> u32,
-) -> Vec<FlatTree<K>> {
-    trees.iter().map(|tree| FlatTree::new(tree, schema, &offset_of)).collect()
+fn flatten<K: Key>(schema: &Schema, trees: &[Tree], offset_of: impl Fn(u32) -> u32) -> Trees<K> {
+    Trees::Flat(trees.iter().map(|tree| FlatTree::new(tree, schema, &offset_of)).collect())
 }

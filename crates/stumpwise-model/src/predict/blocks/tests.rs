@@ -35,7 +35,7 @@ fn every_way_to_predict_gives_the_bits_of_a_plain_walk() {
         let shapes = [(3, 70, 1), (6, 12, 2), (6, 12, 3), (9, 4, 6), (9, 3, 11), (2500, 24, 8)];
         let (features, rounds, depth) = generator.pick(&shapes[..if seed < 60 { 6 } else { 5 }]);
         let model = generator.model(features, rounds, depth);
-        let rows = generator.pick(&[0, 1, 3, 5, 30, 256, 257, 700]);
+        let rows = generator.pick(&[0, 1, 3, 5, 30, 256, 257, 700, 1024]);
         let rows = if seed % 100 == 99 { 9_000 } else { rows };
         let table = generator.table(&model, rows);
         let encoded = model.encode(table.view()).unwrap();
@@ -45,8 +45,12 @@ fn every_way_to_predict_gives_the_bits_of_a_plain_walk() {
             assert_eq!(model.scores(&table, threads).unwrap(), expected, "seed {seed}");
         }
         let mut staged = model.staged(table.view(), Threads::exactly(3)).unwrap();
-        let last = std::iter::from_fn(|| staged.advance(&model).cloned()).last();
-        assert_eq!(last.unwrap(), expected, "seed {seed}");
+        let mut running = RunningScores::new(&model, rows);
+        for trees in model.rounds() {
+            trees.iter().for_each(|tree| running.walk_tree(&model, tree, &encoded));
+            assert_eq!(staged.advance(&model), Some(running.scores()), "seed {seed}");
+        }
+        assert_eq!(staged.advance(&model), None);
 
         if model.task() == Task::Regression {
             assert_eq!(expected.flat(), sorted_medians(&model, &encoded), "seed {seed}");
@@ -59,13 +63,40 @@ fn every_way_to_predict_gives_the_bits_of_a_plain_walk() {
 }
 
 #[test]
+fn medians_of_many_leaves_and_uneven_votes_are_those_of_a_plain_walk() {
+    let mut generator = ModelGenerator::new(5);
+    let is_median = |model: &Model| model.task() == Task::Regression && model.has_only_numbers();
+    let start = std::iter::repeat_with(|| generator.model(3, 0, 0)).find(is_median).unwrap();
+    // The last has more leaves than 16 bits can rank.
+    for (rounds, depth) in [(1, 2), (2, 3), (17, 3), (333, 2), (100, 12)] {
+        let mut model = start.clone();
+        for round in 0..rounds {
+            let mut tree = generator.tree(&model, depth);
+            let size = if round < 2 { 0.0 } else { generator.pick(&[1e-3, 1.0, 1.0, 30.0]) };
+            tree.vote = size * (1 + generator.below(1000)) as f64;
+            model.push_tree(tree);
+        }
+        let leaves = model.trees.iter().flat_map(crate::Tree::leaves).count();
+        assert_eq!(leaves > 1 << 16, depth == 12);
+        let encoded = model.encode(generator.table(&model, 530)).unwrap();
+        let mut staged = model.staged(encoded.view(), Threads::ONE).unwrap();
+        let mut running = RunningScores::new(&model, encoded.rows);
+        for tree in &model.trees {
+            running.walk_tree(&model, tree, &encoded);
+            assert_eq!(staged.advance(&model), Some(running.scores()), "{rounds} rounds");
+        }
+        assert_eq!(&model.scores(&encoded, Threads::ONE).unwrap(), running.scores());
+    }
+}
+
+#[test]
 fn sparse_rows_predict_as_their_columns_do() {
     let mut compared = 0;
     for seed in 0..120 {
         let mut generator = ModelGenerator::new(seed);
         let (columns, depth) = generator.pick(&[(4, 2), (30, 7)]);
         let model = generator.model(columns, 6, depth);
-        let rows = generator.pick(&[0, 1, 300]);
+        let rows = generator.pick(&[0, 1, 300, 600]);
         let table = generator.table(&model, rows);
         let (mut starts, mut features, mut values) = (vec![0], Vec::new(), Vec::new());
         for row in 0..rows {
