@@ -140,6 +140,9 @@ def coverage(options: argparse.Namespace) -> None:
     fits: dict[str, Callable[..., np.ndarray]] = {
         "the defaults": partial(out_of_fold, "stumpwise", ours()),
         "larger leaves": partial(out_of_fold, "stumpwise", ours(min_samples_leaf=leaf)),
+        "larger leaves, subsampled": partial(
+            out_of_fold, "stumpwise", ours(min_samples_leaf=leaf, subsample=0.5)
+        ),
         "larger leaves, shifted": partial(shifted_out_of_fold, ours(min_samples_leaf=leaf)),
         "lightgbm, larger leaves": partial(out_of_fold, "lightgbm", lightgbm),
     }
