@@ -4,6 +4,7 @@ import argparse
 import copy
 import pickle
 import tempfile
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -46,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--float64", action="store_true", help="give dense tables as float64, not float32")
     add("--peers", nargs="+", choices=BOOSTERS + PREDICTORS, default=BOOSTERS)
     add("--repeats", type=int, default=3)
+    add("--cpu-time", action="store_true", help="time all threads' work, for a busy machine")
     add("--seed", type=int, default=0)
     add("--keep", type=Path, help="a folder of your own, to pickle the models in for next time")
     return parser.parse_args()
@@ -88,10 +90,15 @@ class Case:
         return f"{model.score(X_test, self.workload.y_test):.3f}"
 
     def seconds(self, call: Callable[..., object], *arguments: Any) -> float:
-        return best_seconds(partial(call, *arguments), self.arguments.repeats)
+        clock = time.process_time if self.arguments.cpu_time else time.perf_counter
+        return best_seconds(partial(call, *arguments), self.arguments.repeats, clock=clock)
 
     def method(self, model: Any, prefix: str = "") -> Any:
-        return getattr(model, prefix + ("predict" if self.workload.regression else "predict_proba"))
+        name = prefix + ("predict" if self.workload.regression else "predict_proba")
+        # CatBoost predicts on all cores, whatever it was fitted on.
+        is_catboost = type(model).__module__.startswith("catboost")
+        threads = {"thread_count": self.settings.threads} if is_catboost else {}
+        return partial(getattr(model, name), **threads)
 
 
 def compared(seconds: dict[str, float]) -> list[str]:

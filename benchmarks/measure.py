@@ -120,18 +120,23 @@ def _warm_up(name: str, settings: Settings) -> None:
     estimator_of(name, tiny, Workload("warm-up", False, X, y, X, y)).fit(X, y)
 
 
-def best_seconds(call: Callable[[], object], repeats: int, enough: float = ENOUGH_SECONDS) -> float:
+def best_seconds(
+    call: Callable[[], object],
+    repeats: int,
+    enough: float = ENOUGH_SECONDS,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
     """The shortest of up to `repeats` runs, none of which starts after `enough` seconds.
 
     With no runs at all it is infinite.
     """
-    best, deadline = math.inf, time.perf_counter() + enough
+    best, deadline = math.inf, clock() + enough
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         if start >= deadline:
             break
         call()
-        best = min(best, time.perf_counter() - start)
+        best = min(best, clock() - start)
     return best
 
 

@@ -142,7 +142,9 @@ impl LeafFinder {
         rows: Range<usize>,
         visit: impl FnMut(Range<usize>, usize, &[u32]),
     ) {
-        let rows_at_once = if rows.len() < FEW_ROWS { 1 } else { self.block_rows };
+        use {Trees::Flat, TreesByKey::*};
+        let is_flat = matches!(self.trees, Single(Flat(_)) | Double(Flat(_)));
+        let rows_at_once = if is_flat && rows.len() < FEW_ROWS { 1 } else { self.block_rows };
         self.visit_blocks(features, rows, rows_at_once, visit);
     }
 
@@ -181,7 +183,7 @@ impl LeafFinder {
         rows_at_once: usize,
         mut visit: impl FnMut(Range<usize>, usize, &[u32]),
     ) {
-        let is_one_row = rows_at_once == 1 && matches!(trees, Trees::Flat(_));
+        let is_one_row = rows_at_once == 1;
         let mut keys = KeyBlock::new(&self.used, self.block_rows, is_one_row);
         let mut leaves = LeafNumbers([[0; LANES]; LONG_BLOCK / LANES]);
         let mut sliced = SlicedBlock::default();

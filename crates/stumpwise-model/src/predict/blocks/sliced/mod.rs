@@ -49,7 +49,7 @@ struct RankColumn<K> {
 pub(super) struct SlicedBlock {
     masks: Vec<Mask>,
     ranks: RowRanks,
-    from_exit: Vec<Mask>,
+    from_end: Vec<Mask>,
 }
 
 /// The quickest layouts of the trees, if with those a row takes less than this many nanoseconds.
@@ -119,7 +119,7 @@ impl<K: Key> SlicedTrees<K> {
         self.read(keys, block);
         let mut numbers = RowNumbers([0; ROWS]);
         for (position, (top, subtrees)) in self.trees.iter().enumerate() {
-            top.find_exits(&block.masks, keys.has_missing, &mut block.from_exit, &mut numbers);
+            top.find_exits(&block.masks, keys.has_missing, &mut block.from_end, &mut numbers);
             if let (Some(kernel), Some(subtrees)) = (self.kernel, subtrees) {
                 kernel.cross(subtrees, &block.ranks, keys.has_missing, &mut numbers);
             }
@@ -128,9 +128,8 @@ impl<K: Key> SlicedTrees<K> {
     }
 
     fn read(&self, keys: &KeyBlock<K>, block: &mut SlicedBlock) {
-        block
-            .masks
-            .resize(self.columns.last().map_or(EMPTY_MASKS, |last| last.masks.end()), Mask::NONE);
+        let masks = self.columns.last().map_or(EMPTY_MASKS, |last| last.masks.end());
+        block.masks.resize(masks, Mask::NONE);
         let (has_missing, mut ranks) = (keys.has_missing, [0; ROWS]);
         for (position, column) in self.columns.iter().enumerate() {
             let keys =

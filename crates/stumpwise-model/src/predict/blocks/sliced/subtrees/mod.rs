@@ -10,7 +10,6 @@ mod x86;
 use super::mask::{ROWS, RowNumbers};
 use super::ranks::MISSING;
 use crate::support::InstructionSet;
-use crate::vectorized;
 
 /// The most levels of splits in a subtree.
 pub const SUBTREE_LEVELS: usize = 5;
@@ -113,15 +112,11 @@ impl Kernel {
         has_missing: bool,
         numbers: &mut RowNumbers,
     ) {
-        let mut turns = RowNumbers([0; ROWS]);
-        match self.instructions {
-            #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx2 | InstructionSet::Avx512 => {
-                x86::write_turns(self, subtrees, ranks, has_missing, numbers, &mut turns)
-            }
-            _ => return walk(subtrees, &ranks.0, numbers),
+        #[cfg(target_arch = "x86_64")]
+        if self.instructions != InstructionSet::Baseline {
+            return x86::cross(self, subtrees, ranks, has_missing, numbers);
         }
-        follow(&turns, numbers);
+        walk(subtrees, &ranks.0, has_missing, numbers);
     }
 }
 
@@ -135,39 +130,20 @@ pub struct RankSplit {
     pub missing_left: bool,
 }
 
-vectorized! {
-    /// `turns` has a bit for each place at which a row goes right.
-    fn follow(turns: &RowNumbers, numbers: &mut RowNumbers) {
-        for row in 0..ROWS {
-            let mut place = 1;
-            for _ in 0..SUBTREE_LEVELS {
-                place = 2 * place + (turns.0[row] >> place & 1);
-            }
-            numbers.0[row] = (numbers.0[row] << SUBTREE_LEVELS) + place - PLACES as u32;
-        }
-    }
-}
-
 /// The reference implementation, which takes one split at a time.
-fn walk(subtrees: &Subtrees, ranks: &[Lanes], RowNumbers(numbers): &mut RowNumbers) {
+fn walk(subtrees: &Subtrees, ranks: &[Lanes], has_missing: bool, numbers: &mut RowNumbers) {
     let read =
         |Lanes(bytes): &Lanes, lane: usize| u16::from_ne_bytes(bytes.as_chunks().0[lane % PLACES]);
-    let mut places = [1; ROWS];
-    for _ in 0..SUBTREE_LEVELS {
-        for ((place, &exit), row) in
-            places.iter_mut().zip(&*numbers).zip(ranks.chunks_exact(ranks.len() / ROWS))
-        {
-            let column = usize::from(subtrees.columns[exit as usize].0[*place % PLACES]);
-            let (rank, bound) = (
-                read(&row[column / PLACES], column),
-                read(&subtrees.bounds[exit as usize], *place),
-            );
-            let stays_left =
-                (rank == MISSING) & (subtrees.missing_left[exit as usize] >> *place & 1 == 1);
-            *place = 2 * *place + usize::from((rank > bound) & !stays_left);
+    for (number, row) in numbers.0.iter_mut().zip(ranks.chunks_exact(ranks.len() / ROWS)) {
+        let (exit, mut place) = (*number as usize, 1);
+        let missing_left = if has_missing { subtrees.missing_left[exit] } else { 0 };
+        while place < PLACES {
+            let column = usize::from(subtrees.columns[exit].0[place]);
+            let rank = read(&row[column / PLACES], column);
+            let stays_left = (rank == MISSING) & (missing_left >> place & 1 == 1);
+            place =
+                2 * place + usize::from((rank > read(&subtrees.bounds[exit], place)) & !stays_left);
         }
+        *number = (exit * PLACES + place - PLACES) as u32;
     }
-    numbers.iter_mut().zip(places).for_each(|(number, place)| {
-        *number = (*number << SUBTREE_LEVELS) + (place - PLACES) as u32
-    });
 }

@@ -2,23 +2,24 @@
 
 use std::arch::x86_64::*;
 
-use super::{Kernel, Lanes, PLACES, RowRanks, Subtrees};
+use super::{Kernel, Lanes, PLACES, RowRanks, SUBTREE_LEVELS, Subtrees};
 use crate::predict::blocks::leaf_table::largest;
 use crate::predict::blocks::sliced::mask::{ROWS, RowNumbers};
 use crate::support::InstructionSet;
+use crate::vectorized;
 
 /// The columns that one shuffle of AVX2 chooses among.
 const IN_SHUFFLE: usize = 16;
 
-/// For each row, writes a bit for each place of its exit's subtree at which it goes right.
-pub fn write_turns(
+/// Turns the numbers of the rows' exits into those of their leaves.
+pub fn cross(
     kernel: Kernel,
     subtrees: &Subtrees,
     RowRanks(ranks): &RowRanks,
     has_missing: bool,
-    RowNumbers(exits): &RowNumbers,
-    RowNumbers(turns): &mut RowNumbers,
+    numbers: &mut RowNumbers,
 ) {
+    let (exits, mut turns) = (&numbers.0, RowNumbers([0; ROWS]));
     assert!((largest(exits) as usize) < subtrees.bounds.len());
     assert!(ranks.len() == ROWS * kernel.lanes_per_row());
     macro_rules! with {
@@ -35,7 +36,21 @@ pub fn write_turns(
         (_, _) => with!(by_bytes, 4),
     };
     // SAFETY: a kernel has only instructions of this processor, and the rest was checked above.
-    unsafe { function(subtrees, ranks, exits, turns) }
+    unsafe { function(subtrees, ranks, exits, &mut turns.0) };
+    follow(&turns, numbers);
+}
+
+vectorized! {
+    /// `turns` has a bit for each place at which a row goes right.
+    fn follow(turns: &RowNumbers, numbers: &mut RowNumbers) {
+        for row in 0..ROWS {
+            let mut place = 1;
+            for _ in 0..SUBTREE_LEVELS {
+                place = 2 * place + (turns.0[row] >> place & 1);
+            }
+            numbers.0[row] = (numbers.0[row] << SUBTREE_LEVELS) + place - PLACES as u32;
+        }
+    }
 }
 
 /// # Safety
@@ -94,8 +109,8 @@ unsafe fn by_bytes<const SHUFFLES: usize, const MISSING: bool>(
                 low = _mm256_or_si256(low, picked(*lows));
                 high = _mm256_or_si256(high, picked(*lows.add(2)));
             }
-            // Where the low byte is above the bound's, an equal high byte is enough. That is added to
-            // the rank's side with saturation, which only touches the high byte of a missing value.
+            // Where the low byte is above the bound's, an equal high byte is enough, so 1 is added to it.
+            // Only a missing value's saturates, and that is above every threshold's already.
             let bounds = bounds.as_ptr().add(exit).cast::<__m256i>();
             let carried = _mm256_subs_epi8(high, _mm256_cmpgt_epi8(low, *bounds));
             turns[row] = _mm256_movemask_epi8(_mm256_cmpgt_epi8(carried, *bounds.add(1))) as u32;
