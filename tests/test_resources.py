@@ -25,7 +25,7 @@ def classifier(**params):
 
 X, y = np.random.default_rng(0).normal(size=(500_000, 2)), np.arange(500_000) % 1000
 model = classifier().fit(X[:2000], y[:2000])
-median = AdaBoostRegressor(n_estimators=500, learning_rate=0.01, n_jobs=1).fit(X[:200], X[:200, 0])
+median = AdaBoostRegressor(n_estimators=1200, learning_rate=4e-3, n_jobs=1).fit(X[:200], X[:200, 0])
 wide = np.broadcast_to(np.float32(0), (4_000_000, 100))
 calls = {
     "gradients": lambda: classifier(algorithm="logit").fit(X, y),
