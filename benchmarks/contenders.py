@@ -51,7 +51,7 @@ def estimator_of(name: str, settings: Settings, workload: Workload) -> Any:
 
         estimator_class = getattr(catboost, f"CatBoost{kind}")
         quiet = {"verbose": False, "allow_writing_files": False}
-        categorical = _text_columns(workload.X) or None
+        categorical = text_columns(workload.X) or None
         return estimator_class(
             **shared, **quiet, thread_count=settings.threads, cat_features=categorical
         )
@@ -72,7 +72,7 @@ def inputs_for(name: str, X: Any, X_test: Any) -> tuple[Any, Any]:
     """The tables in the form that a contender needs. This work is not timed."""
     if name in FRAMES:
         return _frame(name, X), _frame(name, X_test)
-    text = _text_columns(X)
+    text = text_columns(X)
     if name in ("lightgbm", "xgboost") and text:
         types = {column: X[column].astype("category").dtype for column in text}
         known = {column: X_test[column].where(X_test[column].isin(X[column])) for column in text}
@@ -93,13 +93,13 @@ def imputer_and_one_hot(X: Any) -> Any:
     from sklearn.impute import SimpleImputer
     from sklearn.preprocessing import OneHotEncoder
 
-    if text := _text_columns(X):
+    if text := text_columns(X):
         one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
         return make_column_transformer((one_hot, text), remainder=SimpleImputer())
     return SimpleImputer()
 
 
-def _text_columns(X: Any) -> list[str]:
+def text_columns(X: Any) -> list[str]:
     return list(X.select_dtypes(exclude="number")) if isinstance(X, pd.DataFrame) else []
 
 

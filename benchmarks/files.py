@@ -133,7 +133,7 @@ def compare_speed(arguments: argparse.Namespace, folder: Path) -> None:
 
 
 def accuracies(arguments: argparse.Namespace, path: Path, folder: Path, seed: int) -> list[float]:
-    """Both at their defaults, on the same rows. Ours reads the file's own lines."""
+    """Both with 50 stumps, on the same rows. Ours reads the file's own lines."""
     text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     lines = text.splitlines(keepends=True)
     workload = workloads.from_file(path, arguments.target, False, seed)
@@ -143,7 +143,8 @@ def accuracies(arguments: argparse.Namespace, path: Path, folder: Path, seed: in
         [train, test], train_test_split(lines[header_lines:], random_state=seed), strict=True
     ):
         file.write_bytes(b"".join(lines[:header_lines] + rows))
-    run(*arguments.command, "train", train, "--target", arguments.target, "-o", model)
+    flags = ["--target", arguments.target, "--n-estimators", 50]
+    run(*arguments.command, "train", train, *flags, "-o", model)
     X, X_test = inputs_for("sklearn", workload.X, workload.X_test)
     peer = estimator_of("sklearn", Settings(1, 50, 1), workload).fit(X, workload.y)
     return [accuracy(arguments.command, model, test), peer.score(X_test, workload.y_test)]

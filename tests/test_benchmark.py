@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from sklearn.datasets import make_moons
 from sklearn.ensemble import AdaBoostClassifier as TheirClassifier
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, root_mean_squared_error
 
-from benchmarks import advice, reach, same_models, workloads
+from benchmarks import accuracy, advice, reach, same_models, workloads
 from benchmarks.contenders import Settings
 from benchmarks.grid import Cell
 from benchmarks.measure import Measurement, saved
@@ -94,3 +94,16 @@ def test_the_advice_benchmark_follows_the_findings_of_a_table(tmp_path):
         for fold, (X, y) in enumerate(map(noisy.rows, noisy.folds))
     ]
     assert noisy.loss(settings) == pytest.approx(np.mean(losses))
+
+
+@pytest.mark.parametrize("name", ["iris", "diabetes"])
+def test_the_accuracy_of_a_search_is_judged_as_scikit_learn_would(name):
+    split = accuracy.bundled(name, seed=0)
+    model = accuracy.estimator_of("stumpwise", split, threads=1).set_params(cv=2)
+    result = accuracy.judged(model.fit(split.X, split.y), split.X_test, split, seconds=0)
+    if split.regression:
+        expected = [root_mean_squared_error(split.y_test, model.predict(split.X_test))] * 2
+    else:
+        loss = log_loss(split.y_test, model.predict_proba(split.X_test))
+        expected = [loss, 1 - model.score(split.X_test, split.y_test)]
+    assert [result.loss, result.error] == pytest.approx(expected)

@@ -13,7 +13,7 @@ import pytest
 import stumpwise
 
 ROOT = Path(__file__).parent.parent
-BLOCK = re.compile(r"^```(python|pycon|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(python|pycon|sh|console|text)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OPTIONAL_LIBRARIES = {"integrations.md": ["mlflow", "shap", "skl2onnx"]}
 # scripts/test-packages does the installing, and the benchmarks take hours.
@@ -57,7 +57,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
         pytest.importorskip(library, reason=f"scripts/test-integrations installs {library}")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    names = {}
+    names, last_printed = {}, ""
     request.addfinalizer(lambda: "client" in names and names["client"].shutdown())
     for language, code in blocks_of(page):
         # tests/test_gpu.py has the tests that need a GPU.
@@ -67,7 +67,9 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
         elif language == "pycon":
             assert_session_matches(code, names)
         elif language == "sh":
-            run_in_shell(code)
+            last_printed = run_in_shell(code)
+        elif language == "text":
+            assert page.name != "README.md" or last_printed.endswith(code)
         else:
             typed, _, printed = code.removeprefix("$ ").partition("\n")
             assert run_in_shell(typed) == printed

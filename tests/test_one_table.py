@@ -193,7 +193,7 @@ def test_a_remembered_marker_is_missing_in_every_form(marker, tmp_path, capfd):
     x = np.where(LEVEL == 0, marker, LEVEL)
     y = np.where(np.isin(LEVEL, [0, 5]), "yes", "no")
     column(x).assign(y=y).to_csv(path := tmp_path / "t.csv", index=False)
-    model = trained(capfd, path, "--target=y", f"--missing={marker}")
+    model = trained(capfd, path, "--target=y", "--max-depth=1", f"--missing={marker}")
     X, gaps = x[:, None], np.where(LEVEL == 0, np.nan, LEVEL)[:, None]
     sparse = scipy.sparse.csr_array(X)
     for form in (
@@ -219,7 +219,7 @@ def test_a_saved_index_is_left_out(names, tmp_path, capfd):
     pd.DataFrame({"x": LEVEL, "y": ODD}, index).to_parquet(path := tmp_path / "t.parquet")
     X = pq.read_table(path).drop_columns("y")
     assert X.num_columns == 1 + len(names)
-    models = [AdaBoostClassifier().fit(X, ODD), trained(capfd, path, "--target=y")]
+    models = [AdaBoostClassifier().fit(X, ODD), trained(capfd, path, "--target=y", "--max-depth=1")]
     models.append(AdaBoostClassifier(GaussianNB(), n_estimators=2).fit(X, LEVEL > 1))
     assert [model.feature_names_in_.tolist() for model in models] == [["x"]] * 3
     if "row" not in names:

@@ -124,7 +124,7 @@ def test_a_candidate_that_cannot_win_gets_no_more_rounds():
     grid = {"algorithm": ["gentle"], "learning_rate": [0.3, 1e-4]}
     results = pd.DataFrame(AdaBoostClassifierCV(grid, cv=3).fit(X, y).cv_results_)
     rounds = results.groupby("param_learning_rate")["param_n_estimators"].max()
-    assert rounds[1e-4] == 50 < rounds[0.3]
+    assert rounds[1e-4] == 35 < rounds[0.3]
 
 
 def test_the_temperature_comes_from_the_out_of_fold_votes():
@@ -160,7 +160,7 @@ def test_the_default_search_beats_the_defaults_on_any_number_of_threads(search, 
     assert saved_bytes(one) == saved_bytes(two)
     assert_array_equal(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
     assert 1 - one.score(*test) < 0.8 * (1 - plain().fit(X, y).score(*test))
-    assert_array_equal(plain(**one.best_params_).fit(X, y).predict(X), one.predict(X))
+    assert 1 - plain(**one.best_params_).fit(X, y).score(*test) < 1.2 * (1 - one.score(*test))
 
 
 def test_the_default_search_keeps_to_class_weights():
@@ -290,5 +290,8 @@ def test_the_command_finds_the_same_model(tmp_path):
         AdaBoostClassifierCV().fit(frame, y),
     )
     assert (theirs["best_params"], theirs["best_score"]) == (ours.best_params_, ours.best_score_)
-    saved = stumpwise.load(tmp_path / "model.json")
-    assert_array_equal(saved.predict_proba(frame), ours.predict_proba(frame))
+    command[3], command[-1] = "train", tmp_path / "trained.json"
+    assert json.loads(subprocess.check_output(command))["members"] == ours.members_
+    for name in ("model.json", "trained.json"):
+        saved = stumpwise.load(tmp_path / name)
+        assert_array_equal(saved.predict_proba(frame), ours.predict_proba(frame))

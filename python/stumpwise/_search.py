@@ -9,7 +9,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,7 +29,7 @@ from stumpwise._tables import check_not_empty, has_text_names, to_table
 from stumpwise._targets import Target, check_sample_weight, encode_target
 
 # The parameters of the search itself. All others are passed on to every candidate.
-_SEARCH_PARAMS = ("param_grid", "cv", "scoring")
+_SEARCH_PARAMS = ("param_grid", "cv", "scoring", "max_time")
 
 _DOC = """
 
@@ -40,9 +40,12 @@ _DOC = """
         `n_estimators`, the search finds the rounds. None is the default search.
     cv : int, splitter or iterable of (train, test), default=None
         A number of shuffled folds, stratified for a classifier. None is 5, but to save time a
-        table of 5,000 rows or more is scored on only some of them.
+        larger table is scored on only some of them.
     scoring : str or callable, default=None
         Any of scikit-learn's scorings, or `scorer(estimator, X, y)`. None is {scoring}.
+    max_time : float, default=None
+        Seconds after which the search ends with the best model so far. It is the one setting that
+        can make the result depend on the machine.
     {shared}, n_jobs, device
         As for `{plain}`. They hold for every candidate.
     verbose : int, default=0
@@ -51,10 +54,15 @@ _DOC = """
     Attributes
     ----------
     best_estimator_ : {plain}
-        The best candidate, fitted to all rows. Its methods and fitted attributes, such as `save`
-        and `feature_importances_`, can also be reached through this object.
+        The final model, which is made of `members_`. Its methods and fitted attributes, such as
+        `save` and `feature_importances_`, can also be reached through this object.
+    members_ : list of dicts
+        The `params` and the `weight` of each fit in the final model. The default search averages
+        up to four if that scores better. A grid gives just the best candidate.
+    score_ : float
+        The final model's mean score over the folds.
     best_params_ : dict
-        Its parameters.
+        The parameters of the best single candidate, with which `{plain}` fits it again.
     best_score_ : float
         Its mean score over the folds.
     best_index_ : int
@@ -63,6 +71,8 @@ _DOC = """
         Columns named as `GridSearchCV` names them, with a row for each candidate and round count.
     n_splits_ : int
         The number of folds that were used.
+    ran_out_of_time_ : bool
+        Whether `max_time` cut the search short.
     positive_class_ : label or None
         With `scoring="average_precision"` and two classes, the class that the scores are for.
     """
@@ -83,6 +93,7 @@ class SearchRequest:
     groups: np.ndarray | None
     target_name: str | None
     label_type: str | None
+    max_time: float | None
     scoring: str | None = None
     scorer: Callable[[_engine.Model, np.ndarray], float] | None = None
     on_outcomes: Callable[[list[dict[str, Any]]], None] | None = None
@@ -95,6 +106,7 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
     param_grid: Any
     cv: Any
     scoring: Any
+    max_time: float | None
     verbose: int
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
@@ -133,6 +145,7 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
             groups=encode_groups(groups, table.shape[0]),
             target_name=target.name,
             label_type=target.label_type,
+            max_time=self._checked_max_time(),
             on_outcomes=_print_outcomes if self.verbose else None,
         )
         for params in (search.fixed, *search.grid):
@@ -142,20 +155,12 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
         else:
             weights = check_sample_weight(sample_weight, table.shape[0])
             search.scorer = self._scorer(X, target, weights)
-        model, messages, outcomes, self.best_index_, positive = _engine.tune(data, features, search)
+        model, messages, results = _engine.tune(data, features, search)
 
-        if candidates:
-            # The results show the user's own values, not the engine's spelling of them.
-            for outcome in outcomes:
-                rounds = {"n_estimators": outcome["params"]["n_estimators"]}
-                outcome["params"] = rounds | candidates[outcome["candidate"]]
-        best = outcomes[self.best_index_]
-        self.cv_results_ = _cv_results(outcomes)
-        self.best_params_ = best["params"]
-        self.best_score_ = best["mean_score"]
-        self.n_splits_ = len(best["fold_scores"])
+        self._set_results(results, candidates)
         self.best_estimator_ = self._candidate(self.best_params_)
         self.best_estimator_._set_fitted_model(model, has_names=has_text_names(X))
+        positive = results["positive_class"]
         self.positive_class_ = None if positive is None else self.best_estimator_.classes_[positive]
         for message in messages:
             warnings.warn(message, UserWarning, stacklevel=2)
@@ -178,6 +183,21 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
+    def _set_results(self, results: dict[str, Any], candidates: list[dict[str, Any]]) -> None:
+        outcomes, members = results["outcomes"], results["members"]
+        best = outcomes[results["best"]]
+        if candidates:
+            # The results show the user's own values, not the engine's spelling of them.
+            for outcome in outcomes:
+                rounds = {"n_estimators": outcome["params"]["n_estimators"]}
+                outcome["params"] = rounds | candidates[outcome["candidate"]] | rounds
+            members[0]["params"] = best["params"]
+        self.cv_results_ = _cv_results(outcomes)
+        self.best_index_, self.best_params_ = results["best"], best["params"]
+        self.best_score_, self.n_splits_ = best["mean_score"], len(best["fold_scores"])
+        self.members_, self.score_ = members, results["score"]
+        self.ran_out_of_time_ = results["ran_out_of_time"]
+
     def _delegated_names(self) -> set[str]:
         """The methods and fitted attributes of the best estimator."""
         if (best := vars(self).get("best_estimator_")) is None:
@@ -188,6 +208,12 @@ class BaseAdaBoostCV(DefaultsOnUnpickleMixin, BaseEstimator):
     def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
+
+    def _checked_max_time(self) -> float | None:
+        given: Any = self.max_time
+        if given is not None and (isinstance(given, bool) or not isinstance(given, Real)):
+            raise ValueError(f"max_time must be a number of seconds or None, but is {given!r}")
+        return self.max_time
 
     def _candidate(self, params: dict[str, Any]) -> Any:
         """An unfitted estimator with these parameters, and those that all candidates share."""
@@ -272,6 +298,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         *,
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        max_time: float | None = None,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         class_weight: str | Mapping[Any, float] | None = None,
@@ -287,7 +314,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         self.monotonic_cst, self.interaction_cst = monotonic_cst, interaction_cst
         self.class_weight, self.calibration = class_weight, calibration
         self.categorical_features, self.random_state = categorical_features, random_state
-        self.time_ordered = time_ordered
+        self.max_time, self.time_ordered = max_time, time_ordered
         self.n_jobs, self.device, self.verbose = n_jobs, device, verbose
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -318,6 +345,7 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
         *,
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        max_time: float | None = None,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         categorical_features: Any = "auto",
@@ -330,7 +358,7 @@ class AdaBoostRegressorCV(HostScoreMixin, RegressorMixin, BaseAdaBoostCV):
         self.param_grid, self.cv, self.scoring = param_grid, cv, scoring
         self.monotonic_cst, self.interaction_cst = monotonic_cst, interaction_cst
         self.categorical_features, self.random_state = categorical_features, random_state
-        self.time_ordered = time_ordered
+        self.max_time, self.time_ordered = max_time, time_ordered
         self.n_jobs, self.device, self.verbose = n_jobs, device, verbose
 
 

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from functools import cache
 
 import duckdb
 import lightgbm
@@ -25,7 +26,9 @@ from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import (
     AdaBoostClassifier,
+    AdaBoostClassifierCV,
     AdaBoostRegressor,
+    AdaBoostRegressorCV,
     GradientBoostingClassifier,
     _engine,
     load,
@@ -53,6 +56,21 @@ def test_a_regressor_agrees(runtime, name, depth):
             runtime(model, rows)
     else:
         assert_agrees(runtime, model, rows)
+
+
+@cache
+def average_of_a_search(classes):
+    frame, score = awkward_table()
+    search = (AdaBoostClassifierCV if classes else AdaBoostRegressorCV)(cv=2)
+    y = into_classes(score, classes or 2)
+    return search.fit(frame, y).best_estimator_
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_the_average_of_a_search_agrees(runtime, classes):
+    model = average_of_a_search(classes)
+    assert model.stop_reason_ == "averaged"
+    assert_agrees(runtime, model, awkward_table()[0])
 
 
 def test_the_exponential_loss_of_gbm_agrees(runtime):

@@ -4,13 +4,16 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
-use stumpwise::{Column, Error, Model, Params, Schema, Task, Threads, Unit, limits};
+use stumpwise::{Column, Error, Label, Model, Params, Schema, Target, Task, Threads, Unit, limits};
 use stumpwise_io::{Input, Loaded, ReadOptions, Roles, Training, read_labelled, read_training};
-use stumpwise_model::support::LabelCounts;
+use stumpwise_model::support::{LabelCounts, class_weights};
 
 use crate::UsageError;
 use crate::output::{self, abbreviated, counted, some_of};
 use crate::paths::is_stdio;
+
+/// With fewer different numbers than this, nothing tells counts from the codes of classes.
+const MIN_COUNT_VALUES: usize = 4;
 
 /// Reads a model file, or standard input for `-`.
 pub fn load_model(path: &Path) -> Result<Model> {
@@ -56,10 +59,11 @@ impl TableFlags {
     ) -> Result<Loaded> {
         let task = task_allowed_by(task, params)?;
         let training = Training { task, categorical: params.categorical_features.clone() };
-        let loaded =
+        let mut loaded =
             read_training(Input::open(path)?, &self.read, &self.roles, &training, threads)?;
         params.categorical_features = loaded.categorical.clone();
         print_summary(&loaded, task.is_none());
+        loaded.warnings.extend(task.is_none().then(|| counts_warning(&loaded)).flatten());
         output::warn(&loaded.warnings);
         Ok(loaded)
     }
@@ -127,6 +131,32 @@ fn task_allowed_by(asked: Option<Task>, params: &Params) -> Result<Option<Task>>
         [Err(_), Err(error)] if params.only_task() == Some(Task::Regression) => Err(error.into()),
         [Err(error), Err(_)] => Err(error.into()),
     }
+}
+
+/// A warning if the classes look like counts: whole numbers from 0 or 1, of which the lower half has
+/// most rows and the highest is rare.
+fn counts_warning(loaded: &Loaded) -> Option<String> {
+    let Target::Classes { codes, labels } = loaded.data.target() else { return None };
+    let rows_by_class = class_weights(codes, None, labels.len());
+    let number =
+        |(label, rows): (&Label, f64)| Some((label.to_string().parse::<f64>().ok()?, rows));
+    let mut classes: Vec<_> =
+        labels.iter().zip(rows_by_class).map(number).collect::<Option<_>>()?;
+    classes.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (&(lowest, _), &(highest, rows_of_highest)) = (classes.first()?, classes.last()?);
+    let (all_rows, count) = (codes.len() as f64, classes.len());
+    let in_lower_half: f64 = classes[..count / 2].iter().map(|(_, rows)| rows).sum();
+    let looks_like_counts = count >= MIN_COUNT_VALUES
+        && (0.0..=1.0).contains(&lowest)
+        && 2.0 * in_lower_half > all_rows
+        && 2.0 * rows_of_highest * (count as f64) < all_rows;
+    looks_like_counts.then(|| {
+        format!(
+            "The target looks like counts, from {lowest} to {highest}, but each of its {count} \
+             values is taken as a class. To predict it as a number, add --task regression, or \
+             --algorithm gbm --loss poisson. --task classification silences this."
+        )
+    })
 }
 
 /// Prints two lines on what was read: the features, and the task.

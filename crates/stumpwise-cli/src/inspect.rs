@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use stumpwise::{Kind, Model, ModelDiagnostics, Tree, describe_params};
+use stumpwise::{Kind, Member, Model, ModelDiagnostics, Tree, describe_member, describe_params};
 
 use crate::input;
 use crate::output::{self, abbreviated, counted, format_table, printable, some_of};
@@ -71,10 +71,21 @@ fn overview(model: &Model) -> String {
         ),
         format!("Parameters:  {}", printable(&params)),
     ];
+    let members = &model.training().members;
+    if !members.is_empty() {
+        lines.pop();
+        lines.extend(members.iter().map(member_line));
+    }
     if let Some(labels) = &schema.classes {
         lines.insert(1, format!("Classes:     {}", some_of(labels.iter())));
     }
     lines.join("\n")
+}
+
+fn member_line(member: &Member) -> String {
+    let (share, given) = describe_member(member);
+    let given = Vec::from_iter(given.iter().map(|param| abbreviated(param)));
+    format!("Member:      {share} with {}", printable(&given.join(", ")))
 }
 
 /// A later release may have written parameters that this one cannot read, but can still show.
@@ -145,6 +156,7 @@ fn as_json(model: &Model) -> Value {
         "rounds": model.round_count(),
         "stop_reason": model.stop_reason(),
         "params": model.training().params,
+        "members": model.training().members,
         "features": features.collect::<Value>(),
         "history": model.rounds().map(round).collect::<Value>(),
         "validation_loss": model.validation_loss(),

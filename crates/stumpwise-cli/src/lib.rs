@@ -12,7 +12,9 @@ mod output;
 mod paths;
 mod predict;
 mod progress;
+mod quality;
 mod report;
+mod search;
 mod train;
 mod tune;
 
@@ -30,9 +32,9 @@ use stumpwise::text::acts_on_terminal;
 #[derive(Parser)]
 #[command(name = "stumpwise", bin_name = "stumpwise", version)]
 enum Command {
-    /// Fit a model to a table, and save it.
+    /// Fit a model to a table, and save it. Unless you give settings, it chooses them itself.
     Train(Box<train::Train>),
-    /// Choose the algorithm, depth, rate and rounds by cross-validation.
+    /// Cross-validate the default candidates or a grid of your own, and list their scores.
     Tune(Box<tune::Tune>),
     /// Write a model's prediction for each row of a table.
     Predict(predict::Predict),

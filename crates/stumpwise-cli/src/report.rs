@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Result, bail};
+use stumpwise::tune::Settings;
 use stumpwise::{Advice, Dataset, Finding, Model, ModelDiagnostics, Spelling, Threads};
 use stumpwise_io::{Loaded, Roles};
 use stumpwise_report::ReportOptions;
@@ -33,7 +34,7 @@ impl Report {
         let data = read(&self.files.data)?;
         let validation = self.validation.as_deref().map(read).transpose()?;
         let was_warm_start = !model.training().earlier_batches.is_empty();
-        let refit = RefitFlags { roles: &self.files.table.roles, was_warm_start };
+        let refit = RefitFlags { roles: &self.files.table.roles, was_warm_start, chosen: None };
         write(file, &model, &data, validation.as_ref().map(|loaded| &loaded.data), refit, threads)
     }
 }
@@ -51,11 +52,13 @@ pub fn create_report_file(
     Output::create(path, &[model.as_slice(), inputs].concat()).map(Some)
 }
 
-/// The flags that bear on a fit but are no parameters, and so are not among a finding's settings.
+/// The flags that bear on a fit, but are not among a finding's settings.
 #[derive(Clone, Copy)]
 pub struct RefitFlags<'a> {
     pub roles: &'a Roles,
     pub was_warm_start: bool,
+    /// The settings that a search chose, which the user's own flags lack.
+    pub chosen: Option<&'a Settings>,
 }
 
 impl RefitFlags<'_> {
@@ -63,7 +66,12 @@ impl RefitFlags<'_> {
         if advice.settings.is_empty() {
             return;
         }
-        let went_by_groups = model.training().rows_before_holdout.is_some();
+        for (name, value) in self.chosen.into_iter().flatten() {
+            advice.settings.entry(name).or_insert_with(|| value.clone());
+        }
+        // A search that keeps the model of a fold records those rows too.
+        let went_by_groups = model.training().rows_before_holdout.is_some()
+            && model.params().is_ok_and(|params| params.stops_early());
         if went_by_groups && self.roles.group.is_none() {
             advice.text += " Give --group again, as in the fit.";
         }

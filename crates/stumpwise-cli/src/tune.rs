@@ -7,16 +7,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ArgMatches;
-use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
-use stumpwise::tune::{self, Folds, Outcome, Search, SearchProgress, Settings, Tuned};
+use stumpwise::tune::{self, Folds, Outcome, Search, Tuned};
 use stumpwise::{Label, Params, RunOptions, Task, Threads, Trainer};
 use stumpwise_gpu::GpuBackend;
 
 use crate::input::TableFlags;
 use crate::output::{self, Output, ResultPrinter, counted, printable};
 use crate::report::RefitFlags;
-use crate::{report, train};
+use crate::search::{self, TimeLimit, as_flags};
+use crate::{progress, report};
 
 /// The summary lists no more candidates than this, so that it fits a screen.
 const MAX_LISTED_CANDIDATES: usize = 20;
@@ -25,7 +25,7 @@ const MAX_LISTED_CANDIDATES: usize = 20;
 pub struct Tune {
     /// The table: CSV, Excel, Parquet, Feather, ARFF or LibSVM, or a folder of Parquet parts.
     data: PathBuf,
-    /// Where to save the best model, fitted to all rows: in binary if the name ends in .bin.
+    /// Where to save the best model: in binary if the name ends in .bin.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The default goes by the target: text and a few whole numbers are classes.
@@ -38,6 +38,8 @@ pub struct Tune {
     /// The number of folds. The default is 5, of which large tables use only the first few.
     #[arg(long, value_name = "FOLDS")]
     cv: Option<usize>,
+    #[command(flatten)]
+    limit: TimeLimit,
     /// Also write an HTML report on the best model.
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -64,6 +66,7 @@ fn parse_grid_entry(text: &str) -> Result<(String, Vec<Value>), String> {
 
 impl Tune {
     pub fn run(mut self, flags: &ArgMatches) -> Result<()> {
+        let deadline = self.limit.start()?;
         let results = ResultPrinter::new(self.output.as_deref(), self.json)?;
         let create = |path| Output::create(path, &[&self.data]);
         let file = self.output.as_deref().map(create).transpose()?;
@@ -81,19 +84,17 @@ impl Tune {
         let loaded =
             self.table.read_training(&self.data, self.task.or(task), &mut shared, threads)?;
         self.params.categorical_features = shared.categorical_features.clone();
-        let mut fixed = train::params_given_as_flags(&self.params, flags)?;
-        // Here it ranks the candidates, none of which stops early.
-        fixed.shift_remove("scoring");
         let mut tuned = {
-            let mut observer = observer(self.run.verbose > 0);
+            let mut observer = progress::of_search(self.run.verbose > 0);
+            if grid.is_empty() {
+                shared = tune::trainer_params(&shared);
+            }
             let search = Search {
-                fixed,
                 grid,
                 folds: self.cv.map_or(Folds::Auto, Folds::Count),
-                groups: loaded.groups.as_deref(),
-                scoring: Some(self.params.scoring),
-                scorer: None,
+                deadline,
                 observer: Some(&mut observer),
+                ..search::with_flags(&self.params, flags, &loaded)?
             };
             Trainer::on_device(loaded.data.view(), &shared, &self.run, None, GpuBackend::new)?
                 .tune(search)?
@@ -105,7 +106,8 @@ impl Tune {
             file.finish_with_model(&tuned.fit.model)?;
         }
         if let Some(report_file) = report_file {
-            let refit = RefitFlags { roles: &self.table.roles, was_warm_start: false };
+            let chosen = Some(&tuned.members[0].params);
+            let refit = RefitFlags { roles: &self.table.roles, was_warm_start: false, chosen };
             report::write(report_file, &tuned.fit.model, &loaded, None, refit, threads)?;
         }
         if self.json {
@@ -118,10 +120,12 @@ impl Tune {
     fn summary(&self, tuned: &Tuned) -> String {
         let Tuned { outcomes, best, scoring, .. } = tuned;
         let best_first = |a: &&Outcome, b: &&Outcome| b.mean_score.total_cmp(&a.mean_score);
+        let chosen = &outcomes[*best];
         let candidates = outcomes.chunk_by(|a, b| a.candidate == b.candidate);
-        let mut ranked: Vec<_> =
-            candidates.filter_map(|own| own.iter().min_by(best_first)).collect();
+        let others = candidates.filter(|own| own[0].candidate != chosen.candidate);
+        let mut ranked: Vec<_> = others.filter_map(|own| own.iter().min_by(best_first)).collect();
         ranked.sort_by(best_first);
+        ranked.insert(0, chosen);
         let mut score = scoring.map_or("score".into(), |scoring| scoring.to_string());
         score.extend(positive_class(tuned).map(|label| format!(" for {label}")));
         // The flags come last, since they are often wider than a terminal.
@@ -131,55 +135,27 @@ impl Tune {
             flags.push(as_flags(&outcome.params));
         }
         let line = |(scores, flags): (&str, String)| format!("{scores}  {}\n", printable(&flags));
-        let ending = match &self.output {
+        let mut lines = vec![
+            output::format_table(&scores).lines().zip(flags).map(line).collect(),
+            format!(
+                "The first is the best of {} on {}.",
+                counted(ranked.len(), "candidate", "candidates"),
+                counted(outcomes[*best].fold_scores.len(), "fold", "folds"),
+            ),
+        ];
+        if tuned.members.len() > 1 {
+            let score = output::format_number(tuned.score);
+            lines.push(format!("The model is this average, which scores {score}:"));
+            lines.extend(search::describe_members(tuned));
+        }
+        lines.push(match &self.output {
+            Some(path) if tuned.unfitted_rows > 0 => format!("Saved it to {}.", path.display()),
             Some(path) => format!("Saved it to {}, fitted to all rows.", path.display()),
             None => "Add --output FILE to save it.".into(),
-        };
-        format!(
-            "{}\nThe first is the best of {} on {}. {ending}",
-            output::format_table(&scores).lines().zip(flags).map(line).collect::<String>(),
-            counted(ranked.len(), "candidate", "candidates"),
-            counted(outcomes[*best].fold_scores.len(), "fold", "folds"),
-        )
+        });
+        lines.extend(search::describe_shortcuts(tuned));
+        lines.join("\n")
     }
-}
-
-/// Shows a spinner if standard error is a terminal. If `verbose`, each outcome gets a line.
-fn observer(verbose: bool) -> impl FnMut(SearchProgress) -> stumpwise::Result<()> {
-    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    move |progress| {
-        for outcome in progress.new_outcomes.iter().filter(|_| verbose) {
-            let (flags, score) =
-                (as_flags(&outcome.params), output::format_number(outcome.mean_score));
-            spinner.suspend(|| output::print_message(format_args!("{flags}: {score}")));
-        }
-        let work = if progress.is_refitting { "fitting the best" } else { "searching" };
-        spinner.set_message(format!("{work}: {}", counted(progress.rounds, "round", "rounds")));
-        spinner.tick();
-        Ok(())
-    }
-}
-
-/// The flags that give these parameters to `stumpwise train`.
-fn as_flags(params: &Settings) -> String {
-    fn flag_value(value: &Value) -> String {
-        let parts: Vec<String> = match value {
-            Value::String(word) => vec![word.clone()],
-            Value::Array(items) => items.iter().map(flag_value).collect(),
-            Value::Object(pairs) => pairs.iter().map(|(key, to)| format!("{key}={to}")).collect(),
-            other => vec![other.to_string()],
-        };
-        parts.join(",")
-    }
-    let flags = params.iter().filter_map(|(name, value)| {
-        let flag = format!("--{}", name.replace('_', "-"));
-        match value {
-            Value::Null | Value::Bool(false) => None,
-            Value::Bool(true) => Some(flag),
-            value => Some(format!("{flag} {}", flag_value(value))),
-        }
-    });
-    flags.collect::<Vec<_>>().join(" ")
 }
 
 fn positive_class(tuned: &Tuned) -> Option<&Label> {
@@ -194,6 +170,9 @@ fn as_json(tuned: &Tuned, reading: Vec<String>) -> Value {
         "positive_class": positive_class(tuned),
         "best_params": outcomes[*best].params,
         "best_score": outcomes[*best].mean_score,
+        "members": tuned.members,
+        "score": tuned.score,
+        "ran_out_of_time": tuned.ran_out_of_time,
         "results": outcomes,
         "warnings": ([reading, fit.warnings.clone()].concat()),
     })

@@ -39,6 +39,7 @@
 pub mod support;
 pub mod text;
 
+mod average;
 mod data;
 mod error;
 mod explain;
@@ -58,6 +59,7 @@ mod work;
 
 pub use ndarray;
 
+pub use average::Member;
 pub use data::{
     Column, Dataset, Features, Kind, Label, Reading, Schema, SparseRows, Table, Target, Task, Unit,
 };

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::predict::scorer::PredictorCache;
-use crate::{Error, Reading, Result, Schema, Task, Tree};
+use crate::{Error, Member, Reading, Result, Schema, Task, Tree};
 
 /// How scores become probabilities or a regressor's prediction.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +80,8 @@ pub enum StopReason {
     Diverged,
     /// The caller's monitor ended the fit.
     Monitor,
+    /// The model is the average of several fits, its [members](TrainingRecord::members).
+    Averaged,
     /// The observer stopped the fit, or the back end was lost.
     Interrupted,
     /// The model file gives no reason, or one that only a later release knows.
@@ -98,6 +100,7 @@ impl fmt::Display for StopReason {
             Self::TrainingLossRose => "the training loss rose in later rounds",
             Self::Diverged => "the fit diverged",
             Self::Monitor => "the monitor ended the fit",
+            Self::Averaged => "it is the average of several fits",
             Self::Interrupted => "the fit was interrupted",
             Self::Unknown => "why the fit ended is not known",
         })
@@ -116,14 +119,16 @@ pub struct TrainingRecord {
     pub validation_loss: Vec<f64>,
     /// The loss on the training rows after each round, if the algorithm measures it.
     pub training_loss: TrainingLoss,
-    /// If early stopping held groups of rows out: how many rows of positive weight the fit was given,
-    /// with those. Diagnostics recognise the training table by it.
+    /// If early stopping held groups of rows out, or a search kept the model of a fold: how many rows
+    /// of positive weight the fit was given, with those. Diagnostics recognise the training table by it.
     pub rows_before_holdout: Option<u64>,
     /// If warm starts went on with other rows: each set of rows but the last, in order.
     pub earlier_batches: Vec<EarlierBatch>,
     /// Whether it is a regressor whose custom loss has a link, such as a logarithm, so that its
     /// scores are not on the target's scale.
     pub has_raw_scores: bool,
+    /// If the model is an [average](Model::average), the fits that it is made of.
+    pub members: Vec<Member>,
     /// The other entries of the file's `metadata`, such as those of a later release. They are
     /// saved again as they were read.
     pub other: Map<String, Value>,
@@ -353,6 +358,7 @@ impl Model {
                 rows_before_holdout: None,
                 earlier_batches: Vec::new(),
                 has_raw_scores: false,
+                members: Vec::new(),
                 other: Map::new(),
             },
             cache: PredictorCache::default(),

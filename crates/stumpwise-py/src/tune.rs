@@ -4,7 +4,7 @@ use numpy::{PyReadonlyArray1, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pythonize::{depythonize, pythonize};
-use stumpwise::tune::{FoldRows, Folds, Scoring, Search, SearchProgress};
+use stumpwise::tune::{FoldRows, Folds, Scoring, Search, SearchProgress, deadline, trainer_params};
 use stumpwise::{Model, Trainer};
 
 use crate::dataset::PyDataset;
@@ -24,6 +24,7 @@ pub struct SearchRequest<'py> {
     groups: Option<PyReadonlyArray1<'py, u64>>,
     scoring: Bound<'py, PyAny>,
     scorer: Option<Py<PyAny>>,
+    max_time: Option<f64>,
     on_outcomes: Option<Py<PyAny>>,
     target_name: Option<String>,
     label_type: Option<String>,
@@ -56,17 +57,19 @@ pub fn is_built_in_scoring(scoring: Bound<PyAny>) -> bool {
     scoring.extract::<String>().is_ok() && depythonize::<Scoring>(&scoring).is_ok()
 }
 
-/// Gives the best model, its warnings, every outcome and the position of the best.
+/// Gives the final model, its warnings, and what the search found.
 #[pyfunction]
 pub fn tune<'py>(
     py: Python<'py>,
     data: &PyDataset,
     features: Option<DeviceFeatures>,
     request: SearchRequest,
-) -> Result<SearchResult<'py>> {
+) -> Result<(PyModel, Vec<String>, Bound<'py, PyAny>)> {
+    let deadline = deadline(request.max_time)?;
     let (shared, run) = (settings_of(&request.fixed)?, settings_of(&request.run_options)?);
     let fixed = settings_of(&request.fixed)?;
     let grid = request.grid.iter().map(settings_of).collect::<Result<_>>()?;
+    let shared = if request.grid.is_empty() { trainer_params(&shared) } else { shared };
     let scoring = depythonize(&request.scoring).map_err(PyErr::from)?;
     let folds = request.folds.map(Folds::from).unwrap_or_default();
     let groups = request.groups.map(|groups| groups.as_array().to_vec());
@@ -87,16 +90,13 @@ pub fn tune<'py>(
             |progress: SearchProgress| call_python(|py| observe(py, progress, &on_outcomes));
         let scorer = scorer.as_mut().map(|scorer| scorer as _);
         let (groups, observer) = (groups.as_deref(), Some(&mut observer as _));
-        let search = Search { fixed, grid, folds, groups, scoring, scorer, observer };
+        let search = Search { fixed, grid, folds, groups, scoring, scorer, deadline, observer };
         let open_gpu = gpu_opener(features, &run)?;
         Trainer::on_device(data.dataset().view(), &shared, &run, None, open_gpu)?.tune(search)
     })?;
-    let outcomes = pythonize(py, &tuned.outcomes).map_err(PyErr::from)?;
-    Ok((described(tuned.fit.model), tuned.fit.warnings, outcomes, tuned.best, tuned.positive_class))
+    let results = pythonize(py, &tuned).map_err(PyErr::from)?;
+    Ok((described(tuned.fit.model), tuned.fit.warnings, results))
 }
-
-/// The best model, its warnings, all outcomes, the best one's position, and any positive class.
-type SearchResult<'py> = (PyModel, Vec<String>, Bound<'py, PyAny>, usize, Option<usize>);
 
 /// Raises what Ctrl-C asked for, and passes on any new outcomes.
 fn observe(py: Python, progress: SearchProgress, on_outcomes: &Option<Py<PyAny>>) -> PyResult<()> {

@@ -2,8 +2,8 @@
 
 use askama::Template;
 use stumpwise::{
-    Algorithm, Diagnosis, Error, Finding, Model, ModelDiagnostics, Origin, Result, Spelling, Task,
-    describe_params, text,
+    Algorithm, Diagnosis, Error, Finding, Member, Model, ModelDiagnostics, Origin, Result,
+    Spelling, Task, describe_member, describe_params, text,
 };
 
 use crate::names::{origin_name, shortened};
@@ -57,6 +57,8 @@ struct ReportPage<'a> {
     first_row: usize,
     target_heading: &'static str,
     settings: Vec<String>,
+    /// For an average, each member's share and settings.
+    members: Vec<(String, Vec<String>)>,
     stop_reason: String,
     rules: Vec<String>,
 }
@@ -127,10 +129,16 @@ pub fn report(model: &Model, diagnosis: &Diagnosis, options: ReportOptions) -> R
         first_row,
         target_heading: if is_regression { "Target" } else { "Label" },
         settings: describe_params(&model.params()?).iter().map(shortened).collect(),
+        members: model.training().members.iter().map(share_and_settings).collect(),
         stop_reason: model.stop_reason().to_string(),
         rules: model.rules(ROUNDS_QUOTED).lines().take(RULE_LINES_QUOTED).map(shortened).collect(),
     };
     page.render().map_err(template_error)
+}
+
+fn share_and_settings(member: &Member) -> (String, Vec<String>) {
+    let (share, settings) = describe_member(member);
+    (share, settings.iter().map(shortened).collect())
 }
 
 /// A few lines of HTML on a model, for a notebook.

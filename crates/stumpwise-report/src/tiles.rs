@@ -120,7 +120,11 @@ pub(crate) fn facts(model: &Model) -> Result<Vec<String>> {
         _ => format!("{} of up to {leaves} leaves", counted(rounds, "tree", "trees")),
     };
     let (features, classes) = (model.schema().kinds.len(), model.schema().labels().len());
-    let mut facts = vec![model.algorithm()?.to_string(), size];
+    let kind = match model.training().members.len() {
+        0 => model.algorithm()?.to_string(),
+        members => format!("the average of {members} fits"),
+    };
+    let mut facts = vec![kind, size];
     facts.extend((features > 0).then(|| counted(features, "feature", "features")));
     facts.extend((classes > 0).then(|| counted(classes, "class", "classes")));
     Ok(facts)

@@ -78,15 +78,16 @@ pub use train::{Fit, FitOptions, Trainer, fit};
 
 // Models and their predictions.
 pub use stumpwise_model::{
-    Combination, Leaf, LeafValue, Link, Model, ModelEncoding, Node, Predictions, RunningScores,
-    Scores, Split, SplitCondition, SplitRule, Staged, StopReason, TrainingLoss, Tree,
+    Combination, Leaf, LeafValue, Link, Member, Model, ModelEncoding, Node, Predictions,
+    RunningScores, Scores, Split, SplitCondition, SplitRule, Staged, StopReason, TrainingLoss,
+    Tree,
 };
 
 // Judging and explaining a model.
 pub use diagnostics::{
-    Advice, Assessment, BoostedWeights, CalibrationBin, ClassRanking, Curves, DecisionSurface,
-    Diagnosis, Distribution, Finding, FindingKind, HeavyRow, History, ModelDiagnostics, Origin,
-    OwnLoss, Spelling, describe_params,
+    Advice, Assessment, BesideGuessing, BoostedWeights, CalibrationBin, ClassRanking, Curves,
+    DecisionSurface, Diagnosis, Distribution, Finding, FindingKind, HeavyRow, History,
+    ModelDiagnostics, Origin, OwnLoss, Quality, Spelling, describe_member, describe_params,
 };
 pub use stumpwise_model::{
     ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ShapValues, StepFunction, StepFunctions,

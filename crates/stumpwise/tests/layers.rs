@@ -16,7 +16,8 @@ const LAYERS: &[&[&str]] = &[
     &["boost"],
     &["calibration"],
     &["train"],
-    &["conformance", "diagnostics", "tune"],
+    &["conformance", "diagnostics"],
+    &["tune"],
 ];
 
 fn layer_of(module: &str) -> Option<usize> {

@@ -6,6 +6,7 @@ mod inspect;
 mod output;
 mod predict;
 mod report;
+mod settings;
 mod train;
 mod tune;
 

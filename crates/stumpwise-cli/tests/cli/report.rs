@@ -31,12 +31,25 @@ fn advice_is_in_flags_that_train_takes() {
     let row = |row: usize| format!("{},{},{}\n", row % 2, row / 2 % 2, (row + row / 2) % 2);
     folder.write("xor.csv", &format!("a,b,y\n{}", (0..200).map(row).collect::<String>()));
     let train = "train xor.csv --target y -o model.json";
-    let said = folder.succeed(&format!("{train} --weight-bounds 0,4 --report page.html")).err;
+    let said = folder
+        .succeed(&format!("{train} --max-depth 1 --weight-bounds 0,4 --report page.html"))
+        .err;
     let (_, advice) = said.lines().find_map(|line| line.split_once("Fit again with: ")).unwrap();
     let flags = advice.strip_suffix(" (and no --weight-bounds)").unwrap();
     assert_mentions(&folder.read("page.html"), &["--max-depth 5"]);
     folder.succeed(&format!("{train} {flags}"));
     assert_eq!(folder.json("evaluate model.json xor.csv")["accuracy"], 1.0);
+}
+
+#[test]
+fn advice_after_a_search_keeps_the_settings_that_it_chose() {
+    let folder = Folder::new();
+    let row = |row: usize| format!("{},{},{}\n", row % 2, row / 2 % 2, (row + row / 2) % 2);
+    folder.write("xor.csv", &format!("a,b,y\n{}", (0..200).map(row).collect::<String>()));
+    let grid = "--grid algorithm=gradient --grid max_depth=1";
+    let said = folder.succeed(&format!("tune xor.csv --target y {grid} --report page.html")).err;
+    let (_, advice) = said.lines().find_map(|line| line.split_once("Fit again with: ")).unwrap();
+    assert_mentions(advice, &["--algorithm gradient", "--max-depth 5"]);
 }
 
 #[test]
@@ -46,7 +59,7 @@ fn advice_keeps_the_groups_and_ends_a_warm_start() {
         |row: usize| format!("{},{},{},{}\n", row % 2, row / 2 % 2, row / 4, (row + row / 2) % 2);
     folder.write("xor.csv", &format!("a,b,$shop,y\n{}", (0..200).map(row).collect::<String>()));
     let train = "train xor.csv --target y --group $shop -o model.json";
-    folder.succeed(train);
+    folder.succeed(&format!("{train} --algorithm SAMME"));
     let warm = format!("{train} --warm-start model.json --n-estimators 60 --report page.html");
     let said = folder.succeed(&warm).err;
     let (_, advice) = said.lines().find_map(|line| line.split_once("Fit again with: ")).unwrap();

@@ -7,7 +7,7 @@ use crate::{Folder, assert_mentions};
 const TUNE: &str = "tune pets.csv --target pet --id tag";
 
 #[test]
-fn the_default_search_saves_a_model_that_its_first_line_trains_again() {
+fn the_default_search_saves_a_model_and_lists_flags_that_train_takes() {
     let folder = Folder::new();
     let run = folder.succeed(&format!("{TUNE} -o model.json --report report.html"));
     assert_mentions(&folder.read("report.html"), &["Predicting pet", "300 training rows"]);
@@ -16,9 +16,10 @@ fn the_default_search_saves_a_model_that_its_first_line_trains_again() {
 
     let flags = run.out.lines().nth(1).unwrap().rsplit("  ").next().unwrap();
     folder.succeed(&format!("train pets.csv --target pet --id tag -o again.json {flags}"));
-    let [tuned, again] = ["model.json", "again.json"]
-        .map(|name| folder.read(name).parse::<serde_json::Value>().unwrap());
-    assert_eq!((&tuned["params"], &tuned["trees"]), (&again["params"], &again["trees"]));
+    let again = folder.json("inspect again.json");
+    for (name, value) in folder.json(TUNE)["best_params"].as_object().unwrap() {
+        assert_eq!(&again["params"][name], value, "{name}");
+    }
 }
 
 #[test]

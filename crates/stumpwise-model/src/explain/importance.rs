@@ -6,12 +6,11 @@ impl Model {
     /// Each feature's share of the fall in impurity, as scikit-learn defines it. The model's
     /// [`ImportanceRule`] says how the trees are weighed.
     pub fn feature_importances(&self) -> Vec<f64> {
-        let by_total_gain = self.importance_rule == ImportanceRule::TotalGain;
         let mut importances = vec![0.0; self.schema.kinds.len()];
         let mut total = 0.0;
         for tree in &self.trees {
             let gain = total_gain(tree);
-            let weight = if by_total_gain { gain } else { tree.vote };
+            let weight = self.importance_of(tree);
             total += weight;
             for split in tree.splits().filter(|split| split.gain > 0.0) {
                 importances[split.condition.feature as usize] += weight * (split.gain / gain);
@@ -21,6 +20,14 @@ impl Model {
             importances.iter_mut().for_each(|importance| *importance /= total);
         }
         importances
+    }
+
+    /// What a tree counts for in the feature importances.
+    pub(crate) fn importance_of(&self, tree: &Tree) -> f64 {
+        match self.importance_rule {
+            ImportanceRule::TotalGain => total_gain(tree),
+            ImportanceRule::MeanOverTrees => tree.vote,
+        }
     }
 
     /// How many splits test each feature.
@@ -33,6 +40,6 @@ impl Model {
     }
 }
 
-fn total_gain(tree: &Tree) -> f64 {
+pub(crate) fn total_gain(tree: &Tree) -> f64 {
     tree.splits().map(|split| split.gain.max(0.0)).sum()
 }

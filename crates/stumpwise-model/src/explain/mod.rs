@@ -9,5 +9,6 @@ mod rules;
 mod shap;
 mod steps;
 
+pub(crate) use importance::total_gain;
 pub use shap::ShapValues;
 pub use steps::{StepFunction, StepFunctions};

@@ -49,6 +49,7 @@ impl Format1 {
                 rows_before_holdout: None,
                 earlier_batches: Vec::new(),
                 has_raw_scores: false,
+                members: Vec::new(),
                 other: Map::new(),
             },
             cache: Default::default(),

@@ -102,6 +102,9 @@ fn metadata_of(training: &TrainingRecord) -> Map<String, Value> {
     if training.has_raw_scores {
         metadata.insert("has_raw_scores".into(), true.into());
     }
+    if !training.members.is_empty() {
+        metadata.insert("members".into(), serde_json::json!(training.members));
+    }
     for (name, value) in &training.other {
         metadata.entry(name).or_insert_with(|| value.clone());
     }
@@ -118,6 +121,7 @@ fn training_record_of(mut metadata: Map<String, Value>) -> TrainingRecord {
         rows_before_holdout: take_if_readable(&mut metadata, "rows_before_holdout"),
         earlier_batches: take_if_readable(&mut metadata, "earlier_batches").unwrap_or_default(),
         has_raw_scores: take_if_readable(&mut metadata, "has_raw_scores").unwrap_or_default(),
+        members: take_if_readable(&mut metadata, "members").unwrap_or_default(),
         other: metadata,
     }
 }

@@ -198,7 +198,7 @@ impl Assessor<'_> {
     }
 }
 
-fn metrics_of_constant(rows: &EncodedRows, constant: f64) -> Result<ValueMetrics> {
+pub(super) fn metrics_of_constant(rows: &EncodedRows, constant: f64) -> Result<ValueMetrics> {
     let targets = rows.target.values();
     ValueMetrics::new(targets, &vec![constant; targets.len()], Some(&rows.weights))
 }

@@ -28,6 +28,7 @@ mod history;
 mod margins;
 mod origin;
 mod own_loss;
+mod quality;
 mod quantiles;
 mod reliability;
 mod rows;
@@ -44,8 +45,10 @@ pub use findings::{Advice, Finding, FindingKind, Spelling};
 pub use history::History;
 pub use origin::Origin;
 pub use own_loss::OwnLoss;
+pub(crate) use quality::ScoredPart;
+pub use quality::{BesideGuessing, Quality};
 pub use reliability::CalibrationBin;
-pub use settings::describe_params;
+pub use settings::{describe_member, describe_params};
 pub use surface::DecisionSurface;
 pub use weights::{BoostedWeights, HeavyRow};
 
@@ -71,6 +74,15 @@ pub trait ModelDiagnostics {
 
     /// [`Model::evaluate`], with the metrics of a regressor's own loss, such as its deviance.
     fn evaluate_with_loss(&self, data: &Dataset, threads: Threads) -> Result<Metrics>;
+
+    /// How good the model is beside guessing: on `validation`, or else on the rows that early
+    /// stopping held out of `data`, or else on `data`.
+    fn quality(
+        &self,
+        data: &Dataset,
+        validation: Option<&Dataset>,
+        threads: Threads,
+    ) -> Result<Quality>;
 
     /// Assesses the model on `data`, which may be its training rows or others, and on
     /// `validation`. Without the latter, the rows that early stopping held out of `data` are used.
@@ -124,6 +136,15 @@ impl ModelDiagnostics for Model {
         };
         let scores = self.scores(data.table(), threads)?;
         value_metrics(self, &scores, targets, data.weights()).map(Metrics::Values)
+    }
+
+    fn quality(
+        &self,
+        data: &Dataset,
+        validation: Option<&Dataset>,
+        threads: Threads,
+    ) -> Result<Quality> {
+        Quality::of(self, data, validation, threads)
     }
 
     fn diagnose<'w>(

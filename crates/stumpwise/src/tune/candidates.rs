@@ -3,8 +3,7 @@
 use serde_json::Value;
 use stumpwise_model::{Error, Result, Task, limits};
 
-use super::halving::MAX_ROUNDS;
-use super::trial::{Trial, TrialCandidate};
+use super::trial::{MAX_ROUNDS, Trial, TrialCandidate};
 use crate::params::Params;
 
 /// Some of [`Params`], by name and as the model file spells them.

@@ -2,25 +2,17 @@
 
 use stumpwise_model::{Dataset, Error, Result, limits};
 
+use super::Effort;
 use crate::backend::Client;
 use crate::holdout::{Groups, HoldoutPool};
 use crate::params::Params;
 use crate::random::Purpose;
 
-/// By default the rows are cut into this many folds, as in scikit-learn.
-const DEFAULT_FOLDS: usize = 5;
-
-/// By default, only as many of those folds are used as it takes to score this many rows. More would
-/// rarely change the choice, and each costs a fit of every candidate.
-const ENOUGH_SCORED_ROWS: u64 = 4_000;
-
-/// By default, a fold holds no more rows than this: more would not change the choice.
-const MAX_FOLD_ROWS: usize = 100_000;
-
 /// How the rows are split for cross-validation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Folds {
-    /// Five random folds that keep the class shares. Large tables use only the first few.
+    /// Five random folds that keep the class shares. Large tables use only the first few, and for
+    /// the default candidates a tall one has a single, smaller fold.
     #[default]
     Auto,
     /// This many random folds that keep the class shares. With `time_ordered`, the rows are cut
@@ -49,12 +41,14 @@ pub struct Fold {
 }
 
 impl Folds {
+    /// There are none if no row can be spared, as when each is the only one of its class.
     pub(super) fn make(
         self,
         client: &mut Client,
         all: u64,
         params: &Params,
         groups: Option<&[u64]>,
+        effort: Effort,
     ) -> Result<Vec<Fold>> {
         let groups = groups.map(|given| Groups::new(given, client, all)).transpose()?;
         let key = Purpose::Validation.key(params.random_state.unwrap_or(0));
@@ -69,8 +63,9 @@ impl Folds {
             }
             Self::Count(count) => (count, count, limits::ROWS),
             Self::Auto => {
-                let needed = (ENOUGH_SCORED_ROWS * DEFAULT_FOLDS as u64).div_ceil(all) as usize;
-                (DEFAULT_FOLDS, needed.min(DEFAULT_FOLDS), MAX_FOLD_ROWS * DEFAULT_FOLDS)
+                let Effort { blocks, enough_scored_rows, max_fold_rows, .. } = effort;
+                let needed = (enough_scored_rows * blocks as u64).div_ceil(all) as usize;
+                (blocks, needed.min(blocks), max_fold_rows * blocks)
             }
         };
         let (groups, is_time_ordered) = (groups.as_ref(), params.time_ordered);
@@ -83,13 +78,7 @@ impl Folds {
             let held_out = positions_of(client, &rows.left_out);
             Fold::new(client, held_out, rows.scored)
         });
-        let folds = folds.collect::<Result<Vec<_>>>()?;
-        if folds.is_empty() {
-            let problem = "cross-validation needs more than one sample or group, and of the same class if \
-                           there are classes";
-            return Err(Error::Data(problem.into()));
-        }
-        Ok(folds)
+        folds.collect()
     }
 }
 

@@ -5,15 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use stumpwise_model::{Error, Model, Result, interruptible};
+use stumpwise_model::StopReason::Interrupted;
+use stumpwise_model::{Error, Result, interruptible};
 
 use super::{Outcome, SearchObserver, SearchProgress};
 use crate::backend::{Backend, Forks};
 use crate::boost::Progress;
 use crate::params::Params;
-use crate::train::{FitOptions, Trainer};
+use crate::train::{Fit, FitOptions, Trainer};
 
 /// Short enough for progress and Ctrl-C to feel prompt.
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
@@ -27,6 +28,7 @@ const MAX_ROWS_TIMES_CLASSES: u64 = 1 << 25;
 pub struct SharedProgress {
     rounds: AtomicUsize,
     is_abandoned: AtomicBool,
+    deadline: Option<Instant>,
 }
 
 impl SharedProgress {
@@ -35,33 +37,32 @@ impl SharedProgress {
     }
 }
 
+fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
+}
+
 /// Tells the caller's observer how the search goes.
 pub struct ProgressReporter<'a> {
     observer: Option<&'a mut SearchObserver<'a>>,
     rounds: usize,
+    deadline: Option<Instant>,
+    pub is_refitting: bool,
 }
 
 impl<'a> ProgressReporter<'a> {
-    pub fn new(observer: Option<&'a mut SearchObserver<'a>>) -> Self {
-        Self { observer, rounds: 0 }
+    pub fn new(observer: Option<&'a mut SearchObserver<'a>>, deadline: Option<Instant>) -> Self {
+        Self { observer, rounds: 0, deadline, is_refitting: false }
     }
 
     pub fn report(&mut self, new_outcomes: &[Outcome]) -> Result<()> {
-        self.send(SearchProgress { new_outcomes, rounds: self.rounds, is_refitting: false })
-    }
-
-    pub fn report_refit(&mut self, new_rounds: usize) -> Result<()> {
-        self.rounds += new_rounds;
-        self.send(SearchProgress { new_outcomes: &[], rounds: self.rounds, is_refitting: true })
-    }
-
-    fn send(&mut self, progress: SearchProgress) -> Result<()> {
+        let progress =
+            SearchProgress { new_outcomes, rounds: self.rounds, is_refitting: self.is_refitting };
         self.observer.as_mut().map_or(Ok(()), |observer| observer(progress))
     }
 
     /// Runs `work` on another thread, since Python notices Ctrl-C only on this one.
     pub fn during<T: Send>(&mut self, work: impl FnOnce(&SharedProgress) -> T + Send) -> Result<T> {
-        let shared = &SharedProgress::default();
+        let shared = &SharedProgress { deadline: self.deadline, ..SharedProgress::default() };
         // This stops the fits in the middle of their rounds, once the observer has failed.
         let observer_failed = Arc::new(AtomicBool::new(false));
         let has_failed = observer_failed.clone();
@@ -86,12 +87,15 @@ impl<'a> ProgressReporter<'a> {
     }
 }
 
-/// One fit to one fold.
+/// One fit, to a fold or to all rows.
 pub struct FitJob<'a> {
     pub params: Params,
     pub held_out: &'a [u32],
-    /// The model to add rounds to, if any, and afterwards the new one.
-    pub model: &'a mut Option<Model>,
+    pub groups: Option<&'a [u64]>,
+    /// Whether it gets at least a round even after the deadline.
+    pub is_needed: bool,
+    /// The fit to add rounds to, if any, and afterwards the new one.
+    pub fit: &'a mut Option<Fit>,
 }
 
 type Queue<'a> = Mutex<std::vec::IntoIter<FitJob<'a>>>;
@@ -124,26 +128,29 @@ fn work_through<B: Backend>(
     shared: &SharedProgress,
 ) -> Result<()> {
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    while let Some(FitJob { params, held_out, model }) = next().filter(|_| !shared.is_abandoned()) {
-        let earlier = model.take();
+    while let Some(job) = next().filter(|_| !shared.is_abandoned()) {
+        let FitJob { params, held_out, groups, is_needed, fit } = job;
+        if has_passed(shared.deadline) && !is_needed {
+            fit.iter_mut().for_each(|own| own.model.training_mut().stop_reason = Interrupted);
+            continue;
+        }
+        let earlier = fit.take().map(|earlier| earlier.model);
         let mut counted = earlier.as_ref().map_or(0, |model| model.round_count());
         let mut observer = |progress: Progress| {
             shared.rounds.fetch_add(progress.done.saturating_sub(counted), Relaxed);
             counted = counted.max(progress.done);
-            Ok(if shared.is_abandoned() {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            })
+            let stops = shared.is_abandoned() || (counted > 0 && has_passed(shared.deadline));
+            Ok(if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
         let options = FitOptions {
             held_out,
+            groups,
             warm_start: earlier.as_ref(),
             observer: Some(&mut observer),
             ..FitOptions::default()
         };
-        let fit = trainer.fit(&params, options);
-        *model = Some(fit.inspect_err(|_| shared.is_abandoned.store(true, Relaxed))?.model);
+        let outcome = trainer.fit(&params, options);
+        *fit = Some(outcome.inspect_err(|_| shared.is_abandoned.store(true, Relaxed))?);
     }
     Ok(())
 }

@@ -10,6 +10,8 @@ use crate::params::{Calibration, Params};
 const SCORED_ROUNDS: [usize; 16] =
     [5, 10, 15, 25, 35, 50, 70, 100, 140, 200, 280, 400, 560, 800, 1100, 1600];
 
+pub const MAX_ROUNDS: usize = SCORED_ROUNDS[SCORED_ROUNDS.len() - 1];
+
 /// A candidate that a trial serves.
 pub struct TrialCandidate {
     pub candidate: usize,
@@ -18,13 +20,16 @@ pub struct TrialCandidate {
     pub rounds: Option<usize>,
 }
 
+#[derive(Default)]
 pub struct Trial {
     /// Their `n_estimators` means nothing.
     pub params: Params,
     /// One whose rounds are open, or any number with rounds of their own.
     pub candidates: Vec<TrialCandidate>,
-    /// One for each fold, while the trial may yet go on.
+    /// One for each fold, while the trial may yet go on or be selected.
     pub models: Vec<Model>,
+    /// Those of its fit to the first fold.
+    pub warnings: Vec<String>,
     /// By rounds.
     pub outcomes: Vec<Outcome>,
 }
@@ -40,7 +45,8 @@ pub fn uncalibrated(params: &Params) -> Params {
 
 impl Trial {
     pub fn new(params: Params, entry: TrialCandidate) -> Self {
-        Self { params, candidates: vec![entry], models: Vec::new(), outcomes: Vec::new() }
+        let (models, warnings, outcomes) = Default::default();
+        Self { params, candidates: vec![entry], models, warnings, outcomes }
     }
 
     pub fn has_open_rounds(&self) -> bool {
@@ -65,6 +71,18 @@ impl Trial {
             false => self.candidates.iter().filter_map(|at| Some(at.outcome(at.rounds?))).collect(),
         };
         outcomes.sort_by_key(|outcome| outcome.rounds);
+        // If the time ran out, the first outcome that some fold did not reach gets fewer rounds.
+        let cut_short =
+            self.models.iter().filter(|own| own.stop_reason() == StopReason::Interrupted);
+        let reached = cut_short.map(Model::round_count).min().unwrap_or(usize::MAX);
+        let unreached = outcomes.split_off(outcomes.partition_point(|own| own.rounds <= reached));
+        if let Some(mut next) = unreached.into_iter().next()
+            && reached > outcomes.last().map_or(done, |outcome| outcome.rounds)
+        {
+            next.rounds = reached;
+            next.params.insert(ROUNDS.into(), reached.into());
+            outcomes.push(next);
+        }
         outcomes
     }
 
@@ -73,10 +91,13 @@ impl Trial {
         self.has_open_rounds() && self.models.iter().any(can_go_on)
     }
 
-    /// Its highest mean score with up to this many rounds.
-    pub fn best_within(&self, rounds: usize) -> f64 {
-        let within = self.outcomes.iter().filter(|outcome| outcome.rounds <= rounds);
-        within.map(|outcome| outcome.mean_score).fold(f64::NEG_INFINITY, f64::max)
+    /// Its highest mean score, and by how much its last outcome raised that.
+    pub fn best_and_last_gain(&self) -> (f64, f64) {
+        let best_of = |outcomes: &[Outcome]| {
+            outcomes.iter().map(|outcome| outcome.mean_score).fold(f64::NEG_INFINITY, f64::max)
+        };
+        let best = best_of(&self.outcomes);
+        (best, best - best_of(&self.outcomes[..self.outcomes.len().saturating_sub(1)]))
     }
 }
 
@@ -95,12 +116,20 @@ impl TrialCandidate {
             mean_score: f64::NAN,
             std_score: f64::NAN,
             rounds,
+            leaves: 0,
+            inverse_temperature: 1.0,
             scaled_inverse_temperature: None,
         }
     }
 }
 
 impl Outcome {
+    /// Whether it has a higher mean score, or an equal one and comes first in the results.
+    pub(super) fn beats(&self, other: &Self) -> bool {
+        let comes_first = (self.candidate, self.rounds) < (other.candidate, other.rounds);
+        self.mean_score > other.mean_score || (self.mean_score == other.mean_score && comes_first)
+    }
+
     pub(super) fn set_scores(&mut self, scores: Vec<f64>) {
         let mean = |figure: &dyn Fn(f64) -> f64| {
             scores.iter().map(|&score| figure(score)).sum::<f64>() / scores.len() as f64

@@ -138,6 +138,11 @@ impl Evidence<'_> {
         !self.params.reweights() && self.params.learning_rate <= SLOW_RATE
     }
 
+    /// Whether the model is a search's average, which no one fit can be advised to beat.
+    pub(super) fn is_average(&self) -> bool {
+        !self.model.training().members.is_empty()
+    }
+
     /// Whether the table can spare rows for early stopping.
     pub(super) fn can_stop_early(&self) -> bool {
         self.training_rows() >= ROWS_FOR_EARLY_STOPPING
@@ -145,13 +150,14 @@ impl Evidence<'_> {
 
     /// Slow boosting, for a model that fits noise, unless it is that already.
     pub(super) fn against_noise(&self) -> Option<NamedValues> {
-        (!self.is_slow()).then(|| self.slow_boosting())
+        (!self.is_slow() && !self.is_average()).then(|| self.slow_boosting())
     }
 
     /// Slow boosting, for a model that learns too little, unless it is that with trees as large.
     pub(super) fn for_more_capacity(&self) -> Option<NamedValues> {
         let has_large_trees = self.params.max_leaves() >= (DEPTH as f64).exp2() / 2.0;
-        (!(self.is_slow() && has_large_trees)).then(|| self.slow_boosting())
+        let has_enough = self.is_average() || (self.is_slow() && has_large_trees);
+        (!has_enough).then(|| self.slow_boosting())
     }
 
     /// More rounds of the same. If no held-out rows vouch for them, early stopping is added on a

@@ -105,7 +105,7 @@ impl Evidence<'_> {
             poor_fit,
             quality::never_predicted(self),
             data::heavy_rows(self).filter(|_| self.predicts_the_target()),
-            rounds::validation_turned(self),
+            rounds::validation_turned(self).filter(|_| !self.is_average()),
             rounds::training_loss_rose(self),
             rounds::near_chance(self),
             rounds::still_improving(self),

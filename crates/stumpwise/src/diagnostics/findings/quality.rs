@@ -6,6 +6,7 @@ use stumpwise_model::{ClassMetrics, Metrics};
 use super::{Advice, Evidence, Finding, FindingKind, skill};
 use crate::diagnostics::diagnosis::Assessment;
 use crate::diagnostics::origin::Origin;
+use crate::diagnostics::quality::UNDERFIT_ACCURACY;
 
 /// A ROC AUC below this ranks the rows too poorly to act on.
 const GUESSING_AUC: f64 = 0.55;
@@ -18,9 +19,6 @@ const CLEARLY_MORE_MISTAKES: f64 = 0.25;
 /// A class whose share in the fit was further than this from its share of the rows was reweighted,
 /// perhaps by sample weights that the diagnosis is not given.
 const REWEIGHTED_SHARE: f64 = 0.1;
-/// A classifier that is right on less of its training set than this is too simple for it, or the
-/// labels are mostly noise.
-const UNDERFIT_ACCURACY: f64 = 0.6;
 /// A class with no higher a recall is as good as never predicted, whatever a stray row is given.
 const IGNORED_RECALL: f64 = 0.05;
 
