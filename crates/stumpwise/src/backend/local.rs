@@ -6,7 +6,7 @@
 
 use stumpwise_model::{Result, Table};
 
-use super::NodeId;
+use super::{NodeCounts, NodeId};
 
 /// The rows of a back end that shares the host's memory.
 pub trait LocalRows: Sync {
@@ -94,6 +94,31 @@ impl ContributionPair {
 fn integer(whole: f64) -> i64 {
     // SAFETY: only this crate makes pairs, of numbers that it has rounded to at most 9e18 in size.
     unsafe { whole.to_int_unchecked() }
+}
+
+impl NodeCounts {
+    /// The counts of some of its node's rows, which are positions in a copy's classes and covers.
+    pub(crate) fn of_some_rows(&self, rows: &[u32], classes: &[u16], covers: &[u64]) -> Self {
+        let class_of = |&row: &u32| classes[row as usize];
+        let rows_by_class = match self.rows_by_class.len() {
+            1 => vec![rows.len() as u64],
+            // In a register, since each addition to the same memory waits for the last.
+            2 => {
+                let second: u64 = rows.iter().map(|row| u64::from(class_of(row))).sum();
+                vec![rows.len() as u64 - second, second]
+            }
+            active_classes => {
+                let mut counts = vec![0; active_classes];
+                rows.iter().for_each(|row| counts[usize::from(class_of(row))] += 1);
+                counts
+            }
+        };
+        let cover = match covers.is_empty() {
+            true => self.cover / self.rows() * rows.len() as u64,
+            false => rows.iter().map(|&row| covers[row as usize]).sum(),
+        };
+        Self { rows_by_class, cover }
+    }
 }
 
 /// A leaf and its rows.

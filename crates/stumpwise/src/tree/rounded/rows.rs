@@ -99,26 +99,7 @@ impl TreeRows<'_> {
 
     /// What these rows hold, which are some of a node that holds `all`.
     pub fn count(&self, rows: &[u32], all: &NodeCounts) -> NodeCounts {
-        let RowCopy { classes, covers, .. } = self.copy;
-        let class_of = |&row: &u32| classes[row as usize];
-        let rows_by_class = match all.rows_by_class.len() {
-            1 => vec![rows.len() as u64],
-            // In a register, since each addition to the same memory waits for the last.
-            2 => {
-                let second: u64 = rows.iter().map(|row| u64::from(class_of(row))).sum();
-                vec![rows.len() as u64 - second, second]
-            }
-            active_classes => {
-                let mut counts = vec![0; active_classes];
-                rows.iter().for_each(|row| counts[usize::from(class_of(row))] += 1);
-                counts
-            }
-        };
-        let cover = match covers.is_empty() {
-            true => all.cover / all.rows() * rows.len() as u64,
-            false => rows.iter().map(|&row| covers[row as usize]).sum(),
-        };
-        NodeCounts { rows_by_class, cover }
+        all.of_some_rows(rows, &self.copy.classes, &self.copy.covers)
     }
 }
 
