@@ -32,16 +32,21 @@ DIRECTIONS = {
         "population": -1,
     },
 }
-#: Settings that mean the same in both libraries.
+#: LightGBM takes these too. It estimates a leaf's rows from its Hessian, so its limit is not ours.
 TREES: dict[str, dict[str, Any]] = {
     "400 stumps": {"n_estimators": 400, "max_depth": 1},
     "100 of depth 3": {"n_estimators": 100, "max_depth": 3},
     "100 of 31 leaves": {"n_estimators": 100, "max_leaf_nodes": 31},
+    "The same, leaves of any size": {
+        "n_estimators": 100,
+        "max_leaf_nodes": 31,
+        "min_samples_leaf": 1,
+    },
 }
 SHARED = {"learning_rate": 0.1, "min_samples_leaf": 20, "n_jobs": 1}
+LIGHTGBM_NAMES = {"max_leaf_nodes": "num_leaves", "min_samples_leaf": "min_child_samples"}
 #: A table is split until this many rows were tested.
-ENOUGH_TEST_ROWS = 5_000
-MIN_SPLITS = 3
+ENOUGH_TEST_ROWS = 24_000
 
 
 def splits_of(folder: Path, name: str) -> list[Workload]:
@@ -49,7 +54,7 @@ def splits_of(folder: Path, name: str) -> list[Workload]:
         workloads.from_file, folder / f"{name}.csv.gz", "label", name == "california-housing"
     )
     first = split(0)
-    count = max(MIN_SPLITS, math.ceil(ENOUGH_TEST_ROWS / len(first.y_test)))
+    count = math.ceil(ENOUGH_TEST_ROWS / len(first.y_test))
     return [first, *map(split, range(1, count))]
 
 
@@ -80,11 +85,9 @@ def compare_scores(splits: list[Workload]) -> None:
     listed = [directions.get(name, 0) for name in first.X.columns]
     peer = lightgbm.LGBMRegressor if first.regression else lightgbm.LGBMClassifier
     for trees, params in TREES.items():
-        ours = adaboost(first, algorithm="gradient", **params, **SHARED)
-        theirs = {
-            "num_leaves" if name == "max_leaf_nodes" else name: params[name] for name in params
-        }
-        theirs |= {"learning_rate": SHARED["learning_rate"], "n_jobs": 1, "verbose": -1}
+        ours = adaboost(first, algorithm="gradient", **SHARED | params)
+        theirs = {LIGHTGBM_NAMES.get(name, name): own for name, own in (SHARED | params).items()}
+        theirs["verbose"] = -1
         models = [
             (ours, "stumpwise"),
             (clone(ours).set_params(monotonic_cst=directions), "stumpwise"),
@@ -98,11 +101,11 @@ def compare_scores(splits: list[Workload]) -> None:
 
 def compare_times(workload: Workload, repeats: int) -> None:
     models = {
-        trees: adaboost(workload, algorithm="gradient", **params, **SHARED)
+        trees: adaboost(workload, algorithm="gradient", **SHARED | params)
         for trees, params in TREES.items()
     }
     if workload.regression:
-        models["R2"] = stumpwise.AdaBoostRegressor(n_jobs=1)
+        models["R2"] = stumpwise.AdaBoostRegressor(learning_rate=0.1, n_jobs=1)
         models["gbm"] = stumpwise.GradientBoostingRegressor(n_jobs=1)
     else:
         models["400 SAMME stumps"] = stumpwise.AdaBoostClassifier(n_estimators=400, n_jobs=1)
@@ -119,10 +122,11 @@ def compare_times(workload: Workload, repeats: int) -> None:
             [timed(partial(model.fit, workload.X, workload.y))[1] for model in variants]
             for _ in range(repeats)
         ]
-        # A fit may end early, so times are compared by the round.
-        usual, *others = np.min(turns, axis=0) / list(map(len, variants))
+        if any(len(model) != free.n_estimators for model in variants):
+            raise RuntimeError(f"a fit of {name} ended early, so its time cannot be compared")
+        usual, *others = np.min(turns, axis=0)
         ratios = " | ".join(f"{own / usual - 1:+.0%}" for own in others)
-        print(f"| {workload.name} | {name} | {usual * len(free):.3f} s | {ratios} |", flush=True)
+        print(f"| {workload.name} | {name} | {usual:.3f} s | {ratios} |", flush=True)
 
 
 def our_cards(workload: Workload) -> dict[str, tuple[int, float, float]]:
@@ -132,13 +136,17 @@ def our_cards(workload: Workload) -> dict[str, tuple[int, float, float]]:
     for name, directions in (("stumps", None), ("monotonic stumps", DIRECTIONS[workload.name])):
         model = stumpwise.AdaBoostClassifier(
             algorithm="real",
-            n_estimators=400,
+            n_estimators=4_000,
             learning_rate=0.5,
             monotonic_cst=directions,
             n_jobs=1,
         )
         _, seconds = timed(partial(model.fit, X, workload.y))
-        found[f"400 {name}"] = (0, roc_auc_score(y_test, model.decision_function(X_test)), seconds)
+        found[f"4,000 {name}"] = (
+            0,
+            roc_auc_score(y_test, model.decision_function(X_test)),
+            seconds,
+        )
         for size, limits in (("whole", {}), ("small", {"X": X, "max_lines": 60})):
             card, more = timed(partial(model.scorecard, **limits))
             auc = roc_auc_score(y_test, -card.score(X_test))

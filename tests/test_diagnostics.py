@@ -269,15 +269,15 @@ def test_rules_read_as_the_tree_decides():
     frame = pd.DataFrame({"age": [10, 20, 30, 40] * 3, "town": np.repeat(["Ely", "Ayr", "Rye"], 4)})
     y = np.where((frame.town == "Ayr") & (frame.age > 15), "yes", "no")
     model = AdaBoostClassifier(max_depth=2).fit(frame, y)
-    heading, rules = model.rules().split("\n", 1)
+    heading, *rules, legend = model.rules().splitlines()
     assert heading == "Round 1: error 0%, vote 1"
-    assert rules.splitlines() == [
+    assert rules == [
         '  if town in {"Ayr"}:',
         "    if age <= 15: no",
         "    else: yes",
         "  else: no",
-        "Each leaf names the class that gets its round's vote.",
     ]
+    assert legend.startswith("Each leaf names the class that gets its round's vote.")
 
 
 def test_bad_requests_name_their_cause():

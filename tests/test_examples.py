@@ -10,6 +10,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 CLAIMS = {
     "step_by_step": lambda ran: ran["model"].score(ran["X"], ran["y"]) == 1,
     "wrong_labels": lambda ran: ran["flipped"][ran["suspects"]].sum() >= 36,
+    "lending": lambda ran: (
+        ran["card_auc"] > ran["model_auc"] - 0.02 > 0.7 and ran["cost"] < ran["cost_of_likeliest"]
+    ),
     "rounds_and_rate": lambda ran: ran["errors"].argmin() > 100,
     "beside_other_ensembles": lambda ran: ran["clean"] < ran["wrong"],
     "haar_features": lambda ran: ran["model"].score(ran["X_test"], ran["y_test"]) >= 0.9,

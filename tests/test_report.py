@@ -134,7 +134,9 @@ def test_a_regressor_has_its_own_figures(tmp_path, algorithm):
 def test_degenerate_models_give_finite_pages(tmp_path, kind, X, y):
     kind().fit(X, y).report(X, y, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert not re.search(r"\b(NaN|inf)\b", page.split('id="model"')[0])
+    # The rules and the scorecard's bins quote thresholds, which may be infinite.
+    figures = re.sub('<td class="name">.*?</td>', "", page.split('id="model"')[0])
+    assert not re.search(r"\b(NaN|inf)\b", figures)
 
 
 def test_the_page_stays_small_with_many_rounds_and_classes(tmp_path):

@@ -37,6 +37,7 @@ MODELS = {
     "logit": (TWO, {"algorithm": "logit", "learning_rate_decay": 0.9}),
     # Enough rounds for some columns to be written with a dictionary.
     "samme-stumps": (TWO, {"algorithm": "SAMME", "n_estimators": 40, "max_depth": 1}),
+    "costs": (THREE, {"algorithm": "real", "cost_matrix": [[0, 1, 2], [9, 0, 1], [9, 5, -1]]}),
     "r2": (None, {"algorithm": "R2", "loss": "square"}),
     "gradient-regression": (None, {"algorithm": "gradient", "loss": "huber", "random_state": 1}),
     "gbm": (THREE, {"algorithm": "gbm", "learning_rate": 0.3, "subsample": 0.8}),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         load,
     )
     from stumpwise._explain import Diagnosis, Finding
+    from stumpwise._scorecard import Scorecard
     from stumpwise._search import AdaBoostClassifierCV, AdaBoostRegressorCV
     from stumpwise._skl2onnx import register_skl2onnx
     from stumpwise._trees import RuleTree
@@ -32,6 +33,7 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "RuleTree",
+    "Scorecard",
     "__version__",
     "load",
     "register_skl2onnx",
@@ -48,6 +50,7 @@ _MODULE_OF_NAME = {
     "GradientBoostingClassifier": "_estimators",
     "GradientBoostingRegressor": "_estimators",
     "RuleTree": "_trees",
+    "Scorecard": "_scorecard",
     "load": "_estimators",
     "register_skl2onnx": "_skl2onnx",
 }

@@ -3,8 +3,10 @@
 A model stores no rows, so whatever concerns rows is computed from those that the caller gives.
 """
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -13,6 +15,8 @@ import numpy as np
 from stumpwise import _engine
 from stumpwise._base import BaseBoosting, unpack_eval_set
 from stumpwise._export import ExportMixin
+from stumpwise._scorecard import Scorecard
+from stumpwise._targets import check_sample_weight
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,8 @@ class Diagnosis:
     metrics : dict
         accuracy, balanced_accuracy, log_loss, roc_auc, average_precision, ks and confusion; or
         r2, rmse and mae. One that is undefined for the rows is None. Of two classes,
-        positive_class is the one that average_precision is for.
+        positive_class is the one that average_precision is for. With `cost_matrix` there is
+        mean_cost too.
     history : dict of ndarray
         The columns of `history_`, and those that need rows: training_error, training_loss,
         held_out_error, held_out_loss, effective_rows and largest_weight.
@@ -199,11 +204,93 @@ class ExplainMixin(ExportMixin):
             function["missing"] = np.array(function["missing"])[score]
         return functions, np.array(intercept)[score]
 
+    def scorecard(
+        self,
+        points: float = 600,
+        odds: float = 50,
+        pdo: float = 20,
+        *,
+        good: Any = None,
+        X: Any = None,
+        sample_weight: Any = None,
+        max_lines: int | None = None,
+        min_share: float = 0.0,
+    ) -> Scorecard:
+        """Express a model of stumps and two classes as a table of whole points.
+
+        Unless bins are merged, a row's score differs from the scaled log odds of `predict_proba` by
+        at most half a point for each feature.
+
+        Parameters
+        ----------
+        points, odds : float, default=600 and 50
+            A row has a score of `points` if its odds on the good class are `odds` to one.
+        pdo : float, default=20
+            The points that double the odds.
+        good : label, default=None
+            The class that high scores stand for. None is `classes_[0]`.
+        X, sample_weight : array-like, default=None
+            The rows by which bins are merged and thresholds rounded, such as the training rows.
+        max_lines : int, default=None
+            Merge bins until the card has at most this many lines. It needs X.
+        min_share : float, default=0.0
+            Merge bins until each has at least this share of the rows. It needs X.
+
+        Returns
+        -------
+        card : Scorecard
+            The columns `feature`, `bin` and `points`, which `pandas.DataFrame` takes.
+        """
+        model, small = self._model, None
+        if X is not None:
+            table = self._table(X)
+            lines = None if max_lines is None else _count("max_lines", max_lines)
+            small = table, check_sample_weight(sample_weight, table.shape[0]), lines, min_share
+        elif max_lines is not None or min_share or sample_weight is not None:
+            raise ValueError(
+                "max_lines, min_share and sample_weight need the rows X to merge bins by"
+            )
+        scale = points, odds, pdo, self._class_position("good", good) or 0
+        return Scorecard(self, _engine.scorecard(model, scale, small))
+
+    def reasons(
+        self, X: Any, top: int = 3, *, towards: Any = None
+    ) -> list[list[tuple[str, float]]]:
+        """Find the features that push each row most towards a class, by their SHAP values.
+
+        Parameters
+        ----------
+        X : array, list, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        top : int, default=3
+            The most reasons of a row. It has fewer if fewer features push it that way.
+        towards : label, default=None
+            The class. None is `classes_[1]` of two, or the predicted one of more. A regressor's
+            reasons are the features that raise its prediction.
+
+        Returns
+        -------
+        reasons : list of lists of (name, log odds)
+            For each row, the strongest first. The values are those of `shap_explanation`.
+        """
+        model, top = self._model, _count("top", top)
+        position = self._class_position("towards", towards)
+        return _engine.reasons(model, self._table(X), top, position, self._checked_n_jobs())
+
+    def _class_position(self, name: str, label: Any) -> int | None:
+        if label is None:
+            return None
+        labels = list(getattr(self, "classes_", ()))
+        if label not in labels:
+            raise ValueError(f"{name} must be one of classes_, but is {label!r}")
+        return labels.index(label)
+
     def rules(self, rounds: int | None = None) -> str:
         """The trees of the first `rounds` rounds, or of all, as lines of `if` and `else`.
 
         A SAMME leaf shows the class that it votes for, and an R2 leaf its prediction. Any other
         leaf shows what it adds to the score: `yes +0.25` adds 0.25 in favour of the class "yes".
+        The last line says how the leaves become log odds, probabilities or the prediction.
         """
         return _engine.rules(self._model, len(self) if rounds is None else rounds)
 
@@ -233,6 +320,12 @@ def run_diagnosis(
         has_estimator=estimator.estimator is not None,
         warm_start=bool(getattr(estimator, "warm_start", False)),
     )
+
+
+def _count(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}")
+    return min(int(value), sys.maxsize)
 
 
 def _arrays(columns: dict[str, list[float]]) -> dict[str, np.ndarray]:

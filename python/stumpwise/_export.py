@@ -1,5 +1,6 @@
 """The estimators' ways into other programs. The engine writes every format."""
 
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any
@@ -68,9 +69,10 @@ class ExportMixin(BaseBoosting):
         """Write a file from which `lightgbm.Booster(model_file=path)` predicts the same.
 
         It takes the features in the model's order, with dates as seconds and booleans as 0 and 1.
-        R2 is refused, since the format cannot hold a median.
+        R2 is refused, since the format cannot hold a median. It cannot hold `cost_matrix` either.
         """
-        _engine.write_lightgbm(self._model, path)
+        if message := _engine.write_lightgbm(self._model, path):
+            warnings.warn(message, UserWarning, stacklevel=2)
 
     def shap_explanation(self, X: Any) -> Any:
         """Compute exact SHAP values in the form that `shap.plots` takes. It needs shap.

@@ -122,8 +122,11 @@ class ClassifierParams:
         hold out the latest rows, in place of random ones.
     calibration : str, default="auto"
         How scores become probabilities: auto is a softmax with temperature scaling, none is a
-        plain softmax, and sklearn is scikit-learn's formula. Trees and labels are the same for
-        all.
+        plain softmax, and sklearn is scikit-learn's formula. The trees are the same for all.
+    cost_matrix : Sequence[Sequence[float]] or ArrayLike or None, default=None
+        The cost of predicting each class, in a row for each true class, both in the order of
+        the sorted labels. The model then predicts the class of least expected cost. Its trees
+        and probabilities stay the same. In Python, that is the order of classes_.
     categorical_features : str or Sequence[int | str], default="auto"
         Text, boolean and category columns are always split by category. This names more
         columns, by name or position, whose numbers are only codes.
@@ -172,6 +175,7 @@ class ClassifierParams:
         "early_stopping_ratio": None,
         "time_ordered": False,
         "calibration": "auto",
+        "cost_matrix": None,
         "categorical_features": "auto",
         "random_state": None,
         "warm_start": False,
@@ -220,6 +224,7 @@ class ClassifierParams:
         early_stopping_ratio: float | None = None,
         time_ordered: bool = False,
         calibration: str = "auto",
+        cost_matrix: Sequence[Sequence[float]] | ArrayLike | None = None,
         categorical_features: str | Sequence[int | str] = "auto",
         random_state: int | RandomState | Generator | None = None,
         warm_start: bool = False,
@@ -257,6 +262,7 @@ class ClassifierParams:
         self.early_stopping_ratio = early_stopping_ratio
         self.time_ordered = time_ordered
         self.calibration = calibration
+        self.cost_matrix = cost_matrix
         self.categorical_features = categorical_features
         self.random_state = random_state
         self.warm_start = warm_start
@@ -563,8 +569,11 @@ class GradientClassifierParams:
         hold out the latest rows, in place of random ones.
     calibration : str, default="none"
         How scores become probabilities: auto is a softmax with temperature scaling, none is a
-        plain softmax, and sklearn is scikit-learn's formula. Trees and labels are the same for
-        all.
+        plain softmax, and sklearn is scikit-learn's formula. The trees are the same for all.
+    cost_matrix : Sequence[Sequence[float]] or ArrayLike or None, default=None
+        The cost of predicting each class, in a row for each true class, both in the order of
+        the sorted labels. The model then predicts the class of least expected cost. Its trees
+        and probabilities stay the same. In Python, that is the order of classes_.
     categorical_features : str or Sequence[int | str], default="auto"
         Text, boolean and category columns are always split by category. This names more
         columns, by name or position, whose numbers are only codes.
@@ -611,6 +620,7 @@ class GradientClassifierParams:
         "early_stopping_ratio": None,
         "time_ordered": False,
         "calibration": "none",
+        "cost_matrix": None,
         "categorical_features": "auto",
         "random_state": None,
         "ccp_alpha": 0.0,
@@ -656,6 +666,7 @@ class GradientClassifierParams:
         early_stopping_ratio: float | None = None,
         time_ordered: bool = False,
         calibration: str = "none",
+        cost_matrix: Sequence[Sequence[float]] | ArrayLike | None = None,
         categorical_features: str | Sequence[int | str] = "auto",
         random_state: int | RandomState | Generator | None = None,
         ccp_alpha: float = 0.0,
@@ -690,6 +701,7 @@ class GradientClassifierParams:
         self.early_stopping_ratio = early_stopping_ratio
         self.time_ordered = time_ordered
         self.calibration = calibration
+        self.cost_matrix = cost_matrix
         self.categorical_features = categorical_features
         self.random_state = random_state
         self.ccp_alpha = ccp_alpha

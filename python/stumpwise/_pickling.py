@@ -5,8 +5,8 @@ A pickle names modules, classes and attributes, so these must stay or be migrate
 - the estimator classes, with their attributes `_learners`, `_init` and `_fitted_model`, which is
   the bytes of a model file, or in the pickles of 0.1.0 an `_engine.Model`;
 - `_engine.Model`, which pickles as its model file and migrates that by itself;
-- `_learner.Learners`, `_init.InitialEstimator`, `_trees.RuleTree`, `_explain.Diagnosis` and
-  `_explain.Finding`;
+- `_learner.Learners`, `_init.InitialEstimator`, `_trees.RuleTree`, `_explain.Diagnosis`,
+  `_explain.Finding` and `_scorecard.Scorecard`;
 - Dask's `ClusterError` and `ClusterStats` (`dask/__init__.py` migrates the latter).
 
 tests/test_saved_pickles.py opens a pickle of each.

@@ -26,7 +26,7 @@ class BaseClassifier(HostScoreMixin, ClassifierMixin, ExplainMixin):
         Returns
         -------
         y : ndarray of shape (n_samples,)
-            Labels from `classes_`.
+            Labels from `classes_`: the likeliest, or with `cost_matrix` the cheapest on average.
         """
         positions = self._output(X, "classes")
         return self.classes_.take(positions)
@@ -64,7 +64,7 @@ class BaseClassifier(HostScoreMixin, ClassifierMixin, ExplainMixin):
         -------
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes there is one score, which is above 0 for `classes_[1]`. With more,
-            the highest score gives the predicted class.
+            the highest score gives the likeliest class.
         """
         return self._in_scikit_learns_shape(self._output(X, "decisions"))
 

@@ -74,6 +74,8 @@ def make_request(
     if (estimator := params.pop("estimator", None)) is not None:
         _add_estimator(request, estimator, task)
     spell_constraints(params)
+    if isinstance(params.get("cost_matrix"), list):
+        params["cost_matrix"] = list(map(to_python_value, params["cost_matrix"]))
     if callable(params.get("loss")):
         request.loss = _loss_on_matrices(params.pop("loss"), task)
     if isinstance(params.get("class_weight"), Mapping):

@@ -286,8 +286,8 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
     __doc__ = "Chooses an AdaBoostClassifier's algorithm, depth, rate and rounds." + _DOC.format(
         plain="AdaBoostClassifier",
         scoring="log loss",
-        shared="monotonic_cst, interaction_cst, class_weight, calibration, categorical_features, "
-        "time_ordered, random_state",
+        shared="monotonic_cst, interaction_cst, class_weight, calibration, cost_matrix, "
+        "categorical_features, time_ordered, random_state",
     )
 
     _estimator_class = AdaBoostClassifier
@@ -303,6 +303,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         interaction_cst: Any = None,
         class_weight: str | Mapping[Any, float] | None = None,
         calibration: str = "auto",
+        cost_matrix: Any = None,
         categorical_features: Any = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
@@ -313,6 +314,7 @@ class AdaBoostClassifierCV(HostScoreMixin, ClassifierMixin, BaseAdaBoostCV):
         self.param_grid, self.cv, self.scoring = param_grid, cv, scoring
         self.monotonic_cst, self.interaction_cst = monotonic_cst, interaction_cst
         self.class_weight, self.calibration = class_weight, calibration
+        self.cost_matrix = cost_matrix
         self.categorical_features, self.random_state = categorical_features, random_state
         self.max_time, self.time_ordered = max_time, time_ordered
         self.n_jobs, self.device, self.verbose = n_jobs, device, verbose

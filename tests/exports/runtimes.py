@@ -109,7 +109,7 @@ def run_c(model, frame, folder):
         library.stumpwise_predict(row.ctypes, out.ctypes)
     if not hasattr(model, "classes_"):
         return None, found
-    return model.classes_[found.argmax(axis=1)], found
+    return model.classes_[[library.stumpwise_class(row.ctypes) for row in found]], found
 
 
 def quoted(name):

@@ -79,6 +79,25 @@ def test_the_exponential_loss_of_gbm_agrees(runtime):
     assert_agrees(runtime, model, frame[:100])
 
 
+@pytest.mark.parametrize(("classes", "absent"), [(2, None), (2, 0), (4, None), (4, 1)])
+def test_the_class_of_least_expected_cost_is_predicted(runtime, classes, absent):
+    frame, score = awkward_table()
+    y = into_classes(score, classes)
+    costs = np.random.default_rng(0).uniform(1, 9, (classes, classes)) * (1 - np.eye(classes))
+    # This would make a class that has no weight the cheapest of all.
+    costs -= 20 * (np.arange(classes) == absent)
+    model = AdaBoostClassifier(algorithm="real", n_estimators=12, cost_matrix=costs)
+    model.fit(frame, y, y != absent)
+    if runtime.name == "lightgbm":
+        with pytest.warns(UserWarning, match="cannot hold cost_matrix"):
+            _, probabilities = runtime(model, frame)
+        np.testing.assert_allclose(probabilities, model.predict_proba(frame), atol=1e-12)
+    else:
+        assert_agrees(runtime, model, frame)
+    is_likeliest = model.predict(frame) == model.predict_proba(frame).argmax(axis=1)
+    assert absent not in model.predict(frame) and is_likeliest.all() == (absent == 0)
+
+
 def test_the_cases_split_on_every_feature():
     assert fitted("gentle", 2, 1).feature_counts_.all()
     assert fitted("SAMME", 4, 4).feature_counts_.all()
@@ -126,6 +145,9 @@ def test_a_probability_may_underflow(runtime):
     model = AdaBoostClassifier(algorithm="SAMME.R", learning_rate=1.9, calibration="none")
     assert model.fit(frame, np.arange(9) // 3).predict_proba(frame).min() < 1e-300
     assert_agrees(runtime, model, frame)
+    if runtime.name != "lightgbm":
+        model.set_params(cost_matrix=1e-30 * (1 - np.eye(3))).fit(frame, np.arange(9) // 3)
+        assert_agrees(runtime, model, frame)
 
 
 def test_remembered_markers_are_missing_values(runtime, tmp_path):

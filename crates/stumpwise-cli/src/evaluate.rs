@@ -79,8 +79,9 @@ fn compute_metrics(
             bail!("the labels are {}, but the model's are {}", new(), some_of(known.iter()))
         }
         _ => output::warn(&[format!(
-            "the model never saw the labels {}, so their rows count as wrong",
-            new()
+            "the model never saw the labels {}, so their rows count as wrong{}",
+            new(),
+            if model.cost_matrix().is_some() { ", and there is no mean_cost" } else { "" }
         )]),
     }
     let truth: Vec<u32> = codes.iter().map(|&code| positions[code as usize] as u32).collect();
@@ -106,6 +107,7 @@ pub fn named_metrics(metrics: &Metrics) -> Vec<[String; 2]> {
             ("accuracy".into(), Some(of.accuracy)),
             ("balanced_accuracy".into(), Some(of.balanced_accuracy)),
             ("log_loss".into(), Some(of.log_loss)),
+            ("mean_cost".into(), of.mean_cost),
             ("roc_auc".into(), of.ranking.roc_auc),
             (
                 format!("average_precision{}", for_class(&of.ranking).unwrap_or_default()),

@@ -30,6 +30,16 @@ pub fn load_model(path: &Path) -> Result<Model> {
     })
 }
 
+/// The position of the model's class that a flag names.
+pub fn class_named(model: &Model, flag: &str, name: &str) -> Result<usize> {
+    model.require(Task::Classification)?;
+    let labels = model.schema().labels();
+    labels.iter().position(|label| label.to_string() == name).ok_or_else(|| {
+        let known = some_of(labels.iter());
+        UsageError(format!("{flag} is {name:?}, but the model's classes are {known}")).into()
+    })
+}
+
 /// Refuses to take more than one file from standard input.
 pub fn check_one_stdin(paths: &[&Path]) -> Result<()> {
     if paths.iter().filter(|path| is_stdio(path)).count() > 1 {

@@ -14,6 +14,7 @@ mod predict;
 mod progress;
 mod quality;
 mod report;
+mod scorecard;
 mod search;
 mod train;
 mod tune;

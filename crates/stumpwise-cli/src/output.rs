@@ -165,3 +165,17 @@ pub fn format_number(value: f64) -> String {
         format!("{value:.3e}")
     }
 }
+
+/// Puts an apostrophe before a cell that a spreadsheet would run as a formula. Numbers such as `-1`
+/// and bare signs are harmless, and stay as they are.
+pub fn escape_formula(cell: &str) -> Cow<'_, str> {
+    let is_number = || cell.trim_end_matches('%').parse().is_ok_and(f64::is_finite);
+    let is_harmless = || is_number() || cell.bytes().all(|byte| b"+-".contains(&byte));
+    let starts_formula =
+        cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if starts_formula && !is_harmless() || cell.starts_with(['\t', '\r']) {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
+}

@@ -5,18 +5,19 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 use stumpwise::ndarray::{Array1, Array2, Axis};
-use stumpwise::{Column, Label, Model, Table, Task, Threads};
+use stumpwise::{Column, Label, Model, Reason, Table, Task, Threads};
 use stumpwise_io::{Batch, Batches, Input};
 
 use crate::UsageError;
-use crate::input::ModelAndTable;
-use crate::output::{self, Output};
+use crate::input::{self, ModelAndTable};
+use crate::output::{self, Output, escape_formula};
 
 /// The most scores held at once: 8 MiB. A batch is predicted in parts if it has many classes.
 const MAX_SCORES: usize = 1 << 20;
@@ -32,6 +33,13 @@ pub struct Predict {
     /// Add each class's probability.
     #[arg(long)]
     proba: bool,
+    /// Add up to this many features that push each row most towards the second class, or the
+    /// predicted one of more, with their log odds.
+    #[arg(long, value_name = "COUNT")]
+    reasons: Option<NonZeroUsize>,
+    /// The class that the reasons are for, in place of that one.
+    #[arg(long, value_name = "LABEL", requires = "reasons", allow_negative_numbers = true)]
+    towards: Option<String>,
     /// Write a JSON object on each line, in place of CSV.
     #[arg(long)]
     json: bool,
@@ -72,6 +80,8 @@ struct Predictions<'a> {
     classes: Vec<u32>,
     /// A regressor's predictions, the probabilities if they were asked for, or no columns.
     numbers: Array2<f64>,
+    /// Empty unless they were asked for.
+    reasons: Vec<Vec<Reason>>,
     ids: &'a [Column<'static>],
     /// The row of `ids` that the predictions start at.
     first: usize,
@@ -93,31 +103,50 @@ struct PredictionWriter<'a> {
     /// The classes as CSV cells.
     labels: Vec<String>,
     proba: bool,
+    /// The most reasons of a row, and the class that they are for.
+    reasons: usize,
+    towards: Option<usize>,
     json: bool,
     threads: Threads,
 }
 
 impl<'a> PredictionWriter<'a> {
     fn new(model: &'a Model, id_names: &[&str], flags: &Predict, threads: Threads) -> Result<Self> {
-        if id_names.contains(&"prediction") {
-            bail!(UsageError(
-                "an --id column cannot be called \"prediction\", as the output is".into()
-            ));
+        let reasons = flags.reasons.map_or(0, NonZeroUsize::get).min(model.schema().kinds.len());
+        let own_names = match flags.json && reasons > 0 {
+            true => vec!["reasons".into()],
+            false => reason_columns(model, reasons),
+        };
+        let is_taken = |id: &&&str| **id == "prediction" || own_names.iter().any(|own| own == **id);
+        if let Some(id) = id_names.iter().find(is_taken) {
+            bail!(UsageError(format!("an --id column cannot be called {id:?}, as the output is")));
         }
+        let towards = flags.towards.as_ref().map(|own| input::class_named(model, "--towards", own));
+        let towards = towards.transpose()?;
         let cell = |label: &Label| match label {
             Label::Float(value) => ryu::Buffer::new().format(*value).into(),
             other => escape_formula(&other.to_string()).into_owned(),
         };
         let labels = model.schema().labels().iter().map(cell).collect();
         let id_names = id_names.iter().map(|&name| name.into()).collect();
-        Ok(Self { model, id_names, labels, proba: flags.proba, json: flags.json, threads })
+        Ok(Self {
+            model,
+            id_names,
+            labels,
+            proba: flags.proba,
+            reasons,
+            towards,
+            json: flags.json,
+            threads,
+        })
     }
 
     fn header(&self) -> Result<Vec<u8>> {
         let ids = self.id_names.iter().map(|name| escape_formula(name));
         let classes = self.labels.iter().filter(|_| self.proba).map(Cow::from);
         let mut csv = csv::Writer::from_writer(Vec::new());
-        csv.write_record(ids.chain(["prediction".into()]).chain(classes).map(Cow::into_owned))?;
+        let names = ids.chain(["prediction".into()]).chain(classes).map(Cow::into_owned);
+        csv.write_record(names.chain(reason_columns(self.model, self.reasons)))?;
         Ok(csv.into_inner()?)
     }
 
@@ -125,13 +154,16 @@ impl<'a> PredictionWriter<'a> {
         let (rows, step) = (batch.table.rows(), MAX_SCORES / self.labels.len().max(1));
         for first in (0..rows).step_by(step) {
             let count = step.min(rows - first);
-            let (classes, numbers) = if count == rows {
-                self.predict(&batch.table)?
-            } else {
-                let taken: Vec<u32> = (first..first + count).map(|row| row as u32).collect();
-                self.predict(&batch.table.take(&taken))?
+            let taken = (count < rows).then(|| {
+                batch.table.take(&Vec::from_iter((first..first + count).map(|row| row as u32)))
+            });
+            let table = taken.as_ref().unwrap_or(&batch.table);
+            let (classes, numbers) = self.predict(table)?;
+            let reasons = match self.reasons {
+                0 => Vec::new(),
+                top => self.model.reasons(table, top, self.towards, self.threads)?,
             };
-            let predictions = Predictions { classes, numbers, ids: &batch.ids, first };
+            let predictions = Predictions { classes, numbers, reasons, ids: &batch.ids, first };
             let rows_per_thread = count.div_ceil(self.threads.count());
             let ranges = (0..count)
                 .step_by(rows_per_thread)
@@ -172,6 +204,12 @@ impl<'a> PredictionWriter<'a> {
             for &number in predictions.numbers.row(row) {
                 csv.write_field(digits.format(number))?;
             }
+            for place in 0..self.reasons {
+                let reason = predictions.reasons[row].get(place);
+                let name = reason.map(|own| self.model.schema().feature_name(own.feature));
+                csv.write_field(&*escape_formula(&name.unwrap_or_default()))?;
+                csv.write_field(reason.map_or("", |own| digits.format(own.value)))?;
+            }
             csv.write_record(None::<&str>)?;
         }
         Ok(csv.into_inner()?)
@@ -189,6 +227,12 @@ impl<'a> PredictionWriter<'a> {
                 let by_class = labels.iter().map(Label::to_string).zip(numbers.iter().copied());
                 line.insert("probabilities".into(), by_class.collect());
             }
+            if let Some(reasons) = predictions.reasons.get(row) {
+                let named = |own: &Reason| {
+                    json!([self.model.schema().feature_name(own.feature), own.value])
+                };
+                line.insert("reasons".into(), reasons.iter().map(named).collect());
+            }
             text.extend(output::escape_controls(&serde_json::to_string(&line)?).as_bytes());
             text.push(b'\n');
         }
@@ -196,16 +240,8 @@ impl<'a> PredictionWriter<'a> {
     }
 }
 
-/// Puts an apostrophe before a cell that a spreadsheet would run as a formula. Numbers such as `-1`
-/// and bare signs are harmless, and stay as they are.
-fn escape_formula(cell: &str) -> Cow<'_, str> {
-    let is_number = || cell.trim_end_matches('%').parse().is_ok_and(f64::is_finite);
-    let is_harmless = || is_number() || cell.bytes().all(|byte| b"+-".contains(&byte));
-    let starts_formula =
-        cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if starts_formula && !is_harmless() || cell.starts_with(['\t', '\r']) {
-        format!("'{cell}").into()
-    } else {
-        cell.into()
-    }
+/// The names of the CSV columns for this many reasons.
+fn reason_columns(model: &Model, reasons: usize) -> Vec<String> {
+    let value = if model.task() == Task::Regression { "effect" } else { "log_odds" };
+    (1..=reasons).flat_map(|at| [format!("reason_{at}"), format!("{value}_{at}")]).collect()
 }

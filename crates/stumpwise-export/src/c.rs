@@ -23,7 +23,7 @@ const OPENING: &str = r#"/* A stumpwise model, as C99 that allocates nothing. Li
  * $_predict reads @_FEATURES numbers, in the order of $_feature_name.
  * A boolean is 0 or 1, a date is seconds since 1970 in UTC, a duration is seconds, and a category is
  * what $_category gives. It writes @_OUTPUTS numbers: the probability of each
- * $_label, or a regressor's prediction. */
+ * $_label, or a regressor's prediction. $_class chooses among the labels. */
 #ifndef @_MODEL_H
 #define @_MODEL_H
 
@@ -85,6 +85,35 @@ const SOFTMAX: &str = r#"    {
     }
 "#;
 
+const LIKELIEST: &str = r#"
+/* The position of the class to predict, from the probabilities that $_predict wrote. */
+@_API int $_class(const double *probabilities) {
+    int at, best = 0;
+    for (at = 1; at < @_OUTPUTS; at++) best = probabilities[at] > probabilities[best] ? at : best;
+    return best;
+}
+"#;
+
+const CHEAPEST: &str = r#"
+/* The position of the class of least expected cost, from the probabilities that $_predict wrote. */
+@_API int $_class(const double *probabilities) {
+    int at, truth, best = -1;
+    double least = 0;
+    for (at = 0; at < @_OUTPUTS; at++) {
+        double cost = 0;
+        if (isinf($_base[at])) continue;
+        for (truth = 0; truth < @_OUTPUTS; truth++) {
+            cost += probabilities[truth] * $_costs[(long)truth * @_OUTPUTS + at];
+        }
+        if (best < 0 || cost < least) {
+            best = at;
+            least = cost;
+        }
+    }
+    return best;
+}
+"#;
+
 const MEDIAN: &str = r#"    /* The weighted median is above `low`, and at most `high`. */
     double values[@_TREES], low = -INFINITY, high = INFINITY;
     for (tree = 0; tree < @_TREES; tree++) values[tree] = $_values[$_leaf(tree, features)];
@@ -122,6 +151,7 @@ pub fn to_c(model: &Model, prefix: &str) -> Result<String> {
         &marker_function(&lowered.features),
         FIND_LEAF,
         &predict_function(&lowered, &flat),
+        &class_function(&lowered),
         &name_functions(&lowered)?,
         "\n#endif\n",
     ];
@@ -212,6 +242,14 @@ fn predict_function(lowered: &Lowered, flat: &FlatTree) -> String {
         "\n{tables}\n@_API void $_predict(const double *features, double *out) {{\n    \
          long tree, at;\n{body}}}\n"
     )
+}
+
+fn class_function(lowered: &Lowered) -> String {
+    match (&lowered.output, &lowered.costs) {
+        (_, Some(costs)) => format!("\n{}{CHEAPEST}", doubles("costs", costs.0.concat())),
+        (Output::Classes { .. }, None) => LIKELIEST.into(),
+        _ => String::new(),
+    }
 }
 
 /// The functions for the names of the categories, the features and the classes.

@@ -19,7 +19,7 @@ pub mod lowering;
 mod sql;
 
 pub use c::to_c;
-pub use lightgbm::to_lightgbm;
+pub use lightgbm::{lightgbm_warning, to_lightgbm};
 pub use sql::{Dialect, to_sql};
 
 /// The items with a separator between them.

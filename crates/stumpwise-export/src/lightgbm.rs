@@ -64,6 +64,14 @@ pub fn to_lightgbm(model: &Model) -> Result<String> {
     ))
 }
 
+/// What the user should hear if [`to_lightgbm`] has to leave a part of the model out.
+pub fn lightgbm_warning(model: &Model) -> Option<&'static str> {
+    model.cost_matrix().map(|_| {
+        "LightGBM's format gives probabilities and no labels, so it cannot hold cost_matrix. To \
+         predict as the model does, multiply them by that matrix and take the least."
+    })
+}
+
 struct Objective {
     name: String,
     /// The position and the base of each score that LightGBM keeps.

@@ -40,6 +40,7 @@ pub mod support;
 pub mod text;
 
 mod average;
+mod cost_matrix;
 mod data;
 mod error;
 mod explain;
@@ -60,11 +61,15 @@ mod work;
 pub use ndarray;
 
 pub use average::Member;
+pub use cost_matrix::CostMatrix;
 pub use data::{
     Column, Dataset, Features, Kind, Label, Reading, Schema, SparseRows, Table, Target, Task, Unit,
 };
 pub use error::{Error, Result};
-pub use explain::{ShapValues, StepFunction, StepFunctions};
+pub use explain::{
+    Reason, Scorecard, ScorecardLine, ScorecardScale, ScorecardSize, ShapValues, StepFunction,
+    StepFunctions,
+};
 pub use file::ModelEncoding;
 pub use interrupt::interruptible;
 pub use metrics::{ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ValueMetrics};

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::predict::scorer::PredictorCache;
-use crate::{Error, Member, Reading, Result, Schema, Task, Tree};
+use crate::{CostMatrix, Error, Member, Reading, Result, Schema, Task, Tree};
 
 /// How scores become probabilities or a regressor's prediction.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -184,6 +184,7 @@ pub struct Model {
     pub(crate) class_shares: Vec<f64>,
     pub(crate) base_scores: Vec<f64>,
     pub(crate) link: Link,
+    pub(crate) cost_matrix: Option<CostMatrix>,
     pub(crate) combination: Combination,
     pub(crate) importance_rule: ImportanceRule,
     pub(crate) trees: Vec<Tree>,
@@ -248,6 +249,22 @@ impl Model {
     /// How scores become probabilities.
     pub fn link(&self) -> Link {
         self.link
+    }
+
+    /// If a classifier has these costs, it predicts the class of least expected cost in place of
+    /// the likeliest.
+    pub fn cost_matrix(&self) -> Option<&CostMatrix> {
+        self.cost_matrix.as_ref()
+    }
+
+    /// Replaces the [cost matrix](Model::cost_matrix), if the new one suits the classes.
+    pub fn set_cost_matrix(&mut self, costs: Option<CostMatrix>) -> Result<()> {
+        if let Some(costs) = &costs {
+            self.require(Task::Classification)?;
+            costs.check(self.class_shares.len())?;
+        }
+        self.cost_matrix = costs;
+        Ok(())
     }
 
     /// How leaf values become scores.
@@ -347,6 +364,7 @@ impl Model {
             schema,
             class_shares,
             link,
+            cost_matrix: None,
             combination,
             importance_rule,
             trees: Vec::new(),

@@ -83,6 +83,10 @@ impl Model {
         require(shares.iter().all(|share| SHARE.contains(share)), "class_shares must be shares")?;
         let can_predict = self.task() == Task::Regression || self.present_classes() > 0;
         require(can_predict, "no class has any share")?;
+        if let Some(costs) = &self.cost_matrix {
+            require(!labels.is_empty(), "a cost_matrix needs classes")?;
+            costs.check(labels.len()).map_err(|error| error.to_string())?;
+        }
         let score_count = self.schema.score_count();
         require(self.base_scores.len() == score_count, "base_scores has the wrong length")
     }

@@ -75,6 +75,8 @@ impl Model {
 
         let mut model = self.clone();
         (model.schema.kinds, model.schema.classes) = (wider.kinds.clone(), wider.classes.clone());
+        // The costs of a new class are not known.
+        model.cost_matrix.take_if(|_| own.classes != wider.classes);
         model.class_shares = classes.spread(&self.class_shares);
         classes.rewrite_scores(&mut model.base_scores);
         for node in model.trees.iter_mut().flat_map(|tree| &mut tree.nodes) {

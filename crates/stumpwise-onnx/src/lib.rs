@@ -142,7 +142,9 @@ fn add_outputs(graph: &mut Graph, lowered: &Lowered, float: i32) -> Result<()> {
         graph.add("Sum", &["trees", "base"], &["scores"], vec![]);
     }
     match &lowered.output {
-        Output::Classes { labels, factor } => return add_classes(graph, labels, *factor, float),
+        Output::Classes { labels, factor } => {
+            return add_classes(graph, lowered, labels, *factor, float);
+        }
         Output::Exponential => {
             graph.flatten("scores", "logarithms");
             graph.add("Exp", &["logarithms"], &["values"], vec![]);
@@ -169,19 +171,35 @@ fn add_median(graph: &mut Graph, votes: &[f64], half: f64) {
     graph.add("GatherElements", &["sorted", "middle"], &["scores"], vec![int("axis", 1)]);
 }
 
-fn add_classes(graph: &mut Graph, labels: &[Label], factor: f64, float: i32) -> Result<()> {
+fn add_classes(
+    graph: &mut Graph,
+    lowered: &Lowered,
+    labels: &[Label],
+    factor: f64,
+    float: i32,
+) -> Result<()> {
     let tensor = label_tensor(labels)?;
     graph.output.push(ValueInfo::rows("label", tensor.data_type, None));
     graph.output.push(ValueInfo::rows("probabilities", float, Some(labels.len())));
     graph.constant("classes", tensor);
-    let by_row = vec![Attribute::int("axis", 1), Attribute::int("keepdims", 0)];
-    graph.add("ArgMax", &["scores"], &["best"], by_row);
-    graph.add("Gather", &["classes", "best"], &["label"], vec![]);
     // onnxruntime drops a `Mul` by one number that rounds to 1, so each class gets a copy.
     graph.constant("factor", Tensor::doubles(vec![factor; labels.len()]));
     graph.add("Mul", &["scores", "factor"], &["logits"], vec![]);
     graph.add("Softmax", &["logits"], &["shares"], vec![]);
     graph.cast("shares", "probabilities", float);
+    let mut ranked = "scores";
+    if let Some(costs) = &lowered.costs {
+        let gains = Tensor::doubles(costs.0.iter().flatten().map(|cost| -cost).collect());
+        graph.constant("gains", Tensor { dims: vec![labels.len() as i64; 2], ..gains });
+        let masks = lowered.base.iter().map(|&base| if base.is_finite() { 0.0 } else { base });
+        graph.constant("class_masks", Tensor::doubles(masks.collect()));
+        graph.add("MatMul", &["shares", "gains"], &["all_gains"], vec![]);
+        ranked = "expected_gains";
+        graph.add("Sum", &["all_gains", "class_masks"], &[ranked], vec![]);
+    }
+    let by_row = vec![Attribute::int("axis", 1), Attribute::int("keepdims", 0)];
+    graph.add("ArgMax", &[ranked], &["best"], by_row);
+    graph.add("Gather", &["classes", "best"], &["label"], vec![]);
     Ok(())
 }
 

@@ -48,10 +48,11 @@ pub fn write_c(py: Python, model: &PyModel, path: PathBuf, prefix: &str) -> Resu
     Ok(py.detach(|| write_file(&path, stumpwise_export::to_c(&model.0, prefix)?.as_bytes()))?)
 }
 
-/// Writes a file in LightGBM's format.
+/// Writes a file in LightGBM's format, and gives any warning.
 #[pyfunction]
-pub fn write_lightgbm(py: Python, model: &PyModel, path: PathBuf) -> Result<()> {
-    Ok(py.detach(|| write_file(&path, stumpwise_export::to_lightgbm(&model.0)?.as_bytes()))?)
+pub fn write_lightgbm(py: Python, model: &PyModel, path: PathBuf) -> Result<Option<&'static str>> {
+    py.detach(|| write_file(&path, stumpwise_export::to_lightgbm(&model.0)?.as_bytes()))?;
+    Ok(stumpwise_export::lightgbm_warning(&model.0))
 }
 
 /// The calibrated SHAP `values` and `baseline`, and the `features` as the trees see them: each

@@ -16,6 +16,7 @@ mod labels;
 mod model;
 mod params;
 mod predict;
+mod scorecard;
 mod table;
 mod tree;
 mod tune;
@@ -46,6 +47,7 @@ mod _engine {
         model::PyModel,
         params::{algorithm_defaults, check_params, parameter_schemas},
         predict::{PyRunningScores, PyStaged, output_after_init, predict, predict_sparse_rows},
+        scorecard::{reasons, scorecard, scorecard_scores},
         table::{PyTable, columns_to_read},
         tree::{leaf_positions, leaf_values, tree_arrays},
         tune::{is_built_in_scoring, tune},

@@ -13,8 +13,12 @@ pub(crate) const CLASS_HUES: [Hue; 5] =
 
 /// A user's name or label, cut short if it would swamp the page.
 pub(crate) fn shortened(name: impl ToString) -> String {
+    shortened_to(name, LONGEST_NAME)
+}
+
+pub(crate) fn shortened_to(name: impl ToString, characters: usize) -> String {
     let name = text::printable(&name.to_string()).into_owned();
-    match name.char_indices().nth(LONGEST_NAME) {
+    match name.char_indices().nth(characters) {
         Some((end, _)) => format!("{}…", &name[..end]),
         None => name,
     }

@@ -7,7 +7,7 @@ use stumpwise::{
 };
 
 use crate::names::{origin_name, shortened};
-use crate::tables::{self, Confusion, HeavyRowView};
+use crate::tables::{self, Confusion, HeavyRowView, ScorecardView};
 use crate::tiles::{self, Tile};
 use crate::{Bar, Picture, charts, svg};
 
@@ -50,7 +50,9 @@ struct ReportPage<'a> {
     steps: Vec<String>,
     trust: Vec<String>,
     weights: Vec<String>,
+    scorecard: Option<ScorecardView>,
     confusion: Option<Confusion>,
+    has_costs: bool,
     /// Whose weights those are.
     weights_origin: Origin,
     heavy_rows: Vec<HeavyRowView>,
@@ -61,6 +63,7 @@ struct ReportPage<'a> {
     members: Vec<(String, Vec<String>)>,
     stop_reason: String,
     rules: Vec<String>,
+    legend_of_rules: &'a str,
 }
 
 #[derive(Template)]
@@ -104,6 +107,8 @@ pub fn report(model: &Model, diagnosis: &Diagnosis, options: ReportOptions) -> R
     let weights = [charts::concentration(diagnosis), charts::effective_rows(diagnosis)];
     let family =
         if model.algorithm()? == Algorithm::Gbm { "Gradient boosting" } else { "AdaBoost" };
+    let rules = model.rules(ROUNDS_QUOTED);
+    let (rules, legend_of_rules) = rules.trim_end().rsplit_once('\n').unwrap_or_default();
     let page = ReportPage {
         title: target
             .map_or(format!("{family} {kind}"), |name| format!("Predicting {}", shortened(name))),
@@ -123,7 +128,9 @@ pub fn report(model: &Model, diagnosis: &Diagnosis, options: ReportOptions) -> R
                 .map(Picture::Chart),
         )?,
         weights: draw_all(weights.map(Picture::Chart))?,
+        scorecard: tables::scorecard(model),
         confusion: tables::confusion(model, rows),
+        has_costs: model.cost_matrix().is_some(),
         weights_origin: diagnosis.assessments[0].origin,
         heavy_rows: tables::heavy_rows(model, diagnosis, first_row),
         first_row,
@@ -131,7 +138,8 @@ pub fn report(model: &Model, diagnosis: &Diagnosis, options: ReportOptions) -> R
         settings: describe_params(&model.params()?).iter().map(shortened).collect(),
         members: model.training().members.iter().map(share_and_settings).collect(),
         stop_reason: model.stop_reason().to_string(),
-        rules: model.rules(ROUNDS_QUOTED).lines().take(RULE_LINES_QUOTED).map(shortened).collect(),
+        rules: rules.lines().take(RULE_LINES_QUOTED).map(shortened).collect(),
+        legend_of_rules,
     };
     page.render().map_err(template_error)
 }

@@ -1,9 +1,11 @@
-//! The report's tables, as text: the confusion matrix and the heaviest rows.
+//! The report's tables, as text: the confusion matrix, the heaviest rows and the scorecard.
 
-use stumpwise::text::{grouped, percent};
-use stumpwise::{Assessment, Diagnosis, HeavyRow, Label, Metrics, Model, Task};
+use stumpwise::text::{counted, grouped, percent};
+use stumpwise::{
+    Assessment, Diagnosis, HeavyRow, Label, Metrics, Model, ScorecardLine, ScorecardScale, Task,
+};
 
-use crate::names::shortened;
+use crate::names::{shortened, shortened_to};
 
 /// The matrix of more classes than this is too wide for the page.
 const MAX_CLASSES_IN_MATRIX: usize = 30;
@@ -11,6 +13,12 @@ const MAX_CLASSES_IN_MATRIX: usize = 30;
 const MISTAKES_LISTED: usize = 20;
 /// The tint of a cell that holds all of its class, in percent. Text is hard to read on more.
 const FULL_TINT: f64 = 62.0;
+
+/// A longer scorecard is folded away until the reader opens it.
+const SCORECARD_LINES_UNFOLDED: usize = 80;
+/// The most lines of a scorecard in a page, and the most characters of a bin's list of categories.
+const SCORECARD_LINES_LISTED: usize = 1_000;
+const LONGEST_BIN: usize = 1_000;
 
 /// The rows of one true class that are predicted as one class.
 pub(crate) struct ConfusionCell {
@@ -106,4 +114,41 @@ pub(crate) fn heavy_rows(
         is_wrong: !is_regression && row.target != row.prediction,
     };
     diagnosis.weights.heaviest.iter().map(describe).collect()
+}
+
+/// The model's scorecard on the default scale.
+pub(crate) struct ScorecardView {
+    pub legend: String,
+    pub summary: String,
+    pub is_unfolded: bool,
+    pub features: Vec<FeatureLines>,
+}
+
+pub(crate) struct FeatureLines {
+    pub name: String,
+    /// Each bin with its points.
+    pub lines: Vec<(String, i64)>,
+}
+
+pub(crate) fn scorecard(model: &Model) -> Option<ScorecardView> {
+    let card = model.scorecard(ScorecardScale::default()).ok()?;
+    let (all, listed) = (card.lines.len(), card.lines.len().min(SCORECARD_LINES_LISTED));
+    let feature = |lines: &[ScorecardLine]| FeatureLines {
+        name: shortened(&lines[0].feature),
+        lines: lines.iter().map(|own| (shortened_to(&own.bin, LONGEST_BIN), own.points)).collect(),
+    };
+    let start = if listed < all {
+        format!("The first {} of its", grouped(listed as f64, 1))
+    } else {
+        "Its".into()
+    };
+    Some(ScorecardView {
+        summary: format!("{start} {}", counted(all, "line", "lines")),
+        is_unfolded: all <= SCORECARD_LINES_UNFOLDED,
+        features: card.lines[..listed]
+            .chunk_by(|a, b| a.feature == b.feature)
+            .map(feature)
+            .collect(),
+        legend: card.legend,
+    })
 }

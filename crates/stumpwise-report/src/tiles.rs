@@ -55,6 +55,10 @@ fn tiles_of(model: &Model, diagnosis: &Diagnosis, rows: &Assessment) -> Vec<Tile
             ];
             let position = if rows.has_rare_class() { 0 } else { tiles.len() };
             tiles.splice(position..position, ranking_tiles(model, diagnosis, rows, metrics));
+            if let Some((cost, others)) = metrics.mean_cost.zip(rows.cost_baselines.as_ref()) {
+                let constant = format!("{} for the cheapest class", grouped(others.of_constant, 3));
+                tiles.insert(0, Tile::new("Mean cost", grouped(cost, 3)).against(constant));
+            }
             tiles
         }
         // A quantile is not meant to be near the mean, so the usual metrics would mislead.

@@ -78,20 +78,21 @@ pub use train::{Fit, FitOptions, Trainer, fit};
 
 // Models and their predictions.
 pub use stumpwise_model::{
-    Combination, Leaf, LeafValue, Link, Member, Model, ModelEncoding, Node, Predictions,
-    RunningScores, Scores, Split, SplitCondition, SplitRule, Staged, StopReason, TrainingLoss,
-    Tree,
+    Combination, CostMatrix, Leaf, LeafValue, Link, Member, Model, ModelEncoding, Node,
+    Predictions, RunningScores, Scores, Split, SplitCondition, SplitRule, Staged, StopReason,
+    TrainingLoss, Tree,
 };
 
 // Judging and explaining a model.
 pub use diagnostics::{
-    Advice, Assessment, BesideGuessing, BoostedWeights, CalibrationBin, ClassRanking, Curves,
-    DecisionSurface, Diagnosis, Distribution, Finding, FindingKind, HeavyRow, History,
-    ModelDiagnostics, Origin, OwnLoss, Quality, Spelling, describe_member, describe_params,
+    Advice, Assessment, BesideGuessing, BoostedWeights, CalibrationBin, ClassRanking,
+    CostBaselines, Curves, DecisionSurface, Diagnosis, Distribution, Finding, FindingKind,
+    HeavyRow, History, ModelDiagnostics, Origin, OwnLoss, Quality, Spelling, describe_member,
+    describe_params,
 };
 pub use stumpwise_model::{
-    ClassMetrics, Metrics, OperatingPoint, RankingMetrics, ShapValues, StepFunction, StepFunctions,
-    ValueMetrics, text,
+    ClassMetrics, Metrics, OperatingPoint, RankingMetrics, Reason, Scorecard, ScorecardLine,
+    ScorecardScale, ScorecardSize, ShapValues, StepFunction, StepFunctions, ValueMetrics, text,
 };
 
 // What every call shares.

@@ -17,7 +17,7 @@ mod tree;
 
 use std::borrow::Cow;
 
-use stumpwise_model::{Combination, Error, Label, Link, Model, Result};
+use stumpwise_model::{Combination, CostMatrix, Error, Label, Link, Model, Result};
 
 pub use features::{Feature, Input};
 pub use steps::{Step, StepFunction};
@@ -34,6 +34,9 @@ pub struct Lowered {
     pub terms: Vec<Term>,
     /// What the scores become.
     pub output: Output,
+    /// If a classifier has these, it predicts the first class of least expected cost, among those
+    /// with a finite base.
+    pub costs: Option<CostMatrix>,
 }
 
 /// One part of the sum.
@@ -60,7 +63,7 @@ pub enum Output {
         /// Just under half of their sum.
         half: f64,
     },
-    /// The first class with the highest score is predicted, and the probabilities are
+    /// Without costs, the first class with the highest score is predicted. The probabilities are
     /// `softmax(factor * scores)`.
     Classes {
         /// One for each score.
@@ -94,7 +97,7 @@ impl Lowered {
         if terms.is_empty() {
             terms.push(Term::Tree(Node::Leaf(Leaf::single(base.len() - 1, 0.0, 1.0))));
         }
-        Ok(Self { features, base, terms, output })
+        Ok(Self { features, base, terms, output, costs: model.cost_matrix().cloned() })
     }
 
     /// Every term as a tree.

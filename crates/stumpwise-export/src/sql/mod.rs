@@ -20,6 +20,8 @@ use dialect::identifier;
 const FORMAT: &str = "SQL";
 /// PostgreSQL fails where `exp` underflows, which is a little below this.
 const LEAST_EXPONENT: &str = "-690";
+/// It fails where a product does too, so the odds that multiply a cost are at least this.
+const LEAST_ODDS: &str = "1e-150";
 
 /// A query that gives, for each row of `table`, its `ids`, the prediction and any probabilities.
 ///
@@ -160,9 +162,27 @@ fn classes(
     let total = format!("{} AS total", dialect.sum(present.iter().copied().map(odds).collect()));
     query.add_layer("totals", scores().chain(["top".into(), total]));
 
-    let arm = |&class: &usize| Ok(format!("WHEN s{class} THEN {}", dialect.label(&labels[class])?));
+    // The class that is predicted has the highest of the columns with this prefix.
+    let (mut prefix, mut highest) = ("s", "top".to_owned());
+    if let Some(costs) = &lowered.costs {
+        // The odds against the likeliest class rank the costs as the probabilities would.
+        let gain = |&predicted: &usize| {
+            let term = |&truth: &usize| {
+                let odds = dialect.greatest(vec![odds(truth), LEAST_ODDS.into()]);
+                format!("{} * {odds}", dialect.double(-costs.0[truth][predicted]))
+            };
+            format!("{} AS g{predicted}", dialect.sum(present.iter().map(term).collect()))
+        };
+        let kept = scores().chain(["top".into(), "total".into()]);
+        query.add_layer("gains", kept.chain(present.iter().map(gain)));
+        prefix = "g";
+        highest = dialect.greatest(present.iter().map(|class| format!("g{class}")).collect());
+    }
+    let arm = |&class: &usize| {
+        Ok(format!("WHEN {prefix}{class} THEN {}", dialect.label(&labels[class])?))
+    };
     let arms = present.iter().map(arm).collect::<Result<Vec<_>>>()?;
-    let mut columns = vec![format!("CASE top {} END AS prediction", arms.join(" "))];
+    let mut columns = vec![format!("CASE {highest} {} END AS prediction", arms.join(" "))];
     for (class, label) in labels.iter().enumerate() {
         let is_present = lowered.base[class].is_finite();
         let probability = if is_present { odds(class) + " / total" } else { dialect.double(0.0) };

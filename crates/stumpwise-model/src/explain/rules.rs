@@ -9,7 +9,7 @@ use crate::{
 
 impl Model {
     /// The first `rounds` rounds, each as a heading and its [rules](Model::tree_rules), and then
-    /// a legend that says how to read the leaves.
+    /// a line that says what the leaves hold, and how they become a prediction.
     pub fn rules(&self, rounds: usize) -> String {
         let mut rules = String::new();
         for (round, trees) in (1..=rounds).zip(self.rounds()) {
@@ -29,19 +29,49 @@ impl Model {
             }
         }
         if !rules.is_empty() {
-            _ = writeln!(rules, "{}", self.legend());
+            _ = writeln!(rules, "{} {}", self.legend_of_leaves(), self.legend_of_sums());
         }
         rules
     }
 
-    fn legend(&self) -> &'static str {
+    /// How the leaves of a row become what the model predicts.
+    fn legend_of_sums(&self) -> String {
+        let factor = number(self.softmax_factor(self.total_weight()), 4);
+        let start = text::some_of(self.base_scores.iter().map(|&score| number(score, 4)));
+        let starts_at_zero = self.base_scores.iter().all(|&score| score == 0.0);
+        let sum = if starts_at_zero { "sum".into() } else { format!("sum, started at {start},") };
+        let is_vote = self.combination == Combination::WeightedVote;
+        match self.schema.labels() {
+            [] if self.combination == Combination::WeightedMedian => {
+                "The model takes their median, weighted by vote.".into()
+            }
+            [] => format!("The sum starts at {start}."),
+            [_] => "The model has only one class.".into(),
+            [_, _] if is_vote => format!(
+                "The lead of {} in votes, times {factor}, is its log odds.",
+                self.label_text(1)
+            ),
+            [_, _] => format!(
+                "The lead of {} starts at {start}. The final lead, times {factor}, is its log odds.",
+                self.label_text(1)
+            ),
+            _ if is_vote => {
+                format!("The probabilities are the softmax of each class's votes times {factor}.")
+            }
+            _ => format!("The probabilities are the softmax of each class's {sum} times {factor}."),
+        }
+    }
+
+    fn label_text(&self, class: usize) -> String {
+        printable(&abbreviated(&self.schema.labels()[class].to_string())).into_owned()
+    }
+
+    fn legend_of_leaves(&self) -> &'static str {
         match (self.combination, self.schema.labels().len()) {
             (Combination::WeightedVote, _) => {
                 "Each leaf names the class that gets its round's vote."
             }
-            (Combination::WeightedMedian, _) => {
-                "Each leaf is its round's prediction. The model takes their median, weighted by vote."
-            }
+            (Combination::WeightedMedian, _) => "Each leaf is its round's prediction.",
             _ if self.link == Link::Log => {
                 "Each leaf is what its round adds to the logarithm of the prediction."
             }
@@ -50,10 +80,7 @@ impl Model {
                  to that class's score."
             }
             (_, 0) => "Each leaf is what its round adds to the prediction.",
-            (_, 1 | 2) => {
-                "Each leaf names the class that it favours, then what it adds to that class's \
-                 log odds before calibration."
-            }
+            (_, 1 | 2) => "Each leaf names the class that it favours, then by how much.",
             _ => {
                 "Each leaf lists classes, each with what it adds to that class's score, largest first."
             }
@@ -114,9 +141,7 @@ impl Model {
     }
 
     fn leaf_text(&self, leaf: &Leaf) -> String {
-        let label = |class: usize| {
-            printable(&abbreviated(&self.schema.labels()[class].to_string())).into_owned()
-        };
+        let label = |class: usize| self.label_text(class);
         let signed =
             |value: f64| format!("{}{}", if value < 0.0 { "" } else { "+" }, number(value, 4));
         match (&leaf.value, self.schema.labels().len()) {

@@ -1,13 +1,14 @@
 //! A model of stumps, as one step function for each feature.
 //!
 //! Each stump depends on one feature, so the stumps of a feature add up to a function of it alone.
-//! This is the model as a generalized additive model, and it is exact.
+//! This is the model as a generalized additive model, and it is exact. It holds for deeper trees too,
+//! if each tests one feature.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{Error, Kind, Model, Node, Result, SplitCondition, SplitRule, Task, Tree};
+use crate::{Error, Kind, Model, Result, SplitRule, Task, Tree};
 
 /// A model of stumps, rearranged. The intercept and each feature's step add up to the log odds of
 /// the model's probabilities (before the softmax, with many classes), or to its prediction.
@@ -33,16 +34,21 @@ pub struct StepFunction {
     pub missing: Vec<f64>,
 }
 
-/// A stump, with what each side adds beyond the stump's mean.
-struct Stump<'a> {
-    condition: &'a SplitCondition,
-    left: Vec<f64>,
-    right: Vec<f64>,
+/// A tree that tests one feature, as a stump does.
+struct Term<'a> {
+    tree: &'a Tree,
+    /// Its mean value for each score.
+    mean: Vec<f64>,
+    /// What turns scores into log odds.
+    factor: f64,
 }
 
-impl Stump<'_> {
-    fn side(&self, value: f64) -> &[f64] {
-        if self.condition.goes_left(value) { &self.left } else { &self.right }
+impl Term<'_> {
+    /// Adds `sign` times what it gives a row of this value, beyond its mean.
+    fn add_at(&self, value: f64, sign: f64, sums: &mut [f64]) {
+        let mut values: Vec<f64> = self.mean.iter().map(|mean| -mean).collect();
+        self.tree.leaf(|_| value).value.add_to(self.tree.vote, &mut values);
+        add(sums, &values, sign * self.factor);
     }
 }
 
@@ -52,7 +58,7 @@ fn add(sums: &mut [f64], values: &[f64], factor: f64) {
 }
 
 impl Model {
-    /// The model as a sum of step functions, if none of its trees has more than one split.
+    /// The model as a sum of step functions, if none of its trees tests two features.
     pub fn step_functions(&self) -> Result<StepFunctions> {
         self.require_sum("step functions")?;
         let factor = match self.task() {
@@ -62,70 +68,66 @@ impl Model {
         let zeros = || vec![0.0; self.base_scores.len()];
         let mut intercept = zeros();
         add(&mut intercept, &self.base_scores, factor);
-        let mut stumps = BTreeMap::<_, Vec<_>>::new();
+        let mut terms = BTreeMap::<_, Vec<_>>::new();
         for tree in &self.trees {
             let mut mean = zeros();
             tree.add_mean(&mut mean);
             add(&mut intercept, &mean, factor);
-            if let Some(stump) = stump_of(tree, &mean, factor)? {
-                stumps.entry(stump.condition.feature as usize).or_default().push(stump);
+            if let Some(feature) = only_feature_of(tree)? {
+                terms.entry(feature).or_default().push(Term { tree, mean, factor });
             }
         }
-        let merge = |(feature, stumps): (usize, Vec<Stump>)| {
+        let merge = |(feature, terms): (usize, Vec<Term>)| {
             let at = |value: f64| {
                 let mut sums = zeros();
-                stumps.iter().for_each(|stump| add(&mut sums, stump.side(value), 1.0));
+                terms.iter().for_each(|term| term.add_at(value, 1.0, &mut sums));
                 sums
             };
             let (thresholds, steps) = match &self.schema.kinds[feature] {
                 Kind::Categories(names) => {
                     (Vec::new(), (0..names.len()).map(|code| at(code as f64)).collect())
                 }
-                _ => cumulative_steps(&stumps, at(f64::NEG_INFINITY)),
+                _ => cumulative_steps(&terms, at(f64::NEG_INFINITY)),
             };
             StepFunction { feature, thresholds, steps, missing: at(f64::NAN) }
         };
-        Ok(StepFunctions { intercept, features: stumps.into_iter().map(merge).collect() })
+        Ok(StepFunctions { intercept, features: terms.into_iter().map(merge).collect() })
     }
 }
 
-/// `None` for a tree that is one leaf. `mean` is the tree's mean value for each score.
-fn stump_of<'a>(tree: &'a Tree, mean: &[f64], factor: f64) -> Result<Option<Stump<'a>>> {
-    match &tree.nodes[..] {
-        [Node::Leaf(_)] => Ok(None),
-        [Node::Split(split), Node::Leaf(left), Node::Leaf(right)] => {
-            let [left, right] = [left, right].map(|leaf| {
-                let mut values: Vec<f64> = mean.iter().map(|mean| -mean).collect();
-                leaf.value.add_to(tree.vote, &mut values);
-                values.iter().map(|value| value * factor).collect()
-            });
-            Ok(Some(Stump { condition: &split.condition, left, right }))
-        }
+/// `None` for a tree that is one leaf.
+fn only_feature_of(tree: &Tree) -> Result<Option<usize>> {
+    match Tree::features_of(std::slice::from_ref(tree))[..] {
+        [] => Ok(None),
+        [feature] => Ok(Some(feature as usize)),
         _ => Err(Error::Unsupported(
-            "only a model of stumps (max_depth=1) is a sum of step functions; \
-             SHAP values explain deeper trees"
+            "only a model of stumps (max_depth=1), or one with interaction_cst=no_interactions, \
+             has step functions and a scorecard; SHAP values and reasons explain other trees"
                 .into(),
         )),
     }
 }
 
-/// The distinct thresholds of stumps on a number, and the sums between them from `lowest` on.
-fn cumulative_steps(stumps: &[Stump], lowest: Vec<f64>) -> (Vec<f64>, Vec<Vec<f64>>) {
-    let threshold_of = |stump: &Stump| match stump.condition.rule {
-        SplitRule::AtMost(threshold) => threshold,
-        SplitRule::OneOf(_) => f64::INFINITY,
-    };
-    let mut stumps: Vec<_> =
-        stumps.iter().filter(|stump| threshold_of(stump) < f64::INFINITY).collect();
-    stumps.sort_by(|a, b| threshold_of(a).total_cmp(&threshold_of(b)));
+/// The distinct thresholds of terms on a number, and the sums between them from `lowest` on.
+fn cumulative_steps(terms: &[Term], lowest: Vec<f64>) -> (Vec<f64>, Vec<Vec<f64>>) {
+    let mut jumps = Vec::new();
+    for (at, term) in terms.iter().enumerate() {
+        jumps.extend(term.tree.splits().filter_map(|split| match split.condition.rule {
+            SplitRule::AtMost(threshold) if threshold < f64::INFINITY => Some((threshold, at)),
+            _ => None,
+        }));
+    }
+    // Adding 0 makes the two zeros one threshold.
+    jumps.sort_by(|a, b| (a.0 + 0.0).total_cmp(&(b.0 + 0.0)));
+    jumps.dedup();
     let (mut thresholds, mut steps) = (Vec::new(), vec![lowest.clone()]);
     let mut sums = lowest;
-    for equal in stumps.chunk_by(|a, b| threshold_of(a) == threshold_of(b)) {
-        for stump in equal {
-            add(&mut sums, &stump.right, 1.0);
-            add(&mut sums, &stump.left, -1.0);
+    for equal in jumps.chunk_by(|a, b| a.0 == b.0) {
+        for &(threshold, at) in equal {
+            terms[at].add_at(threshold.next_up(), 1.0, &mut sums);
+            terms[at].add_at(threshold, -1.0, &mut sums);
         }
-        thresholds.push(threshold_of(equal[0]));
+        thresholds.push(equal[0].0);
         steps.push(sums.clone());
     }
     (thresholds, steps)
@@ -140,7 +142,8 @@ mod tests {
     fn the_steps_add_up_to_the_calibrated_scores() {
         for seed in 0..60 {
             let mut generator = ModelGenerator::new(seed);
-            let model = generator.model(4, 40, 1);
+            let (features, depth) = generator.pick(&[(4, 1), (1, 4)]);
+            let model = generator.model(features, 40, depth);
             if model.combination == Combination::WeightedMedian {
                 assert!(model.step_functions().is_err());
                 continue;

@@ -35,6 +35,7 @@ impl Format1 {
         let (combination, importance_rule) = self.combination_and_importance_rule()?;
         Ok(Model {
             link: self.link()?,
+            cost_matrix: None,
             combination,
             importance_rule,
             schema: self.schema,

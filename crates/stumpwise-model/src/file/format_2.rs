@@ -12,7 +12,9 @@ use serde_json::{Map, Value};
 
 use super::columns::{LeafColumns, NodeColumns, SplitColumns, Tables, TreeColumns, TreeWriter};
 use crate::validate::Checked;
-use crate::{Combination, ImportanceRule, Link, Model, Schema, StopReason, TrainingRecord};
+use crate::{
+    Combination, CostMatrix, ImportanceRule, Link, Model, Schema, StopReason, TrainingRecord,
+};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +22,8 @@ pub(super) struct Format2 {
     pub format_version: u64,
     schema: Schema,
     link: Link,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cost_matrix: Option<CostMatrix>,
     combination: Combination,
     importance_rule: ImportanceRule,
     class_shares: Vec<f64>,
@@ -44,6 +48,7 @@ impl Format2 {
             format_version: Model::FORMAT_VERSION.into(),
             schema: model.schema.clone(),
             link: model.link,
+            cost_matrix: model.cost_matrix.clone(),
             combination: model.combination,
             importance_rule: model.importance_rule,
             class_shares: model.class_shares.clone(),
@@ -64,6 +69,7 @@ impl Format2 {
             trees: Vec::new(),
             schema: self.schema,
             link: self.link,
+            cost_matrix: self.cost_matrix,
             combination: self.combination,
             importance_rule: self.importance_rule,
             class_shares: self.class_shares,

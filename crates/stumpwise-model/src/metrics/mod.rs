@@ -35,6 +35,9 @@ pub struct ClassMetrics {
     pub balanced_accuracy: f64,
     /// The mean of -ln(probability of the true class), with probabilities of at least 2^-52.
     pub log_loss: f64,
+    /// For a model with a [cost matrix](Model::cost_matrix), the mean cost of its predictions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_cost: Option<f64>,
     /// How well its probabilities rank the rows. These take a sort for each class, so
     /// [`Model::evaluate`] fills them in, but [`Model::metrics`] and [`ClassMetrics::new`] do not.
     #[serde(flatten)]
@@ -97,12 +100,10 @@ impl Model {
                 self.check_memory_for_predictions(codes.len())?;
                 let probabilities = self.probabilities(scores);
                 let predicted = self.classes(scores);
-                Metrics::Classes(ClassMetrics::new(
-                    codes,
-                    &predicted,
-                    probabilities.view(),
-                    weights,
-                )?)
+                let mut metrics =
+                    ClassMetrics::new(codes, &predicted, probabilities.view(), weights)?;
+                metrics.mean_cost = self.cost_matrix().map(|own| own.mean_cost(&metrics.confusion));
+                Metrics::Classes(metrics)
             }
             Target::Values(values) => {
                 Metrics::Values(ValueMetrics::new(values, &self.values(scores), weights)?)
@@ -139,6 +140,7 @@ impl ClassMetrics {
             accuracy: (cells.diag().sum() / weights.total).min(1.0),
             balanced_accuracy: recalls.iter().sum::<f64>() / recalls.len() as f64,
             log_loss: weights.mean(|row| row_log_loss(likelihood(row))),
+            mean_cost: None,
             ranking: RankingMetrics::default(),
             confusion: cells.outer_iter().map(|row| row.iter().map(unscaled).collect()).collect(),
         })

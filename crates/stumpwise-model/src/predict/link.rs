@@ -102,11 +102,18 @@ impl Model {
         scores.values.column(0).iter().map(|&score| self.value_of(score)).collect()
     }
 
-    /// Each row's class, as a position in [`Schema::labels`](crate::Schema::labels). A tie goes
-    /// to the first.
+    /// Each row's class, as a position in [`Schema::labels`](crate::Schema::labels): the likeliest,
+    /// or under a [cost matrix](Model::cost_matrix) the cheapest. A tie goes to the first.
     pub fn classes(&self, scores: &Scores) -> Vec<u32> {
         let mut classes = vec![0; scores.values.nrows()];
-        self.write_classes(&scores.flat(), &mut classes);
+        self.write_classes(&scores.flat(), self.softmax_factor(scores.total_weight), &mut classes);
+        classes
+    }
+
+    /// Each row's likeliest class, whatever the costs.
+    pub fn likeliest_classes(&self, scores: &Scores) -> Vec<u32> {
+        let mut classes = vec![0; scores.values.nrows()];
+        self.write_likeliest(&scores.flat(), &mut classes);
         classes
     }
 
@@ -127,8 +134,21 @@ impl Model {
         present.map(move |class| (class, score_of(class)))
     }
 
-    /// Writes the class of each row of scores.
-    pub fn write_classes(&self, scores: &[f64], out: &mut [u32]) {
+    /// Writes the class of each row of scores, whose probabilities are `softmax(factor * scores)`.
+    pub fn write_classes(&self, scores: &[f64], factor: f64, out: &mut [u32]) {
+        let Some(costs) = &self.cost_matrix else { return self.write_likeliest(scores, out) };
+        let classes = self.class_shares.len();
+        let mut probabilities = vec![0.0; out.len().min(BLOCK) * classes];
+        let blocks = scores.chunks(BLOCK * self.base_scores.len()).zip(out.chunks_mut(BLOCK));
+        for (scores, out) in blocks {
+            self.write_softmax(scores, factor, &mut probabilities[..out.len() * classes]);
+            for (out, row) in out.iter_mut().zip(probabilities.chunks_exact(classes)) {
+                *out = costs.cheapest(row, &self.class_shares);
+            }
+        }
+    }
+
+    fn write_likeliest(&self, scores: &[f64], out: &mut [u32]) {
         match self.class_shares[..] {
             [first, second] if first > 0.0 && second > 0.0 => {
                 out.iter_mut().zip(scores).for_each(|(out, &lead)| *out = u32::from(lead > 0.0))

@@ -72,7 +72,8 @@ impl Model {
         work: impl Into<Work<'a>>,
     ) -> Result<Vec<u32>> {
         self.require(Task::Classification)?;
-        let finish = |scores: &[f64], out: &mut [u32]| self.write_classes(scores, out);
+        let factor = self.softmax_factor(self.properties().total_weight);
+        let finish = |scores: &[f64], out: &mut [u32]| self.write_classes(scores, factor, out);
         Ok(self.map_scores(rows.into(), work.into(), 1, &finish)?.into_raw_vec_and_offset().0)
     }
 

@@ -233,6 +233,7 @@ impl CheckedParams {
             let settings = [
                 ("class_weight", self.class_weight.is_some()),
                 ("undersample", self.undersample),
+                ("cost_matrix", self.cost_matrix.is_some()),
                 // gbm's defaults have none, whatever the task.
                 (
                     "calibration",

@@ -280,10 +280,10 @@ impl<'a, 't> RoundEvaluator<'a, 't> {
         out: &mut BlockLosses,
     ) {
         let classes = self.model.class_shares().len();
-        let mut predicted = [0; BLOCK];
-        self.model.write_classes(scores, &mut predicted[..block.len()]);
+        let (mut predicted, factor) = ([0; BLOCK], self.inverse_temperatures[round]);
+        self.model.write_classes(scores, factor, &mut predicted[..block.len()]);
         let probabilities = &mut out.probabilities[..block.len() * classes];
-        self.model.write_softmax(scores, self.inverse_temperatures[round], probabilities);
+        self.model.write_softmax(scores, factor, probabilities);
         for (row, &class) in self.rows.target.codes()[block.clone()].iter().enumerate() {
             out.errors[row] = f64::from(predicted[row] != class);
             out.losses[row] = probabilities[row * classes + class as usize];

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 use stumpwise_model::support::pack_columns;
-use stumpwise_model::{Dataset, Metrics, Model, Result, Scores, ValueMetrics, Work};
+use stumpwise_model::{ClassMetrics, Dataset, Metrics, Model, Result, Scores, ValueMetrics, Work};
 
 use super::classes::{self, ClassRanking};
 use super::curves::{self, Curves};
@@ -46,6 +46,9 @@ pub struct Assessment {
     pub baseline: f64,
     /// For a regressor, the mean absolute error of always predicting the rows' median.
     pub baseline_mae: Option<f64>,
+    /// For a model with a cost matrix, what its costs are compared with.
+    #[serde(skip)]
+    pub cost_baselines: Option<CostBaselines>,
     /// The loss that the curves and findings go by, for a regressor that squared errors do not suit.
     #[serde(skip)]
     pub own_loss: Option<OwnLoss>,
@@ -56,6 +59,35 @@ pub struct Assessment {
     /// How well it ranks each class that occurs, in order. Empty unless two do.
     #[serde(skip)]
     pub classes: Vec<ClassRanking>,
+}
+
+/// How some rows would fare if a model did not predict by its cost matrix.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CostBaselines {
+    /// The mean cost of always predicting the class for which that is least.
+    pub of_constant: f64,
+    /// The confusion matrix of predicting the likeliest class.
+    pub confusion_of_likeliest: Vec<Vec<f64>>,
+}
+
+impl CostBaselines {
+    fn new(model: &Model, rows: &EncodedRows, scores: &Scores) -> Result<Option<Self>> {
+        let Some(costs) = model.cost_matrix() else { return Ok(None) };
+        let shares = classes::class_shares(rows, costs.0.len());
+        let of_each = (0..shares.len()).map(|class| costs.expected_cost(&shares, class));
+        let (likeliest, probabilities) =
+            (model.likeliest_classes(scores), model.probabilities(scores));
+        let metrics = ClassMetrics::new(
+            rows.target.codes(),
+            &likeliest,
+            probabilities.view(),
+            Some(&rows.weights),
+        )?;
+        Ok(Some(Self {
+            of_constant: of_each.fold(f64::INFINITY, f64::min),
+            confusion_of_likeliest: metrics.confusion,
+        }))
+    }
 }
 
 impl Assessment {
@@ -184,6 +216,7 @@ impl Assessor<'_> {
             metrics,
             baseline,
             baseline_mae,
+            cost_baselines: CostBaselines::new(self.model, rows, scores)?,
             own_loss: self.measure.map(|measure| measure.assess(rows, scores)),
             curves: Curves::new(
                 self.model,

@@ -40,7 +40,7 @@ use stumpwise_model::{Dataset, Metrics, Model, Result, Target, Task, Threads, Wo
 
 pub use classes::ClassRanking;
 pub use curves::{Curves, Distribution};
-pub use diagnosis::{Assessment, Diagnosis};
+pub use diagnosis::{Assessment, CostBaselines, Diagnosis};
 pub use findings::{Advice, Finding, FindingKind, Spelling};
 pub use history::History;
 pub use origin::Origin;

@@ -107,8 +107,8 @@ fn observations(
         return weights.map(observe).collect();
     }
     let probabilities = model.probabilities(scores);
-    let classes =
-        positive.map_or_else(|| model.classes(scores), |class| vec![class; rows.weights.len()]);
+    let classes = positive
+        .map_or_else(|| model.likeliest_classes(scores), |class| vec![class; rows.weights.len()]);
     let observe = |(row, &weight): (usize, &f64)| Observation {
         predicted: probabilities[[row, classes[row] as usize]],
         observed: f64::from(rows.target.codes()[row] == classes[row]),

@@ -128,7 +128,13 @@ impl BoostedWeights {
         let suspects = if is_regression {
             outliers(candidates, rows, &model.values(scores))
         } else {
-            misclassified(candidates, rows, &predicted, model.class_shares().len())
+            // Costs make some mistakes on purpose, which says nothing of a row's label.
+            misclassified(
+                candidates,
+                rows,
+                &model.likeliest_classes(scores),
+                model.class_shares().len(),
+            )
         };
         Ok(Self {
             effective_rows,

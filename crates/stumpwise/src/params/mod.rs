@@ -8,7 +8,7 @@ mod values;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use stumpwise_model::{Error, Model, Result};
+use stumpwise_model::{CostMatrix, Error, Model, Result};
 
 use crate::loss::{Loss, LossSettings};
 pub use constraints::{InteractionConstraints, Monotonic, MonotonicConstraints};
@@ -145,9 +145,15 @@ pub struct Params {
     #[cfg_attr(feature = "clap", arg(long))]
     pub time_ordered: bool,
     /// How scores become probabilities: auto is a softmax with temperature scaling, none is a plain
-    /// softmax, and sklearn is scikit-learn's formula. Trees and labels are the same for all.
+    /// softmax, and sklearn is scikit-learn's formula. The trees are the same for all.
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Params::default().calibration))]
     pub calibration: Calibration,
+    /// The cost of predicting each class, in a row for each true class, both in the order of the
+    /// sorted labels. The model then predicts the class of least expected cost. Its trees and
+    /// probabilities stay the same.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "A,B;C,D", allow_hyphen_values = true))]
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<Vec<Vec<f64>>>"))]
+    pub cost_matrix: Option<CostMatrix>,
     /// Text, boolean and category columns are always split by category. This names more
     /// columns, by name or position, whose numbers are only codes.
     #[cfg_attr(feature = "clap", arg(long, value_name = "COLUMN,...", default_value = "auto"))]
@@ -192,6 +198,7 @@ impl Default for Params {
             early_stopping_ratio: None,
             time_ordered: false,
             calibration: Calibration::Auto,
+            cost_matrix: None,
             categorical_features: CategoricalFeatures::default(),
             random_state: None,
         }

@@ -27,6 +27,7 @@ impl Params {
     pub(crate) fn check_ranges(&self) -> Result<()> {
         self.check_tree_ranges()?;
         self.monotonic_cst.iter().try_for_each(MonotonicConstraints::check_range)?;
+        self.cost_matrix.iter().try_for_each(|costs| costs.check(costs.0.len()))?;
         self.check_boosting_ranges()
     }
 

@@ -231,11 +231,15 @@ impl FitStages<'_> {
         let mut fit = outcome.inspect_err(|_| {
             *unfinished = runner.unfinished.filter(|model| !model.trees().is_empty());
             unfinished.as_mut().map(restore_classes);
+            // The options' check has passed these costs.
+            _ = unfinished.as_mut().map(|model| model.set_cost_matrix(params.cost_matrix.clone()));
         })?;
         if let Some(earlier) = spec.warm_start {
             warm_start::keep_calibration(&mut fit.model, earlier, params);
             fit.warnings.extend(warm_start::no_new_round_warning(earlier, params));
         }
+        // Costs come last, so that they change neither the trees nor the calibration.
+        fit.model.set_cost_matrix(params.cost_matrix.clone())?;
         fit.warnings.splice(..0, prepared.warnings.iter().cloned());
         fit.warnings.extend(restore_classes(&mut fit.model));
         fit.warnings.extend(warnings::of(&fit.model, params, prepared.rows));

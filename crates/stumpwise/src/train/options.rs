@@ -59,6 +59,7 @@ impl FitOptions<'_> {
             return Err(Error::conflict("max_categories", "estimator", reason));
         }
         params.scoring.check_classes(schema.labels().len())?;
+        params.cost_matrix.iter().try_for_each(|costs| costs.check(schema.labels().len()))?;
         match self.learner.as_ref().map(|_| params.properties.custom_learners) {
             Some(CustomLearners::Refused) => {
                 let reason = "only SAMME, SAMME.R and R2 boost other estimators";

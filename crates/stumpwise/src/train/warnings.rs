@@ -5,7 +5,7 @@ use stumpwise_model::{Label, Model, StopReason, Task};
 use super::learned_nothing;
 use crate::boost::CheckedParams;
 use crate::loss::Loss;
-use crate::params::{Params, Scoring};
+use crate::params::{Calibration, Params, Scoring};
 
 /// A target of numbers looks like a quantity if it has more classes than this, and fewer rows than
 /// this for each.
@@ -75,5 +75,21 @@ pub fn of(model: &Model, params: &CheckedParams, rows: u64) -> Vec<String> {
     if params.power != Params::default().power && params.loss != Some(Loss::Tweedie) {
         warnings.push("power has no effect unless the loss is tweedie.".into());
     }
+    warnings.extend(of_costs(params));
     warnings
+}
+
+/// The class of least expected cost is only as good as the probabilities.
+fn of_costs(params: &Params) -> Option<String> {
+    params.cost_matrix.as_ref()?;
+    let settings = [
+        ("class_weight", params.class_weight.is_some()),
+        ("undersample", params.undersample),
+        ("calibration=sklearn", params.calibration == Calibration::Sklearn),
+    ];
+    let (name, _) = settings.into_iter().find(|(_, is_used)| *is_used)?;
+    Some(format!(
+        "cost_matrix takes the probabilities for the true rates, but {name} moves them away from \
+         those of the training rows. Leave it out, unless you mean it to."
+    ))
 }

@@ -31,15 +31,17 @@ impl Model {
     /// over the branches by the training rows' starting weights, not their boosted ones.
     pub fn shap_values<'w>(&self, table: &Table, work: impl Into<Work<'w>>) -> Result<ShapValues> {
         self.require_sum("SHAP values")?;
-        let encoded = self.encode(table.view())?;
+        self.shap_values_of_encoded(&self.encode(table.view())?, work.into())
+    }
+
+    pub(super) fn shap_values_of_encoded(&self, encoded: &Table, work: Work) -> Result<ShapValues> {
         let shape = (encoded.rows, self.schema.kinds.len(), self.base_scores.len());
-        let work = work.into();
         let mut values = try_zeros("the SHAP values of all rows", shape)?;
         let nodes = self.trees.iter().map(|tree| tree.nodes.len()).max().unwrap_or(1);
         let out = values.as_slice_mut().unwrap_or_default();
         touch_pages(out, work)?;
         for trees in self.trees.chunks(NODES_AT_ONCE.div_ceil(nodes)) {
-            TreeExplainer::new(self, trees).explain_all(&encoded, work, out)?;
+            TreeExplainer::new(self, trees).explain_all(encoded, work, out)?;
         }
         let mut mean = self.base_scores.clone();
         self.trees.iter().for_each(|tree| tree.add_mean(&mut mean));
@@ -55,12 +57,15 @@ impl Model {
         table: &Table,
         work: impl Into<Work<'w>>,
     ) -> Result<ShapValues> {
-        let mut shap = self.shap_values(table, work)?;
+        Ok(self.calibrated(self.shap_values(table, work)?))
+    }
+
+    pub(super) fn calibrated(&self, mut shap: ShapValues) -> ShapValues {
         let (scale, offset) = self.decision_map(self.total_weight());
         let factor = self.softmax_factor(self.total_weight()) / scale;
         shap.values *= factor;
         shap.baseline.iter_mut().for_each(|mean| *mean = (*mean - offset) * factor);
-        Ok(shap)
+        shap
     }
 
     /// Refuses to give `what` for a model that is not the sum of its trees.

@@ -23,11 +23,12 @@ const REWEIGHTED_SHARE: f64 = 0.1;
 const IGNORED_RECALL: f64 = 0.05;
 
 /// A classifier's accuracy beside that of the best constant, with each class counted as the fit
-/// counted it. Class weights trade plain accuracy away on purpose.
+/// counted it. Class weights trade plain accuracy away on purpose. So do costs, which are left out.
 struct Accuracy {
     of_model: f64,
     of_constant: f64,
     is_reweighted: bool,
+    has_costs: bool,
 }
 
 impl Accuracy {
@@ -39,9 +40,10 @@ impl Accuracy {
             || (rows.classes.iter()).any(|ranking| {
                 (fit_shares[ranking.class] - ranking.share).abs() > REWEIGHTED_SHARE
             });
+        let without_costs = rows.cost_baselines.as_ref().map(|own| &own.confusion_of_likeliest);
         let (mut right, mut total, mut largest) = (0.0, 0.0, 0.0_f64);
         for ranking in &rows.classes {
-            let cells = &metrics.confusion[ranking.class];
+            let cells = &without_costs.unwrap_or(&metrics.confusion)[ranking.class];
             let share = match is_reweighted {
                 false => ranking.share,
                 true if params.undersample => 1.0,
@@ -52,11 +54,21 @@ impl Accuracy {
             largest = largest.max(share);
         }
         // Rows of one class have no rankings. Both are then NaN, which passes no comparison.
-        Self { of_model: right / total, of_constant: largest / total, is_reweighted }
+        Self {
+            of_model: right / total,
+            of_constant: largest / total,
+            is_reweighted,
+            has_costs: without_costs.is_some(),
+        }
     }
 
     fn note(&self) -> &'static str {
-        if self.is_reweighted { ", with the classes weighted as in the fit" } else { "" }
+        match (self.is_reweighted, self.has_costs) {
+            (true, true) => ", without its costs and with the classes weighted as in the fit",
+            (true, false) => ", with the classes weighted as in the fit",
+            (false, true) => ", without its costs",
+            (false, false) => "",
+        }
     }
 }
 
@@ -182,6 +194,12 @@ pub(super) fn never_predicted(evidence: &Evidence) -> Option<Finding> {
 /// A sound model seldom finds a rare class the likeliest. Class weights would make it predict one,
 /// but only by spoiling the probabilities, so a threshold is advised.
 fn advice_on_ignored(evidence: &Evidence, ignored: &[usize]) -> Advice {
+    if evidence.model.cost_matrix().is_some() {
+        return Advice::without_settings(
+            "By cost_matrix, another class is nearly always cheaper to predict. Check that its \
+             rows are the true classes and its columns the predicted ones, in the labels' order.",
+        );
+    }
     let rows = evidence.diagnosis.headline();
     let are_rare = ignored.iter().all(|&class| rows.ranking_of(class).is_none_or(|of| of.is_rare));
     if (!are_rare || evidence.has_too_few_leaves())
@@ -190,7 +208,7 @@ fn advice_on_ignored(evidence: &Evidence, ignored: &[usize]) -> Advice {
         return Advice::new("Use deeper trees, whose leaves score every class.", settings);
     }
     let mut text =
-        "To find such a class, compare its probability with a threshold of your own.".to_owned();
+        "To find such a class, compare its probability with a threshold of your own, or give a cost_matrix.".to_owned();
     if let [class] = *ignored
         && let Some(point) = rows.ranking_of(class).map(|ranking| ranking.best_f1)
         && skill(rows) > Some(2.0 * GUESSING_AUC - 1.0)
