@@ -315,3 +315,21 @@ def test_a_warm_start_may_drop_constraints_but_not_add_any():
     fitted(model.set_params(interaction_cst=None), seed=2)
     assert len(model) == 10 and not any(wrong_way_moves(model).values())
     assert len(fitted(model.set_params(monotonic_cst=None, n_estimators=12))) == 12
+
+
+@pytest.mark.parametrize("depth", [1, 5])
+def test_constraints_hold_beside_and_on_columns_of_many_categories(depth):
+    rng = np.random.default_rng(0)
+    bands = pd.CategoricalDtype([f"band {at}" for at in rng.permutation(150)], ordered=True)
+    # Many bands and shops are rare.
+    band, shop = rng.geometric(0.03, (2, 5000)) % 150
+    X = pd.DataFrame({"band": pd.Categorical.from_codes(band, dtype=bands), "x": rng.random(5000)})
+    X["shop"] = shop.astype(str)
+    y = np.sin(band / 4) + band / 30 + np.sin(shop) * np.sin(9 * X["x"]) + np.cos(shop) + X["x"]
+    model = AdaBoostRegressor(algorithm="gradient", learning_rate=0.3, max_depth=depth)
+    model.set_params(monotonic_cst={"band": 1, "x": 1}).fit(X, y + rng.normal(size=5000))
+    assert model.feature_counts_.all()
+    for name, values in (("band", bands.categories), ("x", np.linspace(0, 1, 150))):
+        swept = X.loc[np.arange(30).repeat(150)].assign(**{name: np.tile(values, 30)})
+        rises = np.diff(model.predict(swept).reshape(30, 150))
+        assert rises.min() == 0 < rises.max()
