@@ -86,7 +86,9 @@ def compare_scores(splits: list[Workload]) -> None:
     peer = lightgbm.LGBMRegressor if first.regression else lightgbm.LGBMClassifier
     for trees, params in TREES.items():
         ours = adaboost(first, algorithm="gradient", **SHARED | params)
-        theirs = {LIGHTGBM_NAMES.get(name, name): own for name, own in (SHARED | params).items()}
+        theirs: dict[str, Any] = {
+            LIGHTGBM_NAMES.get(name, name): own for name, own in (SHARED | params).items()
+        }
         theirs["verbose"] = -1
         models = [
             (ours, "stumpwise"),

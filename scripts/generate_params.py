@@ -46,7 +46,7 @@ PYTHON_EXTRAS = {
         "ArrayLike",
         "In Python, a column of an ordered categorical type takes 1 or -1 too.",
     ),
-    "cost_matrix": ("ArrayLike", "In Python, that is the order of classes_."),
+    "cost_matrix": ("ArrayLike", "In Python, that is the order of `classes_`."),
     "interaction_cst": ("Sequence[Set[int | str]]", "In Python, a group may be a set."),
     "random_state": (
         "RandomState | Generator",

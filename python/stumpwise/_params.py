@@ -126,7 +126,7 @@ class ClassifierParams:
     cost_matrix : Sequence[Sequence[float]] or ArrayLike or None, default=None
         The cost of predicting each class, in a row for each true class, both in the order of
         the sorted labels. The model then predicts the class of least expected cost. Its trees
-        and probabilities stay the same. In Python, that is the order of classes_.
+        and probabilities stay the same. In Python, that is the order of `classes_`.
     categorical_features : str or Sequence[int | str], default="auto"
         Text, boolean and category columns are always split by category. This names more
         columns, by name or position, whose numbers are only codes.
@@ -573,7 +573,7 @@ class GradientClassifierParams:
     cost_matrix : Sequence[Sequence[float]] or ArrayLike or None, default=None
         The cost of predicting each class, in a row for each true class, both in the order of
         the sorted labels. The model then predicts the class of least expected cost. Its trees
-        and probabilities stay the same. In Python, that is the order of classes_.
+        and probabilities stay the same. In Python, that is the order of `classes_`.
     categorical_features : str or Sequence[int | str], default="auto"
         Text, boolean and category columns are always split by category. This names more
         columns, by name or position, whose numbers are only codes.
