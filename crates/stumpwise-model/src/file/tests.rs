@@ -195,7 +195,7 @@ fn what_a_later_release_adds_to_predictions_is_refused_by_name() {
     let cases = [
         ("/link", json!("probit"), "`probit`"),
         ("/combination", json!("product"), "`product`"),
-        ("/cost_matrix", json!([[0, 1], [5, 0]]), "`cost_matrix`"),
+        ("/class_offsets", json!([[0, 1], [5, 0]]), "`class_offsets`"),
         ("/leaves/slope", json!([1, 2, 3]), "`slope`"),
         ("/schema/reading", json!({"a_later_option": 1}), "`a_later_option`"),
     ];
