@@ -37,6 +37,15 @@ impl FeatureCells<'_> {
             && node.terms[0].cell_goes_against(rises, sums(cell), sums(cell + 1))
     }
 
+    /// Whether the split before a cell does.
+    #[inline]
+    pub fn border_goes_against(&self, node: &NodeBounds, cell: usize) -> bool {
+        let Some(rises) = self.rises else { return false };
+        let term = &node.terms[0];
+        let left = term.centred(self.before(cell, 0, RESIDUAL), self.before(cell, 0, WEIGHT));
+        term.goes_against(rises, left, left)
+    }
+
     /// Whether so many rows are all that it has. If others lack a value, the split there is free.
     fn is_last(&self, left_rows: i32) -> bool {
         left_rows == self.before(self.segment.cells, 0, ROWS)

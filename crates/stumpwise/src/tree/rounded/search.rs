@@ -174,8 +174,13 @@ impl<'a> NodeSearch<'a> {
     }
 
     /// The segment and lane of the highest of these scores, among the drawn numeric features that are
-    /// not pruned.
-    fn most_promising(&self, scores: &[Lanes], draw: &FeatureDraw) -> Option<(usize, usize)> {
+    /// not pruned and that `suits` accepts.
+    fn most_promising(
+        &self,
+        scores: &[Lanes],
+        draw: &FeatureDraw,
+        suits: impl Fn(usize, usize) -> bool,
+    ) -> Option<(usize, usize)> {
         let (mut best, mut best_score) = (None, -1.0);
         for (at, ((segment, scores), highest)) in
             self.segments.iter().zip(scores).zip(self.highest()).enumerate()
@@ -186,6 +191,7 @@ impl<'a> NodeSearch<'a> {
                     && highest[lane] >= self.min_bound
                     && group.kind != GroupKind::Categories
                     && draw.contains(feature as usize)
+                    && suits(at, lane)
                 {
                     (best, best_score) = (Some((at, lane)), scores[lane]);
                 }
@@ -245,14 +251,20 @@ impl<'a> NodeSearch<'a> {
     /// Searches the numeric feature that looks best, and returns its segment and lane.
     fn try_most_promising(&mut self, draw: &FeatureDraw) -> Option<(usize, usize)> {
         let Some(histogram) = self.node.histogram else {
-            let (segment, lane) = self.most_promising(self.highest(), draw)?;
+            let (segment, lane) = self.most_promising(self.highest(), draw, |_, _| true)?;
             self.try_numbers(segment, lane);
             return Some((segment, lane));
         };
         let estimates = &self.memory.cells.highest_estimates;
-        let (segment, lane) = self.most_promising(estimates, draw)?;
-        let (cells, end) =
-            (self.cells(histogram, segment, lane), estimated_cell(estimates[segment][lane]) + 1);
+        let border = |segment: usize, lane: usize| {
+            (self.cells(histogram, segment, lane), estimated_cell(estimates[segment][lane]) + 1)
+        };
+        // A border that goes against a monotonic constraint would set no cost to beat.
+        let (segment, lane) = self.most_promising(estimates, draw, |segment, lane| {
+            let (cells, end) = border(segment, lane);
+            !cells.border_goes_against(&self.memory.bounds, end)
+        })?;
+        let (cells, end) = border(segment, lane);
         let direction = FeatureDirection {
             feature: cells.group.features[lane],
             missing_left: cells.segment.missing_left,
