@@ -15,7 +15,7 @@ use super::{Column, Kind};
 use crate::limits;
 use crate::text::{counted, percent, quoted};
 
-/// In a column of more names than this, a name needs [`MIN_ROWS_AMONG_MANY`] rows to be kept. If
+/// In a column of more names than this, a name needs `MIN_ROWS_AMONG_MANY` rows to be kept. If
 /// more than this are kept, gradient boosting smooths the splits on them.
 pub const MANY_CATEGORIES: usize = 32;
 const MIN_ROWS_AMONG_MANY: u64 = 10;
