@@ -269,7 +269,7 @@ def test_every_path_keeps_to_its_features(model, classes, constraint, is_allowed
         ({"monotonic_cst": {"colour": 1}}, '"colour" holds categories that have no order'),
         ({"monotonic_cst": {"colour": ["red", "blue"]}}, '"green", which its order .* lacks'),
         ({"monotonic_cst": {"colour": ["red", "blue", "green", "red"]}}, '"red", .* twice'),
-        ({"monotonic_cst": {"colour": {"red", "blue", "green"}}}, "monotonic_cst cannot be"),
+        ({"monotonic_cst": {"colour": {"red"}}}, "monotonic_cst cannot be"),
         ({"monotonic_cst": {"wave": ["a", "b"]}}, '"wave" holds numbers'),
         ({"monotonic_cst": {"wave": 1, 0: -1}}, '"wave" is named twice'),
         ({"monotonic_cst": {"wave": 2}}, 'monotonic_cst must be -1, 0 or 1 .* 2 for column "wave"'),
