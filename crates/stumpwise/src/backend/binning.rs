@@ -62,6 +62,11 @@ impl FeatureBins {
         (!self.is_mixed[usize::from(bin)]).then_some(*edge)
     }
 
+    /// Whether all stored rows are known to share one value.
+    fn is_single_valued(&self) -> bool {
+        self.occupied.is_some_and(|(first, last)| first == last && self.only_value(first).is_some())
+    }
+
     /// The shift that leaves about 2^`resolution` cells. Categories are never merged.
     pub fn shift(&self, resolution: u8) -> u8 {
         match self.occupied {
@@ -112,6 +117,7 @@ pub struct Binning {
     /// The runs of neighbouring sparse features.
     sparse_runs: Vec<Range<usize>>,
     rare: Vec<bool>,
+    single_valued: Vec<bool>,
     #[serde(skip)]
     layouts: [OnceLock<HistogramLayout>; RESOLUTIONS],
     #[serde(skip)]
@@ -130,7 +136,8 @@ impl Binning {
         let sparse_runs =
             sparse.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect();
         let rare = features.iter().map(|feature| feature.is_rare).collect();
-        Self { features, categorical, ordered, sparse_runs, rare, ..Self::default() }
+        let single_valued = features.iter().map(FeatureBins::is_single_valued).collect();
+        Self { features, categorical, ordered, sparse_runs, rare, single_valued, ..Self::default() }
     }
 
     /// The categorical ones among some features. These lists spare a wide table's searches a
@@ -147,6 +154,11 @@ impl Binning {
     /// Whether each feature is rare, packed.
     pub fn rare(&self) -> &[bool] {
         &self.rare
+    }
+
+    /// Whether all stored rows of each feature have one value, packed.
+    pub fn single_valued(&self) -> &[bool] {
+        &self.single_valued
     }
 
     /// The runs of sparse features among them, rare or not.

@@ -36,6 +36,8 @@ const ENTRIES_PER_FEATURE: u64 = 15;
 const LAST_LEVEL_SHARE: f64 = 0.6;
 
 /// The root's lists serve every round, which raises its limit by this share for each further level.
+/// That is less where the time goes into turning to features, since splits on such rare ones leave
+/// nearly all rows in one child.
 const ROOT_SHARE_PER_LEVEL: f64 = 0.4;
 
 /// Making the lists of any subtrees takes a pass over the sorted table. A node that is scanned saves
@@ -62,6 +64,7 @@ pub struct ScanPlan {
     table_rows: u64,
     /// What the table's features multiply the limit by. It is 0 if nothing may be scanned.
     table_factor: f64,
+    root_share_per_level: f64,
     limit: f64,
 }
 
@@ -72,7 +75,13 @@ impl ScanPlan {
         let factor =
             (table.histogram_cost * table.rows as f64 / entries as f64).min(MAX_SPARSE_FACTOR);
         let fits = table.rows <= MAX_TABLE_ROWS && table.stored_values <= MAX_SORTED_VALUES;
-        Self { table_rows: table.rows, table_factor: if fits { factor } else { 0.0 }, limit: 0.0 }
+        Self {
+            table_rows: table.rows,
+            table_factor: if fits { factor } else { 0.0 },
+            root_share_per_level: ROOT_SHARE_PER_LEVEL * table.uncommon_values as f64
+                / entries as f64,
+            limit: 0.0,
+        }
     }
 
     /// The plan for trees of this depth that split these channels by this criterion.
@@ -99,7 +108,7 @@ impl ScanPlan {
     /// Whether a node and all below it are searched sooner by scans.
     pub fn is_quicker_to_scan(&self, node: NodeSize) -> bool {
         let share = match (node.is_root, node.levels) {
-            (true, levels) => 1.0 + ROOT_SHARE_PER_LEVEL * (levels - 1) as f64,
+            (true, levels) => 1.0 + self.root_share_per_level * (levels - 1) as f64,
             (false, 1) => LAST_LEVEL_SHARE,
             (false, _) => 1.0,
         };

@@ -340,22 +340,36 @@ vectorized! {
     /// A bit for each of up to [`SCREENED_TOGETHER`] features that is rare, and whose total is
     /// above `prunable` in some channel.
     fn mask_heavy_features(totals: &[u64], prunable: &[u64], is_rare: &[bool]) -> u64 {
-        let mut mask = 0;
-        // A full word of two classes is the common case, and known lengths make it vector code.
-        if let &[first, second] = prunable
-            && let Ok(totals) = <&[[u64; 2]; SCREENED_TOGETHER]>::try_from(totals.as_chunks().0)
-            && let Some(is_rare) = is_rare.first_chunk::<SCREENED_TOGETHER>()
-        {
-            for at in 0..SCREENED_TOGETHER {
-                let is_heavy = (totals[at][0] > first) | (totals[at][1] > second);
-                mask |= u64::from(is_heavy & is_rare[at]) << at;
-            }
+        // Two classes and one gradient are the common cases.
+        if let Some(mask) = mask_full_word::<2>(totals, prunable, is_rare).or_else(|| mask_full_word::<4>(totals, prunable, is_rare)) {
             return mask;
         }
+        let mut mask = 0;
         for (at, total) in totals.chunks_exact(prunable.len()).enumerate() {
             let is_heavy = || total.iter().zip(prunable).any(|(sum, most)| sum > most);
             mask |= u64::from(is_rare[at] && is_heavy()) << at;
         }
         mask
     }
+}
+
+/// [`mask_heavy_features`] for a full word of totals with `WIDTH` channels, whose known lengths make
+/// it vector code. For any others it is `None`.
+#[inline(always)]
+fn mask_full_word<const WIDTH: usize>(
+    totals: &[u64],
+    prunable: &[u64],
+    is_rare: &[bool],
+) -> Option<u64> {
+    let prunable = <&[u64; WIDTH]>::try_from(prunable).ok()?;
+    let totals = totals.as_chunks::<WIDTH>().0.first_chunk::<SCREENED_TOGETHER>()?;
+    let is_rare = is_rare.first_chunk::<SCREENED_TOGETHER>()?;
+    let mut mask = 0;
+    for at in 0..SCREENED_TOGETHER {
+        // Sums are below 2^63, so a difference has its highest bit set if it wraps.
+        let wrapped =
+            |bits, channel: usize| bits | prunable[channel].wrapping_sub(totals[at][channel]);
+        mask |= ((0..WIDTH).fold(0, wrapped) >> 63 & u64::from(is_rare[at])) << at;
+    }
+    Some(mask)
 }

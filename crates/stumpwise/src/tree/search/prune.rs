@@ -201,6 +201,11 @@ impl SplitSearch<'_> {
         interval: usize,
         feature: u32,
     ) {
+        // With one stored value the total is the only split, and its cost is far above the bound.
+        let of_total = RankedCost { cost: candidates.costs[interval + 1], feature };
+        if self.node.binning.single_valued()[feature as usize] && of_total > self.to_beat {
+            return;
+        }
         let bins = &self.node.binning.features[feature as usize];
         if let Some((first_bin, last_bin)) = bins.occupied
             && let Some(zero_bin) = bins.default_bin
