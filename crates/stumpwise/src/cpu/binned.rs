@@ -8,6 +8,7 @@
 //! `benchmarks.grid --groups Rows Columns` measures the values in this file.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use stumpwise_model::support::{check_interrupt, check_memory};
 use stumpwise_model::{Column, Result, Table, Threads};
@@ -29,6 +30,9 @@ const MAX_CACHED_VALUES: usize = 1 << 22;
 /// The rough time to bin one value, by which [`Threads::for_work`] decides.
 const NANOSECONDS_PER_VALUE: usize = 5;
 
+/// Adding only a dense group's uncommon values pays if they are at most this share of all.
+const MAX_UNCOMMON_SHARE: f64 = 0.3;
+
 /// What the error says if they do not fit in memory.
 const BINS: &str = "the bins of all values";
 
@@ -43,6 +47,8 @@ pub struct BinnedRows {
 pub struct FeatureGroup {
     pub features: Range<usize>,
     pub by_row: BinsByRow,
+    /// See [`FeatureGroup::uncommon_bins`].
+    uncommon: OnceLock<Option<SparseBins>>,
     index: BinIndex,
     /// For each feature and bin in turn, whether a value differs from the bin's upper edge.
     is_mixed: Vec<bool>,
@@ -52,12 +58,60 @@ pub struct FeatureGroup {
 pub enum BinsByRow {
     /// `stride` bins for each row. [`MAX_GROUP_FEATURES`] spare ones follow the last, so that
     /// vector code can read past the end of any row.
-    Dense { bins: AlignedBuffer<u16>, stride: usize },
-    /// Row r has the entries from `row_starts[r]` up to `row_starts[r + 1]`.
-    Sparse { entries: Vec<SparseEntry>, row_starts: Vec<usize> },
+    Dense {
+        bins: AlignedBuffer<u16>,
+        stride: usize,
+    },
+    Sparse(SparseBins),
 }
 
-/// A value of a sparse feature that is not zero.
+/// Row r has the entries from `row_starts[r]` up to `row_starts[r + 1]`.
+pub struct SparseBins {
+    entries: Vec<SparseEntry>,
+    row_starts: Vec<usize>,
+}
+
+impl SparseBins {
+    #[inline(always)]
+    pub fn of_row(&self, row: u32) -> &[SparseEntry] {
+        &self.entries[self.row_starts[row as usize]..self.row_starts[row as usize + 1]]
+    }
+}
+
+impl FeatureGroup {
+    /// A dense group's values that are not in their feature's default bin, if those are few, as with
+    /// one-hot columns or images. Default bins are chosen after binning, so they are listed on the first call.
+    pub fn uncommon_bins(&self, binning: &Binning) -> Option<&SparseBins> {
+        let BinsByRow::Dense { bins, stride } = &self.by_row else { return None };
+        let list = || {
+            let (features, values) =
+                (&binning.features[self.features.clone()], self.index.rows.len());
+            let defaults: Vec<_> = features.iter().map(|own| own.default_bin).collect();
+            let rows_in = |(at, bin): (usize, &Option<u16>)| {
+                bin.map_or(0, |bin| self.index.rows_in(at, bin.into()..usize::from(bin) + 1).len())
+            };
+            let uncommon = values - defaults.iter().enumerate().map(rows_in).sum::<usize>();
+            let rows = values / features.len();
+            if uncommon as f64 > MAX_UNCOMMON_SHARE * values as f64 {
+                return None;
+            }
+            // They only save time, so the fit goes on if they do not fit.
+            check_memory::<SparseEntry>(BINS, &[uncommon + rows]).ok()?;
+            let (mut entries, mut row_starts) = (Vec::with_capacity(uncommon), vec![0]);
+            for row in bins.chunks(*stride).take(rows) {
+                let all = row.iter().zip(0..).map(|(&bin, feature)| SparseEntry { feature, bin });
+                let all =
+                    all.zip(&defaults).filter(|(entry, default)| **default != Some(entry.bin));
+                entries.extend(all.map(|(entry, _)| entry));
+                row_starts.push(entries.len());
+            }
+            Some(SparseBins { entries, row_starts })
+        };
+        self.uncommon.get_or_init(list).as_ref()
+    }
+}
+
+/// A value of a sparse feature that is not zero, or an uncommon one of a dense feature.
 #[derive(Clone, Copy, Default)]
 pub struct SparseEntry {
     /// Counted from the group's first.
@@ -152,7 +206,7 @@ impl BinnedRows {
             BinsByRow::Dense { bins, stride } => {
                 Some(DenseBins { bins: &bins[feature - group.features.start..], stride: *stride })
             }
-            BinsByRow::Sparse { .. } => None,
+            BinsByRow::Sparse(_) => None,
         }
     }
 }
@@ -257,7 +311,7 @@ impl GroupInput<'_> {
             true => self.bin_sparse(&mut index, &mut is_mixed)?,
             false => self.bin_dense(&mut index, &mut is_mixed)?,
         };
-        Ok(FeatureGroup { features, by_row, index, is_mixed })
+        Ok(FeatureGroup { features, by_row, uncommon: OnceLock::new(), index, is_mixed })
     }
 
     /// The bins for each row. A row that straddles two cache lines costs two misses, so rows are
@@ -342,7 +396,7 @@ impl GroupInput<'_> {
                 *next += 1;
             }
         }
-        Ok(BinsByRow::Sparse { entries, row_starts })
+        Ok(BinsByRow::Sparse(SparseBins { entries, row_starts }))
     }
 
     /// The rows and values that a sparse column stores within the shard.

@@ -12,7 +12,9 @@ use stumpwise_model::support::check_memory;
 use stumpwise_model::{Result, vectorized};
 
 use super::batch::{RowBatch, channel_totals, write_total};
-use super::binned::{BinsByRow, DenseBins, FeatureGroup, MAX_GROUP_FEATURES, SparseEntry};
+use super::binned::{
+    BinsByRow, DenseBins, FeatureGroup, MAX_GROUP_FEATURES, SparseBins, SparseEntry,
+};
 use super::buffer::{AlignedBuffer, BufferPool, prefetch_lines};
 use super::dense::{CellMapping, add_dense};
 use super::shard::ShardData;
@@ -22,6 +24,14 @@ use crate::backend::{BinQuery, Binning, Channels, HistogramLayout, add_cell, cel
 /// The sparse table of `benchmarks.grid --groups Columns` measures both.
 const PREFETCH_SPARSE_ROWS: usize = 6;
 const PREFETCH_SPARSE_LINES: usize = 8;
+
+/// A dense group's common values are skipped only for rows of this many contributions. Narrower
+/// ones are added sooner than a row's list of the others is walked.
+const MIN_CONTRIBUTIONS_TO_SKIP: usize = 6;
+
+/// Filling in the default bins then takes a pass over the cells, so a batch must have this many
+/// values for each.
+const MIN_VALUES_PER_CELL: usize = 4;
 
 /// A node's cells, for each feature group of a shard. By default it is empty: the node has no
 /// histogram, and adding rows to it does nothing.
@@ -106,7 +116,7 @@ impl NodeHistogram {
         let mut coarse = Vec::with_capacity(cells * channels.width());
         for (cells, layout) in self.groups.iter().zip(GroupLayout::of_all(data, channels)) {
             match layout.group.by_row {
-                BinsByRow::Sparse { .. } => cells.append_totals(layout, &mut coarse),
+                BinsByRow::Sparse(_) => cells.append_totals(layout, &mut coarse),
                 BinsByRow::Dense { .. } => {
                     let (start, cells_layout) = (coarse.len(), data.binning.layout(resolution));
                     coarse.resize(start + layout.len(cells_layout), 0);
@@ -148,7 +158,7 @@ impl<'a> GroupLayout<'a> {
 
     /// The number of cells for totals, with which the buffer begins.
     fn total_cells(&self) -> usize {
-        if let BinsByRow::Sparse { .. } = self.group.by_row { self.group.features.len() } else { 0 }
+        if let BinsByRow::Sparse(_) = self.group.by_row { self.group.features.len() } else { 0 }
     }
 
     /// What to add, wrapping, to a cell's position in the whole layout to get that in the buffer.
@@ -183,6 +193,13 @@ struct GroupCells {
 
 impl GroupCells {
     fn add(&mut self, layout: GroupLayout, batch: &RowBatch) {
+        let values = batch.rows.len() * layout.group.features.len();
+        if layout.channels.contributions_per_row() >= MIN_CONTRIBUTIONS_TO_SKIP
+            && values * layout.channels.width() >= MIN_VALUES_PER_CELL * self.sums.len()
+            && let Some(uncommon) = layout.group.uncommon_bins(layout.binning)
+        {
+            return self.add_uncommon(layout, uncommon, batch);
+        }
         match &layout.group.by_row {
             BinsByRow::Dense { bins, stride } => {
                 let cells = layout.binning.layout(self.resolution);
@@ -199,51 +216,29 @@ impl GroupCells {
                 let bins = DenseBins { bins, stride: *stride };
                 add_dense(&mut self.sums, bins, &mapping, layout.channels, batch);
             }
-            BinsByRow::Sparse { entries, row_starts } => {
-                self.add_sparse(layout, entries, row_starts, batch);
+            BinsByRow::Sparse(bins) => {
+                add_entries(&mut self.sums, layout, self.resolution, bins, batch)
             }
         }
     }
 
-    fn add_sparse(
-        &mut self,
-        layout: GroupLayout,
-        entries: &[SparseEntry],
-        row_starts: &[usize],
-        batch: &RowBatch,
-    ) {
-        let (cells, features) = (layout.binning.layout(self.resolution), &layout.group.features);
-        let (cell_offset, width) = (layout.cell_offset(cells), layout.channels.width());
-        let (origins, shifts) = (&cells.origins[features.clone()], &cells.shifts[features.clone()]);
-        let is_rare = &layout.binning.rare()[features.clone()];
-        let offset_of = |&SparseEntry { feature, bin }: &SparseEntry| {
-            let feature = feature as usize;
-            // Whether a feature is rare cannot be predicted, so both offsets are computed. For a
-            // rare one the needless lookups go to the first feature, whose entries are cached.
-            let at = select_unpredictable(is_rare[feature], 0, feature);
-            let cell = origins[at].wrapping_add(cell_offset).wrapping_add(cell_of(bin, shifts[at]));
-            select_unpredictable(is_rare[feature], feature, cell) * width
-        };
-        let entries_of =
-            |row: u32| &entries[row_starts[row as usize]..row_starts[row as usize + 1]];
-        let sums = &mut *self.sums;
-        for (at, &row) in batch.rows.iter().enumerate() {
-            if let Some(&ahead) = batch.rows.get(at + PREFETCH_SPARSE_ROWS) {
-                prefetch_lines(entries_of(ahead), PREFETCH_SPARSE_LINES);
-            }
-            let offsets = entries_of(row).iter().map(offset_of);
-            if let Channels::ClassWeights { counted: false, .. } = layout.channels {
-                let of_class = &mut sums[usize::from(batch.classes[at])..];
-                let weight = batch.contributions[at];
-                offsets.for_each(|offset| of_class[offset] = of_class[offset].wrapping_add(weight));
-            } else if let Channels::Gradients { outputs: 1 } = layout.channels {
-                let own = batch.contributions.as_chunks::<4>().0[at];
-                offsets.for_each(|offset| add_cell(&mut sums[offset..][..4], &own));
-            } else {
-                offsets.for_each(|offset| {
-                    batch.add_row_to(at, layout.channels, &mut sums[offset..][..width]);
-                });
-            }
+    /// Adds a dense group's uncommon values. Each default bin then gets what its feature's cells lack.
+    fn add_uncommon(&mut self, layout: GroupLayout, uncommon: &SparseBins, batch: &RowBatch) {
+        let (cells, width) = (layout.binning.layout(self.resolution), layout.channels.width());
+        let (mut total, mut added) = (vec![0; width], vec![0; width]);
+        write_total(&self.sums[layout.range(cells, layout.group.features.start)], &mut total);
+        batch.add_all_to(layout.channels, &mut total);
+        add_entries(&mut self.sums, layout, self.resolution, uncommon, batch);
+        for feature in layout.group.features.clone() {
+            let bins = &layout.binning.features[feature];
+            let Some(default_bin) = bins.default_bin else { continue };
+            let (sums, shift) =
+                (&mut self.sums[layout.range(cells, feature)], cells.shifts[feature]);
+            write_total(sums, &mut added);
+            let default_cell =
+                &mut sums[(cell_of(default_bin, shift) - bins.cells(shift).start) * width..];
+            add_cell(&mut default_cell[..width], &total);
+            subtract_sums(&mut default_cell[..width], &added);
         }
     }
 
@@ -297,6 +292,41 @@ impl GroupCells {
             let shift = coarse.shifts[feature] - fine.shifts[feature];
             let out = &mut out[layout.range(coarse, feature)];
             merge_cells(&sums[layout.range(fine, feature)], first_cell, shift, width, out);
+        }
+    }
+}
+
+vectorized! {
+    fn add_entries(sums: &mut [u64], layout: GroupLayout, resolution: u8, bins: &SparseBins, batch: &RowBatch) {
+        let (cells, features) = (layout.binning.layout(resolution), &layout.group.features);
+        let (cell_offset, width) = (layout.cell_offset(cells), layout.channels.width());
+        let (origins, shifts) = (&cells.origins[features.clone()], &cells.shifts[features.clone()]);
+        let is_rare = &layout.binning.rare()[features.clone()];
+        let offset_of = |&SparseEntry { feature, bin }: &SparseEntry| {
+            let feature = feature as usize;
+            // Whether a feature is rare cannot be predicted, so both offsets are computed. For a
+            // rare one the needless lookups go to the first feature, whose entries are cached.
+            let at = select_unpredictable(is_rare[feature], 0, feature);
+            let cell = origins[at].wrapping_add(cell_offset).wrapping_add(cell_of(bin, shifts[at]));
+            select_unpredictable(is_rare[feature], feature, cell) * width
+        };
+        for (at, &row) in batch.rows.iter().enumerate() {
+            if let Some(&ahead) = batch.rows.get(at + PREFETCH_SPARSE_ROWS) {
+                prefetch_lines(bins.of_row(ahead), PREFETCH_SPARSE_LINES);
+            }
+            let offsets = bins.of_row(row).iter().map(offset_of);
+            if let Channels::ClassWeights { counted: false, .. } = layout.channels {
+                let of_class = &mut sums[usize::from(batch.classes[at])..];
+                let weight = batch.contributions[at];
+                offsets.for_each(|offset| of_class[offset] = of_class[offset].wrapping_add(weight));
+            } else if let Channels::Gradients { outputs: 1 } = layout.channels {
+                let own = batch.contributions.as_chunks::<4>().0[at];
+                offsets.for_each(|offset| add_cell(&mut sums[offset..][..4], &own));
+            } else {
+                offsets.for_each(|offset| {
+                    batch.add_row_to(at, layout.channels, &mut sums[offset..][..width]);
+                });
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use stumpwise_model::{Column, Dataset, Result, Table, Threads};
 
 use super::{CpuBackend, Division};
 use crate::backend::{Backend, FeatureBlock, LocalRows, Location, Reply, Step, Workload};
-use crate::conformance::{Case, cases};
+use crate::conformance::{Case, cases, dataset};
 use crate::params::Params;
 use crate::random::mix;
 use crate::train::{FitOptions, Trainer};
@@ -193,6 +193,36 @@ fn deep_trees_are_the_same_from_rounded_sums_on_many_threads() {
         assert_same_model(&case, ForcedBackend::at(case.data.view(), Location::Host), Threads::ONE);
         let threads = Threads::exactly(4);
         assert_same_model(&case, CpuBackend::new(case.data.view(), threads), threads);
+    }
+}
+
+#[test]
+fn dense_columns_of_mostly_zeros_give_the_model_of_sparse_ones() {
+    let rows = 6000;
+    let (table, target, _) = dataset(rows, 5, false, false).unwrap().into_parts();
+    // Each column has values of both signs in a twelfth of the rows, and zeros in between.
+    let in_twelfth = |part: u32| {
+        let uniform = &table.columns()[0];
+        let value = move |row| uniform.get(row as usize) * 12.0 - f64::from(part) - 0.5;
+        (0..rows as u32).map(move |row| if value(row).abs() < 0.5 { value(row) } else { 0.0 })
+    };
+    let dense = |part| Column::from(in_twelfth(part).collect::<Vec<_>>());
+    let sparse = |part| {
+        let stored = (0..).zip(in_twelfth(part)).filter(|(_, value)| *value != 0.0);
+        let (rows, values): (Vec<u32>, Vec<f64>) = stored.unzip();
+        Column::Sparse { rows: rows.into(), values: values.into() }
+    };
+    let columns = [(0..12).map(dense).collect(), (0..12).map(sparse).collect::<Vec<_>>()];
+    let tables = columns.map(|own| Dataset::new(Table::new(rows, own).unwrap(), target.clone()));
+    for algorithm in ["logit", "real"] {
+        let json = format!(r#"{{"algorithm": "{algorithm}", "n_estimators": 4, "max_depth": 3}}"#);
+        let params: Params = serde_json::from_str(&json).unwrap();
+        let [of_dense, of_sparse] = tables.each_ref().map(|data| {
+            let backend = ForcedBackend::at(data.as_ref().unwrap().view(), Location::Host);
+            let mut trainer = Trainer::new(backend, &params, Threads::ONE).unwrap();
+            trainer.fit(&params, FitOptions::default()).unwrap().model
+        });
+        assert!(of_dense.trees() == of_sparse.trees(), "{algorithm}");
     }
 }
 
