@@ -13,7 +13,10 @@ pub trait LocalRows: Sync {
     /// The encoded table.
     fn table(&self) -> &Table<'_>;
 
-    /// Overwrites `out` with all rows of a node, sampled or not.
+    /// Appends all rows of a node, sampled or not, ascending.
+    fn append_rows(&self, node: NodeId, out: &mut Vec<u32>);
+
+    /// Overwrites `out` with what is known of those rows.
     fn copy_node(&self, node: NodeId, out: &mut NodeRows);
 
     /// Overwrites `out` with what is known of every row.
@@ -43,8 +46,6 @@ pub struct NodeRows {
 /// A copy of what a back end knows of each row.
 #[derive(Default)]
 pub struct RowCopy {
-    /// The rows that take part in the fit, ascending.
-    pub training_rows: Vec<u32>,
     /// Each row's active class.
     pub classes: Vec<u16>,
     /// Each row's cover, or nothing if all have the same.

@@ -93,7 +93,7 @@ impl Division {
             !data.table().columns().iter().any(|own| matches!(own, Column::Sparse { .. }));
         let is_rounded = is_dense
             && !has_many_classes
-            && RoundedPlan::may_be_quickest(rows as u64, features, workload);
+            && RoundedPlan::may_take_whole_trees(rows as u64, features, workload);
         // A tree that is grown from rounded sums needs none of our histograms.
         if is_rounded {
             let shards = (rows / Thresholds::EVERY_ROW.min_shard_rows) as usize;

@@ -10,8 +10,7 @@ use super::shard::ShardData;
 use super::state::{FitState, rows_of};
 use crate::backend::quantize::{quantize_weight, whole_weight};
 use crate::backend::{
-    ContributionPair, LeafRows, LocalRows, NodeCounts, NodeId, NodeRows, ROOT, RowCopy,
-    out_of_order,
+    ContributionPair, LeafRows, LocalRows, NodeCounts, NodeId, NodeRows, RowCopy, out_of_order,
 };
 
 impl CpuBackend<'_> {
@@ -26,6 +25,14 @@ impl LocalRows for CpuBackend<'_> {
         self.store.data().table()
     }
 
+    fn append_rows(&self, node: NodeId, out: &mut Vec<u32>) {
+        for (state, data) in self.started_shards() {
+            let first = data.first_row_number as u32;
+            rows_of(&state.nodes, node)
+                .for_each_chunk(|rows| out.extend(rows.iter().map(|row| first + row)));
+        }
+    }
+
     fn copy_node(&self, node: NodeId, out: &mut NodeRows) {
         out.numbers.clear();
         out.classes.clear();
@@ -38,14 +45,10 @@ impl LocalRows for CpuBackend<'_> {
     fn copy_rows(&self, out: &mut RowCopy) -> Result<()> {
         let (first, _) = self.started_shards().next().ok_or_else(out_of_order)?;
         let (rows, per_row) = (self.table().rows(), first.channels.scores_per_row().max(1));
-        // Rows, classes and covers stay the same throughout a fit.
+        // Classes and covers stay the same throughout a fit.
         if out.pairs.is_empty() {
             out.pairs = try_zeroed_vec("the gradients of all rows and classes", &[rows, per_row])?;
             for (state, data) in self.started_shards() {
-                let first = data.first_row_number as u32;
-                rows_of(&state.nodes, ROOT).for_each_chunk(|rows| {
-                    out.training_rows.extend(rows.iter().map(|row| first + row))
-                });
                 out.classes.extend(&state.classes);
                 let cover = |weight: &f64| quantize_weight(weight * state.weight_unit);
                 out.covers.extend(data.sample_weights().unwrap_or_default().iter().map(cover));

@@ -1,19 +1,26 @@
-//! Which trees are grown from histograms of rounded sums, and how finely those look at their rows.
+//! Which nodes are grown from histograms of rounded sums, and how finely those look at their rows.
 //!
 //! Rounded sums win where nodes are small or middling. Large nodes are quicker from the back end's
 //! finer histograms, whose root is carried from round to round while only weights change. Like all
 //! of the plan, this changes no model. The groups `Public data` and `Depth and rounds` of
 //! `python -m benchmarks.grid` measure the values here.
 
-use super::TableShape;
+use super::{NodeSize, TableShape};
 use crate::backend::{Channels, Workload};
 use crate::params::Criterion;
 
 /// The ranks and bins take 9 bytes for each value. This keeps them to 288 MiB.
 const MAX_VALUES: u64 = 1 << 25;
 
-/// Sums of 32 bits lose a unit for each row, which past this many rows hides all but large gains.
-const MAX_ROWS: u64 = 1 << 21;
+/// The rows' contributions are copied in every round, which past this many no longer pays.
+const MAX_TABLE_ROWS: u64 = 1 << 21;
+
+/// A rounded histogram has at most 256 cells. In a *large* node, of more rows than this, they are too
+/// full to be pruned once the best split hardly stands out from chance.
+const MAX_NODE_ROWS: u64 = 40_000;
+
+/// So large nodes are given up once those of a tree list this share of the table's values.
+const MAX_LISTED_SHARE: f64 = 0.1;
 
 /// The most rows for each leaf of a full tree, if all features have many values.
 const MAX_LEAF_ROWS_IF_REWEIGHTING: f64 = 600.0;
@@ -45,6 +52,12 @@ const MIN_SUBTREE_NANOSECONDS: usize = 75_000;
 pub struct RoundedPlan {
     /// The features times the terms of the cost.
     sums_per_row: usize,
+    /// The most rows of a node that is not large.
+    max_node_rows: u64,
+    /// How many rows the large nodes of a tree may list.
+    max_listed_rows: u64,
+    /// The most rows of a node for each leaf that it may get.
+    max_leaf_rows: f64,
 }
 
 impl RoundedPlan {
@@ -69,24 +82,51 @@ impl RoundedPlan {
                         >= MIN_UNCOMMON_SHARE_FOR_SEVERAL_OUTPUTS
             }
         };
+        let max_leaf_rows = many_valued_share * max_leaf_rows(workload);
         let is_quickest = suits_channels
             && uncommon_share >= MIN_UNCOMMON_SHARE
-            && leaf_rows <= many_valued_share * max_leaf_rows(workload)
+            && leaf_rows <= max_leaf_rows
             && Self::may_be_quickest(table.rows, table.features, workload);
-        Self::new(table, criterion, channels).filter(|_| is_quickest)
+        let plan = Self::new(table, criterion, channels, MAX_NODE_ROWS).filter(|_| is_quickest)?;
+        let max_listed_rows = (MAX_LISTED_SHARE * values as f64) as u64;
+        Some(Self { max_listed_rows, max_leaf_rows, ..plan })
     }
 
     /// Whether it may be, for all that is known before a table is binned.
-    pub fn may_be_quickest(rows: u64, features: u64, workload: Workload) -> bool {
-        rows <= MAX_ROWS
+    fn may_be_quickest(rows: u64, features: u64, workload: Workload) -> bool {
+        rows <= MAX_TABLE_ROWS
             && rows.saturating_mul(features) <= MAX_VALUES
             && rows as f64 <= workload.max_leaves * max_leaf_rows(workload)
     }
 
-    /// The plan, or `None` if rounded sums cannot bound the criterion.
-    pub fn new(table: &TableShape, criterion: Criterion, channels: Channels) -> Option<Self> {
+    /// Whether it may be for every node of every tree.
+    pub fn may_take_whole_trees(rows: u64, features: u64, workload: Workload) -> bool {
+        rows <= MAX_NODE_ROWS && Self::may_be_quickest(rows, features, workload)
+    }
+
+    /// The plan for nodes of up to this many rows, or `None` if rounded sums cannot bound the criterion.
+    pub fn new(
+        table: &TableShape,
+        criterion: Criterion,
+        channels: Channels,
+        max_node_rows: u64,
+    ) -> Option<Self> {
         let sums_per_row = table.features as usize * channels.scores_per_row().max(1);
-        criterion.is_least_squares().then_some(Self { sums_per_row })
+        let plan =
+            Self { sums_per_row, max_node_rows, max_listed_rows: 0, max_leaf_rows: f64::INFINITY };
+        criterion.is_least_squares().then_some(plan)
+    }
+
+    pub fn is_large(&self, rows: u64) -> bool {
+        rows > self.max_node_rows
+    }
+
+    /// Whether it takes a node and all below it, if the large nodes of recent trees listed this many
+    /// rows on average.
+    pub fn takes(&self, node: NodeSize, listed_rows: u64) -> bool {
+        let leaves = 2f64.powi(node.levels.min(64) as i32);
+        node.sampled_rows as f64 <= leaves * self.max_leaf_rows
+            && (!self.is_large(node.sampled_rows) || listed_rows < self.max_listed_rows)
     }
 
     /// The shift of a histogram of this many rows, or `None` if they are searched pairwise.

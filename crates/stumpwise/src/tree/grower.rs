@@ -1,5 +1,5 @@
-//! Grows a tree: its large nodes from histograms, and then its small ones as [subtrees](super::scan).
-//! Where the plan prefers it, the whole tree is grown from [rounded sums](super::rounded) instead.
+//! Grows a tree: its large nodes from the back end's histograms, and then its small ones as subtrees,
+//! from [rounded sums](super::rounded) or by [sorted scans](super::scan) as the plan prefers.
 //!
 //! The loop takes a batch of nodes from the queue of the [`GrowingTree`], has the back end partition
 //! their rows, and searches their children. With `max_leaf_nodes` a batch is one node.
@@ -16,7 +16,7 @@ use stumpwise_model::{Result, Threads};
 
 use super::growing_tree::{Children, GrowingTree, TreeStructure};
 use super::rounded::{self, RoundedMemory};
-use super::scan::{ScanMemory, grow_subtrees};
+use super::scan::{self, ScanMemory};
 use super::search::NodeContext;
 use super::splitter::{BatchHistograms, NodeBatch, find_best_splits};
 use super::{Constraints, NodeStats, Objective, TreeParams};
@@ -61,11 +61,7 @@ impl TreeGrower<'_> {
     /// Grows a tree whose features are drawn from this random key. The back end's rows are left
     /// partitioned into its leaves.
     pub fn grow(&self, client: &mut Client, root: NodeStats, key: u64) -> Result<TreeStructure> {
-        let mut tree = GrowingTree::new(self, root, key);
-        if let (Some(plan), Some(rows)) = (self.rounded_plan, client.local_rows()) {
-            rounded::grow_tree(&mut tree, plan, rows)?;
-            return Ok(tree.into_structure());
-        }
+        let tree = GrowingTree::new(self, root, key);
         let mut growth = HistogramGrowth {
             tree,
             kept: Vec::new(),
@@ -84,9 +80,13 @@ impl TreeGrower<'_> {
 
         let small_nodes = growth.small_nodes.take().unwrap_or_default();
         let sizes = small_nodes.iter().map(|&node| growth.size_of(node));
-        if let Some(rows) = client.local_rows().filter(|_| self.scan_plan.are_worth_listing(sizes))
+        let rounded_plan = self.rounded_plan.filter(|_| !small_nodes.is_empty());
+        if let (Some(plan), Some(rows)) = (rounded_plan, client.local_rows()) {
+            rounded::grow_subtrees(&mut growth.tree, &small_nodes, plan, rows)?;
+        } else if let Some(rows) =
+            client.local_rows().filter(|_| self.scan_plan.are_worth_listing(sizes))
         {
-            grow_subtrees(&mut growth.tree, &small_nodes, rows)?;
+            scan::grow_subtrees(&mut growth.tree, &small_nodes, rows)?;
         } else {
             for nodes in small_nodes.chunks(SMALL_NODES_PER_BATCH) {
                 let context =
@@ -97,6 +97,13 @@ impl TreeGrower<'_> {
             }
         }
         Ok(growth.tree.into_structure())
+    }
+
+    fn is_quicker_as_subtree(&self, node: NodeSize) -> bool {
+        match self.rounded_plan {
+            Some(plan) => plan.takes(node, self.memory.rounded.mean_listed_rows()),
+            None => self.scan_plan.is_quicker_to_scan(node),
+        }
     }
 
     /// The root's histogram in a fit of this many training rows. It ignores the sample, so that it
@@ -170,12 +177,12 @@ impl<'a> HistogramGrowth<'a> {
     /// What a node's search needs, with a histogram to suit this many rows. It is `None` if the node
     /// cannot be split, or is left for a subtree.
     fn context_if_large(&mut self, node: NodeId, histogram_rows: u64) -> Option<NodeContext<'a>> {
-        let TreeGrower { params, ref plan, scan_plan, objective, .. } = *self.tree.grower;
+        let TreeGrower { params, ref plan, objective, .. } = *self.tree.grower;
         let (context, size) = (self.tree.context_if_splittable(node)?, self.size_of(node));
         // Subtrees cannot share a limit on their leaves.
         if let Some(small_nodes) = &mut self.small_nodes
             && (node == ROOT || params.max_leaf_nodes.is_none())
-            && scan_plan.is_quicker_to_scan(size)
+            && self.tree.grower.is_quicker_as_subtree(size)
         {
             small_nodes.push(node);
             return None;

@@ -22,7 +22,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | [`grower`] | Decides which histograms are built, and which nodes are left for subtrees |
-//! | [`rounded`] | Grows a whole tree whose rows are at hand, from histograms of rounded sums |
+//! | [`rounded`] | Grows all that lies below a node whose rows are at hand, from histograms of rounded sums |
 //! | [`scan`] | Grows all that lies below a small node, by scanning its sorted rows |
 //! | [`growing_tree`] | Decides which nodes are split, and in what order |
 //! | [`splitter`] | Draws the features, and runs the searches of a batch of nodes |

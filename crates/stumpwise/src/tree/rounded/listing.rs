@@ -71,7 +71,7 @@ pub struct Candidate {
 pub struct Listing {
     pieces: Vec<Piece>,
     /// The rows of all pieces, and their rounded sums for one term.
-    rows: Vec<u32>,
+    pub rows: Vec<u32>,
     rounded: Vec<RoundedSums>,
     /// For the split after each row, its residuals and weight on the left in one term, and its bound.
     left_sums: [Vec<i32>; 2],

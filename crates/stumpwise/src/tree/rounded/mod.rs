@@ -1,4 +1,4 @@
-//! Grows a whole tree from rows that are in this process's memory, by histograms of rounded sums.
+//! Grows a tree or its subtrees from rows that are in this process's memory, by histograms of rounded sums.
 //!
 //! The [search](super::search) over a back end's histograms works in exact sums throughout, since
 //! it cannot look at a row without a step. Here rows are at hand, so nearly all the work is done on
@@ -37,4 +37,4 @@ mod rows;
 mod search;
 mod subtrees;
 
-pub use subtrees::{RoundedMemory, grow_tree};
+pub use subtrees::{RoundedMemory, grow_subtrees};

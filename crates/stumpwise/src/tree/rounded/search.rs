@@ -28,6 +28,8 @@ pub struct Searcher {
     pub pairwise: PairwiseBounds,
     pub finder: RowFinder,
     pub chunk: TermChunk,
+    /// The rows of unpruned cells that it has listed, until the caller takes the number.
+    pub listed_rows: u64,
     cells: CellBounds,
     unpruned: Vec<UnprunedFeature>,
     listing: Listing,
@@ -322,6 +324,7 @@ impl<'a> NodeSearch<'a> {
         listing.bound(self.tree, bounds, cells, chunk);
         listing.select(bounds, cells, of, of_cells, self.min_bound);
         let candidates = std::mem::take(&mut listing.candidates);
+        self.memory.listed_rows += self.memory.listing.rows.len() as u64;
         let first = candidates.iter().max_by_key(|own| own.bound.to_bits());
         let others = candidates.iter().filter(|own| Some(own.cut) != first.map(|first| first.cut));
         for &candidate in first.into_iter().chain(others) {

@@ -4,6 +4,8 @@
 //! children of a node have enough work below them, each becomes a subtree that any thread may take.
 //! The back end hears of nothing but the leaves.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::ThreadId;
 
@@ -28,6 +30,9 @@ const VALUES_BETWEEN_CHECKS: usize = 1 << 14;
 /// Once a subtree keeps this many bytes of histograms for subtraction, it keeps no more.
 const MAX_KEPT_BYTES: usize = 1 << 27;
 
+/// About this many trees count in the mean of the rows that large nodes list.
+const RECENT_TREES: u64 = 4;
+
 /// Subtrees lie at most this deep inside each other, which bounds the stack.
 const MAX_NESTING: usize = 12;
 
@@ -35,13 +40,20 @@ const MAX_NESTING: usize = 12;
 #[derive(Default)]
 pub struct RoundedMemory {
     copy: Mutex<RowCopy>,
-    /// The root's rows, and those of them that are sampled.
+    /// The rows of each subtree's root in turn, and those of them that are sampled.
     rows: Mutex<[Vec<u32>; 2]>,
     /// Those that are not in use. Each stays with one thread, in whose cache it is.
     workspaces: Mutex<Vec<(ThreadId, Box<Workspace>)>>,
+    /// The rows that large nodes have listed, with those of earlier trees counting for less and less.
+    listed_rows: AtomicU64,
 }
 
 impl RoundedMemory {
+    /// How many rows the large nodes of a recent tree listed, of the trees that had any.
+    pub fn mean_listed_rows(&self) -> u64 {
+        self.listed_rows.load(Relaxed) / RECENT_TREES
+    }
+
     fn with_workspace<R>(&self, work: impl FnOnce(&mut Workspace) -> R) -> R {
         let (thread, mut unused) = (std::thread::current().id(), lock(&self.workspaces));
         let own =
@@ -80,14 +92,20 @@ impl<'r> OpenNode<'r> {
     }
 }
 
-/// Grows a tree that has only its root, and partitions the back end's rows into its leaves.
-pub fn grow_tree(
+/// Grows all that lies below these nodes, which have not been searched, and partitions the back
+/// end's rows into the leaves.
+pub fn grow_subtrees(
     tree: &mut GrowingTree,
+    roots: &[NodeId],
     plan: RoundedPlan,
     local: &mut dyn LocalRows,
 ) -> Result<()> {
     let grower = tree.grower;
-    let mut copy = lock(&grower.memory.rounded.copy);
+    let memory = &grower.memory.rounded;
+    if roots.iter().any(|&root| plan.is_large(tree.sampled_rows(root))) {
+        memory.listed_rows.fetch_sub(memory.mean_listed_rows(), Relaxed);
+    }
+    let mut copy = lock(&memory.copy);
     local.copy_rows(&mut copy)?;
     let ranked = grower.prepared.ranked(local.table(), grower.threads)?;
     let counts = &copy.sample_counts[..];
@@ -99,19 +117,35 @@ pub fn grow_tree(
         plan,
         has_repeats: counts.iter().fold(0, |most, &count| most.max(count)) > 1,
     };
-    let [all, sampled] = &mut *lock(&grower.memory.rounded.rows);
-    all.clone_from(&copy.training_rows);
-    let root = if counts.is_empty() {
-        NodeRows { sampled: all, all: None }
-    } else {
-        sampled.clear();
-        extend_where(sampled, all, |row| counts[row as usize] > 0);
-        NodeRows { sampled, all: Some(all) }
+    let [all, sampled] = &mut *lock(&memory.rows);
+    all.clear();
+    roots.iter().for_each(|&root| local.append_rows(root, all));
+    sampled.clear();
+    let mut lengths = Vec::with_capacity(roots.len());
+    let mut rest = &all[..];
+    for &root in roots {
+        let rows = tree.node(root).stats.counts.rows() as usize;
+        let (own, before) = (rest.split_off(..rows).unwrap_or_default(), sampled.len());
+        if !counts.is_empty() {
+            extend_where(sampled, own, |row| counts[row as usize] > 0);
+        }
+        lengths.push((own.len(), sampled.len() - before));
+    }
+    let (mut all, mut sampled) = (&mut all[..], &mut sampled[..]);
+    let open = |(&root, (rows, sampled_rows)): (&NodeId, (usize, usize))| {
+        let all = all.split_off_mut(..rows).unwrap_or_default();
+        let sampled = sampled.split_off_mut(..sampled_rows).unwrap_or_default();
+        let rows = match counts.is_empty() {
+            true => NodeRows { sampled: all, all: None },
+            false => NodeRows { sampled, all: Some(all) },
+        };
+        OpenNode::new(root, rows)
     };
-    let mut leaves = grow_and_graft(tree, &rows, ranked, vec![OpenNode::new(ROOT, root)], 0)?;
-    // The root always keeps its rows.
+    let open = roots.iter().zip(lengths).map(open).collect();
+    let mut leaves = grow_and_graft(tree, &rows, ranked, open, 0)?;
+    // The tree's root always keeps its rows.
     leaves.retain(|leaf| leaf.node != ROOT);
-    local.set_leaves(&leaves, true)
+    local.set_leaves(&leaves, roots == [ROOT])
 }
 
 /// Grows a subtree below each of these nodes, on any threads, and returns all their leaves.
@@ -297,6 +331,10 @@ impl<'a, 'r> Subtree<'a, '_, 'r> {
             searched,
             self.tree.max_features(),
         )?;
+        let listed_rows = std::mem::take(&mut self.workspace.searcher.listed_rows);
+        if self.rows.plan.is_large(context.rows) {
+            self.tree.grower.memory.rounded.listed_rows.fetch_add(listed_rows, Relaxed);
+        }
         node.cuts_around = found.as_ref().map_or((0, 0), |found| found.cuts_around);
         let is_queued = self.tree.enqueue(node.id, found.map(|found| found.info));
         if is_queued && self.tree.levels_below(node.id) > 1 && self.kept_bytes < MAX_KEPT_BYTES {

@@ -37,8 +37,8 @@ struct TestCase {
     location: Location,
     /// Nodes of up to about this many rows are scanned, where the criterion allows.
     scanned_rows: f64,
-    /// Whether it is grown from rounded sums instead, where the criterion allows.
-    is_rounded: bool,
+    /// Nodes of up to this many rows are grown from rounded sums instead.
+    rounded_rows: Option<u64>,
 }
 
 fn any_settings() -> impl Strategy<Value = TestCase> {
@@ -58,10 +58,17 @@ fn any_settings() -> impl Strategy<Value = TestCase> {
             Location::Device,
             Location::Cluster,
         ]),
-        select(vec![(0.0, false), (30.0, false), (1e9, false), (0.0, true), (0.0, true)]),
+        select(vec![
+            (0.0, None),
+            (30.0, None),
+            (1e9, None),
+            (0.0, Some(100)),
+            (0.0, Some(u64::MAX)),
+            (0.0, Some(u64::MAX)),
+        ]),
     );
     parts.prop_map(
-        |(seed, classes, criterion, min_rows, max_step, location, (scanned_rows, is_rounded))| {
+        |(seed, classes, criterion, min_rows, max_step, location, (scanned_rows, rounded_rows))| {
             TestCase {
                 seed,
                 classes,
@@ -70,7 +77,7 @@ fn any_settings() -> impl Strategy<Value = TestCase> {
                 max_step,
                 location,
                 scanned_rows,
-                is_rounded,
+                rounded_rows,
             }
         },
     )
@@ -149,12 +156,14 @@ impl GrownTree {
             constraints: &Constraints::new(params, &prepared.schema).unwrap(),
             prepared: &prepared,
             plan: prepared.plan.for_depth(max_depth),
-            rounded_plan: RoundedPlan::new(
-                &prepared.shape,
-                tree.objective.criterion,
-                tree.objective.channels,
-            )
-            .filter(|_| settings.is_rounded),
+            rounded_plan: settings.rounded_rows.and_then(|rows| {
+                RoundedPlan::new(
+                    &prepared.shape,
+                    tree.objective.criterion,
+                    tree.objective.channels,
+                    rows,
+                )
+            }),
             scan_plan: ScanPlan::new(&prepared.shape)
                 .with_limit(settings.scanned_rows, tree.objective.criterion),
             memory: &SubtreeMemory::default(),

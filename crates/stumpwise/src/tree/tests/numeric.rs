@@ -133,7 +133,7 @@ fn a_search_among_many_classes_finds_the_split_of_a_sorted_scan() {
                 max_step: 0.0,
                 location,
                 scanned_rows: 0.0,
-                is_rounded: false,
+                rounded_rows: None,
             },
         );
     }
