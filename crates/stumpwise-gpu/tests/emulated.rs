@@ -92,13 +92,13 @@ fn pruning_leaves_few_values_and_gives_up_when_it_has_no_room() {
     assert!(counts.contains(&None), "{counts:?}");
 }
 
-/// The device is waited for once for the histograms and survivors of a level, once for its
-/// partition, and once for the new weights or gradients.
+/// The device is waited for once for the histograms and survivors of a level, and once for its
+/// partition. New weights come with the last partition, but new gradients take a wait of their own.
 #[test]
-fn a_round_waits_twice_for_each_level_and_once_more() {
+fn a_round_waits_twice_for_each_level() {
     emulator::install();
     let data = suite::with_columns(5000, 2, 4, |_, value| value);
-    for (depth, algorithm) in [(1, "SAMME"), (3, "SAMME"), (6, "logit")] {
+    for (depth, algorithm, waits) in [(1, "SAMME", 2), (3, "SAMME", 6), (6, "logit", 13)] {
         let case = suite::case(
             data.clone(),
             &format!(r#""max_depth": {depth}, "algorithm": "{algorithm}""#),
@@ -113,7 +113,7 @@ fn a_round_waits_twice_for_each_level_and_once_more() {
         };
         // The first fit also uploads the layouts of histograms.
         let [_, two_rounds, three_rounds] = [3, 2, 3].map(&mut waits_of);
-        assert_eq!(three_rounds - two_rounds, 2 * depth + 1, "{}", case.name);
+        assert_eq!(three_rounds - two_rounds, waits, "{}", case.name);
     }
 }
 

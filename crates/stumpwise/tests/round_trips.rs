@@ -56,17 +56,33 @@ fn trips_of(classes: u32, params: &str) -> Vec<String> {
 #[test]
 fn only_the_first_histogram_of_a_fit_takes_a_trip_of_its_own() {
     for (classes, params, root_trip) in [
-        (2, r#""max_depth": 1"#, "MultiplyWeights"),
+        (2, r#""max_depth": 1"#, "PartitionNodes MultiplyWeights"),
         (3, r#""max_depth": 12, "min_samples_split": 40, "max_features": 2"#, "MultiplyWeights"),
         (2, r#""max_leaf_nodes": 6, "weight_bounds": [0.5, 2]"#, "ClipWeights"),
         (2, r#""max_depth": 3, "subsample": 0.5"#, "SampleRows"),
         (3, r#""max_depth": 3, "algorithm": "real""#, "ComputeOneVsRestWeights"),
-        (2, r#""max_depth": 6, "algorithm": "logit""#, "AddScores ComputeGradients"),
+        (2, r#""max_depth": 6, "algorithm": "logit""#, "ComputeGradients"),
     ] {
         let trips = trips_of(classes, params);
-        let count = |steps: &str| trips.iter().filter(|trip| *trip == steps).count();
-        assert_eq!(count("BuildHistograms"), 1, "{params}: {trips:?}");
-        assert!(count(&format!("{root_trip} BuildHistograms")) >= 4, "{params}: {trips:?}");
+        let alone = trips.iter().filter(|trip| *trip == "BuildHistograms");
+        assert_eq!(alone.count(), 1, "{params}: {trips:?}");
+        let ending = format!("{root_trip} BuildHistograms");
+        let together = trips.iter().filter(|trip| trip.ends_with(&ending));
+        assert!(together.count() >= 4, "{params}: {trips:?}");
+    }
+}
+
+#[test]
+fn no_partition_takes_a_trip_of_its_own() {
+    for params in [
+        r#""max_depth": 3"#,
+        r#""max_depth": 2, "algorithm": "real", "subsample": 0.5"#,
+        r#""max_depth": 2, "algorithm": "gbm""#,
+        r#""max_leaf_nodes": 5, "algorithm": "logit""#,
+    ] {
+        let trips = trips_of(2, params);
+        assert!(trips.iter().any(|trip| trip.starts_with("PartitionNodes ")), "{params}");
+        assert!(!trips.iter().any(|trip| trip == "PartitionNodes"), "{params}: {trips:?}");
     }
 }
 

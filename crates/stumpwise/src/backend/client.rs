@@ -1,6 +1,6 @@
 //! The host's end of a back end: it sends steps, and gives their replies typed and checked.
 //!
-//! Where a step is a round trip, it saves some in two ways. A step whose reply nobody needs waits
+//! Where a step is a round trip, it saves some in two ways. A step whose reply is not needed yet waits
 //! for the next one. And the root's histogram is built in the same trip as the step after which
 //! its sums are settled, and kept here until the next tree asks for it.
 
@@ -13,7 +13,8 @@ use super::reply_shape::FitShape;
 use super::step::Request;
 use super::{
     Backend, Binning, BuildHistograms, CoarseHistograms, FetchRows, HistogramJob, HistogramSpec,
-    LocalRows, Location, Reply, RootCounts, StartFit, Step,
+    LeftChildCounts, LocalRows, Location, PartitionNodes, Reply, RootCounts, StartFit, Step,
+    out_of_order,
 };
 
 /// All training code reaches its rows through one of these.
@@ -22,6 +23,8 @@ pub(crate) struct Client<'a> {
     fit: Option<FitShape<'a>>,
     /// Steps that go with the next one.
     postponed: Vec<Step>,
+    /// The reply to a postponed partition, until it is taken.
+    postponed_counts: Option<LeftChildCounts>,
     early_root: Option<EarlyRoot>,
 }
 
@@ -41,7 +44,7 @@ impl<'a> Client<'a> {
     }
 
     fn of_fit(backend: &'a mut dyn Backend, fit: Option<FitShape<'a>>) -> Self {
-        Self { backend, fit, postponed: Vec::new(), early_root: None }
+        Self { backend, fit, postponed: Vec::new(), postponed_counts: None, early_root: None }
     }
 
     /// Begins a fit on rows that have these bins.
@@ -72,6 +75,19 @@ impl<'a> Client<'a> {
         }
         self.postponed.push(step.into());
         Ok(())
+    }
+
+    /// Carries out a partition with the next step. Its reply must be taken before another tree begins.
+    pub fn postpone_partition(&mut self, step: PartitionNodes) {
+        self.postponed.push(step.into());
+    }
+
+    /// The reply to the postponed partition, which is sent now if no step has followed it.
+    pub fn take_postponed_counts(&mut self) -> Result<LeftChildCounts> {
+        if self.postponed_counts.is_none() {
+            self.send_steps(Vec::new())?;
+        }
+        self.postponed_counts.take().ok_or_else(out_of_order)
     }
 
     /// From now on, each step that `settles_sums` also builds this histogram of the root.
@@ -123,7 +139,12 @@ impl<'a> Client<'a> {
         {
             root.cells = Some(cells.try_into()?);
         }
-        Ok(replies.split_off(asked.start))
+        for reply in replies.drain(..asked.start) {
+            if let Reply::LeftChildCounts(counts) = reply {
+                self.postponed_counts = Some(counts);
+            }
+        }
+        Ok(replies)
     }
 
     fn check(&self, step: &Step, reply: &Reply) -> Result<()> {

@@ -6,7 +6,7 @@
 
 use stumpwise_model::{Error, Model, Result, StopReason, Threads, Tree};
 
-use super::algorithm::{FittedLeaves, Round, RoundStatus, Strategy, StrategyStart};
+use super::algorithm::{Round, RoundStatus, Strategy, StrategyStart};
 use super::sampler::Sampler;
 use super::stopping::{self, Validation};
 use super::weak_learner::{LearnerInput, WeakLearner};
@@ -155,7 +155,10 @@ impl<'a> Booster<'a> {
             let mut fitted = self.learner.fit(client, input)?;
             let mut outcome = self.strategy.evaluate(client, round, &mut fitted.leaves)?;
             match outcome.status {
-                RoundStatus::Useless if self.sampler.is_worth_retrying(attempt) => continue,
+                RoundStatus::Useless if self.sampler.is_worth_retrying(attempt) => {
+                    fitted.count_leaves(client)?;
+                    continue;
+                }
                 RoundStatus::Useless => break,
                 RoundStatus::Diverged => return Ok(Some(StopReason::Diverged)),
                 RoundStatus::Perfect => {
@@ -163,8 +166,11 @@ impl<'a> Booster<'a> {
                 }
                 RoundStatus::Useful | RoundStatus::UselessButFirst => {}
             }
-            let tree = fitted.take_tree(round, &target, &outcome);
-            return self.keep(tree, &fitted.leaves, outcome.status);
+            let log_normalizer =
+                self.strategy.update_rows(client, round, &fitted.leaves, outcome.vote)?;
+            fitted.count_leaves(client)?;
+            let tree = Tree { log_normalizer, ..fitted.into_tree(round, &target, &outcome) };
+            return Ok(self.keep(tree, outcome.status));
         }
         if index == 0 && !had_enough_rows && !self.context.spec.is_calibration_fold {
             let problem = "the draw for a round keeps leaving too few rows: raise subsample";
@@ -190,32 +196,26 @@ impl<'a> Booster<'a> {
             });
             let status = self.strategy.evaluate(&mut self.client, round, &mut leaves)?.status;
             let status = if is_last { status } else { RoundStatus::Useful };
-            reason = self.keep(tree.clone(), &leaves, status)?;
+            let log_normalizer =
+                self.strategy.update_rows(&mut self.client, round, &leaves, tree.vote)?;
+            reason = self.keep(Tree { log_normalizer, ..tree.clone() }, status);
         }
         Ok(reason)
     }
 
     /// Adds a tree to the model, and gives the reason if it ends the fit.
-    fn keep(
-        &mut self,
-        mut tree: Tree,
-        leaves: &FittedLeaves,
-        status: RoundStatus,
-    ) -> Result<Option<StopReason>> {
-        let round = Round { context: &self.context, model: &self.model, rate: tree.rate };
-        tree.log_normalizer =
-            self.strategy.update_rows(&mut self.client, round, leaves, tree.vote)?;
+    fn keep(&mut self, tree: Tree, status: RoundStatus) -> Option<StopReason> {
         let custom_values = self.learner.custom_values();
         self.strategy.observe_tree(&self.model, &tree, custom_values);
         if let Some(validation) = &mut self.validation {
             validation.rows.add_tree(&self.model, &tree, custom_values);
         }
         self.model.push_tree(tree);
-        Ok(match status {
+        match status {
             RoundStatus::Perfect => Some(StopReason::PerfectFit),
             RoundStatus::UselessButFirst => Some(StopReason::NoBetterThanChance),
             RoundStatus::Useful | RoundStatus::Useless | RoundStatus::Diverged => None,
-        })
+        }
     }
 
     /// Ends the fit, and drops the rounds after the best one where that applies.

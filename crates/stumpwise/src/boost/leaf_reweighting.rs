@@ -106,19 +106,12 @@ impl LeafReweighting {
         let classes = self.weights.scales.len();
         let (mut updates, mut scores) = (Vec::with_capacity(self.leaf_sums.len()), Vec::new());
         let leaf_sums = self.leaf_sums.chunks_exact(classes);
-        for ((leaf, sums), value) in leaves.stats.iter().zip(leaf_sums).zip(&leaves.values) {
+        for (sums, value) in leaf_sums.zip(&leaves.values) {
             scores.clear();
             round.append_class_scores(value, vote, &mut scores);
             let mean = scores.iter().sum::<f64>() / classes as f64;
-            updates.extend((0..classes).map(|class| {
-                // A custom learner's leaves are single rows, and come without counts.
-                let rows = leaf.counts.rows_by_class.get(class).copied();
-                LeafClassUpdate {
-                    rows: rows.unwrap_or(sums[class].min(1)),
-                    weight: sums[class],
-                    log_factor: mean - scores[class],
-                }
-            }));
+            let update = |(&weight, score)| LeafClassUpdate { weight, log_factor: mean - score };
+            updates.extend(sums.iter().zip(&scores).map(update));
         }
         self.weights.multiply(client, leaves.nodes(), &updates)
     }

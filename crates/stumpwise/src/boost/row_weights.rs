@@ -2,8 +2,9 @@
 //!
 //! A row's share of all weight is its weight in the back end times its class's *scale*, which only
 //! the host knows. A round multiplies all weights of a leaf and class by one factor. The factor
-//! that most rows of a class get goes into the class's scale, so the back end has to touch only
-//! the other rows, and can carry the root's histogram over to the next round.
+//! that most of a class's weight gets goes into the class's scale, so the back end has to touch only
+//! the other rows, and can carry the root's histogram over to the next round. Going by rows would
+//! touch a few less, but they are counted only once the reweighting is on its way.
 //!
 //! # Invariants
 //!
@@ -42,8 +43,7 @@ const MIN_RESCALING: f64 = 1e-300;
 /// What a round does to a leaf's rows of one class.
 #[derive(Clone, Copy)]
 pub struct LeafClassUpdate {
-    pub rows: u64,
-    /// The sum of their quantized weights.
+    /// The sum of their quantized weights, which is 0 only if there are none.
     pub weight: u64,
     /// The logarithm of the factor on their weights.
     pub log_factor: f64,
@@ -89,8 +89,9 @@ impl RowWeights {
         let mut order = Vec::new();
         for class in 0..classes {
             order.clear();
-            order
-                .extend((class..updates.len()).step_by(classes).filter(|&at| updates[at].rows > 0));
+            order.extend(
+                (class..updates.len()).step_by(classes).filter(|&at| updates[at].weight > 0),
+            );
             order.sort_by(|&a, &b| updates[b].log_factor.total_cmp(&updates[a].log_factor));
             let Some(into_scale) = log_factor_for_scale(updates, &order) else { continue };
             for same in runs_of_one_factor(updates, &order) {
@@ -173,16 +174,14 @@ fn runs_of_one_factor<'a>(
     order.chunk_by(|&a, &b| updates[a].log_factor == updates[b].log_factor)
 }
 
-/// The logarithm of the factor that goes into a class's scale: that of its most rows, unless the
+/// The logarithm of the factor that goes into a class's scale: that of most of its weight, unless the
 /// class's total in the back end would then leave its range. `None` if the class has no rows.
 fn log_factor_for_scale(updates: &[LeafClassUpdate], order: &[usize]) -> Option<f64> {
-    let rows = |same: &&[usize]| same.iter().map(|&at| updates[at].rows).sum::<u64>();
-    let commonest = updates[runs_of_one_factor(updates, order).max_by_key(rows)?[0]].log_factor;
+    let weight = |same: &&[usize]| same.iter().map(|&at| updates[at].weight).sum::<u64>();
+    let commonest = updates[runs_of_one_factor(updates, order).max_by_key(weight)?[0]].log_factor;
     let largest = updates[order[0]].log_factor;
-    let new_weight = |same: &[usize]| {
-        let old_weight: f64 = same.iter().map(|&at| updates[at].weight as f64).sum();
-        old_weight * math::exp(updates[same[0]].log_factor - largest)
-    };
+    let new_weight =
+        |same: &[usize]| weight(&same) as f64 * math::exp(updates[same[0]].log_factor - largest);
     let log_total = largest + math::ln(runs_of_one_factor(updates, order).map(new_weight).sum());
     let stays_in_range = TOTAL_RANGE.contains(&math::exp(log_total - commonest));
     Some(if stays_in_range { commonest } else { log_total - math::ln(TOTAL_MIDDLE) })

@@ -11,7 +11,10 @@ use super::{CheckedParams, FitContext, Learner, TrainingSample};
 use crate::backend::{Channels, Client, IsolateRows, NodeId, ReadRows, RowField, Step, SumLeaves};
 use crate::plan::{RoundedPlan, ScanPlan};
 use crate::random::{Purpose, mix};
-use crate::tree::{LeafOrder, NodeStats, Objective, SubtreeMemory, TreeGrower, partition_by_tree};
+use crate::tree::{
+    LeafOrder, NodeStats, Objective, SubtreeMemory, TreeGrower, UncountedSplit, count_leaves,
+    partition_by_tree,
+};
 
 pub enum WeakLearner<'a> {
     Tree(SubtreeMemory),
@@ -31,6 +34,8 @@ pub struct CustomLearner<'a> {
 pub struct FittedLearner {
     /// A tree's nodes, depth first, with `None` for each leaf. A custom learner has none.
     splits: Vec<Option<Split>>,
+    uncounted: Vec<UncountedSplit>,
+    /// Their counts may be lacking until [`FittedLearner::count_leaves`].
     pub leaves: FittedLeaves,
 }
 
@@ -77,7 +82,7 @@ impl<'a> WeakLearner<'a> {
             Self::Custom(custom) => {
                 let predictions = custom.fit(client, input.round, input.target)?;
                 let leaves = custom.rows_as_leaves(client, input.round, &predictions)?;
-                Ok(FittedLearner { splits: Vec::new(), leaves })
+                Ok(FittedLearner { splits: Vec::new(), uncounted: Vec::new(), leaves })
             }
         }
     }
@@ -161,7 +166,7 @@ fn grow_tree(
         sums_cover_all_rows: sample.has_all_rows || (sums_again && !is_undersampled),
         squared_errors: Vec::new(),
     };
-    Ok(FittedLearner { splits: tree.splits, leaves })
+    Ok(FittedLearner { splits: tree.splits, uncounted: tree.uncounted, leaves })
 }
 
 /// The value that each leaf has by its sums. Leaves that are out of order add theirs up.
@@ -257,13 +262,14 @@ impl CustomLearner<'_> {
 }
 
 impl FittedLearner {
-    /// The round as the model keeps it, but for its normalizer.
-    pub fn take_tree(
-        &mut self,
-        round: Round,
-        target: &RoundTarget,
-        outcome: &RoundOutcome,
-    ) -> Tree {
+    /// Completes a tree whose last partition was postponed.
+    pub fn count_leaves(&mut self, client: &mut Client) -> Result<()> {
+        let uncounted = std::mem::take(&mut self.uncounted);
+        count_leaves(client, uncounted, &mut self.splits, &mut self.leaves.stats)
+    }
+
+    /// The round as the model keeps it, but for its normalizer. Its leaves must have been counted.
+    pub fn into_tree(self, round: Round, target: &RoundTarget, outcome: &RoundOutcome) -> Tree {
         let (objective, leaves) = (&target.objective, &self.leaves);
         let stats = if self.splits.is_empty() { &[] } else { &leaves.stats[..] };
         let total_weight: f64 = stats.iter().map(|leaf| objective.weight(&leaf.sums)).sum();
@@ -285,7 +291,7 @@ impl FittedLearner {
             rate: round.rate,
             error: outcome.error,
             log_normalizer: 0.0,
-            nodes: std::mem::take(&mut self.splits).into_iter().filter_map(node).collect(),
+            nodes: self.splits.into_iter().filter_map(node).collect(),
         }
     }
 }

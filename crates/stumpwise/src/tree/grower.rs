@@ -6,6 +6,7 @@
 //!
 //! On a cluster, the children's histograms are asked for in the same round trip as the partition.
 //! Unless rows are counted in a channel, they are then planned from a guess of the children's sizes.
+//! There and on a device, the tree's last partition is [postponed](super::uncounted).
 //!
 //! # Invariants
 //!
@@ -21,8 +22,8 @@ use super::search::NodeContext;
 use super::splitter::{BatchHistograms, NodeBatch, find_best_splits};
 use super::{Constraints, NodeStats, Objective, TreeParams};
 use crate::backend::{
-    BuildHistograms, Client, HistogramJob, HistogramSpec, LeftChildCounts, NodeId, NodePartition,
-    PartitionNodes, ROOT,
+    BuildHistograms, Client, HistogramJob, HistogramSpec, LeftChildCounts, Location, NodeId,
+    NodePartition, PartitionNodes, ROOT,
 };
 use crate::plan::{NodeSize, Plan, RoundedPlan, ScanPlan};
 use crate::prepare::PreparedData;
@@ -145,13 +146,22 @@ impl<'a> HistogramGrowth<'a> {
             };
             let partition =
                 PartitionNodes { partitions: parents.iter().map(add_children).collect() };
-            if !self.tree.is_full() && self.tree.grower.builds_histograms_early(client) {
+            if self.postpones_partition(client, &parents) {
+                client.postpone_partition(partition);
+            } else if !self.tree.is_full() && self.tree.grower.builds_histograms_early(client) {
                 self.partition_and_search(client, &parents, partition)?;
             } else {
                 self.count_children(&parents, client.send(partition)?);
                 self.search_children(client, &parents)?;
             }
         }
+    }
+
+    /// Whether the partition of these nodes travels with the first step after the tree.
+    fn postpones_partition(&self, client: &Client, parents: &[NodeId]) -> bool {
+        client.location() != Location::Host
+            && self.small_nodes.is_none()
+            && self.tree.is_settled_after(parents)
     }
 
     /// The number of sums in a histogram.

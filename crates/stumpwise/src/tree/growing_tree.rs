@@ -19,8 +19,8 @@ use super::cost::CostFunction;
 use super::evaluator::{LeafConstraints, SplitEvaluator};
 use super::search::NodeContext;
 use super::splitter::SplitInfo;
-use super::unseen::Sides;
-use super::{NodeStats, TreeGrower};
+use super::unseen::{Sides, UnseenValues};
+use super::{NodeStats, TreeGrower, UncountedSplit};
 use crate::backend::{HistogramSpec, NodeCounts, NodeId, ROOT};
 use crate::params::{MaxFeatures, RowCount};
 use crate::random::mix;
@@ -47,6 +47,8 @@ pub struct TreeStructure {
     pub splits: Vec<Option<Split>>,
     /// From left to right.
     pub leaves: Vec<NodeStats>,
+    /// Those that await [`count_leaves`](super::count_leaves).
+    pub uncounted: Vec<UncountedSplit>,
 }
 
 /// A node of the growing tree.
@@ -289,10 +291,21 @@ impl<'a> GrowingTree<'a> {
         }
     }
 
+    /// Whether the children of these nodes are the tree's last, and their counts cannot change their order.
+    pub fn is_settled_after(&self, parents: &[NodeId]) -> bool {
+        let keeps_sides = |&node: &NodeId| {
+            let unseen = self.node(node).split.as_ref().and_then(|split| split.unseen.as_ref());
+            !matches!(unseen, Some(UnseenValues::Categories { .. }))
+        };
+        let is_last_level = parents.iter().all(|&node| self.levels_below(node) == 1);
+        (self.is_full() || (self.queue.is_empty() && is_last_level))
+            && parents.iter().all(keeps_sides)
+    }
+
     /// Lists the nodes depth first. A node whose split was found but never made is a leaf.
     pub fn into_structure(mut self) -> TreeStructure {
         let mut splits: Vec<Option<Split>> = Vec::with_capacity(self.nodes.len());
-        let mut leaves = Vec::new();
+        let (mut leaves, mut uncounted) = (Vec::new(), Vec::new());
         // A right child comes with its parent's position, so that the parent can point to it.
         let mut stack: Vec<(NodeId, Option<usize>)> = vec![(ROOT, None)];
         while let Some((id, parent_position)) = stack.pop() {
@@ -303,7 +316,11 @@ impl<'a> GrowingTree<'a> {
             let node = &mut self.nodes[id as usize];
             if let (Some(children), Some(split)) = (node.children, node.split.take()) {
                 let gain = self.gain(&split);
-                let SplitInfo { condition, needs_f64, .. } = split;
+                let SplitInfo { condition, needs_f64, unseen, .. } = split;
+                if self.node(children.left).stats.counts.rows_by_class.is_empty() {
+                    let (left_leaf, counts) = (leaves.len(), self.node(id).stats.counts.clone());
+                    uncounted.push(UncountedSplit { position, left_leaf, counts, unseen });
+                }
                 splits.push(Some(Split { condition, right: 0, gain, needs_f64 }));
                 stack.extend([(children.right, Some(position)), (children.left, None)]);
             } else {
@@ -311,7 +328,7 @@ impl<'a> GrowingTree<'a> {
                 leaves.push(std::mem::take(&mut node.stats));
             }
         }
-        TreeStructure { splits, leaves }
+        TreeStructure { splits, leaves, uncounted }
     }
 }
 

@@ -33,6 +33,7 @@
 //! | [`evaluator`], [`cost`], [`impurity`] | Give a candidate's validity and cost, and an interval's lower bound |
 //! | [`constraints`], [`ordered`], [`leaf_order`] | Keep a tree within its monotonic and interaction constraints |
 //! | [`unseen`] | Chooses the side of the values that a node never saw |
+//! | [`uncounted`] | Completes a tree whose last partition was postponed |
 //! | [`objective`] | Says what the channels of a round weigh, and names the criterion |
 //! | [`node_stats`] | Keeps what is known of a node's rows |
 //!
@@ -61,6 +62,7 @@ mod search;
 mod splitter;
 #[cfg(test)]
 mod tests;
+mod uncounted;
 mod unseen;
 
 pub use constraints::Constraints;
@@ -69,3 +71,4 @@ pub use growing_tree::TreeParams;
 pub use leaf_order::LeafOrder;
 pub use node_stats::{NodeStats, partition_by_tree};
 pub use objective::{GradientNoise, Objective};
+pub use uncounted::{UncountedSplit, count_leaves};

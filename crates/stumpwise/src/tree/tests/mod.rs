@@ -176,6 +176,8 @@ impl GrownTree {
         let root = NodeStats { node: ROOT, sums: tree.sums(&tree.all_rows()), counts };
         let structure = grower.grow(&mut client, root, 0).unwrap();
         (tree.splits, tree.leaves) = (structure.splits, structure.leaves);
+        super::count_leaves(&mut client, structure.uncounted, &mut tree.splits, &mut tree.leaves)
+            .unwrap();
         tree
     }
 
