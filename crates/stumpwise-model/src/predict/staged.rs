@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::blocks::BLOCK;
+use super::blocks::{BLOCK, KeyWidth};
 use super::link::large_zeros;
 use super::pack::pack_columns;
 use super::scorer::TreeScorer;
@@ -41,6 +41,35 @@ impl Model {
         }
         let scores = self.scores_at_start(encoded.rows);
         Ok(Staged { encoded, threads, scores, rounds: 0, medians: Vec::new() })
+    }
+
+    /// For each of these numbers of rounds, the weighted median that so many give each row of an
+    /// [encoded](crate::Schema::encode) table. It is `None` unless the model takes a median.
+    pub fn medians_after(
+        &self,
+        encoded: &Table,
+        round_counts: &[usize],
+        threads: Threads,
+    ) -> Option<Vec<Vec<f64>>> {
+        let (rows, features) = (encoded.rows, encoded.into());
+        let scorer = TreeScorer::flat(self, KeyWidth::of(features));
+        let (finder, medians) = scorer.medians()?;
+        let threads = threads.for_work(rows * NANOSECONDS_PER_MEDIAN * self.trees.len());
+        // A task holds its rows' medians after every round, so it takes only one block.
+        let by_task = threads.map((0..rows).step_by(BLOCK), |first| {
+            let own = first..rows.min(first + BLOCK);
+            let ranks = medians.stages(finder, features, own.clone());
+            let after = |&count: &usize| ranks[(count - 1) * own.len()..][..own.len()].to_vec();
+            round_counts.iter().map(after).collect::<Vec<_>>()
+        });
+        let values_at = |at: usize| {
+            let mut values = vec![0.0; rows];
+            for (values, ranks) in values.chunks_mut(BLOCK).zip(&by_task) {
+                medians.write_values(&ranks[at], values);
+            }
+            values
+        };
+        Some((0..round_counts.len()).map(values_at).collect())
     }
 }
 

@@ -110,8 +110,8 @@ impl EvalSet {
     }
 
     /// The mean squared error of these predictions for its rows.
-    pub fn mean_squared_error(&self, scores: &Scores) -> f64 {
-        mean_squared_error(self.data.target().values(), &scores.flat(), self.weights())
+    pub fn mean_squared_error(&self, predictions: &[f64]) -> f64 {
+        mean_squared_error(self.data.target().values(), predictions, self.weights())
     }
 }
 

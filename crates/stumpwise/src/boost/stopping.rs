@@ -66,7 +66,7 @@ impl Validation {
         let loss = match own_loss.or(log_loss) {
             _ if !is_by_loss => self.distance_from_perfect(params.scoring, model)?,
             Some(loss) => loss,
-            None => self.rows.mean_squared_error(self.rows.scores()),
+            None => self.rows.mean_squared_error(&self.rows.scores().flat()),
         };
         self.losses.push(loss);
         let round = self.losses.len() - 1;

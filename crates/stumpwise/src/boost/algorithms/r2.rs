@@ -26,8 +26,8 @@ use crate::tree::{NodeStats, Objective};
 /// smaller rise may be the chance of the sample that it is measured on.
 const ROLL_BACK_RATIO: f64 = 1.1;
 
-/// A median takes all rounds so far, so each round count that is compared is an eighth above
-/// the one before. Up to 16 rounds, that is every one.
+/// Each round count that is compared is an eighth above the one before, which bounds the memory for
+/// their medians. Up to 16 rounds, that is every one.
 const ROLL_BACK_SPACING: usize = 8;
 
 pub fn loss_choices(task: Task) -> Vec<LossChoice> {
@@ -180,31 +180,30 @@ impl Strategy for R2Fit {
         if tree.nodes.is_empty() {
             let rows = &mut self.training_sample;
             rows.add_tree(model, tree, custom_values);
-            self.custom_learner_losses.push(rows.mean_squared_error(rows.scores()));
+            self.custom_learner_losses.push(rows.mean_squared_error(&rows.scores().flat()));
         }
     }
 
     /// R2 does not minimise any loss, and on noisy targets it can get steadily worse.
     fn rounds_to_keep(&self, context: &FitContext, model: &Model) -> Option<usize> {
         let (rows, all) = (&self.training_sample, model.trees().len());
-        let mut shorter = model.clone();
-        // It must be called with ever fewer rounds, since it drops the others.
-        let mut loss_after = |rounds: usize| match self.custom_learner_losses.get(rounds - 1) {
-            Some(&loss) => Some(loss),
-            None => {
-                shorter.truncate(rounds);
-                let scores = shorter.scores_of_encoded(rows.data.table(), context.spec.threads);
-                Some(rows.mean_squared_error(&scores.ok()?))
-            }
-        };
-        let last_loss = (all > 1).then(|| loss_after(all))??;
+        if all < 2 {
+            return None;
+        }
         let next = |rounds: &usize| Some(rounds + (rounds / ROLL_BACK_SPACING).max(1));
-        let compared: Vec<usize> =
-            std::iter::successors(Some(1), next).take_while(|&rounds| rounds < all).collect();
-        let losses =
-            compared.into_iter().rev().map_while(|rounds| Some((loss_after(rounds)?, rounds)));
+        let fewer = std::iter::successors(Some(1), next).take_while(|&rounds| rounds < all);
+        let compared: Vec<usize> = fewer.chain([all]).collect();
+        let mut losses: Vec<f64> = if self.custom_learner_losses.is_empty() {
+            let medians =
+                model.medians_after(rows.data.table(), &compared, context.spec.threads)?;
+            medians.iter().map(|medians| rows.mean_squared_error(medians)).collect()
+        } else {
+            let loss = |rounds: &usize| self.custom_learner_losses.get(rounds - 1).copied();
+            compared.iter().map(loss).collect::<Option<_>>()?
+        };
+        let last_loss = losses.pop()?;
         let (least_loss, rounds) =
-            losses.reduce(|best, fewer| if fewer.0 <= best.0 { fewer } else { best })?;
+            losses.into_iter().zip(compared).min_by(|a, b| a.0.total_cmp(&b.0))?;
         (last_loss > ROLL_BACK_RATIO * least_loss).then_some(rounds)
     }
 }
