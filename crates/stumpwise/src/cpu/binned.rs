@@ -30,7 +30,7 @@ const MAX_CACHED_VALUES: usize = 1 << 22;
 /// The rough time to bin one value, by which [`Threads::for_work`] decides.
 const NANOSECONDS_PER_VALUE: usize = 5;
 
-/// Adding only a dense group's uncommon values pays if they are at most this share of all.
+/// A dense group is added in other ways if its uncommon values are at most this share of all.
 const MAX_UNCOMMON_SHARE: f64 = 0.3;
 
 /// What the error says if they do not fit in memory.
@@ -47,8 +47,9 @@ pub struct BinnedRows {
 pub struct FeatureGroup {
     pub features: Range<usize>,
     pub by_row: BinsByRow,
-    /// See [`FeatureGroup::uncommon_bins`].
-    uncommon: OnceLock<Option<SparseBins>>,
+    /// See the methods of these names.
+    uncommon_values: OnceLock<usize>,
+    uncommon_bins: OnceLock<Option<SparseBins>>,
     index: BinIndex,
     /// For each feature and bin in turn, whether a value differs from the bin's upper edge.
     is_mixed: Vec<bool>,
@@ -79,22 +80,35 @@ impl SparseBins {
 }
 
 impl FeatureGroup {
-    /// A dense group's values that are not in their feature's default bin, if those are few, as with
-    /// one-hot columns or images. Default bins are chosen after binning, so they are listed on the first call.
+    /// How many of a dense group's values are not in their feature's default bin. Default bins are
+    /// chosen after binning, so they are counted on the first call.
+    fn uncommon_values(&self, binning: &Binning) -> usize {
+        let rows_in_default = |(at, own): (usize, &FeatureBins)| {
+            let bins = own.default_bin.map_or(0..0, |bin| bin.into()..usize::from(bin) + 1);
+            self.index.rows_in(at, bins).len()
+        };
+        let features = binning.features[self.features.clone()].iter().enumerate();
+        *self
+            .uncommon_values
+            .get_or_init(|| self.index.rows.len() - features.map(rows_in_default).sum::<usize>())
+    }
+
+    /// Whether a dense group's uncommon values are few, as with one-hot columns or images.
+    pub fn is_mostly_common(&self, binning: &Binning) -> bool {
+        self.uncommon_values(binning) as f64 <= MAX_UNCOMMON_SHARE * self.index.rows.len() as f64
+    }
+
+    /// Those values, if they are few. They are listed on the first call.
     pub fn uncommon_bins(&self, binning: &Binning) -> Option<&SparseBins> {
         let BinsByRow::Dense { bins, stride } = &self.by_row else { return None };
+        if !self.is_mostly_common(binning) {
+            return None;
+        }
         let list = || {
-            let (features, values) =
-                (&binning.features[self.features.clone()], self.index.rows.len());
+            let features = &binning.features[self.features.clone()];
             let defaults: Vec<_> = features.iter().map(|own| own.default_bin).collect();
-            let rows_in = |(at, bin): (usize, &Option<u16>)| {
-                bin.map_or(0, |bin| self.index.rows_in(at, bin.into()..usize::from(bin) + 1).len())
-            };
-            let uncommon = values - defaults.iter().enumerate().map(rows_in).sum::<usize>();
-            let rows = values / features.len();
-            if uncommon as f64 > MAX_UNCOMMON_SHARE * values as f64 {
-                return None;
-            }
+            let (uncommon, rows) =
+                (self.uncommon_values(binning), self.index.rows.len() / features.len());
             // They only save time, so the fit goes on if they do not fit.
             check_memory::<SparseEntry>(BINS, &[uncommon + rows]).ok()?;
             let (mut entries, mut row_starts) = (Vec::with_capacity(uncommon), vec![0]);
@@ -107,7 +121,7 @@ impl FeatureGroup {
             }
             Some(SparseBins { entries, row_starts })
         };
-        self.uncommon.get_or_init(list).as_ref()
+        self.uncommon_bins.get_or_init(list).as_ref()
     }
 }
 
@@ -311,7 +325,14 @@ impl GroupInput<'_> {
             true => self.bin_sparse(&mut index, &mut is_mixed)?,
             false => self.bin_dense(&mut index, &mut is_mixed)?,
         };
-        Ok(FeatureGroup { features, by_row, uncommon: OnceLock::new(), index, is_mixed })
+        Ok(FeatureGroup {
+            features,
+            by_row,
+            uncommon_values: OnceLock::new(),
+            uncommon_bins: OnceLock::new(),
+            index,
+            is_mixed,
+        })
     }
 
     /// The bins for each row. A row that straddles two cache lines costs two misses, so rows are

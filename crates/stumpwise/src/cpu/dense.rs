@@ -43,6 +43,9 @@ pub struct CellMapping {
     pub origins: [u32; MAX_GROUP_FEATURES],
     /// How many features the group has.
     pub features: usize,
+    /// Whether most rows share a feature's cell. Those cells are in the cache anyway, and within a
+    /// quad each addition would wait for the last.
+    pub is_mostly_common: bool,
 }
 
 /// The extent of a group's histogram.
@@ -74,7 +77,8 @@ vectorized! {
         batch.rows.iter().take(PREFETCH_ROWS).for_each(prefetch_row);
         let mut offsets = [[0; MAX_GROUP_FEATURES]; ROWS_AT_ONCE];
         let is_narrow = matches!(channels, Channels::ClassWeights { counted: false, .. } | Channels::Gradients { outputs: 1 });
-        let by_quads = is_narrow && batch.rows.len() >= MIN_ROWS_FOR_QUADS && sums.len() >= MIN_SUMS_FOR_QUADS;
+        let is_large = batch.rows.len() >= MIN_ROWS_FOR_QUADS && sums.len() >= MIN_SUMS_FOR_QUADS;
+        let by_quads = is_narrow && is_large && !mapping.is_mostly_common;
         let quads = if by_quads { mapping.features.div_ceil(QUAD) } else { 0 };
         let mut by_quad = QUAD_OFFSETS.take();
         // The rows are padded so that the quads do not all compete for the same cache sets.

@@ -207,6 +207,7 @@ impl GroupCells {
                     shifts: [0; MAX_GROUP_FEATURES],
                     origins: [0; MAX_GROUP_FEATURES],
                     features: layout.group.features.len(),
+                    is_mostly_common: layout.group.is_mostly_common(layout.binning),
                 };
                 let cell_offset = layout.cell_offset(cells);
                 for (at, feature) in layout.group.features.clone().enumerate() {

@@ -48,9 +48,7 @@ impl CategoryScratch {
         }
         let count = if is_compacted { present.len() } else { of.ranked.distinct };
         check_memory::<u64>("the sums of a feature's categories", &[count, width])?;
-        cells.clear();
-        cells.resize(count * width, 0);
-        tree.add_to_cells(of.rows, if is_compacted { positions } else { bins }, cells);
+        tree.sum_by_cell(of.rows, if is_compacted { positions } else { bins }, count, cells);
         if let Some(order) = order {
             return Ok(best_ordered_split(
                 evaluator,

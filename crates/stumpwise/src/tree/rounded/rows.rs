@@ -7,6 +7,12 @@ use crate::plan::RoundedPlan;
 use crate::prepare::ranks::RankedTable;
 use crate::tree::Objective;
 
+/// Additions to one cell wait for each other, and most rows of a category column share a few. So
+/// rows take turns among this many copies of the cells, if they are this many for each sum.
+/// `benchmarks.grid --groups "Public data"` measures both.
+const CELL_COPIES: usize = 4;
+const MIN_ROWS_PER_SUM_FOR_COPIES: usize = 4;
+
 /// All rows of the table, as they are for one tree.
 #[derive(Clone, Copy)]
 pub struct TreeRows<'a> {
@@ -47,27 +53,39 @@ impl TreeRows<'_> {
         add_rows(self, rows, sums);
     }
 
-    /// Adds each of some sampled rows to the cell at its entry in `positions`.
-    pub fn add_to_cells(&self, rows: &[u32], positions: &[u32], cells: &mut [u64]) {
-        let width = self.objective.channels.width();
-        let (pairs, places) = (&self.copy.pairs[..], rows.iter().zip(positions));
+    /// Overwrites `cells` with `count` cells, and adds each of some sampled rows to the one at its
+    /// entry in `positions`.
+    pub fn sum_by_cell(&self, rows: &[u32], positions: &[u32], count: usize, cells: &mut Vec<u64>) {
+        let len = count * self.objective.channels.width();
+        let copies = if rows.len() >= MIN_ROWS_PER_SUM_FOR_COPIES * len { CELL_COPIES } else { 1 };
+        cells.clear();
+        cells.resize(copies * len, 0);
+        let in_copy =
+            |(at, &position): (usize, &u32)| (at & (copies - 1)) * count + position as usize;
+        self.add_to_cells(rows.iter().zip(positions.iter().enumerate().map(in_copy)), cells);
+        let (first, others) = cells.split_at_mut(len);
+        others.chunks_exact(len).for_each(|copy| add_cell(first, copy));
+        cells.truncate(len);
+    }
+
+    fn add_to_cells<'r>(&self, places: impl Iterator<Item = (&'r u32, usize)>, cells: &mut [u64]) {
+        let (pairs, width) = (&self.copy.pairs[..], self.objective.channels.width());
         match self.objective.channels {
             Channels::ClassWeights { counted: false, .. } => {
-                for (&row, &at) in places {
+                for (&row, at) in places {
                     let pair = pairs[row as usize];
-                    cells[at as usize * width + pair.numerator.to_bits() as usize] +=
-                        pair.whole_weight();
+                    cells[at * width + pair.numerator.to_bits() as usize] += pair.whole_weight();
                 }
             }
             Channels::Gradients { outputs: 1 } if !self.has_repeats => {
                 let cells = cells.as_chunks_mut::<4>().0;
-                for (&row, &at) in places {
+                for (&row, at) in places {
                     let [hessian, positive, negative] = pairs[row as usize].gradient_channels();
-                    add_cell(&mut cells[at as usize], &[hessian, positive, negative, 1]);
+                    add_cell(&mut cells[at], &[hessian, positive, negative, 1]);
                 }
             }
-            _ => places.for_each(|(&row, &at)| {
-                self.add_row(row as usize, &mut cells[at as usize * width..][..width])
+            _ => places.for_each(|(&row, at)| {
+                self.add_row(row as usize, &mut cells[at * width..][..width])
             }),
         }
     }
