@@ -101,6 +101,9 @@ struct DepthTuning {
     /// A histogram may outgrow the cache only if each cell then sums 2 to this power of rows, which
     /// pay for its cache misses. Group `Columns`.
     uncached_log_rows_per_cell: f64,
+    /// How much coarser the kept histogram of one gradient is, since no round can carry it over.
+    /// Groups `Algorithms` and `Regression`.
+    coarser_for_one_gradient: f64,
 }
 
 /// The values that differ by kind of back end. The groups named are those for the CPU.
@@ -146,12 +149,14 @@ impl Tuning {
             max_resolution_if_wide: 10.5,
             max_resolution_if_tall: 11.5,
             uncached_log_rows_per_cell: 3.5,
+            coarser_for_one_gradient: 2.0,
         },
         deeper_trees: DepthTuning {
             max_resolution: 10.5,
             max_resolution_if_wide: 9.5,
             max_resolution_if_tall: 11.5,
             uncached_log_rows_per_cell: 5.0,
+            coarser_for_one_gradient: 0.0,
         },
         // Cells of 16 bytes then fill 1 MiB.
         log_cached_cells: 16.0,
@@ -189,6 +194,7 @@ impl Tuning {
         max_resolution_if_wide: 11.5,
         max_resolution_if_tall: 11.5,
         uncached_log_rows_per_cell: 0.0,
+        coarser_for_one_gradient: 0.0,
     };
 
     /// For CPU workers across a network, set by `benchmarks.cluster`. A round trip costs more than
@@ -341,7 +347,10 @@ impl Plan {
 
         let worth_cache_misses = log_shard_rows - self.depth_tuning.uncached_log_rows_per_cell;
         let affordable = (self.cached_resolution - for_width).max(worth_cache_misses);
-        let wanted = for_large_node + self.tuning.kept_above_coarse;
+        let mut wanted = for_large_node + self.tuning.kept_above_coarse;
+        if let Channels::Gradients { outputs: 1 } = channels {
+            wanted -= self.depth_tuning.coarser_for_one_gradient;
+        }
         let kept = wanted.min(finest).min(affordable) - for_width;
         // The casts round down, and turn a negative resolution into 0.
         HistogramSpec { node, resolution: kept.max(coarse) as u8, coarse_resolution: coarse as u8 }
