@@ -50,6 +50,8 @@ pub struct RoundedHistogram<'a> {
 struct BuildScratch {
     chunk: TermChunk,
     batch: Vec<RoundedSums>,
+    /// Each row's cells in one group.
+    row_cells: Vec<[u8; LANES]>,
     /// All 0 between uses.
     cells: [GroupCell; MAX_BINS],
 }
@@ -162,6 +164,7 @@ fn write_term(
         Box::new(BuildScratch {
             chunk: TermChunk::default(),
             batch: vec![RoundedSums::default(); BATCH_ROWS],
+            row_cells: vec![[0; LANES]; BATCH_ROWS],
             cells: [GroupCell::default(); MAX_BINS],
         })
     });
@@ -179,7 +182,8 @@ fn write_term(
 vectorized! {
     /// Writes the borders of a batch of rows, or if it `adds` adds them to those there.
     fn add_batch(groups: &[BinGroup], layout: &BorderLayout, rows: &[u32], scratch: &mut BuildScratch, adds: bool, sums: &mut [LaneSums]) {
-        let BuildScratch { batch, cells, .. } = scratch;
+        let BuildScratch { batch, row_cells, cells, .. } = scratch;
+        let row_cells = &mut row_cells[..rows.len()];
         let mut by_sum = sums.chunks_exact_mut(layout.borders);
         let mut by_sum: [_; 4] = std::array::from_fn(|_| by_sum.next().unwrap_or_default());
         for &Segment { group, missing_left, first, cells: count } in &layout.segments {
@@ -193,12 +197,12 @@ vectorized! {
                 }
                 continue;
             }
-            let (bins, shift) = (&group.bins[..], group.shift(layout.shift));
+            find_cells(&group.bins, group.shift(layout.shift), rows, row_cells);
             match group.features.len() {
-                ..=2 => add_to_cells::<2>(bins, shift, rows, batch, cells),
-                3..=4 => add_to_cells::<4>(bins, shift, rows, batch, cells),
-                5..=6 => add_to_cells::<6>(bins, shift, rows, batch, cells),
-                _ => add_to_cells::<LANES>(bins, shift, rows, batch, cells),
+                ..=2 => add_to_cells::<2>(row_cells, batch, cells),
+                3..=4 => add_to_cells::<4>(row_cells, batch, cells),
+                5..=6 => add_to_cells::<6>(row_cells, batch, cells),
+                _ => add_to_cells::<LANES>(row_cells, batch, cells),
             }
             let own = by_sum.each_mut().map(|sums| &mut sums[own.clone()]);
             match adds {
@@ -209,21 +213,27 @@ vectorized! {
     }
 }
 
+/// Writes each row's cells. In a tall table most reads of bins miss the cache, and in a loop of their
+/// own the misses overlap.
+#[inline(always)]
+fn find_cells(bins: &[[u8; LANES]], shift: u8, rows: &[u32], row_cells: &mut [[u8; LANES]]) {
+    // All eight bins are shifted at once, and the bits that cross into a neighbour are cleared.
+    let mask = u64::from_le_bytes([u8::MAX >> shift; LANES]);
+    for (own, &row) in row_cells.iter_mut().zip(rows) {
+        *own = (u64::from_le_bytes(bins[row as usize]) >> shift & mask).to_le_bytes();
+    }
+}
+
 /// The hottest loop. It adds each row to its cell in the first `USED` lanes.
 #[inline(always)]
 fn add_to_cells<const USED: usize>(
-    bins: &[[u8; LANES]],
-    shift: u8,
-    rows: &[u32],
+    row_cells: &[[u8; LANES]],
     batch: &[RoundedSums],
     cells: &mut [GroupCell; MAX_BINS],
 ) {
-    // All eight bins are shifted at once, and the bits that cross into a neighbour are cleared.
-    let mask = u64::from_le_bytes([u8::MAX >> shift; LANES]);
-    for (&row, &own) in rows.iter().zip(bytemuck::cast_slice::<_, [i32; 4]>(batch)) {
-        let own_cells = u64::from_le_bytes(bins[row as usize]) >> shift & mask;
+    for (own_cells, &own) in row_cells.iter().zip(bytemuck::cast_slice::<_, [i32; 4]>(batch)) {
         for lane in 0..USED {
-            let cell = &mut cells[usize::from((own_cells >> (8 * lane)) as u8)];
+            let cell = &mut cells[usize::from(own_cells[lane])];
             let sums: &mut [i32; 4] = bytemuck::cast_mut(&mut cell.0[lane]);
             *sums = std::array::from_fn(|at| sums[at].wrapping_add(own[at]));
         }
