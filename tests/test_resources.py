@@ -1,4 +1,4 @@
-"""Too little memory is a MemoryError, and Ctrl-C is heard in the middle of a round."""
+"""Too little memory is a MemoryError, huge pages stay on, and Ctrl-C is heard inside a round."""
 
 import signal
 import subprocess
@@ -55,6 +55,24 @@ assert model.predict(X[:10]).shape == (10,)
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_too_little_memory_is_a_memory_error():
     done = subprocess.run([sys.executable, "-c", TOO_LARGE], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+#: A process inherits the setting, so it is cleared before the import.
+HUGE_PAGES = """
+import ctypes
+prctl, SET_THP_DISABLE, GET_THP_DISABLE = ctypes.CDLL(None).prctl, 41, 42
+zeros = [ctypes.c_ulong(0)] * 4
+assert prctl(SET_THP_DISABLE, *zeros) == 0
+import stumpwise
+stumpwise.AdaBoostClassifier().fit([[0], [1]], [0, 1])
+assert prctl(GET_THP_DISABLE, *zeros) == 0, "huge pages were turned off"
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the setting")
+def test_the_process_keeps_its_huge_pages():
+    done = subprocess.run([sys.executable, "-c", HUGE_PAGES], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
