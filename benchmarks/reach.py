@@ -51,6 +51,9 @@ def losses_by_round(workload: Workload, settings: Settings, wanted: float) -> li
     rounds = FIRST_ROUNDS
     while True:
         model = estimator_of("stumpwise", replace(settings, rounds=rounds), workload)
+        if not workload.regression:
+            # The temperature of the last round would make the earlier ones look far worse.
+            model.set_params(calibration="none")
         model.fit(workload.X, workload.y)
         stages = model.staged_predict if workload.regression else model.staged_predict_proba
         losses = [loss_of(model, workload, stage) for stage in stages(workload.X_test)]
